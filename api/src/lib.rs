@@ -1,0 +1,1 @@
+//! The custom resources that pawl reconciles.

@@ -1,0 +1,1 @@
+//! Loads Helm charts, merges values, renders and orders manifests.
