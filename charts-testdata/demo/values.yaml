@@ -1,0 +1,2 @@
+# Each shard is one Service.
+shards: 2
