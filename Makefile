@@ -1,0 +1,23 @@
+TARGET ?= $(shell uname -m)-unknown-linux-gnu
+
+.PHONY: help demo test lint build crds
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-6s %s\n", $$1, $$2 }' Makefile
+
+demo: ## Show both failure strategies on a throw-away control plane
+	@scripts/demo
+
+test: ## Run all tests against a throw-away cluster; ARGS go to cargo test
+	@scripts/test $(ARGS)
+
+lint: ## Run shellcheck, ruff, mypy, rustfmt and clippy
+	@scripts/lint
+
+# Naming the target keeps crt-static away from proc macros, which cannot be static.
+build: ## Build the static release binary
+	RUSTFLAGS="$$RUSTFLAGS -C target-feature=+crt-static" cargo build --release --locked --target $(TARGET)
+	@echo "$${CARGO_TARGET_DIR:-target}/$(TARGET)/release/pawl"
+
+crds: ## Regenerate config/crd from api/
+	PAWL_UPDATE_CRDS=1 cargo test -p pawl-api --test crds
