@@ -1,0 +1,8 @@
+//! The reader and the writer, on fixed cases and against the real `helm`.
+#![cfg(test)]
+
+mod against_helm;
+mod limits;
+mod reading;
+mod streaming;
+mod writing;
