@@ -1,0 +1,220 @@
+//! Regular expressions with Go's syntax and Go's rules for replacing and splitting.
+
+mod translate;
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use foldhash::HashMap;
+use regex::bytes::{CaptureLocations, Regex, RegexBuilder};
+
+use crate::Param::{Int, Text};
+use crate::{
+    Args, Budget, Error, ErrorKind, Executor, Function, List, Result, Str, Type, Value, unicode,
+};
+
+pub(super) static FUNCTIONS: &[Function] = &[
+    Function::new("mustRegexMatch", &[Text, Text], |x, a| {
+        Ok(compile(x, a)?.regex.is_match(a.text(1)).into())
+    }),
+    Function::new("regexMatch", &[Text, Text], |x, a| match compile(x, a) {
+        Ok(pattern) => Ok(pattern.regex.is_match(a.text(1)).into()),
+        Err(error) if matches!(error.kind(), ErrorKind::Limit(_)) => Err(error),
+        Err(_) => Ok(false.into()),
+    }),
+    Function::new("regexFind", &[Text, Text], |x, a| {
+        let found = compile(x, a)?.regex.find(a.text(1));
+        Ok(a.text(1).slice(found.map_or(0..0, |found| found.range())).into())
+    }),
+    Function::new("regexFindAll", &[Text, Text, Int], find_all),
+    Function::new("regexSplit", &[Text, Text, Int], split),
+    Function::new("regexReplaceAll", &[Text, Text, Text], |x, a| {
+        replace(x, a, a.text(2).contains(&b'$'))
+    }),
+    Function::new("regexReplaceAllLiteral", &[Text, Text, Text], |x, a| replace(x, a, false)),
+    Function::new("regexQuoteMeta", &[Text], |_, a| {
+        let escaped = |&byte: &u8| {
+            br"\.+*?()|[]{}^$".contains(&byte).then_some(b'\\').into_iter().chain([byte])
+        };
+        Ok(a.text(0).iter().flat_map(escaped).collect::<Vec<u8>>().into())
+    }),
+];
+
+const MAX_PATTERN: usize = 32 << 10;
+const MAX_COMPILED: usize = 2 << 20;
+const MAX_CACHED: usize = 32;
+
+/// The patterns that one render has compiled.
+#[derive(Default)]
+pub(crate) struct RegexCache(HashMap<Str, Rc<Pattern>>);
+
+struct Pattern {
+    regex: Regex,
+    /// The name of each group from the first; empty if it has none.
+    names: Vec<String>,
+    /// Roughly how many states a search may have to follow at once.
+    states: usize,
+}
+
+/// Compiles argument 0, and charges for one search of argument 1.
+fn compile(x: &mut Executor<'_>, args: Args<'_>) -> Result<Rc<Pattern>> {
+    let source = args.text(0);
+    let pattern = match x.regexes.0.get(source) {
+        Some(pattern) => Rc::clone(pattern),
+        None => {
+            x.budget().step(1000)?;
+            x.budget().check_time()?;
+            let pattern = Pattern::new(source)
+                .map_err(|why| Error::new(format_args!("error parsing regexp: {why}")))?;
+            let pattern = Rc::new(pattern);
+            if x.regexes.0.len() == MAX_CACHED {
+                x.regexes.0.clear();
+            }
+            x.regexes.0.insert(source.clone(), Rc::clone(&pattern));
+            pattern
+        }
+    };
+    x.budget().scan(args.text(1).len().saturating_mul(pattern.states))?;
+    Ok(pattern)
+}
+
+impl Pattern {
+    fn new(source: &[u8]) -> Result<Self, &'static str> {
+        if source.len() > MAX_PATTERN {
+            return Err("exceeded the limit of 32 KiB in a pattern");
+        }
+        let translated =
+            translate::translate(str::from_utf8(source).map_err(|_| "invalid UTF-8")?)?;
+        let built = RegexBuilder::new(&translated.pattern)
+            .size_limit(MAX_COMPILED)
+            .dfa_size_limit(MAX_COMPILED / 8)
+            .nest_limit(100)
+            .build();
+        let regex = built.map_err(|error| match error {
+            regex::Error::CompiledTooBig(_) => "exceeded the limit of 2 MiB in a compiled pattern",
+            _ => "unknown character class, or nested too deeply",
+        })?;
+        Ok(Self { regex, names: translated.names, states: translated.states })
+    }
+
+    /// Where the matches are: at most `most`, or all if that is negative.
+    fn matches(&self, text: &[u8], most: i64, budget: &Budget) -> Result<Vec<Range<usize>>> {
+        let mut matches: Vec<Range<usize>> = Vec::new();
+        let mut from = Some(0);
+        while matches.len() < usize::try_from(most).unwrap_or(usize::MAX)
+            && let Some(found) = from.and_then(|from| self.regex.find_at(text, from))
+        {
+            // Each search may run to the end of the text, which steps do not foresee.
+            budget.check_time()?;
+            budget.visit(0, matches.len() * size_of::<(Range<usize>, Value)>())?;
+            let end = found.end();
+            from = if found.is_empty() {
+                unicode::decode(&text[end..]).map(|(_, len)| end + len)
+            } else {
+                Some(end)
+            };
+            if !found.is_empty() || matches.last().is_none_or(|last| last.end < end) {
+                matches.push(found.range());
+            }
+        }
+        Ok(matches)
+    }
+
+    /// Writes `template` with `$1`, `${1}`, `$name` and `${name}` replaced by what the groups matched.
+    fn expand(
+        &self,
+        out: &mut Vec<u8>,
+        mut template: &[u8],
+        text: &[u8],
+        groups: &CaptureLocations,
+        budget: &Budget,
+    ) -> Result<()> {
+        while let Some(dollar) = memchr::memchr(b'$', template) {
+            budget.visit(0, out.len())?;
+            out.extend_from_slice(&template[..dollar]);
+            template = &template[dollar + 1..];
+            let Some((name, rest)) = reference(template) else {
+                out.push(b'$');
+                template = template.strip_prefix(b"$").unwrap_or(template);
+                continue;
+            };
+            template = rest;
+            let group = match name.parse() {
+                Ok(number) if name == "0" || !name.starts_with('0') => groups.get(number),
+                _ => (1..)
+                    .zip(&self.names)
+                    .filter(|(_, known)| *known == name)
+                    .find_map(|(number, _)| groups.get(number)),
+            };
+            out.extend_from_slice(group.map_or(&[], |(start, end)| &text[start..end]));
+        }
+        out.extend_from_slice(template);
+        Ok(())
+    }
+}
+
+/// Reads `name` or `{name}`.
+fn reference(text: &[u8]) -> Option<(&str, &[u8])> {
+    let braced = text.strip_prefix(b"{");
+    let text = braced.unwrap_or(text);
+    let (name, rest) = text.split_at(unicode::name_len(text));
+    let rest = if braced.is_some() { rest.strip_prefix(b"}")? } else { rest };
+    Some((str::from_utf8(name).ok().filter(|name| !name.is_empty())?, rest))
+}
+
+fn find_all(x: &mut Executor<'_>, args: Args<'_>) -> Result<Value> {
+    let text = args.text(1);
+    let matches = compile(x, args)?.matches(text, args.int(2), x.budget())?;
+    if matches.is_empty() {
+        return Ok(List::nil(Type::STRINGS).into());
+    }
+    Ok(List::strings(matches.into_iter().map(|range| text.slice(range))).into())
+}
+
+fn split(x: &mut Executor<'_>, args: Args<'_>) -> Result<Value> {
+    let (text, most) = (args.text(1), args.int(2));
+    let pattern = compile(x, args)?;
+    if most == 0 {
+        return Ok(List::nil(Type::STRINGS).into());
+    }
+    if text.is_empty() && !args.text(0).is_empty() {
+        return Ok(List::strings([""]).into());
+    }
+    let mut parts = Vec::new();
+    let mut last = 0..0;
+    for separator in pattern.matches(text, most, x.budget())? {
+        if parts.len() as i64 + 1 == most {
+            break;
+        }
+        if separator.end > 0 {
+            parts.push(text.slice(last.end..separator.start));
+        }
+        last = separator;
+    }
+    if last.start < text.len() {
+        parts.push(text.slice(last.end..text.len()));
+    }
+    Ok(List::strings(parts).into())
+}
+
+fn replace(x: &mut Executor<'_>, args: Args<'_>, expands: bool) -> Result<Value> {
+    let (text, replacement) = (args.text(1), args.text(2));
+    let pattern = compile(x, args)?;
+    let mut groups = pattern.regex.capture_locations();
+    let mut out = Vec::new();
+    let mut copied = 0;
+    for found in pattern.matches(text, -1, x.budget())? {
+        x.budget().scan(replacement.len())?;
+        x.budget().reserve(out.len() + replacement.len())?;
+        out.extend_from_slice(&text[copied..found.start]);
+        if expands {
+            pattern.regex.captures_read_at(&mut groups, text, found.start);
+            pattern.expand(&mut out, replacement, text, &groups, x.budget())?;
+        } else {
+            out.extend_from_slice(replacement);
+        }
+        copied = found.end;
+    }
+    out.extend_from_slice(&text[copied..]);
+    Ok(out.into())
+}
