@@ -114,8 +114,12 @@ impl Budget {
         Ok(())
     }
 
+    pub(crate) fn elapsed(&self) -> Duration {
+        self.started.elapsed()
+    }
+
     pub(crate) fn check_time(&self) -> Result<()> {
-        if self.started.elapsed() > self.limits.time {
+        if self.elapsed() > self.limits.time {
             return Err(Limit::Time(self.limits.time).into());
         }
         Ok(())

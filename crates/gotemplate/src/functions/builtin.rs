@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 use std::rc::Rc;
 
+use super::network::escape_query;
 use crate::Param::{Any, Text};
 use crate::strconv::append;
 use crate::{Args, Budget, Error, Executor, Function, Result, Value, format, unicode};
@@ -198,16 +199,6 @@ fn escape_js(out: &mut Vec<u8>, text: &[u8]) {
             append(out, format_args!("\\u{:04X}", u32::from(c)));
         } else {
             out.extend_from_slice(bytes);
-        }
-    }
-}
-
-fn escape_query(out: &mut Vec<u8>, text: &[u8]) {
-    for &byte in text {
-        match byte {
-            b' ' => out.push(b'+'),
-            _ if byte.is_ascii_alphanumeric() || b"-_.~".contains(&byte) => out.push(byte),
-            _ => append(out, format_args!("%{byte:02X}")),
         }
     }
 }

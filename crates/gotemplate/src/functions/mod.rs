@@ -3,18 +3,21 @@
 mod builtin;
 mod case;
 mod cast;
+mod crypto;
 mod decimal;
 mod dicts;
 mod encoding;
 mod lists;
 mod logic;
 mod math;
+mod network;
 mod paths;
 mod prose;
 mod random;
 mod regex;
 mod semver;
 mod strings;
+mod time;
 
 pub(crate) use self::regex::RegexCache;
 use crate::Function;
@@ -22,17 +25,20 @@ use crate::Function;
 pub(crate) static GROUPS: &[&[Function]] = &[
     builtin::FUNCTIONS,
     case::FUNCTIONS,
+    crypto::FUNCTIONS,
     dicts::FUNCTIONS,
     encoding::FUNCTIONS,
     lists::FUNCTIONS,
     logic::FUNCTIONS,
     math::FUNCTIONS,
+    network::FUNCTIONS,
     paths::FUNCTIONS,
     prose::FUNCTIONS,
     random::FUNCTIONS,
     regex::FUNCTIONS,
     semver::FUNCTIONS,
     strings::FUNCTIONS,
+    time::FUNCTIONS,
 ];
 
 /// Other names of the same functions. Most of Sprig's `must` forms return an error where the plain
