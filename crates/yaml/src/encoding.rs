@@ -7,7 +7,9 @@ use crate::error::{Error, Problem};
 /// Positions in the text are 32 bits wide.
 const MAX_INPUT_BYTES: usize = 1 << 30;
 
-pub(crate) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
+/// The text without its byte order mark. It must be UTF-8, or UTF-16 with such a mark, and have
+/// no control characters.
+pub fn decode_text(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
     if bytes.len() > MAX_INPUT_BYTES {
         return Err(error_after(b"", "the text is larger than the limit of 1 GiB"));
     }

@@ -48,6 +48,11 @@ impl<'a> Scalar<'a> {
         }
     }
 
+    /// A float as it is written: Go's shortest `%g`, or `.inf`, `-.inf` or `.nan`.
+    pub fn shortest_float(value: f64) -> String {
+        float_text(value)
+    }
+
     /// What is left of a float after Go has written it as JSON: a whole one reads back as an integer.
     pub fn from_json_float(value: f64) -> Self {
         const EXACT: f64 = (1u64 << 53) as f64;

@@ -70,7 +70,7 @@ impl<'a> Reader<'a> {
     /// Starts on a text in UTF-8, or in UTF-16 with a byte order mark.
     pub fn new(bytes: &'a [u8]) -> Result<Self, Error> {
         Ok(Self {
-            scanner: Scanner::new(encoding::decode(bytes)?),
+            scanner: Scanner::new(encoding::decode_text(bytes)?),
             cells: Vec::with_capacity((bytes.len() / 16).min(1024)),
             anchors: HashMap::new(),
             tag_prefixes: HashMap::new(),

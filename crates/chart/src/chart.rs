@@ -1,0 +1,71 @@
+//! A chart in memory.
+
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use pawl_gotemplate::{Str, Template};
+use serde_json::{Map, Value};
+
+use crate::load::{self, File};
+use crate::schema::Schema;
+use crate::{Error, Metadata};
+
+/// A chart with its subcharts. It never changes, and threads can share it. Its templates and schemas
+/// are parsed when a render first needs them, and kept.
+pub struct Chart {
+    pub(crate) metadata: Metadata,
+    /// Even an empty list of dependencies changes how Helm treats subcharts.
+    pub(crate) declares_dependencies: bool,
+    pub(crate) lock: Option<Value>,
+    pub(crate) values: Map<String, Value>,
+    pub(crate) schema: Option<Schema>,
+    pub(crate) templates: Vec<TemplateFile>,
+    /// What `.Files` holds.
+    pub(crate) files: Vec<File>,
+    pub(crate) subcharts: Vec<Chart>,
+    /// Without the subcharts.
+    pub(crate) own_size: usize,
+}
+
+pub(crate) struct TemplateFile {
+    pub(crate) name: String,
+    pub(crate) source: Str,
+    /// Shared by all files with the same source, as many subcharts bring the same library.
+    pub(crate) parsed: Arc<OnceLock<Arc<Template>>>,
+}
+
+impl Chart {
+    /// Loads a gzipped tar archive.
+    pub fn from_archive(bytes: &[u8]) -> Result<Self, Error> {
+        load::archive(bytes)
+    }
+
+    /// Loads a folder, without what its `.helmignore` names. Symbolic links must stay inside it.
+    pub fn from_dir(folder: &Path) -> Result<Self, Error> {
+        load::folder(folder, folder)
+    }
+
+    /// Loads a folder within `boundary`, such as a Git checkout, where symbolic links may lead.
+    pub fn from_dir_within(folder: &Path, boundary: &Path) -> Result<Self, Error> {
+        load::folder(folder, boundary)
+    }
+
+    /// What `Chart.yaml` says.
+    pub fn metadata(&self) -> &Metadata {
+        &self.metadata
+    }
+
+    /// Roughly how many bytes it takes in memory once it has been rendered.
+    pub fn size(&self) -> usize {
+        self.own_size + self.subcharts.iter().map(Self::size).sum::<usize>()
+    }
+}
+
+impl std::fmt::Debug for Chart {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Chart")
+            .field("name", &self.metadata.name)
+            .field("version", &self.metadata.version)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,33 @@
+//! The way out of a render.
+
+use serde_json::Value;
+
+/// What a render may ask of the world outside.
+pub trait Host {
+    /// The named object, or for an empty `name` the list of them. An empty `namespace` means all of
+    /// them. `None` is for what does not exist; an error fails the render.
+    fn lookup(
+        &self,
+        api_version: &str,
+        kind: &str,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Value>, String>;
+
+    /// The document at an `http` or `https` address that a values schema refers to.
+    fn fetch_schema(&self, url: &str) -> Result<Vec<u8>, String>;
+}
+
+/// A host that finds nothing and fetches nothing.
+#[derive(Debug, Clone, Copy)]
+pub struct Offline;
+
+impl Host for Offline {
+    fn lookup(&self, _: &str, _: &str, _: &str, _: &str) -> Result<Option<Value>, String> {
+        Ok(None)
+    }
+
+    fn fetch_schema(&self, _: &str) -> Result<Vec<u8>, String> {
+        Err("remote schemas are turned off".to_owned())
+    }
+}

@@ -1,0 +1,145 @@
+//! Runs the templates of a chart and its subcharts.
+
+mod context;
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use context::Scope;
+use pawl_gotemplate::{Executor, Limits, Set, Template};
+
+use crate::chart::TemplateFile;
+use crate::functions::{self, FUNCTIONS, without_no_value};
+use crate::limits::MAX_TEMPLATES;
+use crate::load::base_name;
+use crate::tree::{Account, Tree};
+use crate::values::convert::from_json_map;
+use crate::{Capabilities, Chart, Error, Host, Limit, Rendered, Values, schema};
+
+/// The stack that a thread needs to load and render any chart. Ordinary charts touch little of it.
+pub const RENDER_STACK_BYTES: usize = 16 << 20;
+
+const NOTES: &str = "NOTES.txt";
+
+/// The release that a chart is rendered for.
+#[derive(Debug, Clone, Copy)]
+pub struct RenderOptions<'a> {
+    /// `.Release.Name`
+    pub release_name: &'a str,
+    /// `.Release.Namespace`
+    pub namespace: &'a str,
+    /// `.Release.Revision`
+    pub revision: u32,
+    /// `.Release.IsUpgrade`, and the opposite of `.Release.IsInstall`.
+    pub is_upgrade: bool,
+    /// The user's values, which are laid over the chart's.
+    pub values: &'a Values,
+    /// `.Capabilities`
+    pub capabilities: &'a Capabilities,
+    /// Whether to ignore `values.schema.json`.
+    pub skip_schema_validation: bool,
+    /// Replaces `.Chart.Version` of the top chart.
+    pub version_override: Option<&'a str>,
+}
+
+impl Chart {
+    /// Renders the chart. The calling thread needs a stack of [`RENDER_STACK_BYTES`].
+    pub fn render(&self, options: &RenderOptions<'_>, host: &dyn Host) -> Result<Rendered, Error> {
+        if self.metadata.is_library() {
+            return Err(Error::Library(self.metadata.name.clone()));
+        }
+        if !is_release_name(options.release_name) {
+            return Err(Error::ReleaseName(options.release_name.to_owned()));
+        }
+        let mut account = Account::new();
+        let tree = Tree::resolve(self, options.values, options.version_override, &mut account)?;
+        let values = from_json_map(&options.values.0);
+        tree.add_defaults(&values, &account)?;
+        if !options.skip_schema_validation {
+            schema::validate(&tree, &values, host)?;
+        }
+        options.capabilities.check_kube_version(&self.metadata.kube_version)?;
+
+        let scopes = context::scopes(&tree, values, options);
+        let mut rendered = run(&jobs(&scopes)?, tree.name(), host)?;
+        rendered.sort();
+        rendered.crds = tree.crds()?;
+        Ok(rendered)
+    }
+}
+
+fn is_release_name(name: &str) -> bool {
+    let is_label = |label: &str| {
+        label.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+            && !(label.is_empty() || label.starts_with('-') || label.ends_with('-'))
+    };
+    name.len() <= 53 && name.split('.').all(is_label)
+}
+
+/// A template under its full name.
+struct Job<'a> {
+    path: String,
+    file: &'a TemplateFile,
+    scope: &'a Scope<'a>,
+}
+
+fn is_partial(path: &str) -> bool {
+    base_name(path).starts_with('_')
+}
+
+/// In Helm's order: deepest first, then backwards by name. It decides which definition of a name
+/// wins, and who sees the changes that a template makes to the values.
+fn jobs<'a>(scopes: &'a [Scope<'a>]) -> Result<Vec<Job<'a>>, Limit> {
+    if scopes.iter().map(|scope| scope.chart.templates.len()).sum::<usize>() > MAX_TEMPLATES {
+        return Err(Limit::TemplateCount);
+    }
+    let mut jobs = Vec::new();
+    for scope in scopes {
+        let is_library = scope.chart.metadata.is_library();
+        let files =
+            scope.chart.templates.iter().filter(|file| !is_library || is_partial(&file.name));
+        jobs.extend(files.map(|file| Job {
+            path: [&scope.path, "/", &file.name].concat(),
+            file,
+            scope,
+        }));
+    }
+    // Of two files with one name, the later counts.
+    jobs.sort_by(|a, b| a.path.cmp(&b.path));
+    jobs.reverse();
+    jobs.dedup_by(|a, b| a.path == b.path);
+    jobs.sort_by_cached_key(|job| Reverse(job.path.matches('/').count()));
+    Ok(jobs)
+}
+
+fn run(jobs: &[Job<'_>], chart_name: &str, host: &dyn Host) -> Result<Rendered, Error> {
+    let mut set = Set::default();
+    for job in jobs {
+        set.add(job.path.as_str(), parsed(job)?);
+    }
+    let mut executor = Executor::new(&set, &FUNCTIONS, Limits::default());
+    executor.bind("lookup", |_, args| functions::lookup(host, args))?;
+
+    let own_notes = format!("{chart_name}/templates/{NOTES}");
+    let mut rendered = Rendered::default();
+    // A template's own complaint, as from `required`, says more than the broken YAML of another.
+    let mut well_formed = Ok(());
+    for Job { path, scope, .. } in jobs.iter().filter(|job| !is_partial(&job.path)) {
+        let output = executor.execute(path, scope.context_for(path))?;
+        let output = without_no_value(&output).unwrap_or(output);
+        if *path == own_notes {
+            rendered.notes = String::from_utf8_lossy(&output).into_owned();
+        } else if !path.ends_with(NOTES) && well_formed.is_ok() {
+            well_formed = rendered.add(path, &output);
+        }
+    }
+    well_formed.map(|()| rendered)
+}
+
+fn parsed(Job { path, file, .. }: &Job<'_>) -> Result<Arc<Template>, Error> {
+    if let Some(template) = file.parsed.get() {
+        return Ok(Arc::clone(template));
+    }
+    let template = Template::parse(path, file.source.clone(), &FUNCTIONS)?;
+    Ok(Arc::clone(file.parsed.get_or_init(|| Arc::new(template))))
+}
