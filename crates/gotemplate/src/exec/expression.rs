@@ -189,17 +189,11 @@ impl Executor<'_> {
             end = next_dot(start);
             let name = &path[start..end];
             let Some(value) = receiver else { return Ok(None) };
-            let methods = match &value {
-                Value::Map(map) => map.ty().methods,
-                Value::List(list) => list.ty().methods,
-                Value::Object(object) => object.methods(),
-                Value::Nil => {
-                    return Err(missing::error(&self.root, origin, &path[..start - 1], name));
-                }
-                _ => &[],
-            };
+            if value.is_nil() {
+                return Err(missing::error(&self.root, origin, &path[..start - 1], name));
+            }
             let is_last = end == path.len();
-            receiver = Some(match methods.iter().find(|method| method.name.as_bytes() == name) {
+            receiver = Some(match value.method(name) {
                 Some(method) => {
                     let given =
                         if is_last { std::mem::take(&mut arguments) } else { Arguments::default() };

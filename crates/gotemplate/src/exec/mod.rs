@@ -142,13 +142,30 @@ impl<'a> Executor<'a> {
     }
 
     /// Calls a function by name. Numbers are converted as literals in a template would be.
-    pub fn call(&mut self, name: &str, mut args: Vec<Value>) -> Result<Value> {
-        let function = self.function(name)?;
+    pub fn call(&mut self, name: &str, args: Vec<Value>) -> Result<Value> {
+        self.call_with(self.function(name)?, None, args)
+    }
+
+    /// Calls a method of a host object, or of a list or map whose type has methods.
+    pub fn call_method(&mut self, receiver: Value, name: &str, args: Vec<Value>) -> Result<Value> {
+        let method = receiver.method(name.as_bytes()).ok_or_else(|| {
+            Error::new(format_args!("{} has no method {name}", receiver.type_name()))
+        })?;
+        self.call_with(method, Some(receiver), args)
+    }
+
+    fn call_with(
+        &mut self,
+        function: &'static Function,
+        receiver: Option<Value>,
+        mut args: Vec<Value>,
+    ) -> Result<Value> {
         function.check_count(args.len())?;
         for (index, arg) in args.iter_mut().enumerate() {
             let param = function.param(index);
             *arg = self.argument(param, detached(param.convert_constant(std::mem::take(arg))))?;
         }
+        args.splice(..0, receiver);
         self.invoke(function, &args)
     }
 

@@ -16,6 +16,8 @@ pub use map::{Entries, Map};
 pub use string::Str;
 pub use types::{Encoded, Object, Type};
 
+use crate::Function;
+
 /// A Go value. Cloning is cheap, and a clone of a map is the same map.
 #[derive(Clone, Default)]
 pub enum Value {
@@ -145,6 +147,17 @@ impl Value {
             Self::Object(object) if object.type_name().starts_with('*') => "ptr",
             Self::Object(_) => "struct",
         }
+    }
+
+    #[inline]
+    pub(crate) fn method(&self, name: &[u8]) -> Option<&'static Function> {
+        let methods = match self {
+            Self::Map(map) => map.ty().methods,
+            Self::List(list) => list.ty().methods,
+            Self::Object(object) => object.methods(),
+            _ => return None,
+        };
+        methods.iter().find(|method| method.name.as_bytes() == name)
     }
 
     fn is_last_owner(&self) -> bool {
