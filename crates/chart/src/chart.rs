@@ -16,6 +16,7 @@ pub struct Chart {
     pub(crate) metadata: Metadata,
     /// Even an empty list of dependencies changes how Helm treats subcharts.
     pub(crate) declares_dependencies: bool,
+    pub(crate) is_handlebars: bool,
     pub(crate) lock: Option<Value>,
     pub(crate) values: Map<String, Value>,
     pub(crate) schema: Option<Schema>,
@@ -30,8 +31,25 @@ pub struct Chart {
 pub(crate) struct TemplateFile {
     pub(crate) name: String,
     pub(crate) source: Str,
-    /// Shared by all files with the same source, as many subcharts bring the same library.
-    pub(crate) parsed: Arc<OnceLock<Arc<Template>>>,
+    pub(crate) syntax: Arc<Syntax>,
+}
+
+/// A parsed template. Files with the same source share it, as many subcharts bring the same library.
+#[derive(Default)]
+pub(crate) struct Syntax {
+    pub(crate) go: OnceLock<Arc<Template>>,
+    pub(crate) handlebars: OnceLock<handlebars::Template>,
+}
+
+/// A failure is not kept: it names the file by the path of one render, or may pass.
+pub(crate) fn get_or_try_init<T>(
+    cell: &OnceLock<T>,
+    make: impl FnOnce() -> Result<T, Error>,
+) -> Result<&T, Error> {
+    match cell.get() {
+        Some(value) => Ok(value),
+        None => make().map(|value| cell.get_or_init(|| value)),
+    }
 }
 
 impl Chart {

@@ -28,6 +28,7 @@ mod chart;
 mod error;
 mod functions;
 mod glob;
+mod handlebars;
 mod hook;
 mod host;
 mod limits;

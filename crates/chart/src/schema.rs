@@ -7,6 +7,7 @@ use jsonschema::{PatternOptions, Retrieve, Uri, Validator};
 use pawl_gotemplate::{Map, Str, Value};
 use serde_json::Value as Json;
 
+use crate::chart::get_or_try_init;
 use crate::limits::{MAX_REMOTE_SCHEMAS, MAX_YAML_NODES};
 use crate::tree::Tree;
 use crate::values::convert::to_json;
@@ -27,15 +28,6 @@ impl Schema {
     pub(crate) fn source(&self) -> &[u8] {
         &self.source
     }
-
-    /// A failure is not kept: the next render may be able to fetch what this one could not.
-    fn validator(&self, chart: &str, host: &dyn Host) -> Result<&Validator, Error> {
-        if let Some(validator) = self.validator.get() {
-            return Ok(validator);
-        }
-        let validator = compile(&self.source, chart, host)?;
-        Ok(self.validator.get_or_init(|| validator))
-    }
 }
 
 /// Checks the values of a chart and of each subchart against their own schemas.
@@ -53,7 +45,8 @@ fn collect_violations(
     violations: &mut Vec<String>,
 ) -> Result<(), Error> {
     if let Some(schema) = &tree.chart.schema {
-        let validator = schema.validator(tree.name(), host)?;
+        let validator =
+            get_or_try_init(&schema.validator, || compile(&schema.source, tree.name(), host))?;
         let json = to_json(&values.clone().into());
         if !validator.is_valid(&json) {
             violations.extend(validator.iter_errors(&json).take(MAX_VIOLATIONS_SHOWN).map(
@@ -106,7 +99,16 @@ fn compile(source: &[u8], chart: &str, host: &dyn Host) -> Result<Validator, Err
 fn parse(source: &[u8], nodes_left: &mut usize) -> Result<Json, String> {
     let nodes = memchr::memchr3_iter(b'{', b'[', b',', source).count();
     *nodes_left = nodes_left.checked_sub(nodes).ok_or_else(|| Limit::ValueCount.to_string())?;
-    serde_json::from_slice(source).map_err(|error| error.to_string())
+    let mut document: Json = serde_json::from_slice(source).map_err(|error| error.to_string())?;
+    // This address stands for the latest draft, which is also the default.
+    let is_latest =
+        |draft: &str| draft.trim_end_matches('#').ends_with("://json-schema.org/schema");
+    if let Json::Object(keywords) = &mut document {
+        keywords.retain(|keyword, value| {
+            keyword != "$schema" || !value.as_str().is_some_and(is_latest)
+        });
+    }
+    Ok(document)
 }
 
 #[derive(Clone, Default)]

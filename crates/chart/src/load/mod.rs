@@ -6,13 +6,13 @@ mod ignore;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use pawl_gotemplate::{Str, Template};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::chart::TemplateFile;
+use crate::chart::{Syntax, TemplateFile};
 use crate::limits::{
     MAX_FILE_BYTES, MAX_FILES, MAX_SUBCHART_DEPTH, MAX_SUBCHARTS, MAX_UNPACKED_BYTES,
     MAX_YAML_NODES,
@@ -55,6 +55,17 @@ pub(crate) fn folder(folder: &Path, boundary: &Path) -> Result<Chart, Error> {
     loader.root(files)
 }
 
+fn is_handlebars(metadata: &Metadata) -> Result<bool, Error> {
+    match metadata.annotations.get("pawl.dev/engine").map(String::as_str) {
+        None => Ok(false),
+        Some("handlebars") => Ok(true),
+        Some(other) => Err(Error::file(
+            "Chart.yaml",
+            format!("pawl.dev/engine is {other:?}, but only \"handlebars\" is known"),
+        )),
+    }
+}
+
 /// What is left of the limits that a chart shares with its subcharts.
 struct Allowance {
     bytes: u64,
@@ -89,14 +100,11 @@ impl Allowance {
     }
 }
 
-/// A template's source, and the place for its syntax.
-type SharedTemplate = (Str, Arc<OnceLock<Arc<Template>>>);
-
 #[derive(Default)]
 struct Loader {
     allowance: Allowance,
     /// By name and size, which is cheaper than hashing every source.
-    templates: HashMap<(String, usize), SharedTemplate>,
+    templates: HashMap<(String, usize), (Str, Arc<Syntax>)>,
 }
 
 impl Loader {
@@ -115,6 +123,7 @@ impl Loader {
         let (metadata, declares_dependencies) = self.metadata(&files)?;
         let is_v1 = metadata.api_version == "v1";
         let mut chart = Chart {
+            is_handlebars: is_handlebars(&metadata)?,
             metadata,
             declares_dependencies,
             lock: None,
@@ -220,7 +229,7 @@ impl Loader {
         if known.0 != data {
             *known = (data, Arc::default());
         }
-        let (source, parsed) = known.clone();
-        TemplateFile { name, source, parsed }
+        let (source, syntax) = known.clone();
+        TemplateFile { name, source, syntax }
     }
 }

@@ -8,13 +8,13 @@ use std::sync::Arc;
 use context::Scope;
 use pawl_gotemplate::{Executor, Limits, Set, Template};
 
-use crate::chart::TemplateFile;
+use crate::chart::{TemplateFile, get_or_try_init};
 use crate::functions::{self, FUNCTIONS, without_no_value};
 use crate::limits::MAX_TEMPLATES;
 use crate::load::base_name;
 use crate::tree::{Account, Tree};
 use crate::values::convert::from_json_map;
-use crate::{Capabilities, Chart, Error, Host, Limit, Rendered, Values, schema};
+use crate::{Capabilities, Chart, Error, Host, Limit, Rendered, Values, handlebars, schema};
 
 /// The stack that a thread needs to load and render any chart. Ordinary charts touch little of it.
 pub const RENDER_STACK_BYTES: usize = 16 << 20;
@@ -114,8 +114,13 @@ fn jobs<'a>(scopes: &'a [Scope<'a>]) -> Result<Vec<Job<'a>>, Limit> {
 
 fn run(jobs: &[Job<'_>], chart_name: &str, host: &dyn Host) -> Result<Rendered, Error> {
     let mut set = Set::default();
+    let mut handlebars = handlebars::Engine::default();
     for job in jobs {
-        set.add(job.path.as_str(), parsed(job)?);
+        if !job.scope.chart.is_handlebars {
+            set.add(job.path.as_str(), job.as_go_template()?);
+        } else if is_partial(&job.path) {
+            handlebars.add_partial(job.as_handlebars()?);
+        }
     }
     let mut executor = Executor::new(&set, &FUNCTIONS, Limits::default());
     executor.bind("lookup", |_, args| functions::lookup(host, args))?;
@@ -124,8 +129,13 @@ fn run(jobs: &[Job<'_>], chart_name: &str, host: &dyn Host) -> Result<Rendered, 
     let mut rendered = Rendered::default();
     // A template's own complaint, as from `required`, says more than the broken YAML of another.
     let mut well_formed = Ok(());
-    for Job { path, scope, .. } in jobs.iter().filter(|job| !is_partial(&job.path)) {
-        let output = executor.execute(path, scope.context_for(path))?;
+    for job @ Job { path, scope, .. } in jobs.iter().filter(|job| !is_partial(&job.path)) {
+        let context = scope.context_for(path);
+        let output = if scope.chart.is_handlebars {
+            handlebars.render(job.as_handlebars()?, context, &mut executor)?
+        } else {
+            executor.execute(path, context)?
+        };
         let output = without_no_value(&output).unwrap_or(output);
         if *path == own_notes {
             rendered.notes = String::from_utf8_lossy(&output).into_owned();
@@ -136,10 +146,16 @@ fn run(jobs: &[Job<'_>], chart_name: &str, host: &dyn Host) -> Result<Rendered, 
     well_formed.map(|()| rendered)
 }
 
-fn parsed(Job { path, file, .. }: &Job<'_>) -> Result<Arc<Template>, Error> {
-    if let Some(template) = file.parsed.get() {
-        return Ok(Arc::clone(template));
+impl Job<'_> {
+    fn as_go_template(&self) -> Result<Arc<Template>, Error> {
+        let parse =
+            || Ok(Template::parse(&self.path, self.file.source.clone(), &FUNCTIONS)?.into());
+        get_or_try_init(&self.file.syntax.go, parse).cloned()
     }
-    let template = Template::parse(path, file.source.clone(), &FUNCTIONS)?;
-    Ok(Arc::clone(file.parsed.get_or_init(|| Arc::new(template))))
+
+    fn as_handlebars(&self) -> Result<handlebars::Source<'_>, Error> {
+        let parse = || handlebars::parse(&self.path, &self.file.source);
+        let template = get_or_try_init(&self.file.syntax.handlebars, parse)?;
+        Ok(handlebars::Source { path: &self.path, template })
+    }
 }
