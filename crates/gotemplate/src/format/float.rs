@@ -70,8 +70,11 @@ impl Spec {
     fn keep_point_and_zeros(&self, text: &mut String) {
         let marker = if matches!(self.verb, 'x' | 'X') { 'p' } else { 'e' };
         let exponent = text.split_off(text.find(marker).unwrap_or(text.len()));
-        let wanted =
-            if matches!(self.verb, 'g' | 'G' | 'x') { self.precision.unwrap_or(6) } else { 0 };
+        let wanted = if matches!(self.verb, 'v' | 'g' | 'G' | 'x') {
+            self.precision.unwrap_or(6)
+        } else {
+            0
+        };
         let significant =
             text.trim_start_matches(['0', '.']).bytes().filter(|&b| b != b'.').count();
         let missing = wanted.saturating_sub(significant.max(1));

@@ -74,12 +74,12 @@ impl Printer<'_> {
         self.budget.visit(depth, self.out.len())?;
         self.budget.scan(spec.width + spec.precision.unwrap_or(0))?;
         let understood = match value {
-            _ if spec.verb == 'T' => spec.truncated(self.out, value.type_name().as_bytes()),
             Value::Nil if depth > 0 => {
                 self.literal(if spec.go_syntax { "interface {}(nil)" } else { "<nil>" });
                 true
             }
-            Value::Nil => spec.verb == 'v' && spec.padded(self.out, b"<nil>"),
+            Value::Nil => matches!(spec.verb, 'v' | 'T') && spec.padded(self.out, b"<nil>"),
+            _ if spec.verb == 'T' => spec.truncated(self.out, value.type_name().as_bytes()),
             Value::List(list) if spec.verb == 'p' => spec.address(self.out, list.identity()),
             Value::Map(map) if spec.verb == 'p' => spec.address(self.out, map.identity()),
             _ if matches!(spec.verb, 'p' | 'w') => false,
@@ -116,8 +116,8 @@ impl Printer<'_> {
         self.literal(value.type_name());
         if !value.is_nil() {
             self.literal("=");
-            let number = value.as_integer().filter(|_| matches!(value, Value::Object(_)));
-            self.value(number.map(|n| Value::Int64(n as i64)).as_ref().unwrap_or(value), depth)?;
+            let number = if let Value::Object(object) = value { object.underlying() } else { None };
+            self.value(number.as_ref().unwrap_or(value), depth)?;
         }
         self.literal(")");
         self.spec.verb = verb;
@@ -191,7 +191,7 @@ impl Printer<'_> {
         if let Some(text) = object.display().filter(|_| wants_text) {
             return self.text(&text);
         }
-        if let Some(number) = object.integer() {
+        if let Some(Value::Int(number) | Value::Int64(number)) = object.underlying() {
             return Ok(self.spec.signed(self.out, number));
         }
         if object.type_name().starts_with('*') {

@@ -10,7 +10,7 @@ pub(super) fn to_int(value: &Value, budget: &Budget) -> Result<i64> {
             budget.scan(text.len())?;
             strconv::parse_int(without_zero_fraction(text), 0).unwrap_or(0)
         }
-        other => other.as_integer().unwrap_or(0) as i64,
+        other => integer(other) as i64,
     })
 }
 
@@ -22,8 +22,14 @@ pub(super) fn to_float(value: &Value, budget: &Budget) -> Result<f64> {
             budget.scan(text.len())?;
             strconv::parse_float(text).unwrap_or(0.0)
         }
-        other => other.as_integer().unwrap_or(0) as f64,
+        other => integer(other) as f64,
     })
+}
+
+/// Of the named integer types, Sprig knows months and weekdays but not durations.
+fn integer(value: &Value) -> i128 {
+    let is_duration = matches!(value, Value::Object(_)) && value.kind_name() == "int64";
+    value.as_integer().filter(|_| !is_duration).unwrap_or(0)
 }
 
 /// Go leaves the result for a float out of range to the processor. This is the answer of x86-64.

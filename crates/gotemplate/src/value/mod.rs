@@ -76,7 +76,7 @@ impl Value {
             Self::Bytes(bytes) => !bytes.is_empty(),
             Self::List(list) => !list.is_empty(),
             Self::Map(map) => !map.is_empty(),
-            Self::Object(object) => object.integer() != Some(0),
+            Self::Object(object) => object.underlying().is_none_or(|number| number.is_true()),
         }
     }
 
@@ -112,7 +112,7 @@ impl Value {
             Self::Int(number) | Self::Int64(number) => Some((*number).into()),
             Self::Uint8(number) => Some((*number).into()),
             Self::Uint64(number) => Some((*number).into()),
-            Self::Object(object) => object.integer().map(Into::into),
+            Self::Object(object) => object.underlying()?.as_integer(),
             _ => None,
         }
     }
@@ -143,7 +143,7 @@ impl Value {
             Self::String(_) => "string",
             Self::Bytes(_) | Self::List(_) => "slice",
             Self::Map(_) => "map",
-            Self::Object(object) if object.integer().is_some() => "int",
+            Self::Object(object) if let Some(number) = object.underlying() => number.kind_name(),
             Self::Object(object) if object.type_name().starts_with('*') => "ptr",
             Self::Object(_) => "struct",
         }

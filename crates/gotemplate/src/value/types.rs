@@ -64,17 +64,14 @@ pub trait Object: Any {
         None
     }
 
-    /// The number, if this is a named integer type such as `time.Month`.
-    fn integer(&self) -> Option<i64> {
+    /// The `int` or `int64` behind it, if this is a named integer type such as `time.Month`.
+    fn underlying(&self) -> Option<Value> {
         None
     }
 
     /// What Go's JSON encoder sees.
     fn encoded(&self) -> Encoded {
-        match self.integer() {
-            Some(number) => Encoded::Value(Value::Int64(number)),
-            None => Encoded::Fields(self.fields()),
-        }
+        self.underlying().map_or_else(|| Encoded::Fields(self.fields()), Encoded::Value)
     }
 }
 

@@ -21,6 +21,7 @@ pub(super) fn translate(source: &str) -> Result<Translated> {
         rest: source,
         out: String::with_capacity(source.len() * 2),
         names: Vec::new(),
+        pending_flags: String::new(),
         outer_states: Vec::new(),
         states: 0,
         last: Last::Nothing,
@@ -46,6 +47,8 @@ struct Translator<'a> {
     rest: &'a str,
     out: String,
     names: Vec<String>,
+    /// Flags wait for the next atom, because in Go a repetition reaches back past them.
+    pending_flags: String,
     /// For each open group, the states that were counted before it.
     outer_states: Vec<usize>,
     states: usize,
@@ -78,6 +81,10 @@ impl<'a> Translator<'a> {
         }
     }
 
+    fn write_flags(&mut self) {
+        self.out.extend(self.pending_flags.drain(..));
+    }
+
     fn atom(&mut self, states: usize) {
         self.states = self.states.saturating_add(states);
         self.last = Last::Atom { states };
@@ -85,7 +92,20 @@ impl<'a> Translator<'a> {
 
     fn item(&mut self, c: char) -> Result<()> {
         match c {
+            '*' => return self.repeat("*", 1),
+            '+' => return self.repeat("+", 1),
+            // Spelled out, so that it cannot be taken for the mark of a lazy repetition.
+            '?' => return self.repeat("{0,1}", 1),
+            '{' if let Some((bounds, least, most)) = self.counted_repetition() => {
+                if most > MAX_REPEAT || least > most {
+                    return Err("invalid repeat count");
+                }
+                return self.repeat(&format!("{{{bounds}}}"), most);
+            }
             '(' => return self.open_group(),
+            _ => self.write_flags(),
+        }
+        match c {
             ')' => {
                 let outer = self.outer_states.pop().ok_or("unexpected )")?;
                 let inner = std::mem::replace(&mut self.states, outer);
@@ -98,13 +118,7 @@ impl<'a> Translator<'a> {
                 self.last = Last::Nothing;
                 return Ok(());
             }
-            '*' | '+' | '?' => return self.repeat(c.encode_utf8(&mut [0; 4]), 1),
-            '{' if let Some((bounds, least, most)) = self.counted_repetition() => {
-                if most > MAX_REPEAT || least > most {
-                    return Err("invalid repeat count");
-                }
-                return self.repeat(&format!("{{{bounds}}}"), most);
-            }
+
             '\\' if self.eat("Q") => {
                 let quoted = self.until(r"\E").unwrap_or_else(|| std::mem::take(&mut self.rest));
                 for c in quoted.chars() {
@@ -156,7 +170,7 @@ impl<'a> Translator<'a> {
     fn open_group(&mut self) -> Result<()> {
         const UNSUPPORTED: &str = "invalid or unsupported Perl syntax";
 
-        self.out.push('(');
+        let mut opening = String::from("(");
         if self.eat("?P<") || self.eat("?<") {
             let is_name = |name: &&str| {
                 !name.is_empty() && name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_')
@@ -168,19 +182,21 @@ impl<'a> Translator<'a> {
             self.rest = rest;
             let flags = distinct_flags(flags).ok_or(UNSUPPORTED)?;
             if self.eat(")") {
-                if flags.is_empty() {
-                    self.out.pop();
-                } else {
-                    self.out.extend(["?", &flags, ")"]);
+                if !flags.is_empty() {
+                    self.pending_flags.extend(["(?", &flags, ")"]);
                 }
-                self.last = Last::Nothing;
+                if matches!(self.last, Last::Repetition) {
+                    self.last = Last::Atom { states: self.states };
+                }
                 return Ok(());
             }
             self.eat(":");
-            self.out.extend(["?", &flags, ":"]);
+            opening.extend(["?", &flags, ":"]);
         } else {
             self.names.push(String::new());
         }
+        self.write_flags();
+        self.out.push_str(&opening);
         self.outer_states.push(std::mem::take(&mut self.states));
         self.last = Last::Nothing;
         Ok(())

@@ -172,8 +172,8 @@ impl Object for Duration {
         Some(self.to_string().into())
     }
 
-    fn integer(&self) -> Option<i64> {
-        Some(self.0)
+    fn underlying(&self) -> Option<Value> {
+        Some(Value::Int64(self.0))
     }
 }
 
@@ -211,7 +211,7 @@ impl Object for Named {
         Some(self.name.into())
     }
 
-    fn integer(&self) -> Option<i64> {
-        Some(self.number.into())
+    fn underlying(&self) -> Option<Value> {
+        Some(Value::Int(self.number.into()))
     }
 }
