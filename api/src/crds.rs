@@ -1,0 +1,44 @@
+//! The CustomResourceDefinitions, generated from the types.
+
+use kube::CustomResourceExt;
+use serde_json::{Value, json};
+
+use crate::helm::HelmRelease;
+use crate::source::{HelmChart, HelmRepository};
+
+/// Every CRD that pawl serves, as JSON that is ready to apply.
+pub fn crds() -> Vec<Value> {
+    [HelmRelease::crd(), HelmRepository::crd(), HelmChart::crd()]
+        .into_iter()
+        .map(|crd| {
+            let mut crd = json!(crd);
+            let schema = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+            forbid_nulls(schema);
+            if let Some(root) = schema.as_object_mut() {
+                root.retain(|key, _| key != "required" && key != "title");
+            }
+            for (field, kind) in
+                [("apiVersion", "string"), ("kind", "string"), ("metadata", "object")]
+            {
+                schema["properties"][field] = json!({ "type": kind });
+            }
+            // Health checkers read a missing observedGeneration as "up to date".
+            schema["properties"]["status"]["default"] = json!({ "observedGeneration": -1 });
+            crd
+        })
+        .collect()
+}
+
+/// An optional field is absent, never null: the API server then drops a null or applies the default.
+fn forbid_nulls(schema: &mut Value) {
+    let Some(schema) = schema.as_object_mut() else { return };
+    schema.remove("nullable");
+    for (key, value) in schema {
+        match (key.as_str(), value) {
+            ("enum", Value::Array(choices)) => choices.retain(|choice| !choice.is_null()),
+            ("properties", Value::Object(fields)) => fields.values_mut().for_each(forbid_nulls),
+            ("items" | "additionalProperties", inner) => forbid_nulls(inner),
+            _ => {}
+        }
+    }
+}

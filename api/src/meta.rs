@@ -1,0 +1,73 @@
+//! What all kinds share: conditions, references, request annotations.
+
+use std::collections::BTreeMap;
+
+pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// The finalizer on releases and sources.
+pub const FINALIZER: &str = "finalizers.fluxcd.io";
+/// A new value in this annotation asks for a reconciliation.
+pub const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
+/// Set to the value of [`REQUESTED_AT`], this asks for one install or upgrade whatever the state.
+pub const FORCE_AT: &str = "reconcile.fluxcd.io/forceAt";
+/// Set to the value of [`REQUESTED_AT`], this zeroes the failure counters.
+pub const RESET_AT: &str = "reconcile.fluxcd.io/resetAt";
+
+/// One aspect of an object's state.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Condition {
+    /// The aspect, such as Ready.
+    #[serde(rename = "type")]
+    #[schemars(
+        length(max = 316),
+        pattern(r"^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$")
+    )]
+    pub kind: String,
+    /// Whether it holds.
+    pub status: ConditionStatus,
+    /// Why, as one CamelCase word for programs.
+    #[schemars(length(min = 1, max = 1024), pattern(r"^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$"))]
+    pub reason: String,
+    /// Why, for people.
+    #[schemars(length(max = 32768))]
+    pub message: String,
+    /// When it came to be so.
+    pub last_transition_time: Time,
+    /// The generation of the object that this describes.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    #[schemars(range(min = 0))]
+    pub observed_generation: i64,
+}
+
+choices! {
+    /// Whether a condition holds.
+    pub enum ConditionStatus {
+        /// It does.
+        True,
+        /// It does not.
+        False,
+        /// It is being found out.
+        #[default]
+        Unknown,
+    }
+}
+
+resource_parts! {
+    /// An object in the same namespace.
+    pub struct LocalRef {
+        /// Its name.
+        pub name: String,
+    }
+
+    /// Labels and annotations to put on other objects.
+    pub struct ExtraMetadata {
+        // Annotations come first because Flux hashes this struct's JSON.
+        /// The annotations.
+        pub annotations: BTreeMap<String, String>,
+        /// The labels.
+        pub labels: BTreeMap<String, String>,
+    }
+}
