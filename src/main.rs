@@ -1,3 +1,17 @@
-//! The `pawl` binary.
+//! pawl, a GitOps release reconciler.
 
-fn main() {}
+mod cli;
+mod cluster;
+mod manager;
+mod release;
+mod runtime;
+mod source;
+
+use std::process::ExitCode;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    cli::main()
+}

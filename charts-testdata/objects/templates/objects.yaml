@@ -1,0 +1,4 @@
+{{- range $name, $object := .Values.objects }}
+---
+{{ tpl (merge (deepCopy $object) (dict "metadata" (dict "name" $name)) | toYaml) $ }}
+{{- end }}

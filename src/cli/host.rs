@@ -1,0 +1,22 @@
+//! What `pawl template` may reach: remote schemas, and no cluster.
+
+use crate::source::download::{self, Downloader};
+
+pub(super) struct HttpHost;
+
+impl pawl_chart::Host for HttpHost {
+    fn lookup(
+        &self,
+        _: &str,
+        _: &str,
+        _: &str,
+        _: &str,
+    ) -> Result<Option<serde_json::Value>, String> {
+        Ok(None)
+    }
+
+    fn fetch_schema(&self, url: &str) -> Result<Vec<u8>, String> {
+        super::block_on(async { Ok(download::schema(&Downloader::new(), url).await) })
+            .map_err(|error| error.to_string())?
+    }
+}

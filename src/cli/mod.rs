@@ -1,0 +1,97 @@
+//! The command line. Data goes to stdout, progress to stderr.
+
+mod connect;
+mod crds;
+mod get;
+mod host;
+mod kinds;
+mod output;
+mod reconcile;
+mod suspend;
+mod table;
+mod template;
+
+use std::process::ExitCode;
+
+use anyhow::{Result, anyhow};
+use clap::Parser;
+
+use crate::manager;
+use connect::Connection;
+
+/// A GitOps release reconciler: Flux's HelmRelease on Helm's own storage
+#[derive(Parser)]
+#[command(name = "pawl", version, max_term_width = 110)]
+struct Cli {
+    #[command(flatten, next_help_heading = "Cluster")]
+    connection: Connection,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Run the controllers, in a pod or from a kubeconfig
+    #[command(args_override_self = true)]
+    Controller(Box<manager::Settings>),
+    /// Print the CustomResourceDefinitions
+    #[command(after_help = "Example:\n  pawl crds | kubectl apply --server-side -f -")]
+    Crds,
+    /// List releases or sources, with their state
+    #[command(after_help = "Examples:\n  pawl get hr -A\n  pawl get helmchart -n apps -o yaml")]
+    Get(get::Args),
+    /// Ask for a reconciliation and follow it; fails as soon as the attempt does
+    #[command(after_help = "Example:\n  pawl reconcile hr web -n apps --with-source")]
+    Reconcile(reconcile::Args),
+    /// Stop reconciling an object; a release keeps running
+    Suspend(kinds::Named),
+    /// Reconcile a suspended object again, and follow it
+    Resume(suspend::ResumeArgs),
+    Template(Box<template::Args>),
+}
+
+pub(crate) fn main() -> ExitCode {
+    match run(Cli::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            output::progress(format_args!("Error: {}", crate::runtime::with_causes(&*error)));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(Cli { connection, command }: Cli) -> Result<()> {
+    match command {
+        Command::Crds => crds::run(),
+        Command::Template(args) => {
+            let render =
+                move || template::run(*args, connection.namespace.as_deref(), &host::HttpHost);
+            let thread = std::thread::Builder::new()
+                .stack_size(pawl_chart::RENDER_STACK_BYTES)
+                .spawn(render)?;
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        }
+        Command::Controller(settings) => {
+            block_on(async { manager::run(connection.client().await?, *settings).await })
+        }
+        Command::Get(args) => block_on(get::run(args, &connection)),
+        Command::Reconcile(args) => block_on(reconcile::run(args, &connection)),
+        Command::Suspend(named) => block_on(suspend::suspend(named, &connection)),
+        Command::Resume(args) => block_on(suspend::resume(args, &connection)),
+    }
+}
+
+fn block_on<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
+    // An error only says that an earlier call has installed it.
+    _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    // Charts are rendered on the runtime's blocking threads.
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .thread_stack_size(pawl_chart::RENDER_STACK_BYTES)
+        .build();
+    let runtime = runtime.map_err(|error| anyhow!("cannot start the runtime: {error}"))?;
+    let result = runtime.block_on(command);
+    runtime.shutdown_background();
+    result
+}

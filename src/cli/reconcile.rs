@@ -1,0 +1,177 @@
+//! `pawl reconcile`.
+
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail, ensure};
+use futures::StreamExt;
+use jiff::Timestamp;
+use kube::api::DynamicObject;
+use kube::runtime::{WatchStreamExt, watcher};
+use pawl_api::helm::HelmRelease;
+use pawl_api::meta::{ConditionStatus, FORCE_AT, REQUESTED_AT, RESET_AT};
+use serde_json::json;
+
+use super::connect::Connection;
+use super::kinds::{self, Handle, Kind, Named};
+use super::output::{one_line, progress};
+use crate::release::chart_object;
+use crate::runtime::conditions::Kind as ConditionKind;
+
+/// A running controller answers within moments.
+const SUSPICIOUS_SILENCE: Duration = Duration::from_secs(10);
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    #[command(flatten)]
+    object: Named,
+    /// First reconcile the sources that it comes from
+    #[arg(long)]
+    with_source: bool,
+    /// Install or upgrade the release even if it is in sync or out of retries
+    #[arg(long)]
+    force: bool,
+    /// Set the release's failure counters to zero
+    #[arg(long)]
+    reset: bool,
+    #[command(flatten)]
+    patience: Patience,
+}
+
+#[derive(Clone, Copy, clap::Args)]
+pub(super) struct Patience {
+    /// How long to wait for each object
+    #[arg(long, value_name = "DURATION", default_value = "5m")]
+    timeout: pawl_api::Duration,
+}
+
+pub(super) async fn run(args: Args, connection: &Connection) -> Result<()> {
+    ensure!(
+        args.object.kind == Kind::Release || !(args.force || args.reset),
+        "--force and --reset are for a HelmRelease"
+    );
+    let mut chain = vec![Handle::new(connection.client().await?, &args.object)?];
+    while let Some(handle) = chain.last() {
+        let object = handle.get().await?;
+        ensure!(!kinds::is_suspended(&object), "{handle} is suspended; `pawl resume` lifts that");
+        match source_of(handle, object)?.filter(|_| args.with_source) {
+            Some(source) => chain.push(source),
+            None => break,
+        }
+    }
+    for source in chain[1..].iter().rev() {
+        request(source, &[], json!({}), args.patience).await?;
+    }
+    let extras = [args.force.then_some(FORCE_AT), args.reset.then_some(RESET_AT)];
+    request(&chain[0], &extras.into_iter().flatten().collect::<Vec<_>>(), json!({}), args.patience)
+        .await
+}
+
+fn source_of(handle: &Handle, object: DynamicObject) -> Result<Option<Handle>> {
+    let reference = &object.data["spec"]["sourceRef"];
+    let source = match (
+        handle.resource.kind.as_str(),
+        reference["kind"].as_str().zip(reference["name"].as_str()),
+    ) {
+        ("HelmChart", Some((kind, name))) => Some((kind.to_owned(), handle.key.refer(None, name))),
+        ("HelmRelease", _) => chart_object(&object.try_parse::<HelmRelease>()?)
+            .map(|(kind, key)| (kind.to_string(), key)),
+        _ => None,
+    };
+    // Whoever publishes an ExternalArtifact takes no requests.
+    source
+        .filter(|(kind, _)| kind != "ExternalArtifact")
+        .map(|(kind, key)| handle.source(&kind, key))
+        .transpose()
+}
+
+/// Asks for a reconciliation, along with a change to the spec, and follows it to its outcome.
+pub(super) async fn request(
+    handle: &Handle,
+    extras: &[&str],
+    spec: serde_json::Value,
+    patience: Patience,
+) -> Result<()> {
+    let token = Timestamp::now().to_string();
+    let annotations: serde_json::Map<_, _> = extras
+        .iter()
+        .chain(&[REQUESTED_AT])
+        .map(|name| ((*name).to_owned(), json!(token)))
+        .collect();
+    let requested =
+        handle.patch(json!({ "metadata": { "annotations": annotations }, "spec": spec })).await?;
+    if kinds::is_static(&requested) {
+        return Ok(());
+    }
+    progress(format_args!("► reconciling {handle}"));
+    let timeout = patience.timeout;
+    let outcome = tokio::time::timeout(timeout.get(), follow(handle, &requested)).await;
+    let message = outcome.map_err(|_| {
+        anyhow!("{handle} did not finish within {timeout}; the controller carries on")
+    })??;
+    progress(format_args!("✔ {message}"));
+    Ok(())
+}
+
+async fn follow(handle: &Handle, requested: &DynamicObject) -> Result<String> {
+    let config = watcher::Config::default().fields(&format!("metadata.name={}", handle.key.name));
+    let mut events = watcher(handle.api(), config).default_backoff().boxed();
+    let handled = |object: &DynamicObject| object.data["status"]["lastHandledReconcileAt"].clone();
+    let (mut shown, mut has_answered, mut has_warned) = (activity(requested), false, false);
+    loop {
+        let object = match tokio::time::timeout(SUSPICIOUS_SILENCE, events.next()).await {
+            Ok(Some(Ok(watcher::Event::Apply(object) | watcher::Event::InitApply(object)))) => {
+                object
+            }
+            Ok(Some(Ok(watcher::Event::Delete(_))) | None) => bail!("{handle} was deleted"),
+            Err(_) if !has_answered && !std::mem::replace(&mut has_warned, true) => {
+                progress("◎ no answer yet; is `pawl controller` running?");
+                continue;
+            }
+            _ => continue,
+        };
+        has_answered |= object.data["status"] != requested.data["status"];
+        // Someone may have made a later request, and that one answers ours too.
+        let present = object
+            .metadata
+            .annotations
+            .as_ref()
+            .and_then(|annotations| annotations.get(REQUESTED_AT));
+        let ours = requested
+            .metadata
+            .annotations
+            .as_ref()
+            .and_then(|annotations| annotations.get(REQUESTED_AT));
+        let is_handled =
+            [present, ours].into_iter().flatten().any(|token| handled(&object) == token.as_str());
+        let conditions = kinds::conditions(&object);
+        match ConditionKind::Ready.find(&conditions).filter(|_| is_handled) {
+            Some(ready) if ready.status == ConditionStatus::False => {
+                let outlook = ConditionKind::Retrying
+                    .find(&conditions)
+                    .or(ConditionKind::Stalled.find(&conditions));
+                let outlook = outlook.filter(|outlook| outlook.message != ready.message);
+                let outlook = outlook
+                    .map(|outlook| format!("\n{}", one_line(&outlook.message)))
+                    .unwrap_or_default();
+                bail!("{handle}: {}{outlook}", one_line(&ready.message));
+            }
+            Some(ready)
+                if ready.status == ConditionStatus::True
+                    && !ConditionKind::Reconciling.holds(&conditions) =>
+            {
+                return Ok(one_line(&ready.message));
+            }
+            _ => {}
+        }
+        if let Some(now) = activity(&object).filter(|now| Some(now) != shown.as_ref()) {
+            progress(format_args!("◎ {now}"));
+            shown = Some(now);
+        }
+    }
+}
+
+fn activity(object: &DynamicObject) -> Option<String> {
+    ConditionKind::Reconciling
+        .find(&kinds::conditions(object))
+        .map(|reconciling| one_line(&reconciling.message))
+}

@@ -1,0 +1,102 @@
+//! The one applier, and deletion.
+
+use http::{Method, StatusCode};
+use pawl_api::helm::Propagation;
+use serde_json::{Value, json};
+
+use super::error::optional;
+use super::request::{Call, JSON};
+use super::{Cluster, Error, Object, ObjectId};
+
+/// Flux's name, for good: under another, the fields that Flux applied could never be removed.
+pub(super) const FIELD_MANAGER: &str = "helm-controller";
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct ApplyOptions {
+    pub(crate) dry_run: bool,
+    /// Do not ask the server to refuse unknown and repeated fields.
+    pub(crate) lenient: bool,
+}
+
+pub(crate) struct Applied {
+    pub(crate) live: Value,
+    pub(crate) created: bool,
+}
+
+impl Cluster {
+    /// Applies server-side, taking over any field that another manager holds.
+    pub(crate) async fn apply(
+        &self,
+        object: &Object,
+        options: ApplyOptions,
+    ) -> Result<Applied, Error> {
+        let resource = self.resource(&object.id.api_version, &object.id.kind).await?;
+        let mut call = Call::object(&resource, &object.id.key())?
+            .sending(Method::PATCH, "application/apply-patch+yaml", object.body())
+            .query("fieldManager", FIELD_MANAGER)
+            .query("force", "true")
+            .query("fieldValidation", if options.lenient { "Ignore" } else { "Strict" });
+        if options.dry_run {
+            call = call.query("dryRun", "All");
+        }
+        let response =
+            self.send(&call).await.map_err(|error| without_secret_values(error, object))?;
+        Ok(Applied {
+            live: serde_json::from_slice(response.body())?,
+            created: response.status() == StatusCode::CREATED,
+        })
+    }
+
+    /// Whether the object would be valid as a new one, although its name is taken.
+    pub(crate) async fn validate_as_new(&self, object: &Object) -> Result<(), Error> {
+        let resource = self.resource(&object.id.api_version, &object.id.kind).await?;
+        let call = Call::collection(&resource, &object.id.namespace)?.sending(
+            Method::POST,
+            JSON,
+            object.body(),
+        );
+        match self.send(&call.query("dryRun", "All").query("fieldValidation", "Strict")).await {
+            Err(error) if error.is_outage() || error.is_invalid_object() => {
+                Err(without_secret_values(error, object))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Deletes an object, if there is one. With a `uid`, only the one that was looked at.
+    pub(crate) async fn delete(
+        &self,
+        id: &ObjectId,
+        uid: Option<&str>,
+        propagation: Propagation,
+    ) -> Result<(), Error> {
+        let Some(resource) = self.resource_in_any_version(id).await? else { return Ok(()) };
+        let policy = match propagation {
+            Propagation::Background => "Background",
+            Propagation::Foreground => "Foreground",
+            Propagation::Orphan => "Orphan",
+        };
+        let options = json!({ "propagationPolicy": policy, "preconditions": { "uid": uid } });
+        let call = Call::object(&resource, &id.key())?.sending(Method::DELETE, JSON, &options);
+        optional(self.send(&call).await).map(drop)
+    }
+}
+
+/// The API server quotes what it cannot accept.
+fn without_secret_values(mut error: Error, object: &Object) -> Error {
+    if let (Error::Refused(status), true) = (&mut error, object.id.is_secret()) {
+        if let Some((before, _)) = status.message.split_once(", got ") {
+            status.message = before.to_owned();
+        }
+        let values =
+            ["data", "stringData"].into_iter().filter_map(|field| object.body()[field].as_object());
+        for value in values
+            .flat_map(|values| values.values())
+            .filter_map(Value::as_str)
+            .filter(|text| text.len() > 3)
+        {
+            status.message = status.message.replace(value, "***");
+        }
+    }
+    error
+}

@@ -1,0 +1,112 @@
+//! Finds the root cause behind an object that is not healthy, in its pods and events.
+
+use serde_json::Value;
+
+use super::health::{condition, items, text, why};
+use super::request::{Call, Page};
+use super::{Cluster, ObjectId, Resource};
+use crate::runtime::Key;
+use crate::runtime::conditions::truncate;
+use crate::runtime::wake::{Match, Subscription, Waker};
+
+/// Enough pods to meet a troubled one, without reading all of a large DaemonSet.
+const SAMPLE: &str = "100";
+/// Kubernetes shortens a long name before it adds a pod's suffix.
+const STABLE_PREFIX: usize = 40;
+
+impl Cluster {
+    /// Wakes `waker` when the diagnosis may have changed: pods and events are named after their owner.
+    pub(super) fn subscribe_to_symptoms(&self, id: &ObjectId, waker: &Waker) -> [Subscription; 2] {
+        let prefix = Key::new(&id.namespace, truncate(&id.name, STABLE_PREFIX));
+        [Resource::PODS, Resource::EVENTS].map(|resource| {
+            self.shared.watches.subscribe(&resource, Match::Prefix, prefix.clone(), waker)
+        })
+    }
+
+    /// Best effort: what may not be read is passed over.
+    pub(super) async fn diagnose(&self, id: &ObjectId, live: &Value) -> Option<String> {
+        if let Some(failure) = condition(live, "ReplicaFailure", "True") {
+            return Some(why(failure));
+        }
+        let mut pods = match id.group_kind() {
+            ("", "Pod") => vec![live.clone()],
+            ("apps", _) | ("batch", "Job") => {
+                let selector = label_selector(&live["spec"]["selector"])?;
+                self.sample(&Resource::PODS, id, "labelSelector", selector).await
+            }
+            _ => Vec::new(),
+        };
+        pods.retain(|pod| {
+            condition(pod, "Ready", "True").is_none()
+                && pod["metadata"]["deletionTimestamp"].is_null()
+        });
+        pods.sort_by(|a, b| {
+            text(&b["metadata"]["creationTimestamp"]).cmp(text(&a["metadata"]["creationTimestamp"]))
+        });
+        // The newest pod is of the newest template; an older one may fail for a reason that is already fixed.
+        let Some(pod) = pods.first() else { return self.last_warning(id, live).await };
+        let trouble = match pod_trouble(pod) {
+            Some(trouble) => trouble,
+            None => self.last_warning(id, pod).await?,
+        };
+        Some(format!("pod {}: {trouble}", text(&pod["metadata"]["name"])))
+    }
+
+    async fn last_warning(&self, near: &ObjectId, about: &Value) -> Option<String> {
+        let selector =
+            format!("type=Warning,involvedObject.uid={}", about["metadata"]["uid"].as_str()?);
+        let events = self.sample(&Resource::EVENTS, near, "fieldSelector", selector).await;
+        let time = |event: &&Value| {
+            event["lastTimestamp"].as_str().or(event["eventTime"].as_str()).map(str::to_owned)
+        };
+        events.iter().max_by_key(time).map(why)
+    }
+
+    async fn sample(
+        &self,
+        resource: &Resource,
+        near: &ObjectId,
+        by: &'static str,
+        selector: String,
+    ) -> Vec<Value> {
+        let namespace = if near.namespace.is_empty() { "default" } else { &near.namespace };
+        let Ok(call) = Call::collection(resource, namespace) else { return Vec::new() };
+        let page = self.json::<Page<Value>>(&call.query(by, selector).query("limit", SAMPLE)).await;
+        page.ok().and_then(|page| page.items).unwrap_or_default()
+    }
+}
+
+fn pod_trouble(pod: &Value) -> Option<String> {
+    let status = &pod["status"];
+    let mut containers =
+        items(&status["initContainerStatuses"]).iter().chain(items(&status["containerStatuses"]));
+    let unscheduled = condition(pod, "PodScheduled", "False").map(why);
+    unscheduled.or_else(|| containers.find_map(container_trouble))
+}
+
+/// A termination message is left out: it can be the container's log.
+fn container_trouble(container: &Value) -> Option<String> {
+    let (name, waiting) = (text(&container["name"]), &container["state"]["waiting"]);
+    let crash = ["state", "lastState"].into_iter().find_map(|state| {
+        let ended = &container[state]["terminated"];
+        let code = ended["exitCode"].as_i64().filter(|code| *code != 0)?;
+        Some(format!("container {name} ended with exit code {code} ({})", text(&ended["reason"])))
+    });
+    match text(&waiting["reason"]) {
+        _ if container["ready"] == true => None,
+        "" | "ContainerCreating" | "PodInitializing" => crash,
+        "CrashLoopBackOff" => crash.or_else(|| Some(format!("container {name} keeps ending"))),
+        reason if reason.contains("Image") => Some(format!(
+            "container {name} cannot get its image {}: {}",
+            text(&container["image"]),
+            why(waiting)
+        )),
+        _ => Some(format!("container {name}: {}", why(waiting))),
+    }
+}
+
+fn label_selector(selector: &Value) -> Option<String> {
+    use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+    let selector: LabelSelector = serde_json::from_value(selector.clone()).ok()?;
+    Some(kube::core::Selector::try_from(selector).ok()?.to_string())
+}

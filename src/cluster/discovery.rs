@@ -1,0 +1,236 @@
+//! Which kinds a cluster serves, and where.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use http::header::{ETAG, IF_NONE_MATCH};
+use http::{HeaderValue, StatusCode};
+use serde::Deserialize;
+
+use super::object::group_of;
+use super::request::Call;
+use super::{Cluster, Error, Object, ObjectId};
+
+const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
+                          application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList";
+/// The server's version can change while its APIs do not.
+const VERSION_LIFETIME: Duration = Duration::from_secs(300);
+
+/// The place of one kind in the API.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Resource {
+    pub(super) api_version: Cow<'static, str>,
+    pub(super) plural: Cow<'static, str>,
+    pub(crate) namespaced: bool,
+}
+
+impl Resource {
+    pub(crate) const SECRETS: Self = Self::core("secrets");
+    pub(crate) const CONFIG_MAPS: Self = Self::core("configmaps");
+    pub(crate) const SERVICE_ACCOUNTS: Self = Self::core("serviceaccounts");
+    pub(super) const PODS: Self = Self::core("pods");
+    pub(super) const EVENTS: Self = Self::core("events");
+
+    const fn core(plural: &'static str) -> Self {
+        Self { api_version: Cow::Borrowed("v1"), plural: Cow::Borrowed(plural), namespaced: true }
+    }
+}
+
+/// The APIs of a cluster at one moment.
+pub(crate) struct Apis {
+    pub(crate) server: k8s_openapi::apimachinery::pkg::version::Info,
+    /// By API version, then kind.
+    resources: BTreeMap<String, BTreeMap<String, Resource>>,
+    /// API versions whose aggregated server does not answer.
+    unavailable: BTreeSet<String>,
+    etag: Option<HeaderValue>,
+    read_at: Instant,
+}
+
+impl Apis {
+    /// Each API version, alone and with each kind, as templates see them.
+    pub(crate) fn versions_and_kinds(&self) -> Vec<String> {
+        let mut names = Vec::new();
+        for (version, kinds) in &self.resources {
+            names.push(version.clone());
+            names.extend(kinds.keys().map(|kind| format!("{version}/{kind}")));
+        }
+        names
+    }
+
+    fn exactly(&self, api_version: &str, kind: &str) -> Option<&Resource> {
+        self.resources.get(api_version)?.get(kind)
+    }
+
+    fn in_any_version(&self, id: &ObjectId) -> Option<&Resource> {
+        self.exactly(&id.api_version, &id.kind).or_else(|| {
+            let mut of_group =
+                self.resources.iter().filter(|(version, _)| group_of(version) == id.group());
+            of_group.find_map(|(_, kinds)| kinds.get(&id.kind))
+        })
+    }
+
+    fn check_available(&self, api_version: &str) -> Result<(), Error> {
+        match self.unavailable.contains(api_version) {
+            true => Err(Error::ApiUnavailable(api_version.to_owned())),
+            false => Ok(()),
+        }
+    }
+
+    fn add(&mut self, list: GroupList) {
+        for group in list.items {
+            for version in group.versions {
+                let api_version = match group.metadata.name.as_deref().unwrap_or_default() {
+                    "" => version.version,
+                    name => format!("{name}/{}", version.version),
+                };
+                if version.freshness == "Stale" {
+                    self.unavailable.insert(api_version.clone());
+                }
+                let kinds = self.resources.entry(api_version.clone()).or_default();
+                for found in version.resources {
+                    kinds.entry(found.response_kind.kind).or_insert(Resource {
+                        api_version: api_version.clone().into(),
+                        plural: found.resource.into(),
+                        namespaced: found.scope == "Namespaced",
+                    });
+                }
+            }
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct GroupList {
+    items: Vec<Group>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Group {
+    metadata: kube::core::ObjectMeta,
+    versions: Vec<Version>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Version {
+    version: String,
+    resources: Vec<Found>,
+    freshness: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Found {
+    resource: String,
+    scope: String,
+    response_kind: ResponseKind,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ResponseKind {
+    kind: String,
+}
+
+#[derive(Default)]
+pub(super) struct Discovery {
+    known: parking_lot::Mutex<Option<Arc<Apis>>>,
+    /// When the last successful check began. Holding it is the right to check.
+    checked: tokio::sync::Mutex<Option<Instant>>,
+}
+
+impl Cluster {
+    /// The APIs as they are now. Callers that come together share one conditional request.
+    pub(crate) async fn apis(&self) -> Result<Arc<Apis>, Error> {
+        let (discovery, asked) = (&self.shared.discovery, Instant::now());
+        let mut checked = discovery.checked.lock().await;
+        let known =
+            discovery.known.lock().clone().filter(|apis| apis.read_at.elapsed() < VERSION_LIFETIME);
+        if let Some(apis) = known.clone().filter(|_| checked.is_some_and(|began| began >= asked)) {
+            return Ok(apis);
+        }
+        let began = Instant::now();
+        // The result is shared, so it is read with the controller's own rights.
+        let apis = Self { impersonated: None, ..self.clone() }.read_apis(known).await?;
+        *discovery.known.lock() = Some(apis.clone());
+        *checked = Some(began);
+        Ok(apis)
+    }
+
+    async fn read_apis(&self, known: Option<Arc<Apis>>) -> Result<Arc<Apis>, Error> {
+        let mut call = Call::get("/apis").accept(AGGREGATED);
+        if let Some(etag) = known.as_ref().and_then(|apis| apis.etag.clone()) {
+            call = call.header(IF_NONE_MATCH, etag);
+        }
+        let groups = self.send(&call).await?;
+        if let Some(known) = known.filter(|_| groups.status() == StatusCode::NOT_MODIFIED) {
+            return Ok(known);
+        }
+        let mut apis = Apis {
+            server: self.json(&Call::get("/version")).await?,
+            resources: BTreeMap::new(),
+            unavailable: BTreeSet::new(),
+            etag: groups.headers().get(ETAG).cloned(),
+            read_at: Instant::now(),
+        };
+        apis.add(self.json(&Call::get("/api").accept(AGGREGATED)).await?);
+        apis.add(serde_json::from_slice(groups.body())?);
+        Ok(Arc::new(apis))
+    }
+
+    /// Looks in what is known, and only on a miss asks the server again.
+    async fn look_up(
+        &self,
+        api_version: &str,
+        pick: impl Fn(&Apis) -> Option<&Resource>,
+    ) -> Result<Option<Resource>, Error> {
+        let known = self.shared.discovery.known.lock().clone();
+        if let Some(resource) = known.as_deref().and_then(&pick) {
+            return Ok(Some(resource.clone()));
+        }
+        let apis = self.apis().await?;
+        pick(&apis).map_or_else(
+            || apis.check_available(api_version).map(|()| None),
+            |found| Ok(Some(found.clone())),
+        )
+    }
+
+    pub(crate) async fn resource(&self, api_version: &str, kind: &str) -> Result<Resource, Error> {
+        let unknown =
+            || Error::UnknownKind { api_version: api_version.to_owned(), kind: kind.to_owned() };
+        self.look_up(api_version, |apis| apis.exactly(api_version, kind)).await?.ok_or_else(unknown)
+    }
+
+    /// For objects of an old manifest, whose API version may have been removed since.
+    pub(super) async fn resource_in_any_version(
+        &self,
+        id: &ObjectId,
+    ) -> Result<Option<Resource>, Error> {
+        self.look_up(&id.api_version, |apis| apis.in_any_version(id)).await
+    }
+
+    /// Gives namespaced objects a namespace, `default` if they name none, and takes it from the others.
+    /// A kind that is not served goes by its CRD among `objects`, or else counts as namespaced.
+    pub(crate) async fn place(&self, objects: &mut [Object], default: &str) -> Result<(), Error> {
+        for index in 0..objects.len() {
+            let id = &objects[index].id;
+            let namespaced = match objects.iter().find(|other| other.defines(id)) {
+                Some(crd) => crd.body()["spec"]["scope"] != "Cluster",
+                None => self
+                    .resource_in_any_version(id)
+                    .await?
+                    .is_none_or(|resource| resource.namespaced),
+            };
+            if !namespaced {
+                objects[index].set_namespace("");
+            } else if id.namespace.is_empty() {
+                objects[index].set_namespace(default);
+            }
+        }
+        Ok(())
+    }
+}

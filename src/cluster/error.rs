@@ -1,0 +1,78 @@
+//! Why a request to the API server came to nothing.
+
+use crate::runtime::with_causes;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Error {
+    /// The API server answered, and said no.
+    #[error("{}", .0.message)]
+    Refused(Box<kube::core::Status>),
+    /// No answer came, so the request may or may not have taken effect.
+    #[error("cannot reach the API server: {0}")]
+    Unreachable(String),
+    #[error("the cluster does not serve {kind} in {api_version}; is its CRD installed?")]
+    UnknownKind { api_version: String, kind: String },
+    #[error("the API {0} is registered, but its server is unavailable")]
+    ApiUnavailable(String),
+    #[error("{0:?} cannot be the name of an object or a namespace")]
+    BadName(String),
+    #[error("unexpected answer from the API server: {0}")]
+    Malformed(#[from] serde_json::Error),
+}
+
+impl Error {
+    pub(crate) fn code(&self) -> Option<u16> {
+        match self {
+            Self::Refused(status) => Some(status.code),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn is_not_found(&self) -> bool {
+        self.code() == Some(404)
+    }
+
+    /// The request was not judged, so it says nothing about what was asked for.
+    pub(crate) fn is_outage(&self) -> bool {
+        matches!(self, Self::Unreachable(_)) || matches!(self.code(), Some(401 | 429))
+    }
+
+    /// The object itself is wrong, whatever quotas and admission controllers may say later.
+    pub(crate) fn is_invalid_object(&self) -> bool {
+        let Self::Refused(status) = self else { return false };
+        let says = |words| status.message.contains(words);
+        let by_admission = says("admission webhook") || says("ValidatingAdmissionPolicy");
+        // An earlier object of the same release may yet give the port or address up.
+        let is_taken = says("already allocated");
+        // Server-side apply reports a field that the schema lacks as an internal error.
+        !by_admission
+            && !is_taken
+            && (matches!(status.code, 400 | 422) || says("failed to create typed patch object"))
+    }
+
+    /// Only deleting the object and making it again would get this change in.
+    pub(crate) fn is_immutable_field(&self) -> bool {
+        const PHRASES: [&str; 4] =
+            ["is immutable", "may not change", "updates to statefulset spec", "cannot change"];
+        self.is_invalid_object() && PHRASES.iter().any(|phrase| self.to_string().contains(phrase))
+    }
+}
+
+impl From<kube::Error> for Error {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) => Self::Refused(status),
+            kube::Error::SerdeError(error) => Self::Malformed(error),
+            kube::Error::Service(error) => Self::Unreachable(with_causes(&*error)),
+            other => Self::Unreachable(with_causes(&other)),
+        }
+    }
+}
+
+/// Turns "not found" into `None`.
+pub(super) fn optional<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
+    match result {
+        Err(error) if error.is_not_found() => Ok(None),
+        other => other.map(Some),
+    }
+}

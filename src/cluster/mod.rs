@@ -1,0 +1,73 @@
+//! Objects of any kind in a cluster: read, apply, delete, and judge their health.
+
+mod adopt;
+mod apply;
+mod diagnose;
+mod discovery;
+mod error;
+mod health;
+mod object;
+mod remote;
+mod request;
+mod wait;
+mod watches;
+
+use std::sync::Arc;
+
+use http::HeaderValue;
+use tokio::sync::Semaphore;
+
+pub(crate) use apply::{Applied, ApplyOptions};
+pub(crate) use discovery::Resource;
+pub(crate) use error::Error;
+pub(crate) use health::{Health, HealthRules};
+pub(crate) use object::{Object, ObjectId};
+pub(crate) use remote::Remotes;
+pub(crate) use request::Detail;
+pub(crate) use wait::{Goal, Progress, WaitError};
+
+use crate::runtime::Key;
+use crate::runtime::wake::{Match, Subscription, Waker};
+
+/// Requests in flight to one API server, watches aside.
+const MOST_REQUESTS: usize = 32;
+
+/// A cluster, as one user sees it.
+#[derive(Clone)]
+pub(crate) struct Cluster {
+    shared: Arc<Shared>,
+    impersonated: Option<HeaderValue>,
+}
+
+/// What all users of a cluster share. None of it holds an object's content.
+struct Shared {
+    client: kube::Client,
+    in_flight: Semaphore,
+    discovery: discovery::Discovery,
+    watches: watches::Watches,
+}
+
+impl Cluster {
+    pub(crate) fn new(client: kube::Client) -> Self {
+        let shared = Shared {
+            watches: watches::Watches::new(client.clone()),
+            client,
+            in_flight: Semaphore::new(MOST_REQUESTS),
+            discovery: discovery::Discovery::default(),
+        };
+        Self { shared: Arc::new(shared), impersonated: None }
+    }
+
+    /// The same cluster, with only the rights of a ServiceAccount.
+    pub(crate) fn as_service_account(&self, account: &Key) -> Result<Self, Error> {
+        let user = format!("system:serviceaccount:{}:{}", account.namespace, account.name);
+        let header =
+            HeaderValue::try_from(user).map_err(|_| Error::BadName(account.name.clone()))?;
+        Ok(Self { shared: self.shared.clone(), impersonated: Some(header) })
+    }
+
+    /// Wakes `waker` whenever the object may have changed. Subscribe first, then read.
+    pub(crate) fn subscribe(&self, resource: &Resource, key: Key, waker: &Waker) -> Subscription {
+        self.shared.watches.subscribe(resource, Match::Exact, key, waker)
+    }
+}

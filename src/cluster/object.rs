@@ -1,0 +1,158 @@
+//! An object of any kind, and what identifies it.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::runtime::Key;
+
+/// Where an object is. Compare by [`ObjectId::identity`]: one object can be seen through several versions.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct ObjectId {
+    pub(crate) api_version: String,
+    pub(crate) kind: String,
+    /// Empty for a cluster-scoped object.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(crate) namespace: String,
+    pub(crate) name: String,
+}
+
+impl ObjectId {
+    pub(crate) fn new(api_version: &str, kind: &str, key: Key) -> Self {
+        Self {
+            api_version: api_version.into(),
+            kind: kind.into(),
+            namespace: key.namespace,
+            name: key.name,
+        }
+    }
+
+    pub(crate) fn group(&self) -> &str {
+        group_of(&self.api_version)
+    }
+
+    pub(crate) fn version(&self) -> &str {
+        self.api_version.rsplit('/').next().unwrap_or_default()
+    }
+
+    pub(crate) fn key(&self) -> Key {
+        Key::new(&self.namespace, &self.name)
+    }
+
+    pub(crate) fn group_kind(&self) -> (&str, &str) {
+        (self.group(), &self.kind)
+    }
+
+    pub(crate) fn identity(&self) -> (&str, &str, &str, &str) {
+        (self.group(), &self.kind, &self.namespace, &self.name)
+    }
+
+    pub(crate) fn is_crd(&self) -> bool {
+        self.group_kind() == ("apiextensions.k8s.io", "CustomResourceDefinition")
+    }
+
+    pub(crate) fn is_secret(&self) -> bool {
+        self.group_kind() == ("", "Secret")
+    }
+}
+
+impl fmt::Display for ObjectId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.namespace.as_str() {
+            "" => write!(f, "{}/{}", self.kind, self.name),
+            namespace => write!(f, "{}/{namespace}/{}", self.kind, self.name),
+        }
+    }
+}
+
+pub(super) fn group_of(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
+}
+
+/// An object to apply. Its body is a map, and so is the body's metadata.
+#[derive(Clone, Debug)]
+pub(crate) struct Object {
+    pub(crate) id: ObjectId,
+    body: Value,
+}
+
+/// A document that is not a Kubernetes object.
+#[derive(Debug, thiserror::Error)]
+#[error("the object has no {0}, or that is not a string")]
+pub(crate) struct MissingField(&'static str);
+
+impl Object {
+    /// The objects in one YAML document: none if it is empty, several if it is a list.
+    pub(crate) fn all_in(mut document: Value) -> Result<Vec<Self>, MissingField> {
+        let is_list = document["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
+        match document.get_mut("items").filter(|_| is_list).map(Value::take) {
+            Some(Value::Array(items)) => items.into_iter().map(Self::new).collect(),
+            Some(_) => Ok(Vec::new()),
+            None if document.is_null() || document.as_object().is_some_and(Map::is_empty) => {
+                Ok(Vec::new())
+            }
+            None => Ok(vec![Self::new(document)?]),
+        }
+    }
+
+    pub(crate) fn new(body: Value) -> Result<Self, MissingField> {
+        let text = |value: &Value, name| {
+            value
+                .as_str()
+                .filter(|text| !text.is_empty())
+                .map(str::to_owned)
+                .ok_or(MissingField(name))
+        };
+        let id = ObjectId {
+            api_version: text(&body["apiVersion"], "apiVersion")?,
+            kind: text(&body["kind"], "kind")?,
+            name: text(&body["metadata"]["name"], "metadata.name")?,
+            namespace: match &body["metadata"]["namespace"] {
+                Value::Null => String::new(),
+                other => other.as_str().ok_or(MissingField("metadata.namespace"))?.to_owned(),
+            },
+        };
+        Ok(Self { id, body })
+    }
+
+    pub(crate) fn body(&self) -> &Value {
+        &self.body
+    }
+
+    pub(crate) fn set_label(&mut self, key: &str, value: &str) {
+        self.set_in("labels", key, value);
+    }
+
+    pub(crate) fn set_annotation(&mut self, key: &str, value: &str) {
+        self.set_in("annotations", key, value);
+    }
+
+    /// Anything but a map is left as it is, for the API server to refuse.
+    fn set_in(&mut self, map: &str, key: &str, value: &str) {
+        let map = &mut self.body["metadata"][map];
+        if map.is_null() || map.is_object() {
+            map[key] = value.into();
+        }
+    }
+
+    /// Moves the object to a namespace, or out of any with "".
+    pub(super) fn set_namespace(&mut self, namespace: &str) {
+        namespace.clone_into(&mut self.id.namespace);
+        if let Some(metadata) = self.body["metadata"].as_object_mut() {
+            match namespace {
+                "" => metadata.remove("namespace"),
+                _ => metadata.insert("namespace".to_owned(), namespace.into()),
+            };
+        }
+    }
+
+    /// Whether this is the CRD of `other`'s kind.
+    pub(crate) fn defines(&self, other: &ObjectId) -> bool {
+        let spec = &self.body["spec"];
+        self.id.is_crd()
+            && spec["group"] == other.group()
+            && spec["names"]["kind"] == other.kind.as_str()
+    }
+}

@@ -1,0 +1,253 @@
+//! Plain requests to the API server. Every one goes out as the cluster's user.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{ACCEPT, CONTENT_TYPE};
+use http::{HeaderValue, Method, Request, Response};
+use http_body_util::BodyExt;
+use kube::core::Status;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::error::optional;
+use super::{Cluster, Error, ObjectId, Resource};
+use crate::runtime::conditions::truncate;
+use crate::runtime::{Key, retry};
+
+/// The API server gives up on a request after a minute.
+const TIMEOUT: Duration = Duration::from_secs(70);
+const PAGE: &str = "500";
+const UNSAFE_IN_PATH: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
+pub(super) const JSON: &str = "application/json";
+
+/// How much of each object a listing brings.
+#[derive(Clone, Copy)]
+pub(crate) enum Detail {
+    Whole,
+    Metadata,
+}
+
+/// One request, ready to be sent as often as needed.
+pub(super) struct Call {
+    method: Method,
+    path: String,
+    query: Vec<(&'static str, String)>,
+    headers: Vec<(http::HeaderName, HeaderValue)>,
+    body: Bytes,
+}
+
+impl Call {
+    pub(super) fn get(path: impl Into<String>) -> Self {
+        Self {
+            method: Method::GET,
+            path: path.into(),
+            query: Vec::new(),
+            headers: Vec::new(),
+            body: Bytes::new(),
+        }
+    }
+
+    /// A request about all objects of a resource in a namespace, or in all with "".
+    pub(super) fn collection(resource: &Resource, namespace: &str) -> Result<Self, Error> {
+        let root = if resource.api_version.contains('/') { "apis" } else { "api" };
+        let scope = match resource.namespaced && !namespace.is_empty() {
+            true => format!("/namespaces/{}", segment(namespace)?),
+            false => String::new(),
+        };
+        Ok(Self::get(format!("/{root}/{}{scope}/{}", resource.api_version, resource.plural)))
+    }
+
+    pub(super) fn object(resource: &Resource, key: &Key) -> Result<Self, Error> {
+        let mut call = Self::collection(resource, &key.namespace)?;
+        call.path = format!("{}/{}", call.path, segment(&key.name)?);
+        Ok(call)
+    }
+
+    pub(super) fn sending(
+        mut self,
+        method: Method,
+        content_type: &'static str,
+        body: &Value,
+    ) -> Self {
+        self.method = method;
+        self.body = body.to_string().into();
+        self.header(CONTENT_TYPE, HeaderValue::from_static(content_type))
+    }
+
+    pub(super) fn query(mut self, name: &'static str, value: impl Into<String>) -> Self {
+        self.query.push((name, value.into()));
+        self
+    }
+
+    pub(super) fn accept(self, types: &'static str) -> Self {
+        self.header(ACCEPT, HeaderValue::from_static(types))
+    }
+
+    pub(super) fn header(mut self, name: http::HeaderName, value: HeaderValue) -> Self {
+        self.headers.push((name, value));
+        self
+    }
+
+    pub(super) fn detail(self, detail: Detail) -> Self {
+        match detail {
+            Detail::Whole => self,
+            Detail::Metadata => {
+                self.accept("application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1")
+            }
+        }
+    }
+
+    pub(super) fn build(
+        &self,
+        impersonated: Option<&HeaderValue>,
+    ) -> Result<Request<Vec<u8>>, Error> {
+        let query =
+            url::form_urlencoded::Serializer::new(String::new()).extend_pairs(&self.query).finish();
+        let mut request =
+            Request::builder().method(&self.method).uri(format!("{}?{query}", self.path));
+        for (name, value) in &self.headers {
+            request = request.header(name, value);
+        }
+        if let Some(user) = impersonated {
+            request = request.header("Impersonate-User", user);
+        }
+        request.body(self.body.to_vec()).map_err(|_| Error::BadName(self.path.clone()))
+    }
+}
+
+/// The API server decodes a path before it routes it, so escaping alone would not keep these in place.
+fn segment(name: &str) -> Result<String, Error> {
+    if matches!(name, "" | "." | "..") || name.contains(['/', '%']) {
+        return Err(Error::BadName(name.to_owned()));
+    }
+    Ok(utf8_percent_encode(name, UNSAFE_IN_PATH).to_string())
+}
+
+#[derive(Deserialize)]
+pub(super) struct Page<T> {
+    pub(super) metadata: kube::core::ListMeta,
+    pub(super) items: Option<Vec<T>>,
+}
+
+impl Cluster {
+    /// Sends a request, and again a few times while the server is busy or out of reach.
+    pub(super) async fn send(&self, call: &Call) -> Result<Response<Bytes>, Error> {
+        let may_pass = |error: &Error| error.is_outage() || matches!(error.code(), Some(502..=504));
+        retry::briefly(may_pass, || self.send_once(call)).await
+    }
+
+    async fn send_once(&self, call: &Call) -> Result<Response<Bytes>, Error> {
+        let request = call.build(self.impersonated.as_ref())?.map(kube::client::Body::from);
+        let _in_flight = self.shared.in_flight.acquire().await;
+        let exchange = async {
+            let (head, body) = self.shared.client.send(request).await?.into_parts();
+            Ok::<_, Error>((head, body.collect().await?.to_bytes()))
+        };
+        let too_slow = |_| Error::Unreachable(format!("no answer within {} s", TIMEOUT.as_secs()));
+        let (head, body) = tokio::time::timeout(TIMEOUT, exchange).await.map_err(too_slow)??;
+        if !(head.status.is_client_error() || head.status.is_server_error()) {
+            return Ok(Response::from_parts(head, body));
+        }
+        let status = serde_json::from_slice::<Status>(&body)
+            .ok()
+            .filter(|status| !status.message.is_empty());
+        let status = status.unwrap_or_else(|| {
+            Status::failure(
+                &format!(
+                    "{}: {}",
+                    head.status,
+                    truncate(String::from_utf8_lossy(&body).trim(), 500)
+                ),
+                "",
+            )
+        });
+        Err(Error::Refused(status.with_code(head.status.as_u16()).boxed()))
+    }
+
+    pub(super) async fn json<T: DeserializeOwned>(&self, call: &Call) -> Result<T, Error> {
+        Ok(serde_json::from_slice(self.send(call).await?.body())?)
+    }
+
+    pub(crate) async fn get<T: DeserializeOwned>(
+        &self,
+        resource: &Resource,
+        key: &Key,
+    ) -> Result<Option<T>, Error> {
+        optional(self.json(&Call::object(resource, key)?).await)
+    }
+
+    /// Reads an object through whichever version of its kind is served. No such kind, no such object.
+    pub(crate) async fn find(&self, id: &ObjectId) -> Result<Option<Value>, Error> {
+        match self.resource_in_any_version(id).await? {
+            Some(resource) => self.get(&resource, &id.key()).await,
+            None => Ok(None),
+        }
+    }
+
+    pub(crate) async fn list<T: DeserializeOwned>(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        label_selector: &str,
+        detail: Detail,
+    ) -> Result<Vec<T>, Error> {
+        let (mut items, mut token) = (Vec::new(), String::new());
+        loop {
+            let call = Call::collection(resource, namespace)?
+                .detail(detail)
+                .query("labelSelector", label_selector);
+            let page: Page<T> =
+                self.json(&call.query("limit", PAGE).query("continue", token)).await?;
+            items.extend(page.items.unwrap_or_default());
+            token = page.metadata.continue_.unwrap_or_default();
+            if token.is_empty() {
+                return Ok(items);
+            }
+        }
+    }
+
+    /// Creates `object`, or replaces it if it carries a resourceVersion. Returns its new resourceVersion.
+    pub(crate) async fn put(
+        &self,
+        resource: &Resource,
+        key: &Key,
+        object: &Value,
+    ) -> Result<String, Error> {
+        let call = match object["metadata"]["resourceVersion"].is_string() {
+            true => Call::object(resource, key)?.sending(Method::PUT, JSON, object),
+            false => {
+                Call::collection(resource, &key.namespace)?.sending(Method::POST, JSON, object)
+            }
+        };
+        let call = call.query("fieldManager", super::apply::FIELD_MANAGER);
+        let stored: Value = self
+            .json(&call.accept("application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"))
+            .await?;
+        Ok(stored["metadata"]["resourceVersion"].as_str().unwrap_or_default().to_owned())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_stay_inside_their_path_segment() {
+        let uri = |name| {
+            let call =
+                Call::object(&Resource::SECRETS, &Key::new("apps", name))?.query("q", "a&b=c");
+            Ok::<_, Error>(call.build(None)?.uri().to_string())
+        };
+        assert_eq!(
+            uri("a?b #c").unwrap(),
+            "/api/v1/namespaces/apps/secrets/a%3Fb%20%23c?q=a%26b%3Dc"
+        );
+        for name in ["", ".", "..", "../../other/secrets/x", "a%2Fb"] {
+            assert!(matches!(uri(name), Err(Error::BadName(_))), "{name}");
+        }
+    }
+}

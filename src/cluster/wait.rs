@@ -1,0 +1,309 @@
+//! Waits for objects to be healthy, done or gone. Watches wake it; it polls nothing.
+
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt};
+use kube::api::WatchEvent;
+use serde_json::Value;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::health::{items, text};
+use super::request::Call;
+use super::{Cluster, Error, Health, HealthRules, ObjectId};
+use crate::runtime::retry::Backoff;
+use crate::runtime::wake::{self, Subscription, Waker, Wakeups};
+
+/// A short wait is not worth explaining.
+const EXPLAIN_AFTER: Duration = Duration::from_secs(1);
+/// Pods and events change in bursts.
+const BETWEEN_EXPLANATIONS: Duration = Duration::from_secs(1);
+const BETWEEN_READINGS: Duration = Duration::from_millis(50);
+const MOST_EXPLAINED: usize = 5;
+
+/// Where a wait says what it is waiting for.
+pub(crate) type Progress = watch::Sender<String>;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Goal<'a> {
+    Healthy(&'a HealthRules),
+    Gone,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum WaitError {
+    #[error("{0}")]
+    Failed(String),
+    #[error("timed out after {0} waiting for {1}")]
+    TimedOut(pawl_api::Duration, String),
+    #[error(transparent)]
+    Cluster(#[from] Error),
+}
+
+/// An object that has not reached its goal, as it was last read.
+struct Lagging {
+    id: ObjectId,
+    live: Value,
+    reason: String,
+}
+
+impl Goal<'_> {
+    fn judge(self, id: &ObjectId, uid: &Value, live: Option<&Value>) -> Health {
+        match (self, live) {
+            (Self::Healthy(rules), Some(live)) => rules.judge(live),
+            // Its time to live ran out.
+            (Self::Healthy(_), None) if id.group_kind() == ("batch", "Job") => Health::Current,
+            (Self::Healthy(_), None) => Health::InProgress("it does not exist".to_owned()),
+            (Self::Gone, Some(live)) if live["metadata"]["uid"] == *uid => {
+                let finalizers: Vec<&str> =
+                    items(&live["metadata"]["finalizers"]).iter().map(text).collect();
+                Health::InProgress(format!(
+                    "it is being deleted (finalizers: [{}])",
+                    finalizers.join(", ")
+                ))
+            }
+            (Self::Gone, _) => Health::Current,
+        }
+    }
+}
+
+impl Cluster {
+    /// Waits until each object, given as it was last seen, has reached the goal.
+    pub(crate) async fn wait_for(
+        &self,
+        goal: Goal<'_>,
+        objects: Vec<(ObjectId, Value)>,
+        timeout: pawl_api::Duration,
+        progress: &Progress,
+    ) -> Result<(), WaitError> {
+        let deadline = Instant::now() + timeout.get();
+        let (waker, mut changes) = wake::channel();
+        let (mut lagging, mut subscriptions) = (Vec::new(), Vec::new());
+        for (id, live) in objects {
+            if goal.judge(&id, &live["metadata"]["uid"], Some(&live)) != Health::Current {
+                if let Some(resource) = self.resource_in_any_version(&id).await? {
+                    subscriptions.push(self.subscribe(&resource, id.key(), &waker));
+                }
+                lagging.push(Lagging { id, live, reason: String::new() });
+            }
+        }
+        let (mut explainer, mut backoff) = (Explainer::new(), Backoff::between_requests());
+        loop {
+            changes.clear();
+            let reading = self.read_again(goal, &mut lagging).await;
+            let pause = match reading {
+                Ok(()) if lagging.is_empty() => return Ok(()),
+                Ok(()) if Instant::now() >= deadline => {
+                    return Err(WaitError::TimedOut(timeout, self.explain(&lagging).await));
+                }
+                Ok(()) => BETWEEN_READINGS,
+                Err(WaitError::Cluster(error))
+                    if error.code() != Some(403) && Instant::now() < deadline =>
+                {
+                    waker.wake();
+                    backoff.next()
+                }
+                Err(error) => return Err(error),
+            };
+            sleep(pause).await;
+            explainer.waker.wake();
+            tokio::select! {
+                biased;
+                () = explainer.keep_explaining(self, &lagging, progress) => {}
+                () = changes.next() => {}
+                () = sleep_until(deadline) => {}
+            }
+        }
+    }
+
+    /// Drops those that have reached the goal.
+    async fn read_again(
+        &self,
+        goal: Goal<'_>,
+        lagging: &mut Vec<Lagging>,
+    ) -> Result<(), WaitError> {
+        for index in (0..lagging.len()).rev() {
+            let object = &mut lagging[index];
+            let live = self.find(&object.id).await?;
+            let health = goal.judge(&object.id, &object.live["metadata"]["uid"], live.as_ref());
+            if let Some(live) = live {
+                object.live = live;
+            }
+            match health {
+                Health::Current => drop(lagging.remove(index)),
+                Health::InProgress(reason) => object.reason = reason,
+                Health::Failed(reason) => {
+                    object.reason = reason;
+                    return Err(WaitError::Failed(self.explain(&lagging[index..=index]).await));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Waits for a hook's Job or Pod to end.
+    ///
+    /// It has a watch of its own, with whole objects: one that is deleted as it ends could not be read afterwards.
+    pub(crate) async fn wait_for_hook(
+        &self,
+        id: &ObjectId,
+        live: Value,
+        timeout: pawl_api::Duration,
+        progress: &Progress,
+    ) -> Result<(), WaitError> {
+        let deadline = Instant::now() + timeout.get();
+        let mut states =
+            self.states_of(id, text(&live["metadata"]["resourceVersion"]).to_owned()).boxed();
+        let mut hook = [Lagging { id: id.clone(), live, reason: String::new() }];
+        let (mut explainer, mut exists) = (Explainer::new(), true);
+        loop {
+            match Health::of_hook(&hook[0].live) {
+                Health::Current => return Ok(()),
+                Health::InProgress(_) if !exists => {
+                    return Err(WaitError::Failed(format!("{id} was deleted before it ended")));
+                }
+                Health::InProgress(reason) => hook[0].reason = reason,
+                Health::Failed(reason) => {
+                    hook[0].reason = reason;
+                    return Err(WaitError::Failed(self.explain(&hook).await));
+                }
+            }
+            explainer.waker.wake();
+            let state = tokio::select! {
+                Some(state) = states.next() => state?,
+                () = explainer.keep_explaining(self, &hook, progress) => continue,
+                () = sleep_until(deadline) => {
+                    // If the API server is out of reach, the hook may well have ended.
+                    self.find(id).await?;
+                    return Err(WaitError::TimedOut(timeout, self.explain(&hook).await));
+                }
+            };
+            match state {
+                Some(live) => hook[0].live = live,
+                None => exists = false,
+            }
+        }
+    }
+
+    /// Each state of an object after a resourceVersion. A deletion gives the last state, then `None`.
+    fn states_of(
+        &self,
+        id: &ObjectId,
+        from: String,
+    ) -> impl futures::Stream<Item = Result<Option<Value>, Error>> {
+        let watches = futures::stream::unfold(
+            (Some(from), Backoff::between_requests()),
+            async |(from, mut backoff)| {
+                let states = match from {
+                    Some(from) => self.watch_one(id, from).await,
+                    None => {
+                        sleep(backoff.next()).await;
+                        self.catch_up(id).await
+                    }
+                };
+                let states = match states {
+                    Ok(states) => states.map(Ok).boxed(),
+                    Err(error) if error.code() == Some(403) => {
+                        futures::stream::iter([Err(error)]).boxed()
+                    }
+                    Err(_) => futures::stream::empty().boxed(),
+                };
+                Some((states, (None, backoff)))
+            },
+        );
+        watches.flatten()
+    }
+
+    /// The object as it is now, and its states from there.
+    async fn catch_up(&self, id: &ObjectId) -> Result<States, Error> {
+        let live = self.find(id).await?;
+        let later = match live {
+            // Without a position, a watch begins with the present state.
+            Some(_) => self.watch_one(id, String::new()).await?,
+            None => futures::stream::empty().boxed(),
+        };
+        Ok(futures::stream::iter([live]).chain(later).boxed())
+    }
+
+    /// Ends when the watch does, for whatever reason.
+    async fn watch_one(&self, id: &ObjectId, from: String) -> Result<States, Error> {
+        let call =
+            Call::collection(&self.resource(&id.api_version, &id.kind).await?, &id.namespace)?
+                .query("watch", "true")
+                .query("fieldSelector", format!("metadata.name={}", id.name))
+                .query("timeoutSeconds", "280")
+                .query("resourceVersion", from);
+        let events = self
+            .shared
+            .client
+            .request_events::<Value>(call.build(self.impersonated.as_ref())?)
+            .await?;
+        let states = events.boxed().map_ok(|event| match event {
+            WatchEvent::Added(live) | WatchEvent::Modified(live) => vec![Some(live)],
+            WatchEvent::Deleted(last) => vec![Some(last), None],
+            _ => Vec::new(),
+        });
+        Ok(states
+            .map(Result::unwrap_or_default)
+            .take_while(|states| std::future::ready(!states.is_empty()))
+            .flat_map(futures::stream::iter)
+            .boxed())
+    }
+
+    async fn explain(&self, lagging: &[Lagging]) -> String {
+        let mut parts = Vec::new();
+        for Lagging { id, live, reason } in lagging.iter().take(MOST_EXPLAINED) {
+            parts.push(match self.diagnose(id, live).await {
+                Some(cause) => format!("{id}: {reason}: {cause}"),
+                None => format!("{id}: {reason}"),
+            });
+        }
+        if lagging.len() > MOST_EXPLAINED {
+            parts.push(format!("and {} more", lagging.len() - MOST_EXPLAINED));
+        }
+        parts.join("; ")
+    }
+}
+
+type States = futures::stream::BoxStream<'static, Option<Value>>;
+
+/// Keeps a wait's progress message true, at a limited rate.
+struct Explainer {
+    waker: Waker,
+    symptoms: Wakeups,
+    subscriptions: Vec<[Subscription; 2]>,
+    not_before: Instant,
+}
+
+impl Explainer {
+    fn new() -> Self {
+        let (waker, symptoms) = wake::channel();
+        Self {
+            waker,
+            symptoms,
+            subscriptions: Vec::new(),
+            not_before: Instant::now() + EXPLAIN_AFTER,
+        }
+    }
+
+    /// Never returns.
+    async fn keep_explaining(
+        &mut self,
+        cluster: &Cluster,
+        lagging: &[Lagging],
+        progress: &Progress,
+    ) {
+        loop {
+            sleep_until(self.not_before).await;
+            self.symptoms.next().await;
+            self.not_before = Instant::now() + BETWEEN_EXPLANATIONS;
+            let explained = lagging.iter().take(MOST_EXPLAINED);
+            self.subscriptions = explained
+                .map(|object| cluster.subscribe_to_symptoms(&object.id, &self.waker))
+                .collect();
+            let explanation = format!("waiting for {}", cluster.explain(lagging).await);
+            progress
+                .send_if_modified(|old| std::mem::replace(old, explanation.clone()) != explanation);
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! The flags of `pawl controller`. They keep Flux's names where Flux has one.
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use super::logging::Encoding;
+use crate::release;
+
+#[derive(clap::Args)]
+pub(crate) struct Settings {
+    /// The controllers to run. With `release` alone, charts come from another source controller
+    #[arg(long, value_delimiter = ',', default_value = "source,release")]
+    pub(super) controllers: Vec<Controller>,
+    /// With `=false`, reconcile only the objects in the controller's own namespace
+    #[arg(long, num_args = 0..=1, require_equals = true, default_value = "true", default_missing_value = "true")]
+    #[arg(action = clap::ArgAction::Set, value_name = "BOOL", hide_possible_values = true)]
+    pub(super) watch_all_namespaces: bool,
+    /// The folder for artifacts; it refills if it is lost [default: a temporary one]
+    #[arg(long, value_name = "DIR")]
+    pub(super) storage_path: Option<PathBuf>,
+    /// Where to serve artifacts [default: port 9090; loopback outside a pod]
+    #[arg(long, value_name = "HOST:PORT")]
+    pub(super) storage_addr: Option<Address>,
+    /// The address in artifact URLs [default: --storage-addr]
+    #[arg(long, value_name = "HOST:PORT")]
+    pub(super) storage_adv_addr: Option<String>,
+    /// Where to serve /metrics [default: port 8080; loopback outside a pod]
+    #[arg(long, value_name = "HOST:PORT")]
+    pub(super) metrics_addr: Option<Address>,
+    /// Where to serve /healthz and /readyz [default: port 9440; loopback outside a pod]
+    #[arg(long, value_name = "HOST:PORT")]
+    pub(super) health_addr: Option<Address>,
+    /// How many releases may be rendering or applying at once; those that wait do not count
+    #[arg(long, value_name = "N", default_value = "4")]
+    pub(super) concurrent: NonZeroUsize,
+    #[command(flatten)]
+    pub(super) release: release::Options,
+    /// error, warn, info, debug or trace
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    pub(super) log_level: tracing::Level,
+    /// The form of the log, which goes to stderr
+    #[arg(long, value_name = "FORMAT", default_value = "json")]
+    pub(super) log_encoding: Encoding,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub(super) enum Controller {
+    Source,
+    Release,
+}
+
+/// HOST:PORT to listen on. As in Go, `:PORT` means every interface.
+#[derive(Clone)]
+pub(super) struct Address(pub(super) String);
+
+impl Address {
+    pub(super) fn default_with(port: u16) -> Self {
+        let in_pod = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
+        Self(format!("{}:{port}", if in_pod { "0.0.0.0" } else { "127.0.0.1" }))
+    }
+}
+
+impl FromStr for Address {
+    type Err = Infallible;
+
+    fn from_str(text: &str) -> Result<Self, Infallible> {
+        Ok(Self(if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.to_owned() }))
+    }
+}
+
+/// How a client would write the address that a server is bound to.
+pub(super) fn reachable(bound: SocketAddr) -> String {
+    match bound.ip().is_unspecified() {
+        true => format!(
+            "{}:{}",
+            std::env::var("HOSTNAME").as_deref().unwrap_or("localhost"),
+            bound.port()
+        ),
+        false => bound.to_string(),
+    }
+}

@@ -1,0 +1,130 @@
+//! The CRDs in a chart's crds folder. They are not part of any revision, and are never deleted.
+
+use std::sync::Arc;
+
+use pawl_api::helm::CrdPolicy;
+use pawl_chart::{Chart, Values};
+use serde_json::Value;
+
+use super::{Halt, Work};
+use crate::cluster::{self, ApplyOptions, Goal, HealthRules, Object, ObjectId};
+use crate::release::inputs::chart::origin_labels;
+use crate::release::manifest;
+use crate::runtime::blocking;
+use crate::runtime::retry::Backoff;
+
+const TIME_TO_ESTABLISH: pawl_api::Duration = pawl_api::Duration::from_secs(60);
+
+impl Work<'_> {
+    /// Returns the CRDs' names.
+    pub(super) async fn apply_crds(
+        &mut self,
+        chart: &Arc<Chart>,
+        values: &Values,
+        policy: CrdPolicy,
+    ) -> Result<Vec<String>, Halt> {
+        if policy == CrdPolicy::Skip {
+            return Ok(Vec::new());
+        }
+        let (chart, values) = (chart.clone(), values.clone());
+        let mut objects = blocking(move || read(&chart, &values)).await.map_err(Halt::Failed)?;
+        self.cluster.place(&mut objects, &self.target().namespace).await?;
+        let (mut applied, mut outdated) = (Vec::new(), Vec::new());
+        for object in &mut objects {
+            origin_labels(&self.release)
+                .iter()
+                .for_each(|(key, value)| object.set_label(key, value));
+            let refused = |error| Halt::at(format!("cannot apply {}", object.id), error);
+            match (self.cluster.find(&object.id).await.map_err(refused)?, policy) {
+                (Some(live), CrdPolicy::Create) => {
+                    let dry_run = self
+                        .cluster
+                        .apply(object, ApplyOptions { dry_run: true, lenient: true })
+                        .await;
+                    if dry_run.is_ok_and(|would_be| would_be.live["spec"] != live["spec"]) {
+                        outdated.push(object.id.name.clone());
+                    }
+                }
+                (live, _) => {
+                    if let Some(live) = live {
+                        self.cluster.adopt_fields(&object.id, &live).await.map_err(refused)?;
+                    }
+                    let result = self
+                        .cluster
+                        .apply(object, ApplyOptions { dry_run: false, lenient: true })
+                        .await;
+                    applied.push((object.id.clone(), result.map_err(refused)?.live));
+                }
+            }
+        }
+        if !outdated.is_empty() {
+            let message = format!(
+                "the chart's CRDs differ from those in the cluster, which were left as they are: {}. \
+                 Set `crds: CreateReplace` to update them",
+                outdated.join(", ")
+            );
+            self.warn("CRDsOutdated", message);
+        }
+        applied.retain(|(id, _)| id.is_crd());
+        self.await_crds(applied).await?;
+        Ok(objects
+            .into_iter()
+            .filter(|object| object.id.is_crd())
+            .map(|object| object.id.name)
+            .collect())
+    }
+
+    /// Waits until the CRDs' kinds can be used.
+    pub(super) async fn await_crds(&mut self, crds: Vec<(ObjectId, Value)>) -> Result<(), Halt> {
+        if crds.is_empty() {
+            return Ok(());
+        }
+        let kinds: Vec<(String, String)> =
+            crds.iter().flat_map(|(_, crd)| served_kinds(crd)).collect();
+        let (cluster, progress) = (&self.cluster, &self.progress);
+        let wait = async {
+            cluster
+                .wait_for(Goal::Healthy(&HealthRules::default()), crds, TIME_TO_ESTABLISH, progress)
+                .await?;
+            // Discovery follows a moment later, and cannot be watched.
+            let (mut backoff, began) = (Backoff::between_requests(), tokio::time::Instant::now());
+            for (api_version, kind) in &kinds {
+                while let Err(error) = cluster.resource(api_version, kind).await {
+                    if !matches!(error, cluster::Error::UnknownKind { .. })
+                        || began.elapsed() > TIME_TO_ESTABLISH.get()
+                    {
+                        return Err(Halt::from(error));
+                    }
+                    tokio::time::sleep(backoff.next()).await;
+                }
+            }
+            Ok(())
+        };
+        self.slot.idle(wait).await
+    }
+}
+
+fn read(chart: &Chart, values: &Values) -> Result<Vec<Object>, String> {
+    let mut objects = Vec::new();
+    for file in chart.crds(values).map_err(|error| error.to_string())? {
+        objects.extend(
+            manifest::parse(&file.text).map_err(|error| format!("{}: {error}", file.path))?,
+        );
+    }
+    Ok(objects)
+}
+
+fn served_kinds(crd: &Value) -> impl Iterator<Item = (String, String)> {
+    let spec = &crd["spec"];
+    let served = spec["versions"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter(|version| version["served"] == true);
+    served.filter_map(|version| {
+        Some((
+            format!("{}/{}", spec["group"].as_str()?, version["name"].as_str()?),
+            spec["names"]["kind"].as_str()?.to_owned(),
+        ))
+    })
+}

@@ -1,0 +1,317 @@
+//! Takes a pending revision to its end: hooks, apply, prune, wait, hooks.
+//!
+//! Every step can be repeated, so a revision is resumed by running them all again.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use pawl_api::helm::{HelmReleaseSpec, Propagation, SkippedSteps, WaitMethod};
+use pawl_chart::HookEvent;
+use serde_json::Value;
+
+use super::{Halt, Planned, Work};
+use crate::cluster::{self, Applied, ApplyOptions, Goal, HealthRules, Object, ObjectId};
+use crate::release::inputs::Inputs;
+use crate::release::manifest;
+use crate::release::storage::{self, Action, Attempt, End, Hook, Revision, Status};
+use crate::runtime::conditions::truncate;
+
+/// It has to fit into the room that a revision leaves in its Secret.
+const LONGEST_DESCRIPTION: usize = 4096;
+
+/// The spec's options for one action.
+struct Options {
+    timeout: pawl_api::Duration,
+    skip: SkippedSteps,
+    cleans_up: bool,
+    lenient: bool,
+}
+
+impl Options {
+    fn of(spec: &HelmReleaseSpec, action: Action) -> Self {
+        let (install, upgrade, rollback) = (&spec.install, &spec.upgrade, &spec.rollback);
+        let (timeout, skip, cleans_up, lenient) = match action {
+            Action::Install => (
+                install.timeout,
+                install.checks.skip,
+                false,
+                install.checks.disable_open_api_validation,
+            ),
+            Action::Upgrade => (
+                upgrade.timeout,
+                upgrade.checks.skip,
+                upgrade.cleanup_on_fail,
+                upgrade.checks.disable_open_api_validation,
+            ),
+            Action::Rollback => (rollback.timeout, rollback.skip, rollback.cleanup_on_fail, true),
+        };
+        Self { timeout: spec.timeout_or(timeout), skip, cleans_up, lenient }
+    }
+}
+
+/// What one run has done to the cluster.
+#[derive(Default)]
+struct Trail {
+    applied: bool,
+    created: Vec<ObjectId>,
+}
+
+impl Work<'_> {
+    /// Stores a new revision as pending. If that is refused, nothing has changed.
+    pub(in crate::release) async fn begin(&mut self, planned: &Planned) -> Result<(), Halt> {
+        match self.history.save(&planned.revision).await {
+            Err(storage::Error::Request { error, verb, key })
+                if error.is_outage() || error.code() == Some(409) =>
+            {
+                Err(storage::Error::Request { error, verb, key }.into())
+            }
+            Err(error) => Err(Halt::Failed(error.to_string())),
+            Ok(()) => Ok(()),
+        }
+    }
+
+    /// The newest revision, which is pending and ours, ready to be carried on.
+    pub(in crate::release) async fn resume(&self, pending: Arc<Revision>) -> Result<Planned, Halt> {
+        Ok(Planned {
+            objects: self.objects_in(&pending.manifest).await?,
+            revision: Arc::unwrap_or_clone(pending),
+        })
+    }
+
+    /// Unless it is obstructed, the revision ends as deployed or failed.
+    pub(in crate::release) async fn deploy(
+        &mut self,
+        planned: Planned,
+        inputs: &Inputs,
+    ) -> Result<(), Halt> {
+        let Planned { mut revision, objects } = planned;
+        if let Some(limit) = self.release.spec.history_limit() {
+            self.history.trim(limit, revision.journal.rolled_back_to).await?;
+        }
+        let attempt = revision.journal.attempt.clone().unwrap_or_default();
+        let (options, mut trail) =
+            (Options::of(&self.release.spec, attempt.action), Trail::default());
+        let first = objects.first().map(|object| object.id.clone());
+        let result = match self
+            .roll_out(&mut revision, &attempt, objects, (&options, inputs), &mut trail)
+            .await
+        {
+            Err(Halt::Obstructed(obstacle)) => return Err(Halt::Obstructed(obstacle)),
+            Err(Halt::Failed(cause)) if options.cleans_up => {
+                match self.delete_objects(trail.created, &[], Propagation::Background).await {
+                    Err(Halt::Failed(also)) => Err(Halt::Failed(format!("{cause}; then {also}"))),
+                    Err(other) => return Err(other),
+                    Ok(_) => Err(Halt::Failed(cause)),
+                }
+            }
+            result => result,
+        };
+        let applied = trail.applied || self.has_applied(first, &revision).await?;
+        self.close(revision, result, applied, inputs).await
+    }
+
+    /// Closes our pending revision, whose inputs are out of date.
+    pub(in crate::release) async fn abandon(
+        &mut self,
+        pending: Arc<Revision>,
+        inputs: &Inputs,
+    ) -> Result<(), Halt> {
+        let Planned { revision, objects } = self.resume(pending).await?;
+        let applied =
+            self.has_applied(objects.into_iter().next().map(|first| first.id), &revision).await?;
+        self.close(revision, Err(Halt::Overtaken), applied, inputs).await
+    }
+
+    async fn close(
+        &mut self,
+        mut revision: Revision,
+        result: Result<(), Halt>,
+        applied: bool,
+        inputs: &Inputs,
+    ) -> Result<(), Halt> {
+        let (name, action) =
+            (&revision.name, revision.journal.attempt.as_ref().map(|attempt| attempt.action));
+        let (status, description) = match (&result, action.unwrap_or_default()) {
+            (Ok(()), Action::Install) => (Status::Deployed, "Install complete".to_owned()),
+            (Ok(()), Action::Upgrade) => (Status::Deployed, "Upgrade complete".to_owned()),
+            (Ok(()), Action::Rollback) => (Status::Deployed, revision.info.description.clone()),
+            (Err(Halt::Failed(cause)), Action::Install) => {
+                (Status::Failed, format!("Release {name:?} failed: {cause}"))
+            }
+            (Err(Halt::Failed(cause)), action) => {
+                (Status::Failed, format!("{action:?} {name:?} failed: {cause}"))
+            }
+            (Err(_), _) => (Status::Failed, "Abandoned, since the HelmRelease changed".to_owned()),
+        };
+        revision.set_status(
+            status,
+            truncate(&inputs.redactor.redact(&description), LONGEST_DESCRIPTION),
+        );
+        if let Some(attempt) = &mut revision.journal.attempt {
+            attempt.end = Some(End {
+                at: Timestamp::now(),
+                abandoned: matches!(result, Err(Halt::Overtaken)),
+                applied,
+            });
+        }
+        if result.is_ok() {
+            self.history.supersede(revision.version).await?;
+        }
+        Ok(self.history.save(&revision).await?)
+    }
+
+    /// Whether an earlier process got as far as the first object.
+    async fn has_applied(
+        &self,
+        first: Option<ObjectId>,
+        revision: &Revision,
+    ) -> Result<bool, Halt> {
+        let was_there = |id: &ObjectId| {
+            revision.journal.preexisting.iter().any(|other| other.identity() == id.identity())
+        };
+        let Some(first) = first.filter(|first| !was_there(first)) else { return Ok(false) };
+        match self.cluster.find(&first).await {
+            Err(error) if error.is_outage() => Err(error.into()),
+            live => {
+                Ok(live.ok().flatten().is_some_and(|live| manifest::is_owned(&live, self.target())))
+            }
+        }
+    }
+
+    async fn roll_out(
+        &mut self,
+        revision: &mut Revision,
+        attempt: &Attempt,
+        objects: Vec<Object>,
+        (options, inputs): (&Options, &Inputs),
+        trail: &mut Trail,
+    ) -> Result<(), Halt> {
+        let (before, after) = attempt.action.hook_events();
+        let runs_on =
+            |hook: &Hook, event| !options.skip.disable_hooks && hook.events.contains(&event);
+        if revision.journal.hooks.contains_key(&after.to_string()) {
+            trail.applied = !objects.is_empty();
+        } else {
+            self.check_not_overtaken()?;
+            self.run_hooks(revision, before, |hook| runs_on(hook, before), options.timeout).await?;
+            self.check_not_overtaken()?;
+            let live = self.apply_all(objects, options, inputs.policy.recreates, trail).await?;
+            self.delete_objects(
+                revision.journal.stale.clone(),
+                &revision.journal.preexisting,
+                Propagation::Background,
+            )
+            .await?;
+            revision.journal.stale.clear();
+            if !options.skip.disable_wait {
+                self.await_health(live, options, inputs).await?;
+            }
+        }
+        let is_owed = |hook: &Hook| {
+            let is_done =
+                attempt.done_install_hooks.as_ref().is_none_or(|done| done.contains(&hook.id()));
+            !is_done
+                && hook.events.contains(&HookEvent::PostInstall)
+                && !inputs.release.spec.install.checks.skip.disable_hooks
+        };
+        self.run_hooks(
+            revision,
+            after,
+            |hook| runs_on(hook, after) || is_owed(hook),
+            options.timeout,
+        )
+        .await
+    }
+
+    /// Applies in the manifest's order, and stops at the first refusal: later objects may rely on that one.
+    async fn apply_all(
+        &mut self,
+        mut objects: Vec<Object>,
+        options: &Options,
+        recreates: bool,
+        trail: &mut Trail,
+    ) -> Result<Vec<(ObjectId, Value)>, Halt> {
+        objects.iter_mut().for_each(|object| manifest::mark_as_owned(object, self.target()));
+        let mut all_live = Vec::with_capacity(objects.len());
+        for object in &objects {
+            let apply_options = ApplyOptions { dry_run: false, lenient: options.lenient };
+            let mut result = self.cluster.apply(object, apply_options).await;
+            if recreates && result.as_ref().is_err_and(|error| can_recreate(&object.id, error)) {
+                self.make_way_for(object, options.timeout).await?;
+                result = self
+                    .cluster
+                    .apply(object, apply_options)
+                    .await
+                    .map(|new| Applied { created: false, ..new });
+            }
+            let Applied { live, created } = match result {
+                Ok(applied) => applied,
+                Err(error) if error.is_outage() => return Err(error.into()),
+                Err(error) => {
+                    return Err(Halt::Failed(self.describe_refusal(object, &error).await));
+                }
+            };
+            trail.applied = true;
+            trail.created.extend(created.then(|| object.id.clone()));
+            if object.id.is_crd() && objects.iter().any(|other| object.defines(&other.id)) {
+                self.await_crds(vec![(object.id.clone(), live.clone())]).await?;
+            }
+            all_live.push((object.id.clone(), live));
+        }
+        Ok(all_live)
+    }
+
+    /// Deletes the live object, once it is sure that the new one is valid. A StatefulSet leaves its pods and claims.
+    async fn make_way_for(
+        &mut self,
+        object: &Object,
+        timeout: pawl_api::Duration,
+    ) -> Result<(), Halt> {
+        let id = &object.id;
+        let refused = |error| Halt::at(format!("cannot recreate {id}"), error);
+        self.cluster.validate_as_new(object).await.map_err(refused)?;
+        let is_stateful = id.group_kind() == ("apps", "StatefulSet");
+        self.remove(
+            id,
+            if is_stateful { Propagation::Orphan } else { Propagation::Background },
+            timeout,
+        )
+        .await?;
+        self.warn(
+            "Recreated",
+            format!("{id} was deleted and is created again, since an immutable field changed"),
+        );
+        Ok(())
+    }
+
+    async fn await_health(
+        &mut self,
+        live: Vec<(ObjectId, Value)>,
+        options: &Options,
+        inputs: &Inputs,
+    ) -> Result<(), Halt> {
+        let helm3 = self.releases.options.feature_gates.use_helm3_defaults;
+        let method = inputs.release.spec.wait_strategy.as_ref().map(|strategy| strategy.name);
+        let rules = HealthRules {
+            skip_jobs: options.skip.disable_wait_for_jobs,
+            built_in_only: method.map_or(helm3, |method| method == WaitMethod::Legacy),
+        };
+        let wait =
+            self.cluster.wait_for(Goal::Healthy(&rules), live, options.timeout, &self.progress);
+        Ok(self
+            .slot
+            .idle(self.overtaken.run_until_cancelled(wait))
+            .await
+            .ok_or(Halt::Overtaken)??)
+    }
+}
+
+/// Deleting one of the excepted kinds would destroy data.
+pub(super) fn can_recreate(id: &ObjectId, error: &cluster::Error) -> bool {
+    let holds_data = id.is_crd()
+        || matches!(
+            id.group_kind(),
+            ("", "PersistentVolumeClaim" | "PersistentVolume" | "Namespace")
+        );
+    error.is_immutable_field() && !holds_data
+}

@@ -1,0 +1,111 @@
+//! Carries out the steps that the state machine chooses. Nothing here decides, and nothing writes status.
+
+mod crds;
+mod deploy;
+mod hooks;
+mod preflight;
+mod prepare;
+mod prune;
+mod rollback;
+mod survey;
+mod test;
+mod uninstall;
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use pawl_api::helm::HelmRelease;
+use tokio_util::sync::CancellationToken;
+
+use super::Releases;
+use super::obstacle::Obstacle;
+use super::storage::{self, History, Revision};
+use super::target::Target;
+use crate::cluster::{self, Cluster, Object, Progress, WaitError};
+use crate::runtime::slots::Slot;
+use crate::runtime::{blocking, events};
+
+/// What an action works with.
+pub(super) struct Work<'a> {
+    pub(super) releases: &'a Releases,
+    pub(super) release: Arc<HelmRelease>,
+    pub(super) cluster: Cluster,
+    pub(super) history: History,
+    pub(super) slot: &'a mut Slot,
+    pub(super) progress: Progress,
+    /// Cancelled when the inputs have changed, so that carrying on would only delay the new ones.
+    pub(super) overtaken: CancellationToken,
+    /// Reasons and messages of warning events.
+    pub(super) warnings: Vec<events::Notice>,
+}
+
+/// A revision that is ready to be stored and rolled out.
+pub(super) struct Planned {
+    revision: Revision,
+    objects: Vec<Object>,
+}
+
+/// Why an action did not get to its end.
+#[derive(Debug)]
+pub(super) enum Halt {
+    /// A verdict on the release.
+    Failed(String),
+    Overtaken,
+    /// No verdict: the action can be taken up again as it stands.
+    Obstructed(Obstacle),
+}
+
+impl Halt {
+    /// A refusal is a verdict, and an outage is not.
+    fn at(what: impl Display, error: impl Into<WaitError>) -> Self {
+        match error.into() {
+            WaitError::Cluster(error) if error.is_outage() => Self::Obstructed(error.into()),
+            error => Self::Failed(format!("{what}: {error}")),
+        }
+    }
+}
+
+impl From<cluster::Error> for Halt {
+    fn from(error: cluster::Error) -> Self {
+        WaitError::Cluster(error).into()
+    }
+}
+
+impl From<WaitError> for Halt {
+    fn from(error: WaitError) -> Self {
+        match error {
+            WaitError::Cluster(error) if error.is_outage() => Self::Obstructed(error.into()),
+            error => Self::Failed(error.to_string()),
+        }
+    }
+}
+
+impl From<storage::Error> for Halt {
+    fn from(error: storage::Error) -> Self {
+        Self::Obstructed(error.into())
+    }
+}
+
+impl Work<'_> {
+    fn target(&self) -> &Target {
+        self.history.target()
+    }
+
+    fn warn(&mut self, reason: &str, message: String) {
+        self.warnings.push(events::Notice::new(events::Severity::Warning, reason, message));
+    }
+
+    fn check_not_overtaken(&self) -> Result<(), Halt> {
+        if self.overtaken.is_cancelled() { Err(Halt::Overtaken) } else { Ok(()) }
+    }
+
+    /// The objects in a stored manifest, each in the namespace that it goes to.
+    pub(super) async fn objects_in(&self, manifest: &str) -> Result<Vec<Object>, Halt> {
+        let text = manifest.to_owned();
+        let parsed = blocking(move || super::manifest::parse(&text)).await;
+        let mut objects = parsed
+            .map_err(|error| Halt::Failed(format!("cannot read the stored manifest: {error}")))?;
+        self.cluster.place(&mut objects, &self.target().namespace).await?;
+        Ok(objects)
+    }
+}

@@ -1,0 +1,201 @@
+//! The first half of an install or upgrade: all that can fail without a revision being stored.
+
+use std::collections::{BTreeSet, HashSet};
+
+use pawl_api::helm::{PostRenderStrategy, ReleaseAction};
+use pawl_chart::{Capabilities, HookEvent};
+use serde_json::json;
+
+use super::{Halt, Planned, Work};
+use crate::cluster::{ApplyOptions, Object, ObjectId};
+use crate::release::inputs::Inputs;
+use crate::release::render::{self, LiveHost, Purpose};
+use crate::release::storage::{Attempt, GoTime, Hook, HookPhase, Info, Journal, Revision, Status};
+use crate::runtime::{Key, blocking};
+
+impl Work<'_> {
+    pub(in crate::release) async fn prepare(
+        &mut self,
+        action: ReleaseAction,
+        inputs: &Inputs,
+    ) -> Result<Planned, Halt> {
+        let spec = &inputs.release.spec;
+        let previous =
+            self.history.newest().filter(|newest| newest.info.status != Status::Uninstalled);
+        let (checks, crd_policy, purpose) = match action {
+            ReleaseAction::Install => {
+                (&spec.install.checks, spec.install.crd_policy(), Purpose::Install)
+            }
+            ReleaseAction::Upgrade if self.history.has_succeeded() => {
+                (&spec.upgrade.checks, spec.upgrade.crds.unwrap_or_default(), Purpose::Upgrade)
+            }
+            ReleaseAction::Upgrade => (
+                &spec.upgrade.checks,
+                spec.upgrade.crds.unwrap_or(spec.install.crd_policy()),
+                Purpose::FinishInstall,
+            ),
+        };
+        let chart =
+            self.releases.load_chart(&inputs.chart.artifact).await.map_err(Halt::Obstructed)?;
+        let values = inputs.values_over(previous.as_deref());
+        let crds = self.apply_crds(&chart, &values, crd_policy).await?;
+
+        let helm3 = self.releases.options.feature_gates.use_helm3_defaults;
+        let apis = self.cluster.apis().await?;
+        let capabilities = Capabilities::new(&apis.server.git_version, apis.versions_and_kinds());
+        let job = render::Job {
+            release: inputs.release.clone(),
+            target: self.target().clone(),
+            chart,
+            version: inputs.chart.version.clone(),
+            values: values.clone(),
+            revision: self.history.next_version(),
+            purpose,
+            skip_schema_validation: checks.disable_schema_validation,
+            hook_rendering: spec.post_render_strategy.unwrap_or(match helm3 {
+                true => PostRenderStrategy::NoHooks,
+                false => PostRenderStrategy::Combined,
+            }),
+            capabilities: capabilities
+                .map_err(|error| Halt::Failed(error.to_string()))?
+                .with_major_minor(&apis.server.major, &apis.server.minor),
+            host: LiveHost {
+                runtime: tokio::runtime::Handle::current(),
+                cluster: self.cluster.clone(),
+                schemas: self.releases.schemas.clone(),
+            },
+        };
+        let render::Output { mut objects, manifest, hooks, notes, chart } =
+            blocking(move || job.run()).await.map_err(Halt::Failed)?;
+        self.cluster.place(&mut objects, &self.target().namespace).await?;
+        self.check_objects(&objects).await?;
+
+        let mut journal = self.survey(&objects, !checks.disable_take_ownership, false).await?;
+        if action == ReleaseAction::Upgrade {
+            let has_pre_hooks =
+                hooks.iter().any(|hook| hook.events.contains(&HookEvent::PreUpgrade));
+            self.preflight(&objects, has_pre_hooks && !checks.skip.disable_hooks, inputs).await?;
+        }
+        if purpose != Purpose::Upgrade
+            && spec.install.create_namespace
+            && spec.target_namespace.is_some()
+        {
+            self.create_namespace().await?;
+        }
+        journal.attempt = Some(Attempt {
+            action: action.into(),
+            crds,
+            post_rendering: inputs.post_rendering.clone(),
+            oci_digest: inputs.chart.oci_digest.clone(),
+            done_install_hooks: previous
+                .as_deref()
+                .filter(|_| purpose == Purpose::FinishInstall)
+                .map(|failed| done_install_hooks(failed, &hooks)),
+            ..inputs.attempt()
+        });
+        let (status, description) = match action {
+            ReleaseAction::Install => (Status::PendingInstall, "Initial install underway"),
+            ReleaseAction::Upgrade => (Status::PendingUpgrade, "Preparing upgrade"),
+        };
+        let mut revision = self.next_revision(chart, journal);
+        revision.set_status(status, description);
+        (revision.info.notes, revision.config, revision.manifest, revision.hooks) =
+            (notes, values, manifest, hooks);
+        Ok(Planned { revision, objects })
+    }
+
+    /// The revision that follows the newest, still without content.
+    pub(super) fn next_revision(
+        &self,
+        chart: crate::release::storage::StoredChart,
+        journal: Journal,
+    ) -> Revision {
+        let previous =
+            self.history.newest().filter(|newest| newest.info.status != Status::Uninstalled);
+        let now = GoTime::now();
+        Revision {
+            name: self.target().name.clone(),
+            namespace: self.target().namespace.clone(),
+            version: self.history.next_version(),
+            info: Info {
+                first_deployed: previous
+                    .map_or_else(|| now.clone(), |previous| previous.info.first_deployed.clone()),
+                last_deployed: now,
+                ..Info::default()
+            },
+            chart,
+            config: Default::default(),
+            manifest: String::new(),
+            hooks: Vec::new(),
+            apply_method: "ssa".to_owned(),
+            journal,
+        }
+    }
+
+    /// Refuses what could never be applied as a whole.
+    async fn check_objects(&self, objects: &[Object]) -> Result<(), Halt> {
+        let mut seen = HashSet::new();
+        for Object { id, .. } in objects {
+            if !seen.insert(id.identity()) {
+                return Err(Halt::Failed(format!("the chart renders {id} twice")));
+            }
+            if !objects.iter().any(|other| other.defines(id)) {
+                self.cluster
+                    .resource(&id.api_version, &id.kind)
+                    .await
+                    .map_err(|error| Halt::at(id, error))?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn create_namespace(&self) -> Result<(), Halt> {
+        let name = &self.target().namespace;
+        let id = ObjectId::new("v1", "Namespace", Key::new("", name));
+        let refused = |error| Halt::at(format!("cannot create {id}"), error);
+        // Applying to one that exists would drop the fields that the release itself has set on it.
+        if self.cluster.find(&id).await.map_err(refused)?.is_none() {
+            let body = json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": name, "labels": { "name": name } } });
+            let namespace = Object::new(body).map_err(|error| Halt::Failed(error.to_string()))?;
+            self.cluster.apply(&namespace, ApplyOptions::default()).await.map_err(refused)?;
+        }
+        Ok(())
+    }
+}
+
+/// Those of `hooks` that have succeeded in the failed install, or in one of its retries.
+fn done_install_hooks(failed: &Revision, hooks: &[Hook]) -> BTreeSet<String> {
+    let is_install_hook = |hook: &&Hook| hook.events.contains(&HookEvent::PostInstall);
+    let was_done = |hook: &&Hook| match &failed.journal.attempt {
+        Some(attempt) => {
+            let in_this_attempt =
+                failed.journal.hooks.get(&attempt.action.hook_events().1.to_string());
+            let mut done = attempt
+                .done_install_hooks
+                .iter()
+                .chain(in_this_attempt.map(|progress| &progress.succeeded));
+            done.any(|done| done.contains(&hook.id()))
+        }
+        None => hook.runs() && hook.last_run.phase == HookPhase::Succeeded,
+    };
+    let are_siblings = |a: &Hook, b: &Hook| (&a.path, &a.kind) == (&b.path, &b.kind);
+    let is_alone = |hook: &Hook, among: &[Hook]| {
+        among.iter().filter(is_install_hook).filter(|other| are_siblings(hook, other)).count() == 1
+    };
+    let is_same = |old: &Hook, new: &Hook| match new.runs() {
+        // A Job's name often holds the revision or a random suffix; then its template identifies it.
+        true => {
+            old.id() == new.id()
+                || (are_siblings(old, new) && is_alone(old, &failed.hooks) && is_alone(new, hooks))
+        }
+        // A script or a credential that has changed since is needed in its new form.
+        false => old.manifest == new.manifest,
+    };
+    let done: Vec<&Hook> = failed.hooks.iter().filter(is_install_hook).filter(was_done).collect();
+    hooks
+        .iter()
+        .filter(is_install_hook)
+        .filter(|new| done.iter().any(|old| is_same(old, new)))
+        .map(Hook::id)
+        .collect()
+}

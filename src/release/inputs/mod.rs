@@ -1,0 +1,127 @@
+//! What a release should be: its chart, its values and its rules, gathered from the cluster.
+
+mod access;
+pub(super) mod chart;
+pub(super) mod dependencies;
+mod values;
+
+use std::sync::Arc;
+
+use kube::ResourceExt;
+use pawl_api::helm::{HelmRelease, HelmReleaseSpec};
+use pawl_chart::Values;
+
+pub(super) use values::Redactor;
+
+use super::obstacle::Obstacle;
+use super::policy::Policy;
+use super::storage::{Attempt, PostRendering, Revision};
+use super::{Releases, snapshot};
+use crate::runtime::digest;
+use crate::runtime::queue::Interests;
+use chart::ChartSource;
+
+pub(super) struct Inputs {
+    pub(super) release: Arc<HelmRelease>,
+    pub(super) policy: Policy,
+    pub(super) chart: ChartSource,
+    values: Values,
+    pub(super) config_digest: String,
+    pub(super) post_rendering: PostRendering,
+    /// Changes with the spec, the chart or the values.
+    pub(super) fingerprint: String,
+    pub(super) redactor: Redactor,
+    /// Surprises in how the values were merged.
+    pub(super) warnings: Vec<String>,
+}
+
+impl Releases {
+    pub(super) async fn inputs(
+        &self,
+        release: Arc<HelmRelease>,
+        interests: &mut Interests,
+    ) -> Result<Inputs, Obstacle> {
+        let spec = &release.spec;
+        refuse_unsupported(spec)?;
+        let policy = Policy::of(&release, self.options.feature_gates)?;
+        let chart = self.chart_source(&release, interests).await?;
+        let values::Composed { values, redactor, warnings } =
+            values::compose(self.cluster(), &release, interests).await?;
+        let config_digest = snapshot::config_digest(&values);
+        Ok(Inputs {
+            post_rendering: PostRendering {
+                post_renderers: spec.post_renderers.as_ref().map(digest::of_json),
+                common_metadata: spec.common_metadata.as_ref().map(digest::of_json),
+            },
+            fingerprint: digest::of_json(&(
+                significant(spec),
+                &chart.name,
+                &chart.version,
+                &config_digest,
+            )),
+            release,
+            policy,
+            chart,
+            values,
+            config_digest,
+            redactor,
+            warnings,
+        })
+    }
+}
+
+impl Inputs {
+    /// Marks the revisions that this HelmRelease makes.
+    pub(super) fn owner(&self) -> String {
+        self.release.uid().unwrap_or_default()
+    }
+
+    /// The marks of a revision that is made for these inputs.
+    pub(super) fn attempt(&self) -> Attempt {
+        let request = self.release.annotations().get(pawl_api::meta::REQUESTED_AT).cloned();
+        Attempt {
+            owner: self.owner(),
+            inputs: self.fingerprint.clone(),
+            request,
+            ..Attempt::default()
+        }
+    }
+
+    /// The values of the revision that would follow `previous`.
+    pub(super) fn values_over(&self, previous: Option<&Revision>) -> Values {
+        let Some(previous) = previous.filter(|_| self.release.spec.upgrade.preserve_values) else {
+            return self.values.clone();
+        };
+        let mut values = previous.config.clone();
+        values.merge(self.values.clone());
+        values
+    }
+}
+
+fn refuse_unsupported(spec: &HelmReleaseSpec) -> Result<(), Obstacle> {
+    let fields = [
+        ("spec.postRenderers", spec.post_renderers.as_ref().is_some_and(|steps| !steps.is_empty())),
+        (
+            "spec.driftDetection",
+            spec.drift_detection
+                .as_ref()
+                .is_some_and(|drift| drift.mode.unwrap_or_default() != Default::default()),
+        ),
+        ("spec.healthCheckExprs", !spec.health_check_exprs.is_empty()),
+        (
+            "spec.dependsOn[].readyExpr",
+            spec.depends_on.iter().any(|dependency| dependency.ready_expr.is_some()),
+        ),
+    ];
+    fields
+        .iter()
+        .find(|(_, is_set)| *is_set)
+        .map_or(Ok(()), |(field, _)| Err(Obstacle::unsupported(field)))
+}
+
+/// The spec without the fields whose change is no reason to cut an action short.
+pub(super) fn significant(spec: &HelmReleaseSpec) -> HelmReleaseSpec {
+    let mut spec = spec.clone();
+    (spec.suspend, spec.interval) = Default::default();
+    spec
+}

@@ -1,0 +1,225 @@
+//! Merges `valuesFrom` and `values` exactly as Flux does, so that taking a release over changes no value.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use pawl_api::helm::{HelmRelease, ValuesKind, ValuesSource};
+use pawl_chart::{SetKind, Values};
+use serde_json::Value;
+
+use crate::cluster::{Cluster, Resource};
+use crate::release::obstacle::Obstacle;
+use crate::runtime::Key;
+use crate::runtime::queue::Interests;
+
+const REASON: &str = "ValuesError";
+/// Masking a shorter text would garble messages, and would hide little.
+const SHORTEST_SECRET: usize = 6;
+
+pub(super) struct Composed {
+    pub(super) values: Values,
+    pub(super) redactor: Redactor,
+    pub(super) warnings: Vec<String>,
+}
+
+/// Masks what came from Secrets in a message. Templates and the API server both quote values in their errors.
+#[derive(Clone, Default)]
+pub(in crate::release) struct Redactor(Vec<String>);
+
+impl Redactor {
+    pub(in crate::release) fn redact(&self, message: &str) -> String {
+        self.0.iter().fold(message.to_owned(), |message, secret| message.replace(secret, "***"))
+    }
+
+    fn add(&mut self, value: &Value) {
+        match value {
+            Value::Array(items) => items.iter().for_each(|item| self.add(item)),
+            Value::Object(fields) => fields.values().for_each(|field| self.add(field)),
+            Value::Number(number) => self.add_text(&number.to_string()),
+            Value::String(text) => self.add_text(text),
+            Value::Null | Value::Bool(_) => {}
+        }
+    }
+
+    fn add_text(&mut self, text: &str) {
+        let forms = [BASE64.encode(text), text.to_owned(), text.escape_debug().to_string()];
+        if text.len() >= SHORTEST_SECRET {
+            let lines = text
+                .lines()
+                .map(str::trim)
+                .filter(|line| line.len() >= SHORTEST_SECRET)
+                .map(str::to_owned);
+            self.0.extend(forms.into_iter().chain(lines));
+        }
+    }
+
+    /// One secret can be part of another, so the longest go first.
+    fn finish(mut self) -> Self {
+        self.0.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
+        self.0.dedup();
+        self
+    }
+}
+
+pub(super) async fn compose(
+    cluster: &Cluster,
+    release: &HelmRelease,
+    interests: &mut Interests,
+) -> Result<Composed, Obstacle> {
+    let mut merger = Merger::new(release.spec.values.as_ref())?;
+    // An object that is named twice is read once, so that both see the same version.
+    let mut objects = HashMap::<_, Option<Value>>::new();
+    for source in &release.spec.values_from {
+        let (kind, key) = (source.kind, Key::of(release).refer(None, &source.name));
+        if let Entry::Vacant(unread) = objects.entry((kind, &source.name)) {
+            let resource =
+                if kind == ValuesKind::Secret { Resource::SECRETS } else { Resource::CONFIG_MAPS };
+            interests.add(|waker| cluster.subscribe(&resource, key.clone(), waker));
+            let object = cluster.get(&resource, &key).await;
+            let object = object.map_err(|error| {
+                Obstacle::passing(REASON, format!("cannot read {kind} {key}: {error}"))
+            })?;
+            unread.insert(object);
+        }
+        let name = source.values_key.as_deref().unwrap_or("values.yaml");
+        let refuse = |why: &str| {
+            Obstacle::watched(
+                REASON,
+                format!("cannot take values from key {name} of {kind} {key}: {why}"),
+            )
+        };
+        let object = objects.get(&(kind, &source.name)).and_then(Option::as_ref);
+        let content = match (object.and_then(|object| object["data"][name].as_str()), kind) {
+            (None, _) if source.optional => continue,
+            (None, _) if object.is_none() => {
+                return Err(refuse(&format!("the {kind} does not exist")));
+            }
+            (None, _) => return Err(refuse("there is no such key")),
+            (Some(text), ValuesKind::Secret) => {
+                BASE64.decode(text).map_err(|_| refuse("it is not base64"))?
+            }
+            (Some(text), ValuesKind::ConfigMap) => text.into(),
+        };
+        merger.add(source, &content).map_err(|why| refuse(&why))?;
+    }
+    Ok(merger.finish())
+}
+
+#[derive(Default)]
+struct Merger {
+    merged: Values,
+    inline: Values,
+    redactor: Redactor,
+    warnings: Vec<String>,
+}
+
+impl Merger {
+    fn new(inline: Option<&Value>) -> Result<Self, Obstacle> {
+        match inline {
+            None | Some(Value::Null) => Ok(Self::default()),
+            Some(Value::Object(fields)) => {
+                Ok(Self { inline: Values::from_json(fields.clone()), ..Self::default() })
+            }
+            Some(_) => Err(Obstacle::stalled(REASON, "spec.values must be a map".to_owned())),
+        }
+    }
+
+    /// Errors quote no part of `content`.
+    fn add(&mut self, source: &ValuesSource, content: &[u8]) -> Result<(), String> {
+        let is_secret = source.kind == ValuesKind::Secret;
+        let Some(path) = &source.target_path else {
+            let values = Values::from_yaml(content).map_err(|error| error.to_string())?;
+            if is_secret {
+                self.redactor.add(&values.to_json());
+            }
+            self.merged.merge(values);
+            return Ok(());
+        };
+        let text = std::str::from_utf8(content).map_err(|_| "it is not UTF-8".to_owned())?;
+        let (value, kind) = assignment(text, source.literal);
+        if is_secret {
+            [text, text.trim_matches(['"', '\''])]
+                .into_iter()
+                .for_each(|text| self.redactor.add_text(text));
+        }
+        let set = |values: &mut Values| {
+            values.set(&format!("{path}={value}"), kind).map_err(|_| match source.literal {
+                true => format!("the targetPath {path} does not fit the values that are already there"),
+                false => format!(
+                    "it cannot be set at {path} as --set would, where commas, braces and backslashes have a meaning; \
+                     to take it as one string, add `literal: true`"
+                ),
+            })
+        };
+        let clash = clash(path, &self.merged.to_json(), &self.inline.to_json());
+        self.merged.merge(self.inline.clone());
+        set(&mut self.merged)?;
+        match clash {
+            Some(Winner::TargetPath) => set(&mut self.inline)?,
+            Some(Winner::Inline) => self.warnings.push(format!(
+                "spec.values overrides the valuesFrom entry with the targetPath {path}, as it does in Flux; remove one of them"
+            )),
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn finish(mut self) -> Composed {
+        self.merged.merge(self.inline);
+        Composed { values: self.merged, redactor: self.redactor.finish(), warnings: self.warnings }
+    }
+}
+
+/// The right-hand side of a `--set`, and its flavour.
+fn assignment(text: &str, literal: bool) -> (String, SetKind) {
+    let is_quoted =
+        ['"', '\''].into_iter().any(|quote| text.starts_with(quote) && text.ends_with(quote));
+    if literal {
+        let escaped =
+            text.chars().flat_map(|c| r"\,[]{}".contains(c).then_some('\\').into_iter().chain([c]));
+        (escaped.collect(), SetKind::String)
+    } else if is_quoted {
+        (text.trim_matches(['"', '\'']).to_owned(), SetKind::String)
+    } else {
+        (text.to_owned(), SetKind::Typed)
+    }
+}
+
+enum Winner {
+    TargetPath,
+    Inline,
+}
+
+/// Who wins where a targetPath meets the inline values.
+///
+/// Flux merges the inline values in before each targetPath and again at the end. The targetPath survives
+/// only where that first merge shared, instead of copied, the inline map or list that it writes into.
+fn clash(path: &str, mut merged: &Value, mut inline: &Value) -> Option<Winner> {
+    let mut segments = path_segments(path).into_iter().peekable();
+    while let Some((key, index)) = segments.next() {
+        (merged, inline) = (&merged[&key], inline.get(&key)?);
+        match (inline, index) {
+            (Value::Array(items), Some(index)) if index < items.len() => {
+                return Some(Winner::TargetPath);
+            }
+            (Value::Object(_), None) if segments.peek().is_some() && !merged.is_object() => {
+                return Some(Winner::TargetPath);
+            }
+            (Value::Object(_), None) if segments.peek().is_some() => {}
+            _ => return Some(Winner::Inline),
+        }
+    }
+    None
+}
+
+/// The keys of a `--set` path, each with its first index.
+fn path_segments(path: &str) -> Vec<(String, Option<usize>)> {
+    let hidden = path.replace(r"\.", "\0");
+    let segments = hidden.split('.').map(|segment| {
+        let (key, indexes) = segment.split_once('[').unwrap_or((segment, ""));
+        (key.replace('\0', "."), indexes.split(']').next().and_then(|index| index.parse().ok()))
+    });
+    segments.collect()
+}

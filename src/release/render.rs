@@ -1,0 +1,225 @@
+//! Renders a chart against a live cluster, into what a revision stores.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use pawl_api::helm::{HelmRelease, PostRenderStrategy};
+use pawl_chart::{Capabilities, Chart, HookEvent, Host, RenderOptions, Values};
+use serde_json::{Value, json};
+use tokio::runtime::Handle;
+
+use super::inputs::chart::origin_labels;
+use super::manifest;
+use super::storage::{Hook, HookRun, StoredChart};
+use super::target::Target;
+use crate::cluster::{Cluster, Detail, Object};
+use crate::runtime::Key;
+use crate::runtime::cache::Cache;
+use crate::source::{Sources, download};
+
+/// All that a render needs, owned, so that it can run on another thread.
+pub(super) struct Job {
+    pub(super) release: Arc<HelmRelease>,
+    pub(super) target: Target,
+    pub(super) chart: Arc<Chart>,
+    pub(super) version: String,
+    pub(super) values: Values,
+    pub(super) revision: u32,
+    pub(super) purpose: Purpose,
+    pub(super) skip_schema_validation: bool,
+    pub(super) hook_rendering: PostRenderStrategy,
+    pub(super) capabilities: Capabilities,
+    pub(super) host: LiveHost,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    Install,
+    Upgrade,
+    /// An upgrade that also has the post-install hooks.
+    FinishInstall,
+}
+
+pub(super) struct Output {
+    pub(super) objects: Vec<Object>,
+    pub(super) manifest: String,
+    pub(super) hooks: Vec<Hook>,
+    pub(super) notes: String,
+    pub(super) chart: StoredChart,
+}
+
+impl Job {
+    /// Blocks, so it must run off the async threads.
+    pub(super) fn run(self) -> Result<Output, String> {
+        let mut rendered = self.render(self.purpose != Purpose::Install)?;
+        if self.purpose == Purpose::FinishInstall {
+            let guarded = only_in_install(self.render(false)?.hooks, &rendered.hooks);
+            rendered.hooks.extend(guarded);
+        }
+
+        let (mut objects, mut text) = (Vec::new(), String::new());
+        for rendered in &rendered.manifests {
+            for object in self.post_render(&rendered.path, &rendered.text)? {
+                text += &manifest::document(&rendered.path, &object);
+                objects.push(object);
+            }
+        }
+        let chart = self
+            .chart
+            .stored(&self.values, Some(&self.version))
+            .map_err(|error| error.to_string())?;
+        Ok(Output {
+            objects,
+            manifest: text,
+            hooks: rendered
+                .hooks
+                .into_iter()
+                .map(|hook| self.hook(hook))
+                .collect::<Result<_, _>>()?,
+            notes: rendered.notes,
+            chart: StoredChart::new(chart).map_err(|error| error.to_string())?,
+        })
+    }
+
+    fn render(&self, is_upgrade: bool) -> Result<pawl_chart::Rendered, String> {
+        let options = RenderOptions {
+            release_name: &self.target.name,
+            namespace: &self.target.namespace,
+            revision: self.revision,
+            is_upgrade,
+            values: &self.values,
+            capabilities: &self.capabilities,
+            skip_schema_validation: self.skip_schema_validation,
+            version_override: Some(&self.version),
+        };
+        self.chart.render(&options, &self.host).map_err(|error| match error {
+            pawl_chart::Error::Template(error) => format!("{error:#}"),
+            other => other.to_string(),
+        })
+    }
+
+    fn post_render(&self, path: &str, text: &str) -> Result<Vec<Object>, String> {
+        let mut objects =
+            manifest::parse(text).map_err(|error| format!("in the output of {path}: {error}"))?;
+        for object in &mut objects {
+            if let Some(common) = &self.release.spec.common_metadata {
+                common.labels.iter().for_each(|(key, value)| object.set_label(key, value));
+                common
+                    .annotations
+                    .iter()
+                    .for_each(|(key, value)| object.set_annotation(key, value));
+            }
+            origin_labels(&self.release)
+                .iter()
+                .for_each(|(key, value)| object.set_label(key, value));
+        }
+        Ok(objects)
+    }
+
+    fn hook(&self, hook: pawl_chart::Hook) -> Result<Hook, String> {
+        let manifest = match self.hook_rendering {
+            PostRenderStrategy::NoHooks => hook.text,
+            PostRenderStrategy::Combined | PostRenderStrategy::Separate => self
+                .post_render(&hook.path, &hook.text)?
+                .iter()
+                .map(manifest::yaml)
+                .collect::<Vec<_>>()
+                .join("---\n"),
+        };
+        Ok(Hook {
+            name: hook.name,
+            kind: hook.kind,
+            path: hook.path,
+            manifest,
+            events: hook.events,
+            last_run: HookRun::default(),
+            weight: hook.weight,
+            delete_policies: hook.delete_policies.iter().map(ToString::to_string).collect(),
+            output_log_policies: hook.output_log_policies,
+        })
+    }
+}
+
+/// The post-install hooks that a chart guards with `.Release.IsInstall`, and an upgrade therefore lacks.
+fn only_in_install(
+    install: Vec<pawl_chart::Hook>,
+    upgrade: &[pawl_chart::Hook],
+) -> Vec<pawl_chart::Hook> {
+    let siblings = |of: &pawl_chart::Hook, among: &[pawl_chart::Hook]| {
+        among.iter().filter(|hook| (&hook.path, &hook.kind) == (&of.path, &of.kind)).count()
+    };
+    let is_missing = |hook: &&pawl_chart::Hook| {
+        // Names can be random, so a template that gives as many hooks either way lacks none.
+        siblings(hook, &install) > siblings(hook, upgrade)
+            && !upgrade.iter().any(|other| (&other.kind, &other.name) == (&hook.kind, &hook.name))
+    };
+    let missing = install
+        .iter()
+        .filter(|hook| hook.events.contains(&HookEvent::PostInstall))
+        .filter(is_missing);
+    missing
+        .map(|hook| pawl_chart::Hook { events: vec![HookEvent::PostInstall], ..hook.clone() })
+        .collect()
+}
+
+/// Answers a template's questions with the release's own rights.
+pub(super) struct LiveHost {
+    pub(super) runtime: Handle,
+    pub(super) cluster: Cluster,
+    pub(super) schemas: Option<Arc<RemoteSchemas>>,
+}
+
+impl Host for LiveHost {
+    fn lookup(
+        &self,
+        api_version: &str,
+        kind: &str,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Value>, String> {
+        let lookup = async {
+            let resource = self.cluster.resource(api_version, kind).await?;
+            if !name.is_empty() {
+                return self.cluster.get(&resource, &Key::new(namespace, name)).await;
+            }
+            let mut items: Vec<Value> =
+                self.cluster.list(&resource, namespace, "", Detail::Whole).await?;
+            for item in items.iter_mut().filter_map(Value::as_object_mut) {
+                item.extend([
+                    ("apiVersion".to_owned(), api_version.into()),
+                    ("kind".to_owned(), kind.into()),
+                ]);
+            }
+            Ok(Some(
+                json!({ "apiVersion": api_version, "kind": format!("{kind}List"), "metadata": {}, "items": items }),
+            ))
+        };
+        self.runtime.block_on(lookup).map_err(|error| error.to_string())
+    }
+
+    fn fetch_schema(&self, url: &str) -> Result<Vec<u8>, String> {
+        let schemas =
+            self.schemas.as_ref().ok_or("the controller runs with --no-remote-schemas")?;
+        self.runtime.block_on(schemas.get(url))
+    }
+}
+
+/// The documents that values schemas refer to, each fetched at most once an hour.
+pub(super) struct RemoteSchemas {
+    sources: Arc<Sources>,
+    cache: Cache<Vec<u8>>,
+}
+
+impl RemoteSchemas {
+    pub(super) fn new(sources: Arc<Sources>) -> Self {
+        Self { sources, cache: Cache::new(32 << 20, Vec::len) }
+    }
+
+    async fn get(&self, url: &str) -> Result<Vec<u8>, String> {
+        let key = format!("{} {url}", Timestamp::now().as_second() / 3600);
+        self.cache
+            .get_or_load(&key, download::schema(&self.sources.downloader, url))
+            .await
+            .map(Arc::unwrap_or_clone)
+    }
+}

@@ -1,0 +1,396 @@
+//! The loop of a reconciliation: record what has happened, decide, take the step.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use pawl_api::helm::{ChartNameChange, ReleaseAction};
+
+use super::action::{Halt, Planned, Work};
+use super::decide::{Facts, Rest, State, Step, Strategy, decide};
+use super::inputs::Inputs;
+use super::observe::Scene;
+use super::obstacle::Obstacle;
+use super::pass::{Caption, Pass};
+use super::snapshot;
+use super::storage::{Action, Removal, Revision, Status};
+use super::target::Target;
+use crate::cluster::{ObjectId, Resource};
+use crate::runtime::Key;
+use crate::runtime::events::Severity;
+use crate::runtime::queue::Next;
+use crate::runtime::slots::Slot;
+
+/// What follows a step.
+enum Then {
+    Decide,
+    /// The step failed without leaving a trace in Helm's storage, so deciding again would only repeat it.
+    Pause,
+}
+
+impl Pass<'_> {
+    pub(super) async fn converge(&mut self, slot: &mut Slot) -> Result<Next, Obstacle> {
+        let (releases, release) = (self.releases, self.release.clone());
+        releases.sync_chart(&release, &mut self.report.status.helm_chart).await?;
+        releases.check_dependencies(&release, self.interests)?;
+        let inputs = releases.inputs(release.clone(), self.interests).await?;
+        let target = Target::wanted(&release);
+        if !target.has_valid_name() {
+            let message = format!(
+                "{:?} cannot be a release's name: use lower-case letters, digits, - and .",
+                target.name
+            );
+            return Err(Obstacle::stalled("InvalidReleaseName", message));
+        }
+        self.retire_old_release(&target, &inputs, slot).await?;
+        self.report.inputs(&inputs);
+
+        let mut work = self.work(&target, slot).await?;
+        let mut just_remediated = false;
+        loop {
+            self.record(&mut work, &inputs).await?;
+            if self.is_overtaken() {
+                self.report.overtaken();
+                return Ok(Next::At(Timestamp::now()));
+            }
+            let facts = self.scene(&work, &inputs).facts(just_remediated);
+            let step = decide(&facts, Timestamp::now());
+            tracing::debug!(state = ?facts.state, ?step, "decided");
+            if let Step::Rest(rest) = step {
+                return self.rest(rest, &facts, &mut work, &inputs).await;
+            }
+            let result = self.take(step, &facts, &mut work, &inputs).await;
+            self.take_warnings(&mut work);
+            match result {
+                Ok(Then::Decide) | Err(Halt::Overtaken) => {}
+                Ok(Then::Pause) => {
+                    let facts = self.scene(&work, &inputs).facts(false);
+                    let rest = match (facts.strategy(), facts.failed_at, step) {
+                        (Strategy::Retry(retry), Some(at), Step::Release(_)) => {
+                            Rest::UntilRetry(retry.due(at))
+                        }
+                        _ => Rest::BackOff,
+                    };
+                    return self.rest(rest, &facts, &mut work, &inputs).await;
+                }
+                Err(Halt::Failed(cause)) => return Err(Obstacle::passing("ReconcileError", cause)),
+                Err(Halt::Obstructed(obstacle)) => return Err(obstacle),
+            }
+            just_remediated = match step {
+                Step::Rollback(_) | Step::Uninstall => true,
+                Step::Resume => work
+                    .history
+                    .newest()
+                    .is_some_and(|newest| newest.journal.rolled_back_to.is_some()),
+                _ => false,
+            };
+        }
+    }
+
+    fn scene<'s>(&'s self, work: &'s Work, inputs: &'s Inputs) -> Scene<'s> {
+        Scene { inputs, status: &self.report.status, history: &work.history }
+    }
+
+    /// A new name, namespace or chart makes another release, so the old one goes first.
+    async fn retire_old_release(
+        &mut self,
+        wanted: &Target,
+        inputs: &Inputs,
+        slot: &mut Slot,
+    ) -> Result<(), Obstacle> {
+        let Some(old) = Target::recorded(&self.release) else { return Ok(()) };
+        let in_place = self.release.spec.upgrade.chart_name_change_strategy
+            == Some(ChartNameChange::InPlaceUpdate);
+        let old_chart = self
+            .report
+            .status
+            .history
+            .first()
+            .map(|newest| newest.chart_name.as_str())
+            .unwrap_or_default();
+        let message = if old != *wanted {
+            format!(
+                "the release's name or namespaces changed, so the old release {old} is uninstalled"
+            )
+        } else if old_chart != inputs.chart.name && !in_place {
+            format!(
+                "the chart's name changed from {old_chart} to {}, so the release is uninstalled and installed again; \
+                 `upgrade.chartNameChangeStrategy: InPlaceUpdate` would upgrade it instead",
+                inputs.chart.name
+            )
+        } else {
+            return Ok(());
+        };
+        self.report.notify(Severity::Warning, "ReleaseTargetChanged", &message);
+        let mut work = self.work(&old, slot).await?;
+        self.uninstall_unwanted(&mut work).await?;
+        self.report.start_afresh();
+        Ok(self.publish().await?)
+    }
+
+    /// Brings the status up to date with Helm's storage. This is the only way in which a revision's end is
+    /// accounted for, so a process that died in between loses nothing.
+    async fn record(&mut self, work: &mut Work<'_>, inputs: &Inputs) -> Result<(), Obstacle> {
+        for snapshot in self.report.status.history.clone() {
+            let version = snapshot.version.try_into().unwrap_or(0);
+            if work
+                .history
+                .status_of(version)
+                .is_some_and(|status| status.to_string() != snapshot.status)
+            {
+                let revision = work.history.load(version).await?;
+                if snapshot::is_of(&snapshot, &revision) {
+                    self.report.observe(&revision);
+                }
+            }
+        }
+        let Some(newest) = work.history.newest().filter(|newest| !newest.info.status.is_pending())
+        else {
+            return Ok(());
+        };
+        let attempt = newest.attempt_by(&inputs.owner());
+        let known = self.report.status.history.first();
+        // A release that is in the history is ours to uninstall, so one that we have never touched stays out of it.
+        let is_adopted =
+            newest.info.status == Status::Deployed && self.scene(work, inputs).is_in_sync(&newest);
+        if known.is_some_and(|known| snapshot::is_of(known, &newest))
+            || (known.is_none() && attempt.is_none() && !is_adopted)
+        {
+            return Ok(());
+        }
+        self.report.status.storage_namespace =
+            Some(work.history.target().storage_namespace.clone());
+        self.report.observe(&newest);
+        if let Some(attempt) = attempt.filter(|_| newest.journal.removal.is_none()) {
+            self.report.ended(&newest, attempt, inputs);
+        }
+        if newest.info.status == Status::Deployed
+            && let Ok(objects) = work.objects_in(&newest.manifest).await
+        {
+            let crds = newest.journal.attempt.iter().flat_map(|attempt| &attempt.crds);
+            let crds = crds.map(|name| {
+                ObjectId::new(
+                    "apiextensions.k8s.io/v1",
+                    "CustomResourceDefinition",
+                    Key::new("", name),
+                )
+            });
+            self.report.status.inventory =
+                Some(snapshot::inventory(objects.into_iter().map(|object| object.id).chain(crds)));
+        }
+        Ok(())
+    }
+
+    async fn take(
+        &mut self,
+        step: Step,
+        facts: &Facts,
+        work: &mut Work<'_>,
+        inputs: &Inputs,
+    ) -> Result<Then, Halt> {
+        let newest = work.history.newest();
+        match (step, newest) {
+            (Step::Release(action), _) => self.release(action, facts, work, inputs).await,
+            (Step::Rollback(version), _) => self.roll_back(version, work, inputs).await,
+            (Step::Resume, Some(pending)) => {
+                let action = pending
+                    .journal
+                    .attempt
+                    .as_ref()
+                    .map(|attempt| attempt.action)
+                    .unwrap_or_default();
+                let (planned, caption) =
+                    (work.resume(pending).await?, self.caption(action, inputs));
+                self.announce_start(&caption).await.map_err(Halt::Obstructed)?;
+                self.supervise(&caption, work.deploy(planned, inputs)).await.map(|()| Then::Decide)
+            }
+            (Step::Abandon, Some(pending)) => {
+                work.abandon(pending, inputs).await.map(|()| Then::Decide)
+            }
+            (Step::Unlock, Some(pending)) => {
+                let (was, mut revision) = (pending.info.status, Arc::unwrap_or_clone(pending));
+                revision.set_status(
+                    Status::Failed,
+                    format!("Release unlocked from stale state '{was}'"),
+                );
+                work.history.save(&revision).await?;
+                self.report.unlocked(&revision, was);
+                Ok(Then::Decide)
+            }
+            (Step::Test, Some(deployed)) => self.test(&deployed, work, inputs).await,
+            (Step::Uninstall, Some(failed)) => self.remediate_by_uninstall(failed, work).await,
+            (Step::FinishUninstall, Some(revision))
+                if revision.journal.removal == Some(Removal::Remediation) =>
+            {
+                self.remediate_by_uninstall(revision, work).await
+            }
+            (Step::FinishUninstall, _) => {
+                self.uninstall_unwanted(work).await.map(|()| Then::Decide).map_err(Halt::Obstructed)
+            }
+            (Step::Rest(_), _) | (_, None) => Ok(Then::Pause),
+        }
+    }
+
+    fn caption<'i>(&self, action: Action, inputs: &'i Inputs) -> Caption<'i> {
+        let spec = &self.release.spec;
+        let timeout = spec.timeout_or(match action {
+            Action::Install => spec.install.timeout,
+            Action::Upgrade => spec.upgrade.timeout,
+            Action::Rollback => spec.rollback.timeout,
+        });
+        let text = format!("Running '{action}' action with timeout of {timeout}");
+        Caption { text, is_open: action != Action::Rollback, inputs: Some(&inputs.fingerprint) }
+    }
+
+    async fn release(
+        &mut self,
+        action: ReleaseAction,
+        facts: &Facts,
+        work: &mut Work<'_>,
+        inputs: &Inputs,
+    ) -> Result<Then, Halt> {
+        let caption = self.caption(action.into(), inputs);
+        let begun = async {
+            let planned = self.supervise(&caption, work.prepare(action, inputs)).await?;
+            if self.is_overtaken() {
+                return Err(Halt::Overtaken);
+            }
+            self.report.attempting(
+                action,
+                facts.state == State::Absent,
+                &work.history.target().storage_namespace,
+            );
+            inputs.warnings.iter().for_each(|warning| {
+                self.report.notify(Severity::Warning, "ValuesOverridden", warning)
+            });
+            self.take_warnings(work);
+            self.begin(planned, &caption, work).await
+        };
+        match begun.await {
+            Ok(planned) => {
+                self.supervise(&caption, work.deploy(planned, inputs)).await.map(|()| Then::Decide)
+            }
+            Err(Halt::Failed(cause)) => {
+                // They would be repeated with every try.
+                work.warnings.clear();
+                let subject = format!(
+                    "{} with chart {}@{}",
+                    work.history.target(),
+                    inputs.chart.name,
+                    inputs.chart.version
+                );
+                self.report.refused(action, &subject, &cause, facts.strategy());
+                Ok(Then::Pause)
+            }
+            Err(other) => Err(other),
+        }
+    }
+
+    async fn begin(
+        &mut self,
+        planned: Planned,
+        caption: &Caption<'_>,
+        work: &mut Work<'_>,
+    ) -> Result<Planned, Halt> {
+        self.announce_start(caption).await.map_err(Halt::Obstructed)?;
+        work.begin(&planned).await.map(|()| planned)
+    }
+
+    async fn roll_back(
+        &mut self,
+        version: u32,
+        work: &mut Work<'_>,
+        inputs: &Inputs,
+    ) -> Result<Then, Halt> {
+        let (target, caption) =
+            (work.history.load(version).await?, self.caption(Action::Rollback, inputs));
+        let post_rendering = self.scene(work, inputs).post_rendering_of(&target);
+        let begun = async {
+            let planned = work.prepare_rollback(&target, post_rendering, inputs).await?;
+            self.begin(planned, &caption, work).await
+        };
+        match begun.await {
+            Ok(planned) => {
+                self.supervise(&caption, work.deploy(planned, inputs)).await.map(|()| Then::Decide)
+            }
+            Err(Halt::Failed(cause)) => {
+                self.report.remediated(
+                    "Rollback",
+                    &format!("Helm rollback to previous {}", target.title()),
+                    Err(&cause),
+                );
+                Ok(Then::Pause)
+            }
+            Err(other) => Err(other),
+        }
+    }
+
+    async fn test(
+        &mut self,
+        deployed: &Revision,
+        work: &mut Work<'_>,
+        inputs: &Inputs,
+    ) -> Result<Then, Halt> {
+        let spec = &inputs.release.spec;
+        let phase = self.scene(work, inputs).phase_of(deployed);
+        self.report.in_sync(deployed, phase);
+        let text =
+            format!("Running 'test' action with timeout of {}", spec.timeout_or(spec.test.timeout));
+        let caption = Caption { text, is_open: false, inputs: Some(&inputs.fingerprint) };
+        self.announce_start(&caption).await.map_err(Halt::Obstructed)?;
+        let run = self.supervise(&caption, work.test(deployed.clone())).await?;
+        let policy = &inputs.policy;
+        let counts_for =
+            (!policy.ignores_test_failures.of(phase)).then(|| (phase, policy.strategies.of(phase)));
+        self.report.tested(deployed, run.results, run.failure.as_deref(), counts_for);
+        Ok(Then::Decide)
+    }
+
+    async fn remediate_by_uninstall(
+        &mut self,
+        failed: Arc<Revision>,
+        work: &mut Work<'_>,
+    ) -> Result<Then, Halt> {
+        let what = format!("Helm uninstall remediation for {}", failed.title());
+        let failure = self
+            .uninstall(Arc::unwrap_or_clone(failed), Removal::Remediation, work)
+            .await
+            .map_err(Halt::Obstructed)?;
+        self.report.remediated("Uninstall", &what, failure.as_deref().map_or(Ok(()), Err));
+        Ok(if failure.is_some() { Then::Pause } else { Then::Decide })
+    }
+
+    async fn rest(
+        &mut self,
+        rest: Rest,
+        facts: &Facts,
+        work: &mut Work<'_>,
+        inputs: &Inputs,
+    ) -> Result<Next, Obstacle> {
+        let newest = work.history.newest();
+        let phase = newest
+            .as_deref()
+            .map_or(facts.phase(), |newest| self.scene(work, inputs).phase_of(newest));
+        let next = match (rest, &newest) {
+            (Rest::InSync, Some(deployed)) => {
+                self.report.in_sync(deployed, phase);
+                Next::Interval(self.release.spec.interval)
+            }
+            (Rest::UntilUnlock(until), Some(pending)) => {
+                let secret = work.history.secret(pending.version);
+                self.interests
+                    .add(|waker| work.cluster.subscribe(&Resource::SECRETS, secret, waker));
+                // It may have been finished between reading it and subscribing.
+                let present =
+                    super::storage::History::read(&work.cluster, work.history.target()).await?;
+                let is_still_pending =
+                    present.status_of(pending.version).is_some_and(Status::is_pending);
+                Next::At(if is_still_pending { until } else { Timestamp::now() })
+            }
+            (Rest::UntilRetry(due), _) => Next::At(due),
+            (Rest::Stalled(_), _) => Next::WhenWoken,
+            (Rest::BackOff, _) | (_, None) => Next::Backoff,
+        };
+        self.report.rest(rest, facts, inputs.policy.strategies.of(phase));
+        Ok(next)
+    }
+}

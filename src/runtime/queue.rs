@@ -1,0 +1,165 @@
+//! One small task for each object. It reconciles, then sleeps until it is woken or due.
+
+use std::collections::HashMap;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::FutureExt;
+use jiff::Timestamp;
+use kube::Resource;
+use tokio::task::JoinSet;
+use tracing::Instrument;
+
+use super::Key;
+use super::retry::{self, Backoff};
+use super::slots::{Slot, Slots};
+use super::store::{Store, Stored, Triggers};
+use super::wake::{self, Subscription, Waker, Wakeups};
+use crate::cluster::Error;
+
+/// An interval of zero must not make a busy loop.
+const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
+
+/// When an object's next pass is due, if nothing wakes it before.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Next {
+    WhenWoken,
+    Interval(pawl_api::Duration),
+    At(Timestamp),
+    Backoff,
+    /// A failure must not make it look less often than it would have anyway.
+    BackoffUpTo(pawl_api::Duration),
+}
+
+/// Is told each pass's kind, object and duration, and `None` when an object is gone.
+pub(crate) type Observer = Arc<dyn Fn(&str, &Key, Option<Duration>) + Send + Sync>;
+
+pub(crate) trait Reconciler: Send + Sync + 'static {
+    type Kind: Stored;
+
+    fn store(&self) -> &Store<Self::Kind>;
+
+    /// One pass. An error is logged, and the pass is repeated with backoff.
+    fn reconcile(
+        &self,
+        object: Arc<Self::Kind>,
+        turn: &mut Turn,
+    ) -> impl Future<Output = Result<Next, Error>> + Send;
+}
+
+/// What a pass gets from its task.
+pub(crate) struct Turn {
+    pub(crate) slot: Slot,
+    pub(crate) interests: Interests,
+    /// Fires for whatever happened since this pass began.
+    pub(crate) wakeups: Wakeups,
+}
+
+/// What should wake an object's task, until the end of its next pass.
+pub(crate) struct Interests {
+    waker: Waker,
+    subscriptions: Vec<Subscription>,
+}
+
+impl Interests {
+    pub(crate) fn add(&mut self, subscribe: impl FnOnce(&Waker) -> Subscription) {
+        self.subscriptions.push(subscribe(&self.waker));
+    }
+
+    /// An empty set that wakes the same task.
+    pub(crate) fn fresh(&self) -> Self {
+        Self { waker: self.waker.clone(), subscriptions: Vec::new() }
+    }
+
+    /// Reads an object from a store, and wakes this task when it changes, comes or goes.
+    pub(crate) fn track<K: Stored>(&mut self, store: &Store<K>, key: &Key) -> Option<Arc<K>> {
+        self.add(|waker| store.subscribe(key, waker));
+        store.get(key)
+    }
+}
+
+/// Reconciles for ever. No object is ever in two passes at once.
+pub(crate) async fn run<R: Reconciler>(
+    reconciler: R,
+    mut triggers: Triggers,
+    concurrent: usize,
+    observer: Observer,
+) {
+    let (reconciler, slots) = (Arc::new(reconciler), Arc::new(Slots::new(concurrent)));
+    let mut wakers = HashMap::<Key, Waker>::new();
+    let mut tasks = JoinSet::new();
+    loop {
+        let key = tokio::select! {
+            Some(key) = triggers.recv() => key,
+            Some(Ok(key)) = tasks.join_next() => {
+                wakers.remove(&key);
+                key
+            }
+            else => return,
+        };
+        if let Some(waker) = wakers.get(&key) {
+            waker.wake();
+        } else if reconciler.store().get(&key).is_some() {
+            let (waker, wakeups) = wake::channel();
+            wakers.insert(key.clone(), waker.clone());
+            let kind = R::Kind::kind(&());
+            let span = tracing::error_span!("reconcile", %kind, namespace = key.namespace, name = key.name);
+            let task =
+                tend(reconciler.clone(), slots.clone(), observer.clone(), key, (waker, wakeups));
+            tasks.spawn(task.instrument(span));
+        }
+    }
+}
+
+/// Looks after one key until its object is gone.
+async fn tend<R: Reconciler>(
+    reconciler: Arc<R>,
+    slots: Arc<Slots>,
+    observer: Observer,
+    key: Key,
+    (waker, mut wakeups): (Waker, Wakeups),
+) -> Key {
+    let mut backoff = Backoff::between_passes();
+    let mut interests = Interests { waker, subscriptions: Vec::new() };
+    loop {
+        let slot = slots.take().await;
+        wakeups.clear();
+        let Some(object) = reconciler.store().get(&key) else {
+            observer(&R::Kind::kind(&()), &key, None);
+            return key;
+        };
+        let began = Instant::now();
+        let mut turn = Turn { slot, interests: interests.fresh(), wakeups: wakeups.clone() };
+        // Boxed, so that a sleeping task does not carry a pass's memory.
+        let pass = Box::pin(reconciler.reconcile(object, &mut turn));
+        let next = match AssertUnwindSafe(pass).catch_unwind().await {
+            Ok(Ok(next)) => next,
+            Ok(Err(error)) => {
+                tracing::warn!(%error, "reconciliation failed");
+                Next::Backoff
+            }
+            Err(_) => {
+                tracing::error!("reconciliation panicked; this is a bug in pawl");
+                Next::Backoff
+            }
+        };
+        interests = turn.interests;
+        drop(turn.slot);
+        observer(&R::Kind::kind(&()), &key, Some(began.elapsed()));
+
+        let delay = match next {
+            Next::WhenWoken => Duration::MAX,
+            Next::Interval(interval) => retry::jittered(interval.get().max(SHORTEST_INTERVAL)),
+            Next::At(due) => due.duration_since(Timestamp::now()).try_into().unwrap_or_default(),
+            Next::Backoff => backoff.next(),
+            Next::BackoffUpTo(interval) => {
+                backoff.next().min(interval.get().max(SHORTEST_INTERVAL))
+            }
+        };
+        let woken = tokio::time::timeout(delay, wakeups.next()).await.is_ok();
+        if woken || !matches!(next, Next::Backoff | Next::BackoffUpTo(_)) {
+            backoff.reset();
+        }
+    }
+}

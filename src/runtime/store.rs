@@ -1,0 +1,261 @@
+//! All objects of one kind, kept current by a watch and by our own writes.
+//!
+//! Because a write's answer goes into the store, a pass never sees a status older than the one
+//! that the pass before it wrote.
+
+use std::collections::{HashMap, HashSet};
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use futures::StreamExt;
+use k8s_openapi::NamespaceResourceScope;
+use kube::api::{Api, ApiResource, DeleteParams, DynamicObject, Patch, PatchParams};
+use kube::core::DeserializeGuard;
+use kube::runtime::{WatchStreamExt, watcher};
+use kube::{Resource, ResourceExt};
+use parking_lot::RwLock;
+use pawl_api::meta::FINALIZER;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tokio::sync::{mpsc, watch};
+
+use super::events::{self, Notice};
+use super::wake::{Match, Subscribers, Subscription, Waker};
+use super::{Key, with_causes};
+use crate::cluster::Error;
+
+pub(crate) trait Stored:
+    Resource<DynamicType = (), Scope = NamespaceResourceScope>
+    + Clone
+    + Debug
+    + DeserializeOwned
+    + Send
+    + Sync
+    + 'static
+{
+}
+
+impl<K> Stored for K where
+    K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
+        + Clone
+        + Debug
+        + DeserializeOwned
+        + Send
+        + Sync
+        + 'static
+{
+}
+
+pub(crate) struct Store<K> {
+    client: kube::Client,
+    /// The field manager of our writes, and the source of our events.
+    manager: &'static str,
+    objects: RwLock<HashMap<Key, Arc<K>>>,
+    subscribers: Subscribers,
+    triggers: mpsc::UnboundedSender<Key>,
+    listed: watch::Sender<bool>,
+}
+
+/// The keys of objects that came, went, or changed in more than their status.
+pub(crate) type Triggers = mpsc::UnboundedReceiver<Key>;
+
+impl<K: Stored> Store<K> {
+    pub(crate) fn new(client: kube::Client, manager: &'static str) -> (Arc<Self>, Triggers) {
+        let (triggers, receiver) = mpsc::unbounded_channel();
+        let (objects, subscribers, listed) = Default::default();
+        (Arc::new(Self { client, manager, objects, subscribers, triggers, listed }), receiver)
+    }
+
+    pub(crate) fn get(&self, key: &Key) -> Option<Arc<K>> {
+        self.objects.read().get(key).cloned()
+    }
+
+    pub(crate) fn filter(&self, wanted: impl Fn(&K) -> bool) -> Vec<Arc<K>> {
+        self.objects.read().values().filter(|object| wanted(object)).cloned().collect()
+    }
+
+    /// Wakes `waker` on any change of the object, its status included.
+    pub(crate) fn subscribe(&self, key: &Key, waker: &Waker) -> Subscription {
+        self.subscribers.add(Match::Exact, key.clone(), waker)
+    }
+
+    /// Returns once the first listing is in.
+    pub(crate) async fn listed(&self) {
+        _ = self.listed.subscribe().wait_for(|listed| *listed).await;
+    }
+
+    /// Follows the API server for ever, in one namespace or in all.
+    pub(crate) async fn follow(&self, namespace: Option<&str>) {
+        let api: Api<DeserializeGuard<K>> = match namespace {
+            Some(namespace) => Api::namespaced(self.client.clone(), namespace),
+            None => Api::all(self.client.clone()),
+        };
+        let mut events = watcher(api, watcher::Config::default()).default_backoff().boxed();
+        let mut unlisted = HashSet::new();
+        while let Some(event) = events.next().await {
+            match event {
+                Ok(watcher::Event::Init) => {
+                    unlisted = self.objects.read().keys().cloned().collect()
+                }
+                Ok(watcher::Event::InitApply(object) | watcher::Event::Apply(object)) => {
+                    let key = Key::of(&object);
+                    unlisted.remove(&key);
+                    match object.0 {
+                        Ok(object) => _ = self.put(object, true),
+                        Err(invalid) => {
+                            tracing::error!(kind = %K::kind(&()), %key, error = invalid.error, "cannot read the object");
+                            self.remove(&key, None);
+                        }
+                    }
+                }
+                Ok(watcher::Event::Delete(object)) => self.remove(&Key::of(&object), object.uid()),
+                Ok(watcher::Event::InitDone) => {
+                    unlisted.drain().for_each(|key| self.remove(&key, None));
+                    self.listed.send_replace(true);
+                }
+                Err(error) => {
+                    tracing::warn!(kind = %K::kind(&()), error = with_causes(&error), "the watch broke")
+                }
+            }
+        }
+    }
+
+    /// Keeps the newer of `object` and what is there, and returns it.
+    fn put(&self, mut object: K, may_add: bool) -> Arc<K> {
+        object.meta_mut().managed_fields = None;
+        let (key, object) = (Key::of(&object), Arc::new(object));
+        let mut objects = self.objects.write();
+        let triggers = match objects.get(&key) {
+            Some(old) if is_not_newer(&*object, old) => return old.clone(),
+            Some(old) => differs_beyond_status(&**old, &object),
+            // The answer to a write must not bring back an object whose deletion was seen since.
+            None if !may_add => return object,
+            None => true,
+        };
+        objects.insert(key.clone(), object.clone());
+        drop(objects);
+        self.subscribers.wake(&key);
+        if triggers {
+            _ = self.triggers.send(key);
+        }
+        object
+    }
+
+    fn remove(&self, key: &Key, only_uid: Option<String>) {
+        let mut objects = self.objects.write();
+        if objects.get(key).is_some_and(|object| only_uid.is_none() || object.uid() == only_uid) {
+            objects.remove(key);
+            drop(objects);
+            self.subscribers.wake(key);
+            _ = self.triggers.send(key.clone());
+        }
+    }
+
+    async fn patch(
+        &self,
+        key: &Key,
+        patch: Patch<Value>,
+        manager: &str,
+        to_status: bool,
+    ) -> Result<K, Error> {
+        let api = Api::<K>::namespaced(self.client.clone(), &key.namespace);
+        let force = matches!(patch, Patch::Apply(_));
+        let params = PatchParams {
+            field_manager: Some(manager.to_owned()),
+            force,
+            ..PatchParams::default()
+        };
+        let result = match to_status {
+            true => api.patch_status(&key.name, &params, &patch).await,
+            false => api.patch(&key.name, &params, &patch).await,
+        };
+        Ok(result?)
+    }
+
+    /// Replaces the status, unless the object has since been deleted and made again.
+    pub(crate) async fn write_status(
+        &self,
+        object: &K,
+        status: &impl Serialize,
+    ) -> Result<Arc<K>, Error> {
+        let operations = json!([
+            { "op": "test", "path": "/metadata/uid", "value": object.uid() },
+            { "op": "add", "path": "/status", "value": status },
+        ]);
+        let patch = Patch::Json(serde_json::from_value(operations)?);
+        Ok(self.put(self.patch(&Key::of(object), patch, self.manager, true).await?, false))
+    }
+
+    /// Adds our finalizer if it is missing.
+    pub(crate) async fn hold(&self, object: Arc<K>) -> Result<Arc<K>, Error> {
+        if is_held(&*object) {
+            return Ok(object);
+        }
+        let finalizers =
+            object.finalizers().iter().map(String::as_str).chain([FINALIZER]).collect();
+        Ok(self.put(self.set_finalizers(&object, finalizers).await?, false))
+    }
+
+    /// Takes our finalizer off.
+    pub(crate) async fn let_go(&self, object: &K) -> Result<(), Error> {
+        let others = object
+            .finalizers()
+            .iter()
+            .map(String::as_str)
+            .filter(|name| *name != FINALIZER)
+            .collect();
+        match self.set_finalizers(object, others).await {
+            Err(error) if !error.is_not_found() => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    async fn set_finalizers(&self, object: &K, finalizers: Vec<&str>) -> Result<K, Error> {
+        let patch = json!({ "metadata": { "resourceVersion": object.resource_version(), "finalizers": finalizers } });
+        self.patch(&Key::of(object), Patch::Merge(patch), self.manager, false).await
+    }
+
+    /// Creates or updates an object server-side.
+    pub(crate) async fn apply(
+        &self,
+        key: &Key,
+        object: Value,
+        manager: &str,
+    ) -> Result<Arc<K>, Error> {
+        Ok(self.put(self.patch(key, Patch::Apply(object), manager, false).await?, true))
+    }
+
+    pub(crate) async fn delete(&self, key: &Key) -> Result<(), Error> {
+        let resource = ApiResource::erase::<K>(&());
+        let api =
+            Api::<DynamicObject>::namespaced_with(self.client.clone(), &key.namespace, &resource);
+        match api.delete(&key.name, &DeleteParams::default()).await.map_err(Error::from) {
+            Err(error) if !error.is_not_found() => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) async fn announce(&self, object: &K, notice: Notice) {
+        events::record(&self.client, self.manager, object.object_ref(&()), notice).await;
+    }
+}
+
+pub(crate) fn is_held(object: &impl Resource) -> bool {
+    object.finalizers().iter().any(|name| name == FINALIZER)
+}
+
+pub(crate) fn generation(object: &impl Resource) -> i64 {
+    object.meta().generation.unwrap_or_default()
+}
+
+fn is_not_newer<K: Resource>(new: &K, old: &K) -> bool {
+    let version = |object: &K| object.meta().resource_version.as_deref()?.parse::<u128>().ok();
+    matches!((version(new), version(old)), (Some(new), Some(old)) if new <= old)
+}
+
+fn differs_beyond_status<K: Resource>(old: &K, new: &K) -> bool {
+    let (old, new) = (old.meta(), new.meta());
+    (&old.uid, old.generation, &old.annotations, &old.deletion_timestamp)
+        != (&new.uid, new.generation, &new.annotations, &new.deletion_timestamp)
+}

@@ -1,0 +1,113 @@
+//! A `pawl controller` process that looks after one namespace.
+
+use std::fs::File;
+use std::path::PathBuf;
+use std::process::{Child, Command};
+use std::sync::Mutex;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::{eventually, tools};
+
+pub(crate) struct Controller {
+    namespace: String,
+    flags: Vec<String>,
+    folder: TempDir,
+    process: Mutex<Option<Child>>,
+}
+
+impl Controller {
+    pub(crate) fn start(namespace: &str, flags: &[&str]) -> Self {
+        let flags = flags.iter().map(ToString::to_string).collect();
+        let controller = Self {
+            namespace: namespace.to_owned(),
+            flags,
+            folder: TempDir::new().unwrap(),
+            process: Mutex::default(),
+        };
+        controller.restart();
+        controller
+    }
+
+    /// Kills it without warning, if it runs, and starts it again.
+    pub(crate) fn restart(&self) {
+        self.kill();
+        let starts = || self.log().matches(r#""message":"started""#).count();
+        let before = starts();
+        let log =
+            File::options().append(true).create(true).open(self.folder.path().join("log")).unwrap();
+        let process = Command::new(env!("CARGO_BIN_EXE_pawl"))
+            .args([
+                "controller",
+                "--watch-all-namespaces=false",
+                "--log-level=debug",
+                "-n",
+                &self.namespace,
+            ])
+            .args([
+                "--storage-addr=127.0.0.1:0",
+                "--health-addr=127.0.0.1:0",
+                "--metrics-addr=127.0.0.1:0",
+            ])
+            .args([
+                "--storage-path".into(),
+                self.storage(),
+                "--kubeconfig".into(),
+                tools::kubeconfig(),
+            ])
+            .args(&self.flags)
+            .stderr(log)
+            .spawn();
+        *self.process.lock().unwrap() = Some(process.unwrap());
+        eventually("the controller to start", || {
+            let exit = self.process.lock().unwrap().as_mut().unwrap().try_wait().unwrap();
+            assert!(exit.is_none(), "the controller exited: {}", self.log());
+            (starts() > before).then_some(())
+        });
+    }
+
+    pub(crate) fn kill(&self) {
+        if let Some(mut process) = self.process.lock().ok().and_then(|mut process| process.take()) {
+            process.kill().unwrap();
+            process.wait().unwrap();
+        }
+    }
+
+    pub(crate) fn log(&self) -> String {
+        std::fs::read_to_string(self.folder.path().join("log")).unwrap_or_default()
+    }
+
+    pub(crate) fn storage(&self) -> PathBuf {
+        self.folder.path().join("artifacts")
+    }
+
+    /// The URL of its storage, health or metrics server.
+    pub(crate) fn url(&self, server: &str) -> String {
+        let log = self.log();
+        let mut lines =
+            log.lines().rev().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        format!(
+            "http://{}",
+            lines.find(|line| line["server"] == server).unwrap()["address"].as_str().unwrap()
+        )
+    }
+
+    /// How often this process has finished reconciling a HelmRelease.
+    pub(crate) fn passes(&self, release: &str) -> u32 {
+        let metrics =
+            String::from_utf8(tools::http_get(&format!("{}/metrics", self.url("metrics"))).1)
+                .unwrap();
+        let series = format!(
+            r#"gotk_reconcile_duration_seconds_count{{kind="HelmRelease",name="{release}","#
+        );
+        let line = metrics.lines().find(|line| line.starts_with(&series));
+        line.map_or(0, |line| line.rsplit(' ').next().unwrap().parse().unwrap())
+    }
+}
+
+impl Drop for Controller {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}

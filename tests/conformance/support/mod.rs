@@ -1,0 +1,157 @@
+//! What the tests are written with.
+
+mod controller;
+mod objects;
+mod release;
+mod repository;
+mod tools;
+
+use std::sync::Once;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
+
+use controller::Controller;
+pub(crate) use objects::Objects;
+pub(crate) use release::Resource;
+pub(crate) use repository::Repository;
+use serde_json::Value;
+pub(crate) use tools::{Process, kubeconfig};
+
+/// Only a test that is failing waits this long.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// Its health is whatever the conditions in its status say, and anyone may write those.
+const GATE_CRD: &str = "
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: gates.pawl.test}
+spec:
+  group: pawl.test
+  scope: Namespaced
+  names: {kind: Gate, plural: gates}
+  versions:
+    - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
+";
+
+pub(crate) struct World {
+    pub(crate) namespace: String,
+    pub(crate) repository: Repository,
+    pub(crate) controller: Controller,
+    objects: Objects,
+}
+
+impl World {
+    /// With the HelmRepository `charts`, which offers the chart `objects` at 1.0.0.
+    pub(crate) fn new() -> Self {
+        Self::with_flags(&[])
+    }
+
+    pub(crate) fn with_flags(flags: &[&str]) -> Self {
+        static CRDS: Once = Once::new();
+        static COUNT: AtomicU32 = AtomicU32::new(0);
+        let namespace =
+            format!("t{}-{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed));
+        let objects = Objects::connect(&namespace);
+        CRDS.call_once(|| {
+            let printed = tools::run(env!("CARGO_BIN_EXE_pawl"), &["crds"], &namespace).stdout();
+            objects.apply(&format!("{printed}---{GATE_CRD}"));
+            for kind in ["HelmRelease", "HelmChart", "HelmRepository", "Gate"] {
+                eventually("the CRDs to be served", || objects.is_served(kind).then_some(()));
+            }
+        });
+        objects.apply(&format!(
+            "{{apiVersion: v1, kind: Namespace, metadata: {{name: {namespace}}}}}"
+        ));
+        let repository = Repository::serve();
+        repository.publish("objects", "1.0.0");
+        objects.apply(&format!(
+            "{{apiVersion: source.toolkit.fluxcd.io/v1, kind: HelmRepository, metadata: {{name: charts}}, \
+              spec: {{url: '{}', interval: 1h}}}}",
+            repository.url
+        ));
+        Self { controller: Controller::start(&namespace, flags), namespace, repository, objects }
+    }
+
+    /// `None`, with the skip recorded, where no pods can run.
+    pub(crate) fn with_node() -> Option<Self> {
+        use std::io::Write;
+        if std::env::var_os("PAWL_TEST_NO_NODE").is_none() {
+            return Some(Self::new());
+        }
+        let list =
+            std::env::var_os("PAWL_TEST_SKIPPED").expect("PAWL_TEST_SKIPPED, to record the skip");
+        let mut list = std::fs::OpenOptions::new().append(true).create(true).open(list).unwrap();
+        list.write_all(format!("{}\n", std::thread::current().name().unwrap()).as_bytes()).unwrap();
+        None
+    }
+
+    /// Adds a version of a chart from charts-testdata, and has the controller fetch the index.
+    pub(crate) fn publish(&self, chart: &str, version: &str) {
+        self.repository.publish(chart, version);
+        self.refresh_index();
+    }
+
+    pub(crate) fn refresh_index(&self) {
+        self.request("HelmRepository", "charts", &[]);
+    }
+
+    /// Makes the API server refuse new objects of a resource, such as "services", through a real quota.
+    pub(crate) fn forbid(&self, resource: &str) {
+        self.apply(&format!(
+            "{{apiVersion: v1, kind: ResourceQuota, metadata: {{name: {resource}}}, spec: {{hard: {{count/{resource}: 0}}}}}}"
+        ));
+        eventually("the quota to bite", || self.objects.is_over_quota(resource).then_some(()));
+    }
+
+    pub(crate) fn allow(&self, resource: &str) {
+        self.delete("ResourceQuota", resource);
+        eventually("the quota to lift", || (!self.objects.is_over_quota(resource)).then_some(()));
+    }
+}
+
+impl std::ops::Deref for World {
+    type Target = Objects;
+
+    fn deref(&self) -> &Objects {
+        &self.objects
+    }
+}
+
+impl Drop for World {
+    fn drop(&mut self) {
+        self.controller.kill();
+        if std::thread::panicking() {
+            eprintln!("--- the controller's log\n{}", self.controller.log());
+        } else {
+            assert!(!self.controller.log().contains("panicked"), "{}", self.controller.log());
+        }
+    }
+}
+
+pub(crate) fn yaml(text: &str) -> Value {
+    pawl_yaml::to_json(text.as_bytes()).unwrap_or_else(|error| panic!("{error} in {text}"))
+}
+
+#[track_caller]
+pub(crate) fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+    keep_looking(|| look().ok_or_else(|| what.to_owned()))
+}
+
+#[track_caller]
+fn keep_looking<T>(mut look: impl FnMut() -> Result<T, String>) -> T {
+    let began = Instant::now();
+    loop {
+        match look() {
+            Ok(found) => return found,
+            Err(missing) => assert!(began.elapsed() < PATIENCE, "gave up waiting for {missing}"),
+        }
+        std::thread::sleep(Duration::from_millis(100));
+    }
+}
+
+#[track_caller]
+pub(crate) fn assert_contains(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in {text:?}");
+    }
+}

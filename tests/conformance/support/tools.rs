@@ -1,0 +1,118 @@
+//! The real `helm`, `flux` and `kubectl`, and pawl's own command line.
+
+use std::io::{Read, Write};
+use std::path::PathBuf;
+use std::process::Command;
+
+use super::World;
+
+pub(crate) fn kubeconfig() -> PathBuf {
+    std::env::var_os("PAWL_TEST_KUBECONFIG").expect("a test cluster: run `make test`").into()
+}
+
+pub(crate) struct Ran {
+    command: String,
+    pub(crate) code: Option<i32>,
+    pub(crate) out: String,
+    pub(crate) err: String,
+}
+
+impl Ran {
+    /// Asserts that it succeeded.
+    #[track_caller]
+    pub(crate) fn stdout(self) -> String {
+        assert_eq!(self.code, Some(0), "{} failed: {}{}", self.command, self.out, self.err);
+        self.out
+    }
+
+    /// Asserts that it succeeded.
+    #[track_caller]
+    pub(crate) fn stderr(self) -> String {
+        let err = self.err.clone();
+        self.stdout();
+        err
+    }
+
+    /// Asserts that it failed, and returns what it said.
+    #[track_caller]
+    pub(crate) fn failure(self) -> String {
+        assert!(
+            matches!(self.code, Some(1 | 2)),
+            "{} ended with {:?}: {}{}",
+            self.command,
+            self.code,
+            self.out,
+            self.err
+        );
+        self.err
+    }
+}
+
+pub(super) fn run(program: &str, args: &[&str], namespace: &str) -> Ran {
+    let output = Command::new(program)
+        .env("KUBECONFIG", kubeconfig())
+        .args(["-n", namespace])
+        .args(args)
+        .output();
+    let output = output.unwrap_or_else(|error| panic!("cannot run {program}: {error}"));
+    let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    Ran { command: format!("{program} {}", args.join(" ")), code: output.status.code(), out, err }
+}
+
+impl World {
+    /// Runs a command line, split at spaces, in this namespace.
+    pub(crate) fn run(&self, line: &str) -> Ran {
+        let words: Vec<&str> = line.split(' ').collect();
+        let program = if words[0] == "pawl" { env!("CARGO_BIN_EXE_pawl") } else { words[0] };
+        run(program, &words[1..], &self.namespace)
+    }
+
+    pub(crate) fn download(&self, url: &str) -> (u16, Vec<u8>) {
+        http_get(url)
+    }
+}
+
+/// Sends the path as it is written, where a library would tidy it.
+pub(super) fn http_get(url: &str) -> (u16, Vec<u8>) {
+    let (address, path) = url.strip_prefix("http://").unwrap().split_once('/').unwrap();
+    let (mut stream, mut response) = (std::net::TcpStream::connect(address).unwrap(), Vec::new());
+    stream.write_all(format!("GET /{path} HTTP/1.0\r\n\r\n").as_bytes()).unwrap();
+    stream.read_to_end(&mut response).unwrap();
+    let body = response.windows(4).position(|window| window == b"\r\n\r\n").unwrap() + 4;
+    (std::str::from_utf8(&response[9..12]).unwrap().parse().unwrap(), response.split_off(body))
+}
+
+/// A server that a test has started. It ends with the test.
+pub(crate) struct Process {
+    child: std::process::Child,
+    pub(crate) address: String,
+    output: tempfile::NamedTempFile,
+}
+
+impl Process {
+    /// Waits for the line on stdout in which `prefix` is followed by the address.
+    pub(crate) fn listening(mut command: Command, prefix: &str) -> Self {
+        let output = tempfile::NamedTempFile::new().unwrap();
+        let child = command
+            .stdout(output.reopen().unwrap())
+            .stderr(std::process::Stdio::null())
+            .spawn()
+            .unwrap();
+        let mut process = Self { child, address: String::new(), output };
+        process.address = super::eventually("the server to listen", || {
+            Some(process.output().split_once(prefix)?.1.split_once('\n')?.0.to_owned())
+        });
+        process
+    }
+
+    pub(crate) fn output(&self) -> String {
+        std::fs::read_to_string(self.output.path()).unwrap()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
+    }
+}
