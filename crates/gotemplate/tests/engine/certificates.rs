@@ -55,3 +55,10 @@ fn a_password_hash_verifies() {
     let hash = render(r#"{{ bcrypt "secret" }}"#).unwrap();
     assert!(hash.starts_with("$2a$10$") && bcrypt::verify("secret", &hash).unwrap());
 }
+
+#[test]
+fn a_certificate_is_the_same_however_it_is_read() {
+    let source = r#"{{ $ca := genCA "root" 1 }}{{ $read := toJson $ca | fromJson }}
+        {{- eq $read.Cert $ca.Cert }} {{ eq $read.Key $ca.Key }} {{ eq $ca.Key (genCA "root" 1).Key }}"#;
+    assert_eq!(render(source).unwrap(), "true true false");
+}

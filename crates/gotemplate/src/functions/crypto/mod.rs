@@ -4,7 +4,7 @@ mod certificate;
 mod key;
 mod password;
 
-use self::certificate::{Certificate, Request, Signer};
+use self::certificate::{Certificate, Request};
 use self::key::PrivateKey;
 use crate::Param::{Int, Slice, Text};
 use crate::{Args, Budget, Executor, Function, Param, Result, Value};
@@ -33,11 +33,9 @@ pub(super) static FUNCTIONS: &[Function] = &[
     Function::new("buildCustomCert", &[Text, Text], |_, a| {
         Certificate::from_base64(a.text(0), a.text(1)).map(Value::object)
     }),
-    Function::new("genCA", &[Text, Int], |x, a| {
-        issue(x, Request::authority(a), Signer::Itself, a.get(2))
-    }),
+    Function::new("genCA", &[Text, Int], |x, a| issue(x, Request::authority(a), None, a.get(2))),
     Function::new("genCAWithKey", &[Text, Int, Text], |x, a| {
-        issue(x, Request::authority(a), Signer::Itself, a.get(2))
+        issue(x, Request::authority(a), None, a.get(2))
     }),
     Function::new("genSelfSignedCert", &[Text, Slice, Slice, Int], self_signed),
     Function::new("genSelfSignedCertWithKey", &[Text, Slice, Slice, Int, Text], self_signed),
@@ -55,24 +53,22 @@ fn charge(budget: &Budget, milliseconds: u64) -> Result<()> {
 }
 
 fn self_signed(x: &mut Executor<'_>, args: Args<'_>) -> Result<Value> {
-    issue(x, Request::leaf(args, x.budget())?, Signer::Itself, args.get(4))
+    issue(x, Request::leaf(args, x.budget())?, None, args.get(4))
 }
 
 fn signed(x: &mut Executor<'_>, args: Args<'_>) -> Result<Value> {
-    issue(x, Request::leaf(args, x.budget())?, Signer::Authority(args.object(4)?), args.get(5))
+    issue(x, Request::leaf(args, x.budget())?, Some(args.object(4)?), args.get(5))
 }
 
 /// Makes a certificate for the key in `pem`, or for a new one.
 fn issue(
     x: &Executor<'_>,
     request: Request,
-    signer: Signer<'_>,
+    authority: Option<&Certificate>,
     pem: Option<&Value>,
 ) -> Result<Value> {
     charge(x.budget(), 80)?;
-    let key = match pem.and_then(Value::as_str) {
-        Some(pem) => PrivateKey::from_pem(pem)?,
-        None => PrivateKey::generate_rsa(rcgen::RsaKeySize::_2048)?,
-    };
-    request.sign(&key, signer).map(Value::object)
+    x.budget().reserve(0)?;
+    let key = pem.and_then(Value::as_str).map(|pem| PrivateKey::from_pem(pem)).transpose()?;
+    Certificate::issue(request, key, authority).map(Value::object)
 }
