@@ -6,6 +6,9 @@ use super::{Executor, Frame, Operand, detached, missing};
 use crate::syntax::{Children, Kind, Slot, Tree};
 use crate::{Error, Function, Result, Str, Value};
 
+/// Following a byte of a path takes about as long as copying this many.
+const PATH_COST: usize = 4;
+
 /// What a command gives to its first operand.
 #[derive(Default)]
 struct Arguments<'t> {
@@ -104,7 +107,12 @@ impl Executor<'_> {
             Kind::And => self.short_circuit(frame, false, arguments, dot),
             Kind::Or => self.short_circuit(frame, true, arguments, dot),
             Kind::Field { len } => {
-                self.select(frame, dot.clone(), frame.span(at, len), arguments, dot)
+                let path = frame.span(at, len);
+                self.budget.scan(path.len() * PATH_COST)?;
+                match lookup(dot, path, &arguments) {
+                    Some(value) => Ok(Some(value)),
+                    None => self.select(frame, dot.clone(), path, arguments, dot),
+                }
             }
             Kind::Variable { slot, len } => {
                 let text = frame.span(at, len);
@@ -114,14 +122,19 @@ impl Executor<'_> {
                         Str::from(text)
                     )));
                 }
-                let value = self.variables[frame.base + usize::from(slot.0)].clone();
-                self.select(frame, value, text, arguments, dot)
+                self.budget.scan(text.len() * PATH_COST)?;
+                let variable = &self.variables[frame.base + usize::from(slot.0)];
+                match lookup(variable, &text[next_dot(text, 0)..], &arguments) {
+                    Some(value) => Ok(Some(value)),
+                    None => self.select(frame, variable.clone(), text, arguments, dot),
+                }
             }
             Kind::Chain { len } => {
                 let receiver = match arguments.written.next() {
                     Some(receiver) => self.operand(frame, receiver, dot)?,
                     None => None,
                 };
+                self.budget.scan(len as usize * PATH_COST)?;
                 self.select(frame, receiver, frame.span(at, len), arguments, dot)
             }
             Kind::Pipeline { .. } if arguments.piped.is_none() => {
@@ -174,19 +187,15 @@ impl Executor<'_> {
         mut arguments: Arguments<'_>,
         dot: &Operand,
     ) -> Result<Operand> {
-        let next_dot = |from: usize| {
-            path[from..].iter().position(|&b| b == b'.').map_or(path.len(), |len| from + len)
-        };
-        let mut end = next_dot(0);
+        let mut end = next_dot(path, 0);
         if end == path.len() && !arguments.is_empty() {
             return Err(not_a_function());
         }
-        self.budget.scan(path.len() * 8)?;
         // The value and the name that gave `receiver`, for the error if that is nil.
         let mut origin: Option<(Value, &[u8])> = None;
         while end < path.len() {
             let start = end + 1;
-            end = next_dot(start);
+            end = next_dot(path, start);
             let name = &path[start..end];
             let Some(value) = receiver else { return Ok(None) };
             if value.is_nil() {
@@ -236,6 +245,33 @@ impl Executor<'_> {
         function.check_count(count)?;
         self.invoke(function, &values)
     }
+}
+
+#[inline]
+fn next_dot(path: &[u8], from: usize) -> usize {
+    path[from..].iter().position(|&b| b == b'.').map_or(path.len(), |len| from + len)
+}
+
+/// The common case of [`Executor::select`], which copies nothing on the way: a short path of keys
+/// through maps, without arguments. `None` for anything else.
+#[inline]
+fn lookup(receiver: &Operand, path: &[u8], arguments: &Arguments<'_>) -> Option<Value> {
+    /// Bounds the recursion.
+    const MAX_PATH: usize = 128;
+
+    fn follow(value: &Value, path: &[u8]) -> Option<Value> {
+        if path.is_empty() {
+            return Some(value.clone());
+        }
+        let (name, rest) = path[1..].split_at(next_dot(path, 1) - 1);
+        let map = value.as_map().filter(|_| value.method(name).is_none())?;
+        match map.read().get(name) {
+            Some(found) => follow(found, rest),
+            None => rest.is_empty().then(map.ty().zero),
+        }
+    }
+
+    follow(receiver.as_ref().filter(|_| arguments.is_empty() && path.len() <= MAX_PATH)?, path)
 }
 
 #[inline]

@@ -4,7 +4,8 @@ use std::fmt;
 use std::ops::Deref;
 use std::rc::Rc;
 
-use super::{Type, Value, dismantle};
+use super::release::{Descent, dismantle};
+use super::{Str, Type, Value};
 use crate::meter::Held;
 
 /// An immutable list. It derefs to its items.
@@ -33,7 +34,7 @@ impl List {
     }
 
     /// A `[]string`.
-    pub fn strings<S: Into<super::Str>>(items: impl IntoIterator<Item = S>) -> Self {
+    pub fn strings<S: Into<Str>>(items: impl IntoIterator<Item = S>) -> Self {
         Self::typed(
             Type::STRINGS,
             items.into_iter().map(|item| Value::String(item.into())).collect(),
@@ -60,10 +61,6 @@ impl List {
         self.data.as_ref().map_or(0, |data| Rc::as_ptr(data).addr())
     }
 
-    pub(super) fn is_last_owner(&self) -> bool {
-        self.data.as_ref().is_some_and(|data| Rc::strong_count(data) == 1)
-    }
-
     /// Takes the items out, if nothing else refers to them.
     pub(super) fn into_items(self) -> Option<Vec<Value>> {
         Rc::into_inner(self.data?).map(|mut data| std::mem::take(&mut data.items))
@@ -72,7 +69,10 @@ impl List {
 
 impl Drop for Items {
     fn drop(&mut self) {
-        dismantle(self.items.drain(..));
+        match Descent::begin() {
+            Some(_descent) => self.items.clear(),
+            None => dismantle(self.items.drain(..)),
+        }
     }
 }
 

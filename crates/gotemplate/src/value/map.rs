@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::rc::{Rc, Weak};
 
-use super::string::compare;
-use super::{Str, Type, Value, dismantle};
+use super::release::{Descent, dismantle};
+use super::string::Probe;
+use super::{Str, Type, Value};
 use crate::meter::Held;
 
 /// Up to this size, comparing each key for equality is quicker than a binary search.
-const MAX_SCANNED: usize = 12;
+const MAX_SCANNED: usize = 16;
 /// Above this size, inserting into a sorted vector would make filling a map quadratic.
 const MAX_FLAT: usize = 512;
 
@@ -148,10 +149,6 @@ impl Map {
         Rc::as_ptr(&self.data).addr()
     }
 
-    pub(super) fn is_last_owner(&self) -> bool {
-        Rc::strong_count(&self.data) == 1
-    }
-
     /// Takes the values out, if nothing else refers to them.
     pub(super) fn into_values(self) -> Option<impl Iterator<Item = Value>> {
         Rc::into_inner(self.data).map(|data| data.entries.into_inner().take_values())
@@ -160,7 +157,8 @@ impl Map {
 
 #[inline]
 fn search(entries: &[(Str, Value)], key: &[u8]) -> Result<usize, usize> {
-    entries.binary_search_by(|(candidate, _)| compare(candidate, key))
+    let probe = Probe::new(key);
+    entries.binary_search_by(|(candidate, _)| probe.locate(candidate))
 }
 
 impl Storage {
@@ -201,10 +199,13 @@ impl Entries {
     #[inline]
     pub fn get(&self, key: &[u8]) -> Option<&Value> {
         match &self.storage {
-            Storage::Flat(entries) if entries.len() <= MAX_SCANNED => entries
-                .iter()
-                .find(|(candidate, _)| candidate.first() == key.first() && candidate == key)
-                .map(|(_, value)| value),
+            Storage::Flat(entries) if entries.len() <= MAX_SCANNED => {
+                let probe = Probe::new(key);
+                entries
+                    .iter()
+                    .find(|(candidate, _)| probe.matches(candidate))
+                    .map(|(_, value)| value)
+            }
             Storage::Flat(entries) => search(entries, key).ok().map(|at| &entries[at].1),
             Storage::Tree(tree) => tree.get(key),
         }
@@ -230,7 +231,10 @@ impl Entries {
 
 impl Drop for Entries {
     fn drop(&mut self) {
-        dismantle(self.take_values());
+        match Descent::begin() {
+            Some(_descent) => self.storage = Storage::Flat(Vec::new()),
+            None => dismantle(self.take_values()),
+        }
     }
 }
 

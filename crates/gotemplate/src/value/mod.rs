@@ -3,6 +3,7 @@
 mod deep;
 mod list;
 mod map;
+mod release;
 mod string;
 mod types;
 
@@ -158,32 +159,6 @@ impl Value {
             _ => return None,
         };
         methods.iter().find(|method| method.name.as_bytes() == name)
-    }
-
-    fn is_last_owner(&self) -> bool {
-        match self {
-            Self::List(list) => list.is_last_owner(),
-            Self::Map(map) => map.is_last_owner(),
-            _ => false,
-        }
-    }
-}
-
-/// Drops values without recursion: a template can nest lists a million deep.
-fn dismantle(values: impl Iterator<Item = Value>) {
-    let mut pending: Vec<Value> = values.filter(Value::is_last_owner).collect();
-    while let Some(value) = pending.pop() {
-        match value {
-            Value::List(list) => {
-                pending
-                    .extend(list.into_items().into_iter().flatten().filter(Value::is_last_owner));
-            }
-            Value::Map(map) => {
-                pending
-                    .extend(map.into_values().into_iter().flatten().filter(Value::is_last_owner));
-            }
-            _ => {}
-        }
     }
 }
 

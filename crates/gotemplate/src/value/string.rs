@@ -17,8 +17,16 @@ pub struct Str(Repr);
 
 #[derive(Clone)]
 enum Repr {
-    Inline { len: u8, bytes: [u8; INLINE] },
-    Shared { start: u32, len: usize, buffer: Arc<Buffer> },
+    /// The bytes past `len` are zero.
+    Inline {
+        len: u8,
+        bytes: [u8; INLINE],
+    },
+    Shared {
+        start: u32,
+        len: usize,
+        buffer: Arc<Buffer>,
+    },
 }
 
 struct Buffer {
@@ -35,6 +43,14 @@ impl Str {
         let mut bytes = [0; INLINE];
         bytes.get_mut(..text.len())?.copy_from_slice(text);
         Some(Self(Repr::Inline { len: text.len() as u8, bytes }))
+    }
+
+    #[inline]
+    fn prefix(&self) -> u64 {
+        match &self.0 {
+            Repr::Inline { bytes, .. } => prefix(bytes),
+            Repr::Shared { .. } => prefix(self),
+        }
     }
 
     /// The bytes.
@@ -142,14 +158,45 @@ impl Eq for Str {}
 impl Ord for Str {
     #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
-        compare(self, other)
+        self.prefix().cmp(&other.prefix()).then_with(|| self.as_bytes().cmp(other))
     }
 }
 
-/// Byte order. Keys mostly differ in their first byte, which is cheaper than a call of `memcmp`.
+/// A key to search for. Its first bytes, as one number, settle most comparisons without `memcmp`.
+#[derive(Clone, Copy)]
+pub(super) struct Probe<'a> {
+    prefix: u64,
+    bytes: &'a [u8],
+}
+
+impl<'a> Probe<'a> {
+    #[inline]
+    pub(super) fn new(bytes: &'a [u8]) -> Self {
+        Self { prefix: prefix(bytes), bytes }
+    }
+
+    #[inline]
+    pub(super) fn matches(self, key: &Str) -> bool {
+        key.prefix() == self.prefix && key == self.bytes
+    }
+
+    /// The order of `key` relative to the probe.
+    #[inline]
+    pub(super) fn locate(self, key: &Str) -> Ordering {
+        key.prefix().cmp(&self.prefix).then_with(|| key.as_bytes().cmp(self.bytes))
+    }
+}
+
+/// The first eight bytes, filled up with zeros, in an integer that orders as they do.
 #[inline]
-pub(super) fn compare(a: &[u8], b: &[u8]) -> Ordering {
-    a.first().cmp(&b.first()).then_with(|| a.cmp(b))
+fn prefix(bytes: &[u8]) -> u64 {
+    match bytes.first_chunk() {
+        Some(chunk) => u64::from_be_bytes(*chunk),
+        None => bytes
+            .iter()
+            .zip((0..8).rev())
+            .fold(0, |all, (&byte, at)| all | u64::from(byte) << (8 * at)),
+    }
 }
 
 impl PartialOrd for Str {
