@@ -56,6 +56,9 @@ pub enum Limit {
     /// Bytes in one template.
     #[error("exceeded the template size limit of {} MiB", .0 >> 20)]
     SourceSize(usize),
+    /// The length of a regular expression, or the memory that searching with it would take.
+    #[error("exceeded the size limit of a regular expression")]
+    PatternSize,
 }
 
 /// Bounds the recursion of everything that walks a value.

@@ -54,13 +54,13 @@ impl Error {
     /// An [`ErrorKind::Evaluation`].
     #[cold]
     pub fn new(message: impl fmt::Display) -> Self {
-        ErrorKind::Evaluation(message.to_string()).into()
+        ErrorKind::Evaluation(bounded(message)).into()
     }
 
     /// An [`ErrorKind::Raised`].
     #[cold]
     pub fn raised(message: impl fmt::Display) -> Self {
-        ErrorKind::Raised(message.to_string()).into()
+        ErrorKind::Raised(bounded(message)).into()
     }
 
     /// The cause.
@@ -96,6 +96,17 @@ impl Error {
         self.0.trace.push(Location { file: file.cloned(), source: source.clone(), offset });
         self
     }
+}
+
+/// A template can make a message of any length, and errors outlive the render's budget.
+pub(crate) fn bounded(message: impl fmt::Display) -> String {
+    const MAX_LEN: usize = 16 << 10;
+
+    let message = message.to_string();
+    if message.len() <= MAX_LEN {
+        return message;
+    }
+    format!("{}...", &message[..message.floor_char_boundary(MAX_LEN)])
 }
 
 impl From<ErrorKind> for Error {

@@ -3,6 +3,9 @@
 use unicode_general_category::GeneralCategory::*;
 use unicode_general_category::get_general_category;
 
+/// Decoding turns a stray byte into the three of U+FFFD.
+pub(crate) const MAX_GROWTH: usize = 3;
+
 /// The first character and its length. A byte that starts no character is one U+FFFD.
 #[inline]
 pub(crate) fn decode(text: &[u8]) -> Option<(char, usize)> {

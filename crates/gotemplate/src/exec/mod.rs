@@ -13,7 +13,7 @@ use crate::set::Entry;
 use crate::value::CycleBreaker;
 use crate::{
     Args, Budget, Error, Function, Functions, Limit, Limits, Param, Result, Set, Str, Template,
-    Value, stack,
+    Value, stack, unicode,
 };
 
 /// Blocks, parentheses and template calls that may be open at once. This bounds the stack.
@@ -258,9 +258,10 @@ impl<'a> Executor<'a> {
     fn argument(&self, param: Param, operand: Operand) -> Result<Value> {
         match (param, operand) {
             (Param::Any, operand) => Ok(operand.unwrap_or_default()),
-            // Whatever takes a string reads it, so it is charged here for all of them.
+            // Whatever takes a string reads it and may rewrite it, so that is charged here for all.
             (Param::Text, Some(Value::String(text))) => {
-                self.budget.scan(text.len()).map(|()| text.into())
+                self.budget.scan(text.len())?;
+                self.budget.reserve(text.len() * unicode::MAX_GROWTH).map(|()| text.into())
             }
             (_, Some(value)) if param.accepts(&value) => Ok(value),
             (Param::Slice | Param::Dict, None) => Ok(Value::Nil),

@@ -5,24 +5,24 @@ use crate::unicode::{self, is_lower, is_title, is_upper, to_lower, to_title, to_
 use crate::{Args, Executor, Function, Result, Value};
 
 pub(super) static FUNCTIONS: &[Function] = &[
-    Function::new("upper", &[Text], |x, a| map_chars(x, a, |_, c| to_upper(c))),
-    Function::new("lower", &[Text], |x, a| map_chars(x, a, |_, c| to_lower(c))),
-    Function::new("title", &[Text], |x, a| {
-        map_chars(x, a, |before, c| if separates_words(before) { to_title(c) } else { c })
+    Function::new("upper", &[Text], |_, a| map_chars(a, |_, c| to_upper(c))),
+    Function::new("lower", &[Text], |_, a| map_chars(a, |_, c| to_lower(c))),
+    Function::new("title", &[Text], |_, a| {
+        map_chars(a, |before, c| if separates_words(before) { to_title(c) } else { c })
     }),
-    Function::new("untitle", &[Text], |x, a| {
-        map_chars(x, a, |before, c| if before.is_whitespace() { to_lower(c) } else { c })
+    Function::new("untitle", &[Text], |_, a| {
+        map_chars(a, |before, c| if before.is_whitespace() { to_lower(c) } else { c })
     }),
-    Function::new("swapcase", &[Text], |x, a| map_chars(x, a, swap_case)),
+    Function::new("swapcase", &[Text], |_, a| map_chars(a, swap_case)),
     Function::new("camelcase", &[Text], |x, a| Ok(pascal_case(&characters(x, a)?).into())),
     Function::new("snakecase", &[Text], |x, a| Ok(lower_words(&characters(x, a)?, '_').into())),
     Function::new("kebabcase", &[Text], |x, a| Ok(lower_words(&characters(x, a)?, '-').into())),
 ];
 
 /// Maps each character, given the one before it. A space precedes the first.
-fn map_chars(x: &Executor<'_>, args: Args<'_>, map: impl Fn(char, char) -> char) -> Result<Value> {
+fn map_chars(args: Args<'_>, map: impl Fn(char, char) -> char) -> Result<Value> {
     let text = args.text(0);
-    x.budget().reserve(text.len() * char::REPLACEMENT_CHARACTER.len_utf8())?;
+
     let mut out = String::with_capacity(text.len());
     let mut before = ' ';
     out.extend(unicode::chars(text).map(|c| map(std::mem::replace(&mut before, c), c)));

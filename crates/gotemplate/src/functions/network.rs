@@ -7,8 +7,7 @@ use crate::strconv::append;
 use crate::{Args, Error, Executor, Function, Map, Result, Str, Value};
 
 pub(super) static FUNCTIONS: &[Function] = &[
-    Function::new("urlParse", &[Text], |x, a| {
-        x.budget().reserve(a.text(0).len() * ESCAPED_LEN)?;
+    Function::new("urlParse", &[Text], |_, a| {
         parse(a.text(0)).map_err(|why| Error::new(format_args!("unable to parse url: {why}")))
     }),
     Function::new("urlJoin", &[Dict], join),

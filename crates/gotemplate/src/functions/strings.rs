@@ -1,5 +1,6 @@
 //! Cutting, joining, quoting and indenting strings. Positions and lengths count bytes.
 
+use foldhash::HashSet;
 use memchr::memmem;
 
 use crate::Param::{Any, Int, Text};
@@ -26,9 +27,8 @@ pub(super) static FUNCTIONS: &[Function] = &[
     Function::new("hasSuffix", &[Text, Text], |_, a| Ok(a.text(1).ends_with(a.text(0)).into())),
     Function::new("trim", &[Text], |_, a| Ok(trim(a.text(0), char::is_whitespace).into())),
     Function::new("trimAll", &[Text, Text], |_, a| {
-        let mut cut: Vec<char> = unicode::chars(a.text(0)).collect();
-        cut.sort_unstable();
-        Ok(trim(a.text(1), |c| cut.binary_search(&c).is_ok()).into())
+        let cut: HashSet<char> = unicode::chars(a.text(0)).collect();
+        Ok(trim(a.text(1), |c| cut.contains(&c)).into())
     }),
     Function::new("trimPrefix", &[Text, Text], |_, a| {
         let (prefix, text) = (a.text(0), a.text(1));

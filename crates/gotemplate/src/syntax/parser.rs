@@ -7,6 +7,7 @@ use super::action::is_space;
 use super::node::Children;
 use super::scope::Scope;
 use super::{Body, Constant, Kind, Node, Slot};
+use crate::error::bounded;
 use crate::{Error, ErrorKind, Functions, Limit, Result, Str, stack, unicode};
 
 const MAX_NESTING: usize = 200;
@@ -281,5 +282,5 @@ fn expect_end(ending: Ending, keyword: &str, opened_at: usize) -> Result<()> {
 
 #[cold]
 pub(super) fn syntax_error(at: usize, message: impl std::fmt::Display) -> Error {
-    Error::from(ErrorKind::Syntax(message.to_string())).at(at as u32)
+    Error::from(ErrorKind::Syntax(bounded(message))).at(at as u32)
 }

@@ -74,3 +74,11 @@ fn runaway_recursion_gives_a_short_report() {
     let report = error.to_string();
     assert!(report.lines().count() < 20 && report.ends_with("included from test:1:47"), "{report}");
 }
+
+#[test]
+fn a_huge_message_is_cut() {
+    let error = render(r#"{{ fail (repeat 1000000 "€") }}"#).unwrap_err();
+    assert!(
+        matches!(error.kind(), ErrorKind::Raised(text) if text.len() < 20_000 && text.ends_with("€..."))
+    );
+}

@@ -94,6 +94,16 @@ fn a_render_that_has_no_time_left_stops() {
 }
 
 #[test]
+fn a_regular_expression_cannot_take_much_memory() {
+    let sources = [
+        r#"{{ regexMatch $big "a" }}"#,
+        r#"{{ regexMatch `(?:\pL{1000}){1000}` "a" }}"#,
+        r#"{{ regexReplaceAll (print (repeat 3000 "()") (repeat 40 "a{1000}")) "a" "$1" }}"#,
+    ];
+    assert_stopped(Limits::default(), Limit::PatternSize, &sources);
+}
+
+#[test]
 fn endless_recursion_stops() {
     let sources = [
         r#"{{ define "t" }}{{ template "t" }}{{ end }}{{ template "t" }}"#,

@@ -10,7 +10,8 @@ use regex::bytes::{CaptureLocations, Regex, RegexBuilder};
 
 use crate::Param::{Int, Text};
 use crate::{
-    Args, Budget, Error, ErrorKind, Executor, Function, List, Result, Str, Type, Value, unicode,
+    Args, Budget, Error, ErrorKind, Executor, Function, Limit, List, Result, Str, Type, Value,
+    unicode,
 };
 
 pub(super) static FUNCTIONS: &[Function] = &[
@@ -40,16 +41,32 @@ pub(super) static FUNCTIONS: &[Function] = &[
     }),
 ];
 
-const MAX_PATTERN: usize = 32 << 10;
-const MAX_COMPILED: usize = 2 << 20;
+const MAX_PATTERN: usize = 8 << 10;
+const MAX_COMPILED: usize = 8 << 20;
+// A search keeps the bounds of every group in every state, so the size of a pattern here is its
+// compiled size times the number of its groups, the whole match included.
+const SMALL_SIZE: usize = 512 << 10;
+const MAX_SIZE: usize = 32 << 20;
 const MAX_CACHED: usize = 32;
 
-/// The patterns that one render has compiled.
+/// The patterns that one render has compiled. Their memory is not metered, so it is kept small.
 #[derive(Default)]
 pub(crate) struct RegexCache(HashMap<Str, Rc<Pattern>>);
 
+impl RegexCache {
+    fn insert(&mut self, source: &Str, pattern: Pattern) -> Rc<Pattern> {
+        if self.0.len() == MAX_CACHED {
+            self.0.clear();
+        } else if !pattern.is_small {
+            self.0.retain(|_, cached| cached.is_small);
+        }
+        Rc::clone(self.0.entry(source.clone()).or_insert(Rc::new(pattern)))
+    }
+}
+
 struct Pattern {
     regex: Regex,
+    is_small: bool,
     /// The name of each group from the first; empty if it has none.
     names: Vec<String>,
     /// Roughly how many states a search may have to follow at once.
@@ -64,14 +81,7 @@ fn compile(x: &mut Executor<'_>, args: Args<'_>) -> Result<Rc<Pattern>> {
         None => {
             x.budget().step(1000)?;
             x.budget().check_time()?;
-            let pattern = Pattern::new(source)
-                .map_err(|why| Error::new(format_args!("error parsing regexp: {why}")))?;
-            let pattern = Rc::new(pattern);
-            if x.regexes.0.len() == MAX_CACHED {
-                x.regexes.0.clear();
-            }
-            x.regexes.0.insert(source.clone(), Rc::clone(&pattern));
-            pattern
+            x.regexes.insert(source, Pattern::new(source)?)
         }
     };
     x.budget().scan(args.text(1).len().saturating_mul(pattern.states))?;
@@ -79,22 +89,29 @@ fn compile(x: &mut Executor<'_>, args: Args<'_>) -> Result<Rc<Pattern>> {
 }
 
 impl Pattern {
-    fn new(source: &[u8]) -> Result<Self, &'static str> {
+    fn new(source: &[u8]) -> Result<Self> {
         if source.len() > MAX_PATTERN {
-            return Err("exceeded the limit of 32 KiB in a pattern");
+            return Err(Limit::PatternSize.into());
         }
-        let translated =
-            translate::translate(str::from_utf8(source).map_err(|_| "invalid UTF-8")?)?;
-        let built = RegexBuilder::new(&translated.pattern)
-            .size_limit(MAX_COMPILED)
-            .dfa_size_limit(MAX_COMPILED / 8)
-            .nest_limit(100)
-            .build();
-        let regex = built.map_err(|error| match error {
-            regex::Error::CompiledTooBig(_) => "exceeded the limit of 2 MiB in a compiled pattern",
-            _ => "unknown character class, or nested too deeply",
+        let invalid = |why: &str| Error::new(format_args!("error parsing regexp: {why}"));
+        let translated = str::from_utf8(source)
+            .map_err(|_| "invalid UTF-8")
+            .and_then(translate::translate)
+            .map_err(invalid)?;
+        let build = |size: usize| {
+            RegexBuilder::new(&translated.pattern)
+                .size_limit(MAX_COMPILED.min(size / (translated.names.len() + 1)))
+                .dfa_size_limit(SMALL_SIZE / 2)
+                .nest_limit(100)
+                .build()
+        };
+        let small = build(SMALL_SIZE);
+        let is_small = small.is_ok();
+        let regex = small.or_else(|_| build(MAX_SIZE)).map_err(|error| match error {
+            regex::Error::CompiledTooBig(_) => Limit::PatternSize.into(),
+            _ => invalid("unknown character class, or nested too deeply"),
         })?;
-        Ok(Self { regex, names: translated.names, states: translated.states })
+        Ok(Self { regex, is_small, names: translated.names, states: translated.states })
     }
 
     /// Where the matches are: at most `most`, or all if that is negative.
