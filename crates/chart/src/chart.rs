@@ -7,10 +7,9 @@ use pawl_gotemplate::{Str, Template};
 use serde_json::{Map, Value};
 
 use crate::load::{self, File};
-use crate::schema::Schema;
 use crate::{Error, Metadata};
 
-/// A chart with its subcharts. It never changes, and threads can share it. Its templates and schemas
+/// A chart with its subcharts. It never changes, and threads can share it. Its templates
 /// are parsed when a render first needs them, and kept.
 pub struct Chart {
     pub(crate) metadata: Metadata,
@@ -19,7 +18,7 @@ pub struct Chart {
     pub(crate) is_handlebars: bool,
     pub(crate) lock: Option<Value>,
     pub(crate) values: Map<String, Value>,
-    pub(crate) schema: Option<Schema>,
+    pub(crate) schema: Option<Str>,
     pub(crate) templates: Vec<TemplateFile>,
     /// What `.Files` holds.
     pub(crate) files: Vec<File>,
@@ -39,17 +38,6 @@ pub(crate) struct TemplateFile {
 pub(crate) struct Syntax {
     pub(crate) go: OnceLock<Arc<Template>>,
     pub(crate) handlebars: OnceLock<handlebars::Template>,
-}
-
-/// A failure is not kept: it names the file by the path of one render, or may pass.
-pub(crate) fn get_or_try_init<T>(
-    cell: &OnceLock<T>,
-    make: impl FnOnce() -> Result<T, Error>,
-) -> Result<&T, Error> {
-    match cell.get() {
-        Some(value) => Ok(value),
-        None => make().map(|value| cell.get_or_init(|| value)),
-    }
 }
 
 impl Chart {

@@ -65,7 +65,7 @@ impl Chart {
             lock: self.lock.as_ref().and_then(Lock::read),
             templates: self.templates.iter().map(|t| file(&t.name, &t.source)).collect(),
             values: to_json(&tree.defaults.clone().into()),
-            schema: self.schema.as_ref().map(|schema| Base64(schema.source())),
+            schema: self.schema.as_ref().map(|schema| Base64(schema)),
             files: self.files.iter().map(|f| file(&f.name, &f.data)).collect(),
         };
         pawl_yaml::json::to_vec(&stored)

@@ -11,6 +11,8 @@ use crate::{Content, Emitter, Error, Node, Reader, Scalar, Style};
 pub enum Scalars {
     /// As numbers and booleans. A whole float becomes an integer, as it does in Go's JSON.
     Typed,
+    /// As [`Scalars::Typed`], but every number is a float, as in Helm's values.
+    Floats,
     /// As the strings that were written, so that `1.10` stays `"1.10"`. Null is still null.
     AsWritten,
 }
@@ -38,6 +40,13 @@ impl Node<'_> {
     pub fn to_json(self, scalars: Scalars) -> Value {
         match self.content() {
             Content::Scalar(Scalar::Null) => Value::Null,
+            Content::Scalar(Scalar::Int(value)) if scalars == Scalars::Floats => {
+                (value as f64).into()
+            }
+            Content::Scalar(Scalar::Uint(value)) if scalars == Scalars::Floats => {
+                (value as f64).into()
+            }
+            Content::Scalar(Scalar::Float(value)) if scalars == Scalars::Floats => value.into(),
             Content::Scalar(scalar) => match self.plain_text() {
                 Some(text) if scalars == Scalars::AsWritten => text.into(),
                 _ => scalar_to_json(scalar),

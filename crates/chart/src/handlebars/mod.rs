@@ -17,8 +17,9 @@ use crate::Error;
 use crate::load::base_name;
 
 const MAX_SOURCE_BYTES: usize = 1 << 20;
-/// A chain of `else if` nests in the syntax tree, which is dropped by recursion.
-const MAX_TAGS: usize = 10_000;
+/// The parser recurses on these characters, or takes quadratic time on them.
+const MAX_OCCURRENCES: [(u8, usize); 4] =
+    [(b'{', 4_000), (b'(', 1_000), (b'[', 1_000), (b'\\', 1_000)];
 const MAX_NESTING: usize = 256;
 
 pub(crate) fn parse(path: &str, source: &[u8]) -> Result<Template, Error> {
@@ -29,11 +30,15 @@ pub(crate) fn parse(path: &str, source: &[u8]) -> Result<Template, Error> {
         problem,
     };
     let text = str::from_utf8(source).map_err(|cause| error((1, 1), cause.to_string()))?;
-    if text.len() > MAX_SOURCE_BYTES || text.matches("{{").count() > MAX_TAGS {
-        return Err(error(
-            (1, 1),
-            format!("the template is past the limit of 1 MiB or of {MAX_TAGS} tags"),
-        ));
+    if text.len() > MAX_SOURCE_BYTES {
+        return Err(error((1, 1), "the template is larger than the limit of 1 MiB".to_owned()));
+    }
+    for (byte, limit) in MAX_OCCURRENCES {
+        if memchr::memchr_iter(byte, source).count() > limit {
+            let problem =
+                format!("the template has more than the limit of {limit} `{}`", char::from(byte));
+            return Err(error((1, 1), problem));
+        }
     }
     Template::compile(text)
         .map_err(|cause| error(cause.pos().unwrap_or((1, 1)), cause.reason().to_string()))

@@ -9,6 +9,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use pawl_gotemplate::{Str, Template};
+use pawl_yaml::Scalars;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -18,7 +19,6 @@ use crate::limits::{
     MAX_YAML_NODES,
 };
 use crate::metadata::respell_keys;
-use crate::schema::Schema;
 use crate::values::file::{read_first_document, read_values};
 use crate::{Chart, Error, Limit, Metadata};
 
@@ -147,8 +147,8 @@ impl Loader {
                         .map_err(|error| Error::file(&file.name, error))?;
                 }
                 "values.schema.json" => {
-                    chart.own_size += 4 * file.data.len();
-                    chart.schema = Some(Schema::new(file.data));
+                    chart.own_size += file.data.len();
+                    chart.schema = Some(file.data);
                 }
                 name if name.starts_with("templates/") => {
                     chart.own_size += 3 * file.data.len() + size_of::<Template>() + name.len();
@@ -219,7 +219,7 @@ impl Loader {
     }
 
     fn document(&mut self, file: &File) -> Result<Value, Error> {
-        read_first_document(&file.data, &mut self.allowance.nodes)
+        read_first_document(&file.data, Scalars::Typed, &mut self.allowance.nodes)
             .map_err(|error| Error::file(&file.name, error))
     }
 

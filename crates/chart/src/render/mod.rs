@@ -3,12 +3,12 @@
 mod context;
 
 use std::cmp::Reverse;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use context::Scope;
 use pawl_gotemplate::{Executor, Limits, Set, Template};
 
-use crate::chart::{TemplateFile, get_or_try_init};
+use crate::chart::TemplateFile;
 use crate::functions::{self, FUNCTIONS, without_no_value};
 use crate::limits::MAX_TEMPLATES;
 use crate::load::base_name;
@@ -157,5 +157,16 @@ impl Job<'_> {
         let parse = || handlebars::parse(&self.path, &self.file.source);
         let template = get_or_try_init(&self.file.syntax.handlebars, parse)?;
         Ok(handlebars::Source { path: &self.path, template })
+    }
+}
+
+/// A failure is not kept: it names the file by the path of one render.
+fn get_or_try_init<T>(
+    cell: &OnceLock<T>,
+    make: impl FnOnce() -> Result<T, Error>,
+) -> Result<&T, Error> {
+    match cell.get() {
+        Some(value) => Ok(value),
+        None => make().map(|value| cell.get_or_init(|| value)),
     }
 }

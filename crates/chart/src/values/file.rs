@@ -3,7 +3,7 @@
 use pawl_yaml::{Content, Node, Reader, Scalars};
 use serde_json::{Map, Value};
 
-use super::{ValuesError, merge, with_float_numbers};
+use super::{ValuesError, merge};
 use crate::Limit;
 
 /// Reads a values file. As in Helm, it may have several documents, which are merged.
@@ -29,7 +29,7 @@ pub(crate) fn read_values(
         {
             return Err(ValuesError::Separator { line: line_at(start) + 1 });
         }
-        match read_first_document(document.as_bytes(), nodes_left).map(with_float_numbers) {
+        match read_first_document(document.as_bytes(), Scalars::Floats, nodes_left) {
             Ok(Value::Object(more)) => merge(&mut values, more),
             Ok(Value::Null) => {}
             Ok(_) => return Err(ValuesError::NotAMap { line: line_at(start) + 1 }),
@@ -43,12 +43,13 @@ pub(crate) fn read_values(
 
 pub(crate) fn read_first_document(
     bytes: &[u8],
+    scalars: Scalars,
     nodes_left: &mut usize,
 ) -> Result<Value, ValuesError> {
     let mut reader = Reader::new(bytes)?;
     let Some(root) = reader.next_document()? else { return Ok(Value::Null) };
     *nodes_left = nodes_left.checked_sub(weight(root)).ok_or(Limit::ValueCount)?;
-    Ok(root.to_json(Scalars::Typed))
+    Ok(root.to_json(scalars))
 }
 
 /// Counts values. Aliases can repeat a long string, so that counts as several.

@@ -99,9 +99,6 @@ impl Parser<'_, '_> {
         let mut steps = Vec::new();
         let mut dots = 0;
         while stop != Some('=') {
-            if dots > MAX_DOTS || steps.len() > MAX_STEPS {
-                return Err("the key is nested deeper than the limit of 30 levels");
-            }
             let text;
             match stop {
                 Some('.') => {
@@ -117,6 +114,9 @@ impl Parser<'_, '_> {
                     }
                 }
                 _ => return Err("a key has no value (write a comma in a value as `\\,`)"),
+            }
+            if dots > MAX_DOTS || steps.len() > MAX_STEPS {
+                return Err("the key is nested deeper than the limit of 30 levels");
             }
         }
         Ok((first, steps))
