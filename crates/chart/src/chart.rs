@@ -25,6 +25,8 @@ pub struct Chart {
     pub(crate) subcharts: Vec<Chart>,
     /// Without the subcharts.
     pub(crate) own_size: usize,
+    /// The part of that which a render copies for each alias: metadata and the names of files.
+    pub(crate) listing_size: usize,
 }
 
 pub(crate) struct TemplateFile {

@@ -11,6 +11,9 @@ pub(crate) const MAX_PATH_BYTES: usize = 1024;
 pub(crate) const MAX_SUBCHART_DEPTH: usize = 16;
 /// Aliases can multiply a few subcharts into many.
 pub(crate) const MAX_SUBCHARTS: usize = 1000;
+pub(crate) const MAX_ALIASED_BYTES: usize = 64 << 20;
+pub(crate) const MAX_PARSED_BYTES: usize = 256 << 20;
+pub(crate) const MAX_NAME_BYTES: usize = 250;
 pub(crate) const MAX_YAML_NODES: usize = 500_000;
 pub(crate) const MAX_DOCUMENTS: usize = 100_000;
 pub(crate) const MAX_DOCUMENT_BYTES: usize = 16 << 20;
@@ -42,6 +45,12 @@ pub enum Limit {
     /// The number of subcharts, counting each alias.
     #[error("the chart has more than the limit of {MAX_SUBCHARTS} subcharts")]
     SubchartCount,
+    /// The metadata and lists of files that aliases copy.
+    #[error("aliases copy more than the limit of {} MiB of subcharts", MAX_ALIASED_BYTES >> 20)]
+    AliasedSize,
+    /// The size of the parsed templates, counting each alias of a subchart.
+    #[error("the parsed templates are larger than the limit of {} MiB", MAX_PARSED_BYTES >> 20)]
+    ParsedSize,
     /// The number of values in a values file, or in all such files of a chart and its subcharts.
     #[error("there are more than the limit of {MAX_YAML_NODES} values")]
     ValueCount,

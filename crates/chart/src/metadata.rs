@@ -7,6 +7,8 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
+use crate::limits::MAX_NAME_BYTES;
+
 /// The contents of `Chart.yaml`. It serializes as in Helm's release records, and reads a number or
 /// a null where a string belongs.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -147,6 +149,10 @@ impl Metadata {
     }
 
     pub(crate) fn validate(&self) -> Result<(), String> {
+        let aliases = self.dependencies.iter().map(|dependency| &dependency.alias);
+        if aliases.chain([&self.name]).any(|name| name.len() > MAX_NAME_BYTES) {
+            return Err(format!("a name is longer than the limit of {MAX_NAME_BYTES} bytes"));
+        }
         if matches!(&*self.name, "" | "." | "..") || self.name.contains('/') {
             return Err(format!("the name {:?} is not valid", self.name));
         }

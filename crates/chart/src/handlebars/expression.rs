@@ -7,9 +7,6 @@ use pawl_gotemplate::{Str, Value};
 use super::{Outcome, Run, Source};
 use crate::values::convert::from_json;
 
-/// The most that parsing holds for one byte of source.
-const PARSED_BYTES_PER_BYTE: usize = 256;
-
 impl Run<'_, '_> {
     pub(super) fn expression(&mut self, call: &HelperTemplate) -> Outcome<Value> {
         if !call.hash.is_empty() {
@@ -119,7 +116,7 @@ impl Run<'_, '_> {
             ("tpl", [Value::String(text), this]) => {
                 const PATH: &str = "<tpl>";
                 // Each text that is still running holds its own syntax tree.
-                let cost = text.len().saturating_mul(PARSED_BYTES_PER_BYTE);
+                let cost = super::parsed_size(text);
                 self.executor.budget().reserve(cost.saturating_mul(self.nesting))?;
                 self.executor.budget().scan(cost)?;
                 let template = super::parse(PATH, text)?;

@@ -22,6 +22,11 @@ const MAX_OCCURRENCES: [(u8, usize); 4] =
     [(b'{', 4_000), (b'(', 1_000), (b'[', 1_000), (b'\\', 1_000)];
 const MAX_NESTING: usize = 256;
 
+/// An upper estimate of the memory that the syntax tree of `source` takes.
+pub(crate) fn parsed_size(source: &[u8]) -> usize {
+    source.len().saturating_mul(128)
+}
+
 pub(crate) fn parse(path: &str, source: &[u8]) -> Result<Template, Error> {
     let error = |(line, column), problem| Error::Handlebars {
         path: path.to_owned(),

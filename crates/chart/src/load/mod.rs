@@ -133,6 +133,7 @@ impl Loader {
             files: Vec::new(),
             subcharts: Vec::new(),
             own_size: size_of::<Chart>(),
+            listing_size: (nodes_before - self.allowance.nodes) * NODE_BYTES,
         };
         let mut subcharts = BTreeMap::<String, Vec<File>>::new();
         for file in files {
@@ -162,6 +163,7 @@ impl Loader {
                     }
                     None => {
                         chart.own_size += file.data.len() + size_of::<File>() + name.len();
+                        chart.listing_size += NODE_BYTES + name.len();
                         chart.files.push(file);
                     }
                 },

@@ -10,7 +10,7 @@ use pawl_gotemplate::{Executor, Limits, Set, Template};
 
 use crate::chart::TemplateFile;
 use crate::functions::{self, FUNCTIONS, without_no_value};
-use crate::limits::MAX_TEMPLATES;
+use crate::limits::{MAX_PARSED_BYTES, MAX_TEMPLATES};
 use crate::load::base_name;
 use crate::tree::{Account, Tree};
 use crate::values::convert::from_json_map;
@@ -115,11 +115,21 @@ fn jobs<'a>(scopes: &'a [Scope<'a>]) -> Result<Vec<Job<'a>>, Limit> {
 fn run(jobs: &[Job<'_>], chart_name: &str, host: &dyn Host) -> Result<Rendered, Error> {
     let mut set = Set::default();
     let mut handlebars = handlebars::Engine::default();
+    let mut parsed_bytes = 0;
     for job in jobs {
-        if !job.scope.chart.is_handlebars {
-            set.add(job.path.as_str(), job.as_go_template()?);
-        } else if is_partial(&job.path) {
-            handlebars.add_partial(job.as_handlebars()?);
+        if job.scope.chart.is_handlebars {
+            let source = job.as_handlebars()?;
+            parsed_bytes += handlebars::parsed_size(&job.file.source);
+            if is_partial(&job.path) {
+                handlebars.add_partial(source);
+            }
+        } else {
+            let template = job.as_go_template()?;
+            parsed_bytes += template.size();
+            set.add(job.path.as_str(), template);
+        }
+        if parsed_bytes > MAX_PARSED_BYTES {
+            return Err(Limit::ParsedSize.into());
         }
     }
     let mut executor = Executor::new(&set, &FUNCTIONS, Limits::default());

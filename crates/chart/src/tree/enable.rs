@@ -52,7 +52,7 @@ impl Tree<'_> {
             dependency.name = dependency.effective_name().to_owned();
             if let Some(child) = child {
                 if !dependency.alias.is_empty() {
-                    account.count_subcharts(child.count() - 1)?;
+                    account.count_alias(child)?;
                 }
                 let mut child = child.clone();
                 child.metadata.name.clone_from(&dependency.name);

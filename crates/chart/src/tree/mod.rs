@@ -6,7 +6,7 @@ mod import;
 
 use pawl_gotemplate::{Budget, Limits, Map};
 
-use crate::limits::MAX_SUBCHARTS;
+use crate::limits::{MAX_ALIASED_BYTES, MAX_SUBCHARTS, MAX_UNPACKED_BYTES};
 use crate::values::convert::from_json_map;
 use crate::{Chart, Error, Limit, Manifest, Metadata, Values};
 pub(crate) use coalesce::{table, value_at};
@@ -26,11 +26,24 @@ pub(crate) struct Tree<'a> {
 pub(crate) struct Account {
     budget: Budget,
     subcharts_left: usize,
+    aliased_bytes_left: usize,
 }
 
 impl Account {
     pub(crate) fn new() -> Self {
-        Self { budget: Budget::new(Limits::default()), subcharts_left: MAX_SUBCHARTS }
+        Self {
+            budget: Budget::new(Limits::default()),
+            subcharts_left: MAX_SUBCHARTS,
+            aliased_bytes_left: MAX_ALIASED_BYTES,
+        }
+    }
+
+    /// Counts one more copy of a subchart, with its own subcharts.
+    fn count_alias(&mut self, tree: &Tree<'_>) -> Result<(), Limit> {
+        let left = self.aliased_bytes_left.checked_sub(tree.chart.listing_size);
+        self.aliased_bytes_left = left.ok_or(Limit::AliasedSize)?;
+        self.count_subcharts(tree.children.len())?;
+        tree.children.iter().try_for_each(|child| self.count_alias(child))
     }
 
     fn count_subcharts(&mut self, count: usize) -> Result<(), Limit> {
@@ -74,10 +87,6 @@ impl<'a> Tree<'a> {
         &self.metadata.name
     }
 
-    fn count(&self) -> usize {
-        1 + self.children.iter().map(Self::count).sum::<usize>()
-    }
-
     pub(crate) fn crds(&self) -> Result<Vec<Manifest>, Error> {
         let mut crds = Vec::new();
         self.collect_crds(self.name(), &mut crds, &mut 0)?;
@@ -99,7 +108,7 @@ impl<'a> Tree<'a> {
             let path = format!("{path}/{}", file.name);
             // Each alias of a subchart brings its own copy.
             *bytes += (path.len() + file.data.len()) as u64;
-            if *bytes > crate::limits::MAX_UNPACKED_BYTES {
+            if *bytes > MAX_UNPACKED_BYTES {
                 return Err(Limit::UnpackedSize.into());
             }
             let text = file.data.to_str_lossy().into_owned();

@@ -78,6 +78,23 @@ fn aliases_cannot_multiply_work() {
 }
 
 #[test]
+fn aliases_cannot_multiply_memory() {
+    let description = format!("description: {}", "x".repeat(MIB));
+    assert_contains(
+        &with_aliases(500, "").chart("charts/a/", &description, "").error(""),
+        "limit of 64 MiB",
+    );
+    let fixture = with_aliases(500, "").file("charts/a/templates/_big.tpl", " ".repeat(MIB));
+    assert_contains(&fixture.error(""), "parsed templates are larger than the limit of 256 MiB");
+}
+
+#[test]
+fn names_are_limited() {
+    let fixture = Fixture::new().file("Chart.yaml", chart_yaml(&"a".repeat(251), ""));
+    assert_contains(&fixture.error(""), "250 bytes");
+}
+
+#[test]
 fn values_are_limited() {
     let refusal = |values: String| Fixture::new().file("values.yaml", values).error("");
     assert_contains(

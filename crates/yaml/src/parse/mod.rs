@@ -95,13 +95,18 @@ impl<'a> Reader<'a> {
 
     /// The next document, or `None` at the end. Nothing useful follows an error.
     pub fn next_document(&mut self) -> Result<Option<Node<'_>>, Error> {
+        let found = self.document().map_err(|error| error.with_hint(self.scanner.source()))?;
+        Ok(found.then(|| self.node_at(0)))
+    }
+
+    fn document(&mut self) -> Result<bool, Error> {
         self.cells.clear();
         self.anchors.clear();
         self.depth = 0;
         let is_first = std::mem::take(&mut self.is_first);
         while !is_first && self.eat(Kind::DocumentEnd)? {}
         if self.scanner.peek()? == Kind::StreamEnd {
-            return Ok(None);
+            return Ok(false);
         }
         let has_directives = self.directives()?;
         let line = self.scanner.line();
@@ -116,10 +121,7 @@ impl<'a> Reader<'a> {
         }
         self.check_value(0, line);
         self.eat(Kind::DocumentEnd)?;
-        match self.meaningless.take() {
-            Some(error) => Err(error),
-            None => Ok(Some(self.node_at(0))),
-        }
+        self.meaningless.take().map_or(Ok(true), Err)
     }
 
     fn directives(&mut self) -> Result<bool, Error> {
@@ -280,9 +282,12 @@ impl<'a> Reader<'a> {
 
     /// JSON has no infinities, so they can only be keys.
     fn check_value(&mut self, cell: usize, line: u32) {
-        let node = self.node_at(cell);
-        if node.plain_text().is_none_or(|text| text.starts_with(['.', '+', '-']))
-            && matches!(node.content(), Content::Scalar(Scalar::Float(value)) if !value.is_finite())
+        let may_be_float = match &self.cells[cell] {
+            Cell::Plain(text) => text.get(self.scanner.source()).starts_with(['.', '+', '-']),
+            other => matches!(other, Cell::Tagged(_) | Cell::Alias { .. }),
+        };
+        if may_be_float
+            && matches!(self.node_at(cell).content(), Content::Scalar(Scalar::Float(value)) if !value.is_finite())
         {
             self.reject(line, "JSON cannot hold .inf or .nan");
         }

@@ -67,6 +67,19 @@ impl<'a> Cursor<'a> {
         self.at += rest.iter().position(|&byte| !keep_going(byte)).unwrap_or(rest.len());
     }
 
+    /// Takes eight at a time, as indentation is much of a manifest.
+    pub(super) fn skip_spaces(&mut self) {
+        while let Some(word) = self.rest().first_chunk() {
+            let spaces =
+                (u64::from_le_bytes(*word) ^ u64::from_le_bytes([b' '; 8])).trailing_zeros() / 8;
+            self.at += spaces as usize;
+            if spaces < 8 {
+                return;
+            }
+        }
+        self.skip_while(|byte| byte == b' ');
+    }
+
     /// The length of the line break `ahead` of the position, or 0 if there is none.
     pub(super) fn break_len(&self, ahead: usize) -> usize {
         match self.peek(ahead) {

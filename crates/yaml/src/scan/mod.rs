@@ -10,8 +10,8 @@ mod scalars;
 use std::borrow::Cow;
 use std::collections::VecDeque;
 
-use cursor::Cursor;
 pub(crate) use cursor::Text;
+use cursor::{Cursor, is_blank};
 
 use crate::MAX_DEPTH;
 use crate::error::{Error, Problem};
@@ -100,7 +100,7 @@ impl<'a> Scanner<'a> {
 
     #[inline]
     pub(crate) fn peek(&mut self) -> Result<Kind, Error> {
-        if !self.head_is_settled {
+        if !self.head_is_settled && !self.is_queue_settled() {
             self.settle_head()?;
         }
         Ok(self.queue.front().map_or(Kind::StreamEnd, |token| token.kind))
@@ -116,6 +116,12 @@ impl<'a> Scanner<'a> {
         self.taken += 1;
         self.head_is_settled = false;
         self.queue.pop_front().map_or(Text::EMPTY, |token| token.text)
+    }
+
+    /// Without a candidate, no token in the queue can still become a key.
+    #[inline]
+    fn is_queue_settled(&self) -> bool {
+        self.candidate.is_none() && !self.in_flow() && !self.queue.is_empty()
     }
 
     fn settle_head(&mut self) -> Result<(), Error> {
@@ -197,22 +203,43 @@ impl<'a> Scanner<'a> {
             b'\t' | b'|' | b'>' | b'%' | b'@' | b'`' => {
                 Err(self.cursor.error("found character that cannot start any token"))
             }
-            _ => {
-                self.note_candidate()?;
-                let (line, in_flow) = (self.cursor.line, self.in_flow());
-                let (text, ended_line) = scalars::plain(&mut self.cursor, self.indent, in_flow)?;
-                self.key_allowed = ended_line;
-                self.push(Kind::Plain, line, text);
-                Ok(())
-            }
+            _ => self.plain(),
         }
+    }
+
+    fn plain(&mut self) -> Result<(), Error> {
+        let (start, line, column) = (self.cursor.at, self.cursor.line, self.cursor.column());
+        let may_be_block_key = self.key_allowed && !self.in_flow();
+        self.note_candidate()?;
+        let in_flow = self.in_flow();
+        let (text, ended_line) = scalars::plain(&mut self.cursor, self.indent, in_flow)?;
+        self.key_allowed = ended_line;
+        // Nearly every key is known to be one at once, and need not wait in the queue.
+        let is_key = may_be_block_key
+            && self.cursor.peek(0) == b':'
+            && self.cursor.line == line
+            && self.cursor.at - start <= MAX_KEY_CHARS;
+        if is_key {
+            self.candidate = None;
+            if self.indent_to(column)? {
+                self.push(Kind::BlockMapping, line, Text::EMPTY);
+            }
+            self.push(Kind::Key, line, Text::EMPTY);
+        }
+        self.push(Kind::Plain, line, text);
+        if is_key {
+            self.indicator(Kind::Colon);
+        }
+        Ok(())
     }
 
     fn skip_to_token(&mut self) {
         loop {
+            self.cursor.skip_spaces();
             // A tab cannot be indentation.
-            let tabs = self.in_flow() || !self.key_allowed;
-            self.cursor.skip_while(|byte| byte == b' ' || (tabs && byte == b'\t'));
+            if self.in_flow() || !self.key_allowed {
+                self.cursor.skip_while(is_blank);
+            }
             if self.cursor.peek(0) == b'#' {
                 self.cursor.skip_to_line_end();
             }

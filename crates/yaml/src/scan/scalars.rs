@@ -49,7 +49,7 @@ pub(super) fn plain(
         let mut gap = Gap::default();
         while let Some(line_break) = cursor.take_break() {
             gap.add(line_break);
-            cursor.skip_while(|byte| byte == b' ');
+            cursor.skip_spaces();
             if cursor.peek(0) == b'\t' && cursor.column() <= indent {
                 return Err(cursor.error("found a tab character that violates indentation"));
             }

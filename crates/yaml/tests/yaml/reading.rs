@@ -89,3 +89,16 @@ fn errors_give_the_line_and_never_the_text() {
         assert!(!error.to_string().contains("hunter2"), "{error}");
     }
 }
+
+#[test]
+fn errors_name_causes_that_are_hard_to_see() {
+    let cases = [
+        ("a:\n\tb: 1", "not tabs"),
+        ("a:\u{a0}1\nb: 2", "U+00A0"),
+        ("```yaml\na: 1\n```", "Markdown"),
+    ];
+    for (text, hint) in cases {
+        let error = to_json(text.as_bytes()).unwrap_err().to_string();
+        assert!(error.contains(hint), "{error}");
+    }
+}
