@@ -16,6 +16,11 @@ pub trait Host {
 
     /// The document at an `http` or `https` address that a values schema refers to.
     fn fetch_schema(&self, url: &str) -> Result<Vec<u8>, String>;
+
+    /// Whether `getHostByName` may ask DNS. Otherwise it gives nothing, as in Helm.
+    fn resolves_names(&self) -> bool {
+        false
+    }
 }
 
 /// A host that finds nothing and fetches nothing.

@@ -36,7 +36,7 @@ pub struct Rendered {
 
 impl Rendered {
     /// Adds the output of one template.
-    pub(crate) fn add(&mut self, path: &str, output: &[u8]) -> Result<(), Error> {
+    pub fn add(&mut self, path: &str, output: &[u8]) -> Result<(), Error> {
         let malformed = |problem| Error::Manifest { path: path.to_owned(), problem };
         let output = str::from_utf8(output).map_err(|error| malformed(error.to_string()))?;
         for text in split_manifests(output) {
@@ -66,7 +66,7 @@ impl Rendered {
     }
 
     /// Orders by kind, then by template, then as written.
-    pub(crate) fn sort(&mut self) {
+    pub fn sort(&mut self) {
         self.manifests.sort_by(|a, b| install_order(&a.kind, &b.kind).then(a.path.cmp(&b.path)));
         self.hooks.sort_by(|a, b| install_order(&a.kind, &b.kind).then(a.path.cmp(&b.path)));
     }

@@ -134,6 +134,9 @@ fn run(jobs: &[Job<'_>], chart_name: &str, host: &dyn Host) -> Result<Rendered, 
     }
     let mut executor = Executor::new(&set, &FUNCTIONS, Limits::default());
     executor.bind("lookup", |_, args| functions::lookup(host, args))?;
+    if host.resolves_names() {
+        executor.enable_dns();
+    }
 
     let own_notes = format!("{chart_name}/templates/{NOTES}");
     let mut rendered = Rendered::default();

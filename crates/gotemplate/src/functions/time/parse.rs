@@ -134,8 +134,9 @@ impl<'a> Reader<'a> {
             Field::Year => self.year = self.number(digits, 0..=9999)?,
             Field::ShortYear => self.year = 1969 + (self.number(digits, 0..=99)? + 31) % 100,
             Field::Month => self.month = Some(self.number(digits, 1..=12)?),
-            Field::Day => self.day = Some(self.number(digits, 1..=31)?),
-            Field::DayOfYear => self.day_of_year = Some(self.number(digits, 1..=366)?),
+            // Days are checked once the month and the year are known.
+            Field::Day => self.day = Some(self.number(digits, 0..=99)?),
+            Field::DayOfYear => self.day_of_year = Some(self.number(digits, 0..=999)?),
             Field::Hour => self.hour = self.number(digits, 0..=23)?,
             Field::Hour12 => self.hour = self.number(digits, 0..=12)?,
             Field::Minute => self.minute = self.number(digits, 0..=59)?,
