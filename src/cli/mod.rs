@@ -2,11 +2,13 @@
 
 mod connect;
 mod crds;
+mod diff;
 mod get;
 mod host;
 mod kinds;
 mod output;
 mod reconcile;
+mod status;
 mod suspend;
 mod table;
 mod template;
@@ -40,6 +42,12 @@ enum Command {
     /// List releases or sources, with their state
     #[command(after_help = "Examples:\n  pawl get hr -A\n  pawl get helmchart -n apps -o yaml")]
     Get(get::Args),
+    /// Show what a release waits for, its history, and what happens next
+    #[command(after_help = "Example:\n  pawl status hr web -n apps")]
+    Status(kinds::Named),
+    /// Show what an upgrade would change; exits with 0 for nothing, 1 for changes, 2 for an error
+    #[command(after_help = "Example:\n  pawl diff hr web -n apps -f apps/web.yaml")]
+    Diff(diff::Args),
     /// Ask for a reconciliation and follow it; fails as soon as the attempt does
     #[command(after_help = "Example:\n  pawl reconcile hr web -n apps --with-source")]
     Reconcile(reconcile::Args),
@@ -51,17 +59,21 @@ enum Command {
 }
 
 pub(crate) fn main() -> ExitCode {
-    match run(Cli::parse()) {
-        Ok(()) => ExitCode::SUCCESS,
+    let cli = Cli::parse();
+    // For `diff`, 1 is an answer.
+    let failure =
+        if matches!(cli.command, Command::Diff(_)) { ExitCode::from(2) } else { ExitCode::FAILURE };
+    match run(cli) {
+        Ok(code) => code,
         Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             output::progress(format_args!("Error: {}", crate::runtime::with_causes(&*error)));
-            ExitCode::FAILURE
+            failure
         }
     }
 }
 
-fn run(Cli { connection, command }: Cli) -> Result<()> {
+fn run(Cli { connection, command }: Cli) -> Result<ExitCode> {
     match command {
         Command::Crds => crds::run(),
         Command::Template(args) => {
@@ -76,10 +88,13 @@ fn run(Cli { connection, command }: Cli) -> Result<()> {
             block_on(async { manager::run(connection.client().await?, *settings).await })
         }
         Command::Get(args) => block_on(get::run(args, &connection)),
+        Command::Status(named) => block_on(status::run(named, &connection)),
+        Command::Diff(args) => return Ok(u8::from(block_on(diff::run(args, &connection))?).into()),
         Command::Reconcile(args) => block_on(reconcile::run(args, &connection)),
         Command::Suspend(named) => block_on(suspend::suspend(named, &connection)),
         Command::Resume(args) => block_on(suspend::resume(args, &connection)),
-    }
+    }?;
+    Ok(ExitCode::SUCCESS)
 }
 
 fn block_on<T>(command: impl Future<Output = Result<T>>) -> Result<T> {

@@ -148,7 +148,7 @@ fn read_input(path: &str) -> io::Result<Vec<u8>> {
     io::stdin().read_to_end(&mut bytes).map(|_| bytes)
 }
 
-fn load(path: &Path) -> Result<Chart> {
+pub(super) fn load(path: &Path) -> Result<Chart> {
     let chart = if path.is_dir() {
         // These are the user's own files, so their links may lead anywhere, as with Helm.
         Chart::from_dir_within(path, Path::new("/"))

@@ -14,7 +14,7 @@ pub(super) const FIELD_MANAGER: &str = "helm-controller";
 #[derive(Clone, Copy, Default)]
 pub(crate) struct ApplyOptions {
     pub(crate) dry_run: bool,
-    /// Do not ask the server to refuse unknown and repeated fields.
+    /// Drop the fields that the server does not know, as a client-side apply does, instead of failing.
     pub(crate) lenient: bool,
 }
 
@@ -30,6 +30,26 @@ impl Cluster {
         object: &Object,
         options: ApplyOptions,
     ) -> Result<Applied, Error> {
+        let mut result = self.apply_as_is(object, options).await;
+        let mut trimmed = None;
+        // Server-side apply cannot be told to ignore them, but it names them.
+        while let Err(refusal) = &result
+            && options.lenient
+        {
+            let object = trimmed.get_or_insert_with(|| object.clone());
+            let message = refusal.to_string();
+            let unknown = message.lines().filter_map(|line| {
+                line.strip_suffix(": field not declared in schema")?.rsplit(' ').next()
+            });
+            if unknown.filter(|path| object.drop_field(path)).count() == 0 {
+                break;
+            }
+            result = self.apply_as_is(object, options).await;
+        }
+        result
+    }
+
+    async fn apply_as_is(&self, object: &Object, options: ApplyOptions) -> Result<Applied, Error> {
         let resource = self.resource(&object.id.api_version, &object.id.kind).await?;
         let mut call = Call::object(&resource, &object.id.key())?
             .sending(Method::PATCH, "application/apply-patch+yaml", object.body())
@@ -61,6 +81,27 @@ impl Cluster {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Removes fields by JSON pointer, unless the object has changed since it was read.
+    pub(crate) async fn remove_fields(
+        &self,
+        id: &ObjectId,
+        resource_version: &Value,
+        mut paths: Vec<&str>,
+    ) -> Result<(), Error> {
+        // From the back, since removing an item moves those behind it.
+        paths.sort_by_key(|path| {
+            std::cmp::Reverse(path.split('/').map(|token| (token.len(), token)).collect::<Vec<_>>())
+        });
+        paths.dedup();
+        let unchanged =
+            json!({ "op": "test", "path": "/metadata/resourceVersion", "value": resource_version });
+        let operations = std::iter::once(unchanged)
+            .chain(paths.iter().map(|path| json!({ "op": "remove", "path": path })));
+        let call = Call::object(&self.resource(&id.api_version, &id.kind).await?, &id.key())?
+            .sending(Method::PATCH, "application/json-patch+json", &operations.collect());
+        self.send(&call.query("fieldManager", FIELD_MANAGER)).await.map(drop)
     }
 
     /// Deletes an object, if there is one. With a `uid`, only the one that was looked at.

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::Expression;
 use super::object::group_of;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,11 +19,58 @@ pub(crate) struct HealthRules {
     pub(crate) skip_jobs: bool,
     /// Kinds without a rule of their own are healthy as soon as they exist, as in Helm 3.
     pub(crate) built_in_only: bool,
+    pub(crate) custom: Vec<CustomCheck>,
+}
+
+/// A user's rule for one kind, or for all kinds of a group.
+#[derive(Clone)]
+pub(crate) struct CustomCheck {
+    pub(crate) api_version: String,
+    pub(crate) kind: Option<String>,
+    pub(crate) in_progress: Option<Expression>,
+    pub(crate) failed: Option<Expression>,
+    pub(crate) current: Expression,
+}
+
+impl CustomCheck {
+    /// An expression that cannot be evaluated usually reads a status that is not there yet.
+    fn judge(&self, live: &Value) -> Health {
+        let verdicts = [
+            (
+                "inProgress",
+                self.in_progress.as_ref(),
+                Health::InProgress("its inProgress expression is true".to_owned()),
+            ),
+            (
+                "failed",
+                self.failed.as_ref(),
+                Health::Failed("its failed expression is true".to_owned()),
+            ),
+            ("current", Some(&self.current), Health::Current),
+        ];
+        let verdict =
+            verdicts.into_iter().find_map(|(name, expression, verdict)| {
+                match expression?.holds(live) {
+                    Ok(holds) => holds.then_some(verdict),
+                    Err(cause) => {
+                        in_progress(format!("its {name} expression cannot be evaluated: {cause}"))
+                    }
+                }
+            });
+        lags_behind(live)
+            .or(verdict)
+            .unwrap_or_else(|| Health::InProgress("its current expression is false".to_owned()))
+    }
 }
 
 impl HealthRules {
     pub(crate) fn judge(&self, live: &Value) -> Health {
         let kind = (group_of(text(&live["apiVersion"])), text(&live["kind"]));
+        let of_group = || self.custom.iter().filter(|check| group_of(&check.api_version) == kind.0);
+        let for_kind = of_group().find(|check| check.kind.as_deref() == Some(kind.1));
+        if let Some(check) = for_kind.or_else(|| of_group().find(|check| check.kind.is_none())) {
+            return check.judge(live);
+        }
         let by_kind: fn(&Value) -> Option<Health> = match kind {
             ("apps", "Deployment") if live["spec"]["paused"] == true => return Health::Current,
             ("apps", "Deployment") => deployment,
@@ -65,15 +113,19 @@ fn any_kind(live: &Value) -> Option<Health> {
     if live["metadata"]["deletionTimestamp"].is_string() {
         return in_progress("it is being deleted");
     }
-    let generations =
-        live["metadata"]["generation"].as_i64().zip(live["status"]["observedGeneration"].as_i64());
-    if generations.is_some_and(|(generation, observed)| generation != observed) {
-        return unseen();
+    if let Some(lagging) = lags_behind(live) {
+        return Some(lagging);
     }
     let reconciling =
         condition(live, "Reconciling", "True").map(|found| Health::InProgress(why(found)));
     reconciling
         .or_else(|| condition(live, "Stalled", "True").map(|found| Health::Failed(why(found))))
+}
+
+fn lags_behind(live: &Value) -> Option<Health> {
+    let generations =
+        live["metadata"]["generation"].as_i64().zip(live["status"]["observedGeneration"].as_i64());
+    generations.filter(|(generation, observed)| generation != observed).and_then(|_| unseen())
 }
 
 fn ready_condition(live: &Value) -> Option<Health> {

@@ -29,8 +29,13 @@ impl ObjectId {
         }
     }
 
+    /// The group that holds the object today: the kinds of `extensions` moved to others.
     pub(crate) fn group(&self) -> &str {
-        group_of(&self.api_version)
+        match (group_of(&self.api_version), self.kind.as_str()) {
+            ("extensions", "Ingress" | "NetworkPolicy") => "networking.k8s.io",
+            ("extensions", "DaemonSet" | "Deployment" | "ReplicaSet") => "apps",
+            (group, _) => group,
+        }
     }
 
     pub(crate) fn version(&self) -> &str {
@@ -121,6 +126,31 @@ impl Object {
         &self.body
     }
 
+    pub(crate) fn into_body(self) -> Value {
+        self.body
+    }
+
+    /// Makes what the object sets at a JSON pointer the same as in `live`, so that applying it changes nothing there.
+    pub(crate) fn copy_from(&mut self, live: &Value, pointer: &str) {
+        match (self.body.pointer_mut(pointer), live.pointer(pointer), pointer.parse()) {
+            _ if pointer == "/metadata" => {}
+            (Some(ours), Some(theirs), _) => ours.clone_from(theirs),
+            (Some(_), None, Ok(path)) => {
+                _ = json_patch::patch(
+                    &mut self.body,
+                    &[json_patch::PatchOperation::Remove(json_patch::RemoveOperation { path })],
+                );
+            }
+            _ => {}
+        }
+    }
+
+    /// Removes a field that the API server names as in `.spec.ports[port=80].typo`, from every item of
+    /// each list on the way. Returns whether there was one.
+    pub(super) fn drop_field(&mut self, path: &str) -> bool {
+        path != ".metadata" && drop_field(&mut self.body, path)
+    }
+
     pub(crate) fn set_label(&mut self, key: &str, value: &str) {
         self.set_in("labels", key, value);
     }
@@ -154,5 +184,22 @@ impl Object {
         self.id.is_crd()
             && spec["group"] == other.group()
             && spec["names"]["kind"] == other.kind.as_str()
+    }
+}
+
+fn drop_field(value: &mut Value, path: &str) -> bool {
+    let any = |dropped: bool, also: bool| dropped || also;
+    match (value, path.strip_prefix('.'), path.split_once(']')) {
+        (Value::Object(fields), Some(path), _) => {
+            // A key may itself hold dots.
+            fields.remove(path).is_some()
+                || fields.iter_mut().any(|(name, field)| {
+                    path.strip_prefix(name).is_some_and(|rest| drop_field(field, rest))
+                })
+        }
+        (Value::Array(items), None, Some((_, rest))) => {
+            items.iter_mut().map(|item| drop_field(item, rest)).fold(false, any)
+        }
+        _ => false,
     }
 }

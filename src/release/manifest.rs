@@ -20,11 +20,6 @@ pub(super) fn parse(text: &str) -> Result<Vec<Object>, String> {
     Ok(objects)
 }
 
-/// One entry of a stored manifest.
-pub(super) fn document(template: &str, object: &Object) -> String {
-    format!("---\n# Source: {template}\n{}", yaml(object))
-}
-
 pub(super) fn yaml(object: &Object) -> String {
     pawl_yaml::to_string_with(object.body(), pawl_yaml::Style::default().fold(false))
 }

@@ -3,6 +3,7 @@
 mod action;
 mod decide;
 mod deletion;
+mod drift;
 mod inputs;
 mod manifest;
 mod observe;
@@ -11,6 +12,8 @@ mod options;
 mod outline;
 mod pass;
 mod policy;
+mod post_render;
+mod preview;
 mod render;
 mod report;
 mod snapshot;

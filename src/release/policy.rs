@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use kube::ResourceExt;
 use pawl_api::helm::{
-    self, FailureStrategy, HelmRelease, INSTALL_RETRY, RECREATE, RemediationStrategy,
+    self, FailureStrategy, HelmRelease, INSTALL_RETRY, RECREATE, REMOVE_EXTRA_FIELDS,
+    RemediationStrategy,
 };
 
 use super::decide::{PerAction, Remediation, Retry, Strategy};
@@ -18,6 +19,7 @@ pub(super) struct Policy {
     pub(super) strategies: PerAction<Strategy>,
     pub(super) ignores_test_failures: PerAction<bool>,
     pub(super) recreates: bool,
+    pub(super) removes_extra_fields: bool,
 }
 
 impl Policy {
@@ -64,6 +66,7 @@ impl Policy {
                 upgrade: attempts.ignore_test_failures.unwrap_or(test.ignore_failures),
             },
             recreates: switch(release, RECREATE, "enabled", "disabled")?,
+            removes_extra_fields: switch(release, REMOVE_EXTRA_FIELDS, "enabled", "disabled")?,
         })
     }
 }

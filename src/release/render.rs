@@ -8,10 +8,9 @@ use pawl_chart::{Capabilities, Chart, HookEvent, Host, RenderOptions, Values};
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
 
-use super::inputs::chart::origin_labels;
-use super::manifest;
 use super::storage::{Hook, HookRun, StoredChart};
 use super::target::Target;
+use super::{manifest, post_render};
 use crate::cluster::{Cluster, Detail, Object};
 use crate::runtime::Key;
 use crate::runtime::cache::Cache;
@@ -56,26 +55,19 @@ impl Job {
             let guarded = only_in_install(self.render(false)?.hooks, &rendered.hooks);
             rendered.hooks.extend(guarded);
         }
-
-        let (mut objects, mut text) = (Vec::new(), String::new());
-        for rendered in &rendered.manifests {
-            for object in self.post_render(&rendered.path, &rendered.text)? {
-                text += &manifest::document(&rendered.path, &object);
-                objects.push(object);
-            }
-        }
+        let text: String = rendered
+            .manifests
+            .iter()
+            .map(|it| format!("---\n# Source: {}\n{}", it.path, it.text))
+            .collect();
         let chart = self
             .chart
             .stored(&self.values, Some(&self.version))
             .map_err(|error| error.to_string())?;
         Ok(Output {
-            objects,
+            objects: manifest::parse(&text)?,
             manifest: text,
-            hooks: rendered
-                .hooks
-                .into_iter()
-                .map(|hook| self.hook(hook))
-                .collect::<Result<_, _>>()?,
+            hooks: rendered.hooks.into_iter().map(stored_hook).collect(),
             notes: rendered.notes,
             chart: StoredChart::new(chart).map_err(|error| error.to_string())?,
         })
@@ -92,51 +84,25 @@ impl Job {
             skip_schema_validation: self.skip_schema_validation,
             version_override: Some(&self.version),
         };
-        self.chart.render(&options, &self.host).map_err(|error| match error {
+        let rendered = self.chart.render(&options, &self.host).map_err(|error| match error {
             pawl_chart::Error::Template(error) => format!("{error:#}"),
             other => other.to_string(),
-        })
+        })?;
+        post_render::run(rendered, &self.release, self.hook_rendering)
     }
+}
 
-    fn post_render(&self, path: &str, text: &str) -> Result<Vec<Object>, String> {
-        let mut objects =
-            manifest::parse(text).map_err(|error| format!("in the output of {path}: {error}"))?;
-        for object in &mut objects {
-            if let Some(common) = &self.release.spec.common_metadata {
-                common.labels.iter().for_each(|(key, value)| object.set_label(key, value));
-                common
-                    .annotations
-                    .iter()
-                    .for_each(|(key, value)| object.set_annotation(key, value));
-            }
-            origin_labels(&self.release)
-                .iter()
-                .for_each(|(key, value)| object.set_label(key, value));
-        }
-        Ok(objects)
-    }
-
-    fn hook(&self, hook: pawl_chart::Hook) -> Result<Hook, String> {
-        let manifest = match self.hook_rendering {
-            PostRenderStrategy::NoHooks => hook.text,
-            PostRenderStrategy::Combined | PostRenderStrategy::Separate => self
-                .post_render(&hook.path, &hook.text)?
-                .iter()
-                .map(manifest::yaml)
-                .collect::<Vec<_>>()
-                .join("---\n"),
-        };
-        Ok(Hook {
-            name: hook.name,
-            kind: hook.kind,
-            path: hook.path,
-            manifest,
-            events: hook.events,
-            last_run: HookRun::default(),
-            weight: hook.weight,
-            delete_policies: hook.delete_policies.iter().map(ToString::to_string).collect(),
-            output_log_policies: hook.output_log_policies,
-        })
+fn stored_hook(hook: pawl_chart::Hook) -> Hook {
+    Hook {
+        name: hook.name,
+        kind: hook.kind,
+        path: hook.path,
+        manifest: hook.text,
+        events: hook.events,
+        last_run: HookRun::default(),
+        weight: hook.weight,
+        delete_policies: hook.delete_policies.iter().map(ToString::to_string).collect(),
+        output_log_policies: hook.output_log_policies,
     }
 }
 
@@ -167,6 +133,7 @@ pub(super) struct LiveHost {
     pub(super) runtime: Handle,
     pub(super) cluster: Cluster,
     pub(super) schemas: Option<Arc<RemoteSchemas>>,
+    pub(super) resolves_names: bool,
 }
 
 impl Host for LiveHost {
@@ -195,6 +162,10 @@ impl Host for LiveHost {
             ))
         };
         self.runtime.block_on(lookup).map_err(|error| error.to_string())
+    }
+
+    fn resolves_names(&self) -> bool {
+        self.resolves_names
     }
 
     fn fetch_schema(&self, url: &str) -> Result<Vec<u8>, String> {

@@ -373,6 +373,7 @@ impl Pass<'_> {
         let next = match (rest, &newest) {
             (Rest::InSync, Some(deployed)) => {
                 self.report.in_sync(deployed, phase);
+                self.check_drift(deployed, work, inputs).await?;
                 Next::Interval(self.release.spec.interval)
             }
             (Rest::UntilUnlock(until), Some(pending)) => {

@@ -16,6 +16,7 @@ pub(crate) enum Kind {
     TestSuccess,
     Remediated,
     Retrying,
+    Drifted,
     ArtifactInStorage,
     FetchFailed,
 }
@@ -30,6 +31,7 @@ impl Kind {
             Self::TestSuccess => "TestSuccess",
             Self::Remediated => "Remediated",
             Self::Retrying => "Retrying",
+            Self::Drifted => "Drifted",
             Self::ArtifactInStorage => "ArtifactInStorage",
             Self::FetchFailed => "FetchFailed",
         }

@@ -63,6 +63,12 @@ pub(crate) struct Interests {
 }
 
 impl Interests {
+    /// For work that is done once, outside any task.
+    pub(crate) fn detached() -> (Self, Wakeups) {
+        let (waker, wakeups) = wake::channel();
+        (Self { waker, subscriptions: Vec::new() }, wakeups)
+    }
+
     pub(crate) fn add(&mut self, subscribe: impl FnOnce(&Waker) -> Subscription) {
         self.subscriptions.push(subscribe(&self.waker));
     }

@@ -80,6 +80,13 @@ impl<K: Stored> Store<K> {
         self.subscribers.add(Match::Exact, key.clone(), waker)
     }
 
+    /// Reads one object into a store that follows nothing.
+    pub(crate) async fn fetch(&self, key: &Key) -> Result<Option<Arc<K>>, Error> {
+        let found =
+            Api::<K>::namespaced(self.client.clone(), &key.namespace).get_opt(&key.name).await?;
+        Ok(found.map(|object| self.put(object, true)))
+    }
+
     /// Returns once the first listing is in.
     pub(crate) async fn listed(&self) {
         _ = self.listed.subscribe().wait_for(|listed| *listed).await;

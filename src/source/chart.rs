@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use kube::Resource;
 use pawl_api::meta::ConditionStatus;
 use pawl_api::source::{
     Artifact, HelmChart, HelmChartStatus, HelmRepository, RepositoryKind, SourceKind, SourceStatus,
@@ -9,7 +10,7 @@ use pawl_api::source::{
 use pawl_chart::Chart;
 
 use super::Sources;
-use super::artifacts::Folder;
+use super::artifacts::{Draft, Folder};
 use super::download::{Access, Request, printable};
 use super::index::Entry;
 use super::reconciler::{Availability, Failure, Fetched, Schedule, Source, availability};
@@ -18,7 +19,7 @@ use crate::runtime::queue::Turn;
 use crate::runtime::store::{Store, generation};
 use crate::runtime::{Key, blocking, digest};
 
-const LARGEST_CHART_MEBIBYTES: u64 = 32;
+const LARGEST_CHART_MEBIBYTES: u64 = pawl_chart::MAX_ARCHIVE_BYTES as u64 >> 20;
 const PULL_FAILED: &str = "ChartPullError";
 
 pub(super) struct Charts {
@@ -112,9 +113,25 @@ impl Charts {
         previous: Option<&Artifact>,
         turn: &mut Turn,
     ) -> Result<(Artifact, String), Failure> {
-        let Sources { artifacts, downloader, .. } = &*self.sources;
-        let request = self.sources.request(repository, &entry.url, LARGEST_CHART_MEBIBYTES).await?;
-        let draft = turn.slot.idle(downloader.to_draft(&request, artifacts)).await;
+        let (draft, loaded) =
+            turn.slot.idle(self.sources.download_chart(repository, entry)).await?;
+        let artifacts = &self.sources.artifacts;
+        let (name, version) = (&loaded.metadata().name, &loaded.metadata().version);
+        let file = format!("{name}-{version}.tgz");
+        let published =
+            artifacts.publish(Folder::of(chart), &file, version.clone(), draft, previous).await;
+        Ok((published.map_err(Failure::storage)?, name.clone()))
+    }
+}
+
+impl Sources {
+    async fn download_chart(
+        &self,
+        repository: &HelmRepository,
+        entry: &Entry,
+    ) -> Result<(Draft, Arc<Chart>), Failure> {
+        let request = self.request(repository, &entry.url, LARGEST_CHART_MEBIBYTES).await?;
+        let draft = self.downloader.to_draft(&request, &self.artifacts).await;
         let draft = draft.map_err(|error| Failure::Passing(PULL_FAILED, error.to_string()))?;
         let url = printable(&request.url);
         if !entry.digest.is_empty() && digest::hex_of(&draft.digest) != &*entry.digest {
@@ -125,18 +142,39 @@ impl Charts {
             return Err(Failure::Passing(PULL_FAILED, message));
         }
         let bytes = async { tokio::fs::read(&draft.path).await.map_err(|error| error.to_string()) };
-        let loaded = self.sources.load(&draft.digest, bytes).await;
-        let loaded =
-            loaded.map_err(|cause| Failure::Passing(PULL_FAILED, format!("{url}: {cause}")))?;
-        let (name, version) = (&loaded.metadata().name, &loaded.metadata().version);
-        let file = format!("{name}-{version}.tgz");
-        let published =
-            artifacts.publish(Folder::of(chart), &file, version.clone(), draft, previous).await;
-        Ok((published.map_err(Failure::storage)?, name.clone()))
+        let loaded = self.load(&draft.digest, bytes).await;
+        Ok((
+            draft,
+            loaded.map_err(|cause| Failure::Passing(PULL_FAILED, format!("{url}: {cause}")))?,
+        ))
     }
-}
 
-impl Sources {
+    /// Fetches what a HelmChart asks for straight from its repository, and publishes nothing.
+    pub(crate) async fn pull_once(&self, chart: &HelmChart) -> Result<Arc<Chart>, String> {
+        let explain = |failure| match failure {
+            Failure::Passing(_, message)
+            | Failure::Stalled(_, message)
+            | Failure::Waiting(message) => message,
+        };
+        refuse_unsupported(chart).map_err(explain)?;
+        let key = Key::of(chart).refer(None, &chart.spec.source_ref.name);
+        let read = async {
+            let resource =
+                self.cluster.resource(&HelmRepository::api_version(&()), "HelmRepository").await?;
+            self.cluster.get::<HelmRepository>(&resource, &key).await
+        };
+        let repository = read
+            .await
+            .map_err(|error| error.to_string())?
+            .ok_or_else(|| format!("HelmRepository {key} does not exist"))?;
+        let (draft, _) = self.download_index(&repository).await.map_err(explain)?;
+        let index = self.index(&draft.digest, draft.path.to_path_buf()).await?;
+        let entry = index
+            .find(&chart.spec.chart, &chart.spec.version)
+            .map_err(|error| error.to_string())?;
+        Ok(self.download_chart(&repository, entry).await.map_err(explain)?.1)
+    }
+
     /// The chart in an artifact, from memory, from our own folder, or from whoever serves it.
     pub(crate) async fn chart(&self, artifact: &Artifact) -> Result<Arc<Chart>, String> {
         let bytes = async {

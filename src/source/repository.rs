@@ -8,7 +8,7 @@ use pawl_api::source::{HelmRepository, RepositoryKind, SourceStatus};
 use url::Url;
 
 use super::Sources;
-use super::artifacts::Folder;
+use super::artifacts::{Draft, Folder};
 use super::download::{Access, Request, printable};
 use super::index::Index;
 use super::reconciler::{Failure, Fetched, Schedule, Source};
@@ -54,14 +54,11 @@ impl Source for Repositories {
         status: &mut SourceStatus,
         turn: &mut Turn,
     ) -> Result<Fetched, Failure> {
-        let Sources { artifacts, downloader, .. } = &*self.sources;
+        let artifacts = &self.sources.artifacts;
         if repository.spec.access_from.is_some() {
             return Err(Failure::unsupported("spec.accessFrom"));
         }
-        let request =
-            self.sources.request(repository, "index.yaml", LARGEST_INDEX_MEBIBYTES).await?;
-        let draft = turn.slot.idle(downloader.to_draft(&request, artifacts)).await;
-        let draft = draft.map_err(|error| Failure::Passing("Failed", error.to_string()))?;
+        let (draft, url) = turn.slot.idle(self.sources.download_index(repository)).await?;
 
         let previous = status.artifact.as_ref();
         let unchanged = previous.filter(|previous| previous.digest == draft.digest);
@@ -70,10 +67,7 @@ impl Source for Repositories {
             None => {
                 self.sources.index(&draft.digest, draft.path.to_path_buf()).await.map_err(
                     |cause| {
-                        Failure::Passing(
-                            "IndexationFailed",
-                            format!("cannot read {}: {cause}", printable(&request.url)),
-                        )
+                        Failure::Passing("IndexationFailed", format!("cannot read {url}: {cause}"))
                     },
                 )?;
                 let (name, revision) =
@@ -90,6 +84,19 @@ impl Source for Repositories {
 }
 
 impl Sources {
+    /// Also returns the URL, fit for a message.
+    pub(super) async fn download_index(
+        &self,
+        repository: &HelmRepository,
+    ) -> Result<(Draft, String), Failure> {
+        let request = self.request(repository, "index.yaml", LARGEST_INDEX_MEBIBYTES).await?;
+        let draft = self.downloader.to_draft(&request, &self.artifacts).await;
+        Ok((
+            draft.map_err(|error| Failure::Passing("Failed", error.to_string()))?,
+            printable(&request.url),
+        ))
+    }
+
     /// The index with this digest; `file` is read only if it has not been parsed yet.
     pub(super) async fn index(
         &self,

@@ -2,10 +2,6 @@
 
 use crate::support::{World, assert_contains};
 
-fn written(world: &World, kind: &str, name: &str) -> u64 {
-    world.get(kind, name)["metadata"]["resourceVersion"].as_str().unwrap().parse().unwrap()
-}
-
 #[test]
 fn hooks_run_around_the_objects_by_weight_then_name_and_a_job_is_awaited() {
     let world = World::new();
@@ -18,7 +14,7 @@ fn hooks_run_around_the_objects_by_weight_then_name_and_a_job_is_awaited() {
     assert!(!world.exists("ConfigMap", "app"));
     world.finish_job("job");
     world.ready("app");
-    let order = ["z", "a", "b", "app", "after"].map(|name| written(&world, "ConfigMap", name));
+    let order = ["z", "a", "b", "app", "after"].map(|name| world.written("ConfigMap", name));
     assert!(order.is_sorted(), "{order:?}");
 }
 

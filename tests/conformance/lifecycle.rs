@@ -60,13 +60,7 @@ fn objects_are_applied_in_helms_order() {
         ("Service", "app"),
         ("Gate", "a"),
     ];
-    let written = in_order.map(|(kind, name)| {
-        world.get(kind, name)["metadata"]["resourceVersion"]
-            .as_str()
-            .unwrap()
-            .parse::<u64>()
-            .unwrap()
-    });
+    let written = in_order.map(|(kind, name)| world.written(kind, name));
     assert!(written.is_sorted(), "{written:?}");
 }
 

@@ -26,14 +26,9 @@ impl Work<'_> {
         if policy == CrdPolicy::Skip {
             return Ok(Vec::new());
         }
-        let (chart, values) = (chart.clone(), values.clone());
-        let mut objects = blocking(move || read(&chart, &values)).await.map_err(Halt::Failed)?;
-        self.cluster.place(&mut objects, &self.target().namespace).await?;
+        let objects = self.crds_of(chart, values).await?;
         let (mut applied, mut outdated) = (Vec::new(), Vec::new());
-        for object in &mut objects {
-            origin_labels(&self.release)
-                .iter()
-                .for_each(|(key, value)| object.set_label(key, value));
+        for object in &objects {
             let refused = |error| Halt::at(format!("cannot apply {}", object.id), error);
             match (self.cluster.find(&object.id).await.map_err(refused)?, policy) {
                 (Some(live), CrdPolicy::Create) => {
@@ -72,6 +67,20 @@ impl Work<'_> {
             .filter(|object| object.id.is_crd())
             .map(|object| object.id.name)
             .collect())
+    }
+
+    pub(in crate::release) async fn crds_of(
+        &self,
+        chart: &Arc<Chart>,
+        values: &Values,
+    ) -> Result<Vec<Object>, Halt> {
+        let (chart, values) = (chart.clone(), values.clone());
+        let mut objects = blocking(move || read(&chart, &values)).await.map_err(Halt::Failed)?;
+        self.cluster.place(&mut objects, &self.target().namespace).await?;
+        for (key, value) in origin_labels(&self.release) {
+            objects.iter_mut().for_each(|object| object.set_label(&key, &value));
+        }
+        Ok(objects)
     }
 
     /// Waits until the CRDs' kinds can be used.

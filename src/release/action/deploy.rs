@@ -294,6 +294,7 @@ impl Work<'_> {
         let method = inputs.release.spec.wait_strategy.as_ref().map(|strategy| strategy.name);
         let rules = HealthRules {
             skip_jobs: options.skip.disable_wait_for_jobs,
+            custom: inputs.health_checks.clone(),
             built_in_only: method.map_or(helm3, |method| method == WaitMethod::Legacy),
         };
         let wait =

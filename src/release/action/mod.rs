@@ -2,6 +2,7 @@
 
 mod crds;
 mod deploy;
+mod drift;
 mod hooks;
 mod preflight;
 mod prepare;
@@ -16,6 +17,8 @@ use std::sync::Arc;
 
 use pawl_api::helm::HelmRelease;
 use tokio_util::sync::CancellationToken;
+
+pub(super) use drift::Drift;
 
 use super::Releases;
 use super::obstacle::Obstacle;

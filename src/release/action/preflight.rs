@@ -59,7 +59,7 @@ impl Work<'_> {
     }
 
     /// The API server's refusal, with what it leaves out: the field, and the way forward.
-    pub(super) async fn describe_refusal(
+    pub(in crate::release) async fn describe_refusal(
         &self,
         object: &Object,
         error: &crate::cluster::Error,

@@ -1,9 +1,10 @@
 //! The first half of an install or upgrade: all that can fail without a revision being stored.
 
 use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
 
 use pawl_api::helm::{PostRenderStrategy, ReleaseAction};
-use pawl_chart::{Capabilities, HookEvent};
+use pawl_chart::{Capabilities, Chart, HookEvent, Values};
 use serde_json::json;
 
 use super::{Halt, Planned, Work};
@@ -22,52 +23,19 @@ impl Work<'_> {
         let spec = &inputs.release.spec;
         let previous =
             self.history.newest().filter(|newest| newest.info.status != Status::Uninstalled);
-        let (checks, crd_policy, purpose) = match action {
-            ReleaseAction::Install => {
-                (&spec.install.checks, spec.install.crd_policy(), Purpose::Install)
+        let purpose = self.purpose(action);
+        let (checks, crd_policy) = match purpose {
+            Purpose::Install => (&spec.install.checks, spec.install.crd_policy()),
+            Purpose::Upgrade => (&spec.upgrade.checks, spec.upgrade.crds.unwrap_or_default()),
+            Purpose::FinishInstall => {
+                (&spec.upgrade.checks, spec.upgrade.crds.unwrap_or(spec.install.crd_policy()))
             }
-            ReleaseAction::Upgrade if self.history.has_succeeded() => {
-                (&spec.upgrade.checks, spec.upgrade.crds.unwrap_or_default(), Purpose::Upgrade)
-            }
-            ReleaseAction::Upgrade => (
-                &spec.upgrade.checks,
-                spec.upgrade.crds.unwrap_or(spec.install.crd_policy()),
-                Purpose::FinishInstall,
-            ),
         };
-        let chart =
-            self.releases.load_chart(&inputs.chart.artifact).await.map_err(Halt::Obstructed)?;
+        let chart = self.releases.load_chart(&inputs.chart).await.map_err(Halt::Obstructed)?;
         let values = inputs.values_over(previous.as_deref());
         let crds = self.apply_crds(&chart, &values, crd_policy).await?;
-
-        let helm3 = self.releases.options.feature_gates.use_helm3_defaults;
-        let apis = self.cluster.apis().await?;
-        let capabilities = Capabilities::new(&apis.server.git_version, apis.versions_and_kinds());
-        let job = render::Job {
-            release: inputs.release.clone(),
-            target: self.target().clone(),
-            chart,
-            version: inputs.chart.version.clone(),
-            values: values.clone(),
-            revision: self.history.next_version(),
-            purpose,
-            skip_schema_validation: checks.disable_schema_validation,
-            hook_rendering: spec.post_render_strategy.unwrap_or(match helm3 {
-                true => PostRenderStrategy::NoHooks,
-                false => PostRenderStrategy::Combined,
-            }),
-            capabilities: capabilities
-                .map_err(|error| Halt::Failed(error.to_string()))?
-                .with_major_minor(&apis.server.major, &apis.server.minor),
-            host: LiveHost {
-                runtime: tokio::runtime::Handle::current(),
-                cluster: self.cluster.clone(),
-                schemas: self.releases.schemas.clone(),
-            },
-        };
-        let render::Output { mut objects, manifest, hooks, notes, chart } =
-            blocking(move || job.run()).await.map_err(Halt::Failed)?;
-        self.cluster.place(&mut objects, &self.target().namespace).await?;
+        let render::Output { objects, manifest, hooks, notes, chart } =
+            self.render(action, chart, values.clone(), inputs).await?;
         self.check_objects(&objects).await?;
 
         let mut journal = self.survey(&objects, !checks.disable_take_ownership, false).await?;
@@ -102,6 +70,58 @@ impl Work<'_> {
         (revision.info.notes, revision.config, revision.manifest, revision.hooks) =
             (notes, values, manifest, hooks);
         Ok(Planned { revision, objects })
+    }
+
+    fn purpose(&self, action: ReleaseAction) -> Purpose {
+        match action {
+            ReleaseAction::Install => Purpose::Install,
+            ReleaseAction::Upgrade if self.history.has_succeeded() => Purpose::Upgrade,
+            ReleaseAction::Upgrade => Purpose::FinishInstall,
+        }
+    }
+
+    /// Renders the next revision. Its objects come back in the namespaces that they go to.
+    pub(in crate::release) async fn render(
+        &self,
+        action: ReleaseAction,
+        chart: Arc<Chart>,
+        values: Values,
+        inputs: &Inputs,
+    ) -> Result<render::Output, Halt> {
+        let (spec, gates) = (&inputs.release.spec, self.releases.options.feature_gates);
+        let checks = if action == ReleaseAction::Install {
+            &spec.install.checks
+        } else {
+            &spec.upgrade.checks
+        };
+        let apis = self.cluster.apis().await?;
+        let capabilities = Capabilities::new(&apis.server.git_version, apis.versions_and_kinds());
+        let job = render::Job {
+            release: inputs.release.clone(),
+            target: self.target().clone(),
+            chart,
+            version: inputs.chart.version.clone(),
+            values,
+            revision: self.history.next_version(),
+            purpose: self.purpose(action),
+            skip_schema_validation: checks.disable_schema_validation,
+            hook_rendering: spec.post_render_strategy.unwrap_or(match gates.use_helm3_defaults {
+                true => PostRenderStrategy::NoHooks,
+                false => PostRenderStrategy::Combined,
+            }),
+            capabilities: capabilities
+                .map_err(|error| Halt::Failed(error.to_string()))?
+                .with_major_minor(&apis.server.major, &apis.server.minor),
+            host: LiveHost {
+                runtime: tokio::runtime::Handle::current(),
+                cluster: self.cluster.clone(),
+                schemas: self.releases.schemas.clone(),
+                resolves_names: gates.allow_dns_lookups,
+            },
+        };
+        let mut output = blocking(move || job.run()).await.map_err(Halt::Failed)?;
+        self.cluster.place(&mut output.objects, &self.target().namespace).await?;
+        Ok(output)
     }
 
     /// The revision that follows the newest, still without content.

@@ -12,7 +12,7 @@ use crate::release::storage::{Journal, Status};
 
 impl Work<'_> {
     /// Every object that the release may have in the cluster, those of failed revisions included.
-    pub(super) async fn held_objects(&mut self) -> Result<Vec<ObjectId>, Halt> {
+    pub(in crate::release) async fn held_objects(&mut self) -> Result<Vec<ObjectId>, Halt> {
         let mut held = Vec::new();
         for (version, status) in self.history.current().collect::<Vec<_>>() {
             let revision = self.history.load(version).await?;

@@ -20,11 +20,19 @@ use crate::source::{Availability, availability};
 
 /// Enough to tell whether a release is in sync, without loading the chart.
 pub(in crate::release) struct ChartSource {
-    pub(in crate::release) artifact: Artifact,
+    /// `None` for a chart that was not taken from a source.
+    artifact: Option<Artifact>,
     pub(in crate::release) name: String,
     /// As the release will have it, which for an OCI artifact includes its digest.
     pub(in crate::release) version: String,
     pub(in crate::release) oci_digest: Option<String>,
+}
+
+impl ChartSource {
+    pub(in crate::release) fn local(chart: &Chart) -> Self {
+        let (name, version) = (chart.metadata().name.clone(), chart.metadata().version.clone());
+        Self { artifact: None, name, version, oci_digest: None }
+    }
 }
 
 /// The HelmChart that `spec.chart` stands for.
@@ -164,11 +172,11 @@ impl Releases {
             return Ok(ChartSource {
                 name,
                 version: artifact.revision.clone(),
-                artifact,
+                artifact: Some(artifact),
                 oci_digest: None,
             });
         }
-        let chart = self.load_chart(&artifact).await?;
+        let chart = self.load_artifact(&artifact).await?;
         let (name, mut version) = (chart.metadata().name.clone(), chart.metadata().version.clone());
         let oci_digest = oci_digest(&artifact.revision)
             .filter(|_| kind != ChartKind::HelmChart)
@@ -179,13 +187,60 @@ impl Releases {
                 version = tracked;
             }
         }
-        Ok(ChartSource { artifact, name, version, oci_digest })
+        Ok(ChartSource { artifact: Some(artifact), name, version, oci_digest })
+    }
+
+    /// The chart that a release would get, although its HelmChart may not exist yet or not match its spec.
+    pub(in crate::release) async fn chart_for_preview(
+        &self,
+        release: &HelmRelease,
+        interests: &mut Interests,
+    ) -> Result<(ChartSource, Arc<Chart>), Obstacle> {
+        let existing = match chart_object(release) {
+            Some((ChartKind::HelmChart, key)) => self.sources.charts.fetch(&key).await?,
+            _ => None,
+        };
+        let wanted = release
+            .spec
+            .chart
+            .as_ref()
+            .zip(generated_chart(release))
+            .map(|(template, key)| from_template(release, template, &key));
+        let outdated = wanted
+            .filter(|wanted| existing.as_ref().is_none_or(|existing| !covers(existing, wanted)));
+        let upstream = match outdated {
+            Some(wanted) => wanted,
+            None => {
+                let source = self.chart_source(release, interests).await?;
+                match (self.load_chart(&source).await, existing) {
+                    (Ok(chart), _) => return Ok((source, chart)),
+                    (Err(obstacle), None) => return Err(obstacle),
+                    // An artifact's URL often works only inside the cluster.
+                    (Err(_), Some(existing)) => {
+                        let mut pinned = Arc::unwrap_or_clone(existing);
+                        pinned.spec.version = source.version;
+                        pinned
+                    }
+                }
+            }
+        };
+        let chart = self
+            .sources
+            .pull_once(&upstream)
+            .await
+            .map_err(|cause| Obstacle::passing("ArtifactFailed", cause))?;
+        Ok((ChartSource::local(&chart), chart))
     }
 
     pub(in crate::release) async fn load_chart(
         &self,
-        artifact: &Artifact,
+        source: &ChartSource,
     ) -> Result<Arc<Chart>, Obstacle> {
+        let none = || Obstacle::passing("ArtifactFailed", "the chart has no artifact".to_owned());
+        self.load_artifact(source.artifact.as_ref().ok_or_else(none)?).await
+    }
+
+    async fn load_artifact(&self, artifact: &Artifact) -> Result<Arc<Chart>, Obstacle> {
         let loaded = self.sources.chart(artifact).await;
         loaded.map_err(|cause| {
             Obstacle::passing("ArtifactFailed", format!("cannot load the chart: {cause}"))

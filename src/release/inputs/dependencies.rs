@@ -33,15 +33,35 @@ impl Releases {
         interests: &mut Interests,
     ) -> Result<(), Obstacle> {
         let own = Key::of(release);
-        for key in dependencies(release) {
+        for (index, key) in dependencies(release).enumerate() {
             let blocked =
                 |why: &str| Err(Obstacle::watched(REASON, format!("dependency '{key}' {why}")));
             let Some(dependency) = interests.track(&self.store, &key) else {
                 return blocked("does not exist");
             };
-            if is_ready(&dependency) {
-                continue;
-            }
+            let why = match &release.spec.depends_on[index].ready_expr {
+                Some(source) => {
+                    let expression =
+                        super::expression(&format!("spec.dependsOn[{index}].readyExpr"), source)?;
+                    match expression
+                        .holds(&serde_json::json!({ "self": release, "dep": &*dependency }))
+                    {
+                        Ok(true)
+                            if is_ready(&dependency)
+                                || !self.options.feature_gates.additive_cel_dependency_check =>
+                        {
+                            continue;
+                        }
+                        Ok(true) => "is not ready".to_owned(),
+                        Ok(false) => "is not ready: its readyExpr is false".to_owned(),
+                        Err(cause) => {
+                            format!("is not ready: its readyExpr cannot be evaluated: {cause}")
+                        }
+                    }
+                }
+                None if is_ready(&dependency) => continue,
+                None => "is not ready".to_owned(),
+            };
             return match self.path(&key, &own, &mut HashSet::new(), interests) {
                 Some(path) => {
                     let cycle: Vec<String> = std::iter::once(&own)
@@ -53,7 +73,7 @@ impl Releases {
                         cycle.join(" -> ")
                     ))
                 }
-                None => blocked("is not ready"),
+                None => blocked(&why),
             };
         }
         Ok(())

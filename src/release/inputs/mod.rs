@@ -17,6 +17,7 @@ use super::obstacle::Obstacle;
 use super::policy::Policy;
 use super::storage::{Attempt, PostRendering, Revision};
 use super::{Releases, snapshot};
+use crate::cluster::{CustomCheck, Expression};
 use crate::runtime::digest;
 use crate::runtime::queue::Interests;
 use chart::ChartSource;
@@ -24,6 +25,7 @@ use chart::ChartSource;
 pub(super) struct Inputs {
     pub(super) release: Arc<HelmRelease>,
     pub(super) policy: Policy,
+    pub(super) health_checks: Vec<CustomCheck>,
     pub(super) chart: ChartSource,
     values: Values,
     pub(super) config_digest: String,
@@ -41,10 +43,19 @@ impl Releases {
         release: Arc<HelmRelease>,
         interests: &mut Interests,
     ) -> Result<Inputs, Obstacle> {
-        let spec = &release.spec;
-        refuse_unsupported(spec)?;
-        let policy = Policy::of(&release, self.options.feature_gates)?;
         let chart = self.chart_source(&release, interests).await?;
+        self.inputs_with(release, chart, interests).await
+    }
+
+    pub(super) async fn inputs_with(
+        &self,
+        release: Arc<HelmRelease>,
+        chart: ChartSource,
+        interests: &mut Interests,
+    ) -> Result<Inputs, Obstacle> {
+        let spec = &release.spec;
+        let policy = Policy::of(&release, self.options.feature_gates)?;
+        let health_checks = health_checks(spec)?;
         let values::Composed { values, redactor, warnings } =
             values::compose(self.cluster(), &release, interests).await?;
         let config_digest = snapshot::config_digest(&values);
@@ -61,6 +72,7 @@ impl Releases {
             )),
             release,
             policy,
+            health_checks,
             chart,
             values,
             config_digest,
@@ -98,25 +110,29 @@ impl Inputs {
     }
 }
 
-fn refuse_unsupported(spec: &HelmReleaseSpec) -> Result<(), Obstacle> {
-    let fields = [
-        ("spec.postRenderers", spec.post_renderers.as_ref().is_some_and(|steps| !steps.is_empty())),
-        (
-            "spec.driftDetection",
-            spec.drift_detection
-                .as_ref()
-                .is_some_and(|drift| drift.mode.unwrap_or_default() != Default::default()),
-        ),
-        ("spec.healthCheckExprs", !spec.health_check_exprs.is_empty()),
-        (
-            "spec.dependsOn[].readyExpr",
-            spec.depends_on.iter().any(|dependency| dependency.ready_expr.is_some()),
-        ),
-    ];
-    fields
-        .iter()
-        .find(|(_, is_set)| *is_set)
-        .map_or(Ok(()), |(field, _)| Err(Obstacle::unsupported(field)))
+fn health_checks(spec: &HelmReleaseSpec) -> Result<Vec<CustomCheck>, Obstacle> {
+    let checks = spec.health_check_exprs.iter().enumerate().map(|(index, check)| {
+        let compile = |name, source: &str| {
+            expression(&format!("spec.healthCheckExprs[{index}].{name}"), source)
+        };
+        let optional = |name, source: &Option<String>| {
+            source.as_deref().filter(|it| !it.is_empty()).map(|it| compile(name, it)).transpose()
+        };
+        Ok(CustomCheck {
+            api_version: check.api_version.clone(),
+            kind: check.kind.clone().filter(|kind| !kind.is_empty()),
+            in_progress: optional("inProgress", &check.in_progress)?,
+            failed: optional("failed", &check.failed)?,
+            current: compile("current", &check.current)?,
+        })
+    });
+    checks.collect()
+}
+
+fn expression(field: &str, source: &str) -> Result<Expression, Obstacle> {
+    Expression::compile(source).map_err(|cause| {
+        Obstacle::stalled("InvalidCELExpression", format!("{field} is not valid CEL: {cause}"))
+    })
 }
 
 /// The spec without the fields whose change is no reason to cut an action short.

@@ -91,6 +91,19 @@ impl World {
         self.refresh_index();
     }
 
+    /// Installs a bare CRD for a kind of source that pawl only reads.
+    pub(crate) fn serve_kind(&self, kind: &str) {
+        let plural =
+            kube::api::ApiResource::from_gvk(&kube::core::GroupVersionKind::gvk("", "", kind))
+                .plural;
+        let crd = GATE_CRD
+            .replace("pawl.test", "source.toolkit.fluxcd.io")
+            .replace("gates", &plural)
+            .replace("Gate", kind);
+        self.apply(&crd.replace("storage: true,", "storage: true, subresources: {status: {}},"));
+        eventually("the CRD to be served", || self.is_served(kind).then_some(()));
+    }
+
     pub(crate) fn refresh_index(&self) {
         self.request("HelmRepository", "charts", &[]);
     }
@@ -126,6 +139,14 @@ impl Drop for World {
             assert!(!self.controller.log().contains("panicked"), "{}", self.controller.log());
         }
     }
+}
+
+/// A Gate for the chart `objects`. A release waits for it until it is open.
+pub(crate) fn gate(is_open: bool) -> String {
+    let status = if is_open { "True" } else { "False" };
+    format!(
+        "{{apiVersion: pawl.test/v1, kind: Gate, status: {{conditions: [{{type: Ready, status: '{status}'}}]}}}}"
+    )
 }
 
 pub(crate) fn yaml(text: &str) -> Value {

@@ -45,15 +45,18 @@ impl Objects {
             "Job" => ("batch", "v1"),
             "Gate" => ("pawl.test", "v1"),
             "NetworkPolicy" | "Ingress" => ("networking.k8s.io", "v1"),
-            "Role" | "RoleBinding" => ("rbac.authorization.k8s.io", "v1"),
+            "ValidatingAdmissionPolicy" | "ValidatingAdmissionPolicyBinding" => {
+                ("admissionregistration.k8s.io", "v1")
+            }
             "CustomResourceDefinition" => ("apiextensions.k8s.io", "v1"),
             _ => ("", "v1"),
         };
         let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
         match kind {
-            "Namespace" | "CustomResourceDefinition" => {
-                Api::all_with(self.client.clone(), &resource)
-            }
+            "Namespace"
+            | "CustomResourceDefinition"
+            | "ValidatingAdmissionPolicy"
+            | "ValidatingAdmissionPolicyBinding" => Api::all_with(self.client.clone(), &resource),
             _ => Api::namespaced_with(self.client.clone(), &self.namespace, &resource),
         }
     }
@@ -118,6 +121,12 @@ impl Objects {
         self.get(kind, name)["metadata"]["uid"].as_str().unwrap().to_owned()
     }
 
+    /// Orders the last writes of objects: the test cluster has one etcd.
+    #[track_caller]
+    pub(crate) fn written(&self, kind: &str, name: &str) -> u64 {
+        self.get(kind, name)["metadata"]["resourceVersion"].as_str().unwrap().parse().unwrap()
+    }
+
     pub(crate) fn list(&self, kind: &str) -> Vec<Value> {
         self.runtime
             .block_on(self.api(kind).list(&ListParams::default()))
@@ -148,7 +157,6 @@ impl Objects {
         let (kind, rest) = match resource {
             "services" => ("Service", json!({ "spec": { "clusterIP": "None" } })),
             "configmaps" => ("ConfigMap", json!({})),
-            "secrets" => ("Secret", json!({})),
             other => panic!("no probe for {other}"),
         };
         let mut probe =

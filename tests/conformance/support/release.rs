@@ -1,5 +1,9 @@
 //! Making HelmReleases, and waiting for what becomes of them.
 
+use std::io::Write;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -66,13 +70,14 @@ impl World {
     /// Creates or replaces a HelmRelease of the chart `objects`. `spec` is merged over a minimal one.
     #[track_caller]
     pub(crate) fn release(&self, name: &str, spec: &str) {
-        self.try_apply(&self.manifest(name, spec)).unwrap();
+        self.annotated_release(name, "{}", spec);
     }
 
     #[track_caller]
     pub(crate) fn annotated_release(&self, name: &str, annotations: &str, spec: &str) {
         let mut release = self.manifest(name, spec);
         release["metadata"]["annotations"] = yaml(annotations);
+        note_fields(&release["spec"]);
         self.try_apply(&release).unwrap();
     }
 
@@ -87,6 +92,7 @@ impl World {
     /// Merges into a HelmRelease's spec.
     #[track_caller]
     pub(crate) fn change(&self, name: &str, spec: &str) {
+        note_fields(&yaml(spec));
         self.patch("HelmRelease", name, &json!({ "spec": yaml(spec) }).to_string());
     }
 
@@ -241,6 +247,39 @@ impl World {
         .1
     }
 
+    /// Opens a Gate, and again if a release that applies it shuts it, until that release has got somewhere.
+    #[track_caller]
+    pub(crate) fn open_until(&self, gate: &str, name: &str, holds: impl Fn(&Resource) -> bool) {
+        self.until(name, |release| {
+            self.patch("Gate", gate, &super::gate(true));
+            holds(release)
+        });
+    }
+
+    /// Rewrites the JSON in a release's Secret.
+    pub(crate) fn edit_stored_revision(
+        &self,
+        release: &str,
+        revision: u32,
+        edit: impl FnOnce(&str) -> String,
+    ) {
+        let name = format!("sh.helm.release.v1.{release}.v{revision}");
+        let text =
+            BASE64.decode(self.get("Secret", &name)["data"]["release"].as_str().unwrap()).unwrap();
+        let json = std::io::read_to_string(flate2::read::GzDecoder::new(
+            &BASE64.decode(text).unwrap()[..],
+        ))
+        .unwrap();
+        let edited = edit(&json);
+        assert_ne!(edited, json);
+        // Helm also reads a revision that is not compressed.
+        self.patch(
+            "Secret",
+            &name,
+            &json!({ "stringData": { "release": BASE64.encode(edited) } }).to_string(),
+        );
+    }
+
     /// Ends a hook Job that nothing runs.
     pub(crate) fn finish_job(&self, name: &str) {
         eventually("the Job", || self.find("Job", name));
@@ -249,4 +288,24 @@ impl World {
             "[{type: SuccessCriteriaMet, status: 'True'}, {type: Complete, status: 'True'}]";
         self.patch_status("Job", name, &format!("{{startTime: {now}, completionTime: {now}, succeeded: 1, conditions: {conditions}}}"));
     }
+}
+
+/// Lists the fields that a test sets, for tests/every_field.rs.
+fn note_fields(spec: &Value) {
+    fn paths(value: &Value, path: &str) -> String {
+        let inner: String = match value {
+            Value::Null => return String::new(),
+            Value::Object(fields) => {
+                fields.iter().map(|(name, field)| paths(field, &format!("{path}.{name}"))).collect()
+            }
+            Value::Array(items) => items.iter().map(|item| paths(item, path)).collect(),
+            _ => String::new(),
+        };
+        format!("{path}\n{inner}")
+    }
+    let list = std::fs::File::options()
+        .append(true)
+        .create(true)
+        .open(super::kubeconfig().with_file_name("fields"));
+    list.unwrap().write_all(paths(spec, "spec").as_bytes()).unwrap();
 }

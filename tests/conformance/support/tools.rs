@@ -90,15 +90,19 @@ pub(crate) struct Process {
 }
 
 impl Process {
-    /// Waits for the line on stdout in which `prefix` is followed by the address.
-    pub(crate) fn listening(mut command: Command, prefix: &str) -> Self {
+    pub(crate) fn start(command: &mut Command) -> Self {
         let output = tempfile::NamedTempFile::new().unwrap();
         let child = command
             .stdout(output.reopen().unwrap())
             .stderr(std::process::Stdio::null())
             .spawn()
             .unwrap();
-        let mut process = Self { child, address: String::new(), output };
+        Self { child, address: String::new(), output }
+    }
+
+    /// Waits for the line on stdout in which `prefix` is followed by the address.
+    pub(crate) fn listening(mut command: Command, prefix: &str) -> Self {
+        let mut process = Self::start(&mut command);
         process.address = super::eventually("the server to listen", || {
             Some(process.output().split_once(prefix)?.1.split_once('\n')?.0.to_owned())
         });

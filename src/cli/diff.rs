@@ -1,0 +1,102 @@
+//! `pawl diff`.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use kube::ResourceExt;
+use pawl_api::helm::HelmRelease;
+use similar::TextDiff;
+
+use super::connect::Connection;
+use super::kinds::{Handle, Kind, Named};
+use super::output;
+use crate::cluster::Cluster;
+use crate::release::{self, Releases};
+use crate::runtime::Key;
+use crate::runtime::store::Store;
+use crate::source::artifacts::Artifacts;
+use crate::source::{self, Sources};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    #[command(flatten)]
+    object: Named,
+    /// Take the HelmRelease from this file instead of the cluster
+    #[arg(short, long, value_name = "FILE")]
+    file: Option<PathBuf>,
+    /// Take the chart from this folder or archive instead of its source
+    #[arg(long, value_name = "PATH")]
+    chart: Option<PathBuf>,
+    #[command(flatten, next_help_heading = "As the controller was started")]
+    options: release::Options,
+}
+
+/// Returns whether anything would change.
+pub(super) async fn run(args: Args, connection: &Connection) -> Result<bool> {
+    ensure!(args.object.kind == Kind::Release, "only a HelmRelease can be compared");
+    let client = connection.client().await?;
+    let handle = Handle::new(client.clone(), &args.object)?;
+    let release = match &args.file {
+        Some(file) => {
+            read(file, &handle.key).with_context(|| format!("cannot use {}", file.display()))?
+        }
+        None => handle.get().await?.try_parse()?,
+    };
+    let chart = match args.chart {
+        Some(path) => Some(crate::runtime::blocking(move || super::template::load(&path)).await?),
+        None => None,
+    };
+
+    let scratch = tempfile::tempdir()?;
+    let artifacts = Arc::new(Artifacts::open(scratch.path().to_owned(), String::new())?);
+    let sources = Sources::new(
+        Cluster::new(client.clone()),
+        Store::new(client.clone(), source::MANAGER).0,
+        artifacts,
+    );
+    let releases =
+        Releases::new(Store::new(client, release::MANAGER).0, Arc::new(sources), args.options);
+    let changes =
+        releases.preview(Arc::new(release), chart).await.map_err(|cause| anyhow!(cause))?;
+    for change in &changes {
+        let side = |text: &str, label: &str| {
+            if text.is_empty() {
+                "/dev/null".to_owned()
+            } else {
+                format!("{} ({label})", change.id)
+            }
+        };
+        let diff = TextDiff::from_lines(&change.before, &change.after);
+        output::data(
+            &diff
+                .unified_diff()
+                .header(&side(&change.before, "live"), &side(&change.after, "upgraded"))
+                .to_string(),
+        )?;
+    }
+    output::progress(match changes.len() {
+        0 => "No object would change.".to_owned(),
+        1 => "1 object would change.".to_owned(),
+        many => format!("{many} objects would change."),
+    });
+    Ok(!changes.is_empty())
+}
+
+/// The file may hold other objects too, and may leave the namespace to a Kustomization.
+fn read(file: &Path, key: &Key) -> Result<HelmRelease> {
+    for document in pawl_yaml::documents(&std::fs::read(file)?) {
+        let document = document?;
+        let (metadata, namespace) =
+            (&document["metadata"], document["metadata"]["namespace"].as_str());
+        if document["kind"] == "HelmRelease"
+            && metadata["name"] == key.name.as_str()
+            && namespace.is_none_or(|it| it == key.namespace)
+        {
+            let mut release: HelmRelease = serde_json::from_value(document)?;
+            release.metadata.namespace = release.namespace().or(Some(key.namespace.clone()));
+            return Ok(release);
+        }
+    }
+    Err(anyhow!("it has no HelmRelease {key}"))
+}

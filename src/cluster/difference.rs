@@ -1,0 +1,101 @@
+//! How two states of one object differ. Paths are JSON pointers.
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::apply::FIELD_MANAGER;
+use super::health::{items, text};
+
+/// An object without what the API server and controllers maintain.
+pub(crate) fn essence(object: &Value) -> Value {
+    let mut object = object.clone();
+    if let Some(fields) = object.as_object_mut() {
+        fields.remove("status");
+    }
+    if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
+        metadata.retain(|field, _| {
+            matches!(field.as_str(), "name" | "namespace" | "labels" | "annotations")
+        });
+    }
+    object
+}
+
+pub(crate) fn changed_paths(before: &Value, after: &Value) -> Vec<String> {
+    json_patch::diff(&essence(before), &essence(after))
+        .iter()
+        .map(|operation| operation.path().to_string())
+        .collect()
+}
+
+/// The paths in `live` that people have added since a time, each with the tool that they used.
+///
+/// `owned` is the object after a dry-run apply, in which we own all that the manifest sets. Controllers add
+/// fields all the time, so only the tools that people edit with count.
+pub(crate) fn added_by_hand(
+    owned: &Value,
+    live: &Value,
+    since: Option<Timestamp>,
+) -> Vec<(String, String)> {
+    let owners = items(&owned["metadata"]["managedFields"]);
+    let ours = owners
+        .iter()
+        .find(|owner| owner["manager"] == FIELD_MANAGER && owner["operation"] == "Apply");
+    let mut added = Vec::new();
+    for owner in owners.iter().filter(|owner| owner["subresource"].is_null()) {
+        let (manager, time) =
+            (text(&owner["manager"]), text(&owner["time"]).parse::<Timestamp>().ok());
+        // `kubectl rollout restart` leaves an annotation whose removal would restart the pods again.
+        let is_editor =
+            (manager.starts_with("kubectl") && manager != "kubectl-rollout") || manager == "k9s";
+        if is_editor
+            && time.zip(since).is_none_or(|(time, since)| time.as_second() >= since.as_second())
+        {
+            let mut paths = Vec::new();
+            collect(
+                &owner["fieldsV1"],
+                ours.map_or(&Value::Null, |ours| &ours["fieldsV1"]),
+                live,
+                "",
+                &mut paths,
+            );
+            paths.retain(|path| {
+                !path.starts_with("/status") && !path.ends_with("last-applied-configuration")
+            });
+            added.extend(paths.into_iter().map(|path| (path, manager.to_owned())));
+        }
+    }
+    added
+}
+
+/// Walks two field sets along the value that they describe.
+fn collect(theirs: &Value, ours: &Value, value: &Value, path: &str, found: &mut Vec<String>) {
+    for (step, inner) in theirs.as_object().into_iter().flatten() {
+        let Some((token, value)) = follow(step, value) else { continue };
+        let path = format!("{path}/{token}");
+        let is_leaf = inner.as_object().is_none_or(|fields| fields.is_empty());
+        let is_whole_item = step.starts_with("k:") && inner.get(".").is_some();
+        if ours.get(step).is_none() && (is_leaf || is_whole_item) {
+            found.push(path);
+        } else {
+            collect(inner, &ours[step], value, &path, found);
+        }
+    }
+}
+
+/// A field set names a field by `f:`, a list item by its keys with `k:`, and a set's member by `v:`.
+fn follow<'a>(step: &str, value: &'a Value) -> Option<(String, &'a Value)> {
+    let (kind, name) = step.split_once(':')?;
+    if kind == "f" {
+        return Some((name.replace('~', "~0").replace('/', "~1"), value.get(name)?));
+    }
+    let wanted: Value = serde_json::from_str(name).ok()?;
+    let is_it = |item: &Value| match wanted.as_object().filter(|_| kind == "k") {
+        Some(keys) => keys.iter().all(|(key, expected)| item[key] == *expected),
+        None => *item == wanted,
+    };
+    items(value)
+        .iter()
+        .enumerate()
+        .find(|(_, item)| is_it(item))
+        .map(|(index, item)| (index.to_string(), item))
+}

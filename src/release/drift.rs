@@ -1,0 +1,85 @@
+//! Looking for drift in a release that is in sync. It makes no revision, and has no effect on Ready.
+
+use pawl_api::helm::DriftMode;
+use pawl_api::meta::ConditionStatus::{False, True, Unknown};
+
+use super::action::{Drift, Halt, Work};
+use super::inputs::Inputs;
+use super::obstacle::Obstacle;
+use super::pass::Pass;
+use super::storage::Revision;
+use crate::runtime::conditions::Kind;
+use crate::runtime::events::Severity::{Normal, Warning};
+
+impl Pass<'_> {
+    pub(super) async fn check_drift(
+        &mut self,
+        deployed: &Revision,
+        work: &Work<'_>,
+        inputs: &Inputs,
+    ) -> Result<(), Obstacle> {
+        let settings = inputs.release.spec.drift_detection.clone().unwrap_or_default();
+        let mode = settings.mode.unwrap_or_default();
+        if mode == DriftMode::Disabled {
+            self.report.remove(Kind::Drifted);
+            return Ok(());
+        }
+        let found = match work.find_drift(deployed, &settings).await {
+            Ok(found) => found,
+            Err(Halt::Failed(cause)) => {
+                if self.report.set(Kind::Drifted, Unknown, "DriftDetectionFailed", &cause) {
+                    self.report.notify(Warning, "DriftDetectionFailed", &cause);
+                }
+                return Ok(());
+            }
+            Err(Halt::Obstructed(obstacle)) => return Err(obstacle),
+            Err(Halt::Overtaken) => return Ok(()),
+        };
+        let describe = |drifts: &[&Drift]| {
+            drifts.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ")
+        };
+        let summary = |drifts: &[&Drift]| {
+            format!("Cluster state of {} has drifted: {}", deployed.title(), describe(drifts))
+        };
+
+        let removes_extra = inputs.policy.removes_extra_fields;
+        let (mut corrected, mut left, mut failures) = (Vec::new(), Vec::new(), Vec::new());
+        for drift in &found {
+            if mode == DriftMode::Warn || !drift.is_correctable(removes_extra) {
+                left.push(drift);
+                continue;
+            }
+            match work.correct(drift, removes_extra).await {
+                Ok(()) => corrected.push(drift),
+                Err(Halt::Obstructed(obstacle)) => return Err(obstacle),
+                Err(Halt::Failed(cause)) => {
+                    left.push(drift);
+                    failures.push(cause);
+                }
+                Err(Halt::Overtaken) => left.push(drift),
+            }
+        }
+        if !corrected.is_empty() {
+            self.report.notify(Warning, "DriftDetected", &summary(&corrected));
+            self.report.notify(
+                Normal,
+                "DriftCorrected",
+                &format!("Cluster state of {} has been corrected", deployed.title()),
+            );
+        }
+        if left.is_empty() {
+            self.report.set(
+                Kind::Drifted,
+                False,
+                "NoDriftDetected",
+                "No drift detected against the cluster state",
+            );
+        } else if self.report.set(Kind::Drifted, True, "DriftDetected", &summary(&left)) {
+            self.report.notify(Warning, "DriftDetected", &summary(&left));
+            failures
+                .iter()
+                .for_each(|cause| self.report.notify(Warning, "DriftCorrectionFailed", cause));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,89 @@
+//! What happens to rendered objects before they are stored: `postRenderers`, `commonMetadata`, and the
+//! labels that lead back to the HelmRelease.
+
+use pawl_api::helm::{HelmRelease, PostRenderStrategy};
+use pawl_chart::Rendered;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::inputs::chart::origin_labels;
+use super::manifest;
+use crate::cluster::Object;
+
+/// Each resulting document is one object. They are sorted again, since a patch can make or unmake a hook.
+pub(super) fn run(
+    rendered: Rendered,
+    release: &HelmRelease,
+    strategy: PostRenderStrategy,
+) -> Result<Rendered, String> {
+    let objects: Vec<_> =
+        rendered.manifests.iter().map(|it| (it.path.as_str(), it.text.as_str())).collect();
+    let hooks: Vec<_> =
+        rendered.hooks.iter().map(|it| (it.path.as_str(), it.text.as_str())).collect();
+    let mut result = Rendered { notes: rendered.notes, ..Rendered::default() };
+    let batches = match strategy {
+        PostRenderStrategy::Combined => vec![[objects, hooks].concat()],
+        PostRenderStrategy::Separate => vec![objects, hooks],
+        PostRenderStrategy::NoHooks => {
+            result.hooks.clone_from(&rendered.hooks);
+            vec![objects]
+        }
+    };
+    for batch in batches.iter().filter(|batch| !batch.is_empty()) {
+        for (path, object) in transform(batch, release)? {
+            result
+                .add(path, manifest::yaml(&object).as_bytes())
+                .map_err(|error| error.to_string())?;
+        }
+    }
+    result.sort();
+    Ok(result)
+}
+
+fn transform<'a>(
+    documents: &[(&'a str, &str)],
+    release: &HelmRelease,
+) -> Result<Vec<(&'a str, Object)>, String> {
+    let (mut paths, mut bodies) = (Vec::new(), Vec::new());
+    for (path, text) in documents {
+        for object in
+            manifest::parse(text).map_err(|error| format!("in the output of {path}: {error}"))?
+        {
+            paths.push(*path);
+            bodies.push(object.into_body());
+        }
+    }
+    for (step, renderer) in release.spec.post_renderers.iter().flatten().enumerate() {
+        let Some(kustomize) = &renderer.kustomize else { continue };
+        let failed = |part: &str, index: usize, error| {
+            format!("spec.postRenderers[{step}].kustomize.{part}[{index}]: {error}")
+        };
+        for (index, patch) in kustomize.patches.iter().enumerate() {
+            for_kustomize::<pawl_kustomize::Patch>(patch)
+                .apply(&mut bodies)
+                .map_err(|error| failed("patches", index, error))?;
+        }
+        for (index, image) in kustomize.images.iter().enumerate() {
+            for_kustomize::<pawl_kustomize::Image>(image)
+                .apply(&mut bodies)
+                .map_err(|error| failed("images", index, error))?;
+        }
+    }
+    let finish = |(path, body): (&'a str, Value)| {
+        let mut object =
+            Object::new(body).map_err(|error| format!("after post-rendering {path}: {error}"))?;
+        if let Some(common) = &release.spec.common_metadata {
+            common.labels.iter().for_each(|(key, value)| object.set_label(key, value));
+            common.annotations.iter().for_each(|(key, value)| object.set_annotation(key, value));
+        }
+        origin_labels(release).iter().for_each(|(key, value)| object.set_label(key, value));
+        Ok((path, object))
+    };
+    paths.into_iter().zip(bodies).filter(|(_, body)| !body.is_null()).map(finish).collect()
+}
+
+/// Flux's types are written exactly as a kustomization's are.
+pub(super) fn for_kustomize<T: DeserializeOwned + Default>(part: &impl Serialize) -> T {
+    serde_json::to_value(part).and_then(serde_json::from_value).unwrap_or_default()
+}

@@ -1,0 +1,180 @@
+//! What an upgrade would change, found by the controller's own rendering and a server-side dry run.
+
+use std::sync::Arc;
+
+use pawl_api::helm::{CrdPolicy, HelmRelease, ReleaseAction};
+use pawl_chart::Chart;
+use serde_json::Value;
+
+use super::action::{Halt, Work};
+use super::inputs::chart::ChartSource;
+use super::obstacle::Obstacle;
+use super::pass::Pass;
+use super::storage::Status;
+use super::target::Target;
+use super::{Releases, manifest};
+use crate::cluster::{ApplyOptions, ObjectId, difference};
+use crate::runtime::queue::Interests;
+use crate::runtime::slots::Slots;
+
+/// One object as YAML before and after, with secrets masked. Empty where it does not exist.
+pub(crate) struct Change {
+    pub(crate) id: ObjectId,
+    pub(crate) before: String,
+    pub(crate) after: String,
+}
+
+impl Releases {
+    /// Changes nothing. Without a `chart`, it takes the one that the release would get.
+    pub(crate) async fn preview(
+        &self,
+        release: Arc<HelmRelease>,
+        chart: Option<Chart>,
+    ) -> Result<Vec<Change>, String> {
+        let explain = |obstacle: Obstacle| obstacle.message;
+        let (mut interests, wakeups) = Interests::detached();
+        let (source, chart) = match chart {
+            Some(chart) => (ChartSource::local(&chart), Arc::new(chart)),
+            None => self.chart_for_preview(&release, &mut interests).await.map_err(explain)?,
+        };
+        let inputs =
+            self.inputs_with(release.clone(), source, &mut interests).await.map_err(explain)?;
+        let (target, mut slot) = (Target::wanted(&release), Slots::new(1).take().await);
+        let pass = Pass::new(self, release, &mut interests, wakeups);
+        let mut work = pass.work(&target, &mut slot).await.map_err(explain)?;
+        let pairs = work.states_around(chart, &inputs).await.map_err(|halt| match halt {
+            Halt::Failed(cause) => inputs.redactor.redact(&cause),
+            Halt::Obstructed(obstacle) => obstacle.message,
+            Halt::Overtaken => "it was interrupted".to_owned(),
+        })?;
+        let changes = pairs.into_iter().filter_map(|(id, before, after)| {
+            let (mut before, mut after) =
+                (difference::essence(&before), difference::essence(&after));
+            if before == after {
+                return None;
+            }
+            mask(&id, &mut before, &mut after, &inputs.redactor);
+            let text = |state: &Value| {
+                if state.is_null() { String::new() } else { pawl_yaml::to_string(state) }
+            };
+            Some(Change { before: text(&before), after: text(&after), id })
+        });
+        Ok(changes.collect())
+    }
+}
+
+impl Work<'_> {
+    /// Each object as it is and as it would be; null where it does not exist.
+    async fn states_around(
+        &mut self,
+        chart: Arc<Chart>,
+        inputs: &super::inputs::Inputs,
+    ) -> Result<Vec<(ObjectId, Value, Value)>, Halt> {
+        let spec = &inputs.release.spec;
+        let previous =
+            self.history.newest().filter(|newest| newest.info.status != Status::Uninstalled);
+        let (action, crd_policy) = match previous {
+            Some(_) => (ReleaseAction::Upgrade, spec.upgrade.crds.unwrap_or_default()),
+            None => (ReleaseAction::Install, spec.install.crd_policy()),
+        };
+        let values = inputs.values_over(previous.as_deref());
+        let crds = if crd_policy == CrdPolicy::Skip {
+            Vec::new()
+        } else {
+            self.crds_of(&chart, &values).await?
+        };
+        let mut objects = self.render(action, chart, values, inputs).await?.objects;
+        let mut dropped = self.held_objects().await?;
+        dropped.retain(|id| !objects.iter().any(|object| object.id.identity() == id.identity()));
+        objects
+            .iter_mut()
+            .for_each(|object| manifest::mark_as_owned(object, self.history.target()));
+
+        let mut states = Vec::new();
+        for (index, object) in crds.iter().chain(&objects).enumerate() {
+            let live = self.cluster.find(&object.id).await?;
+            if index < crds.len() && crd_policy == CrdPolicy::Create && live.is_some() {
+                continue;
+            }
+            let after = match self
+                .cluster
+                .apply(
+                    object,
+                    ApplyOptions {
+                        dry_run: true,
+                        lenient: spec.upgrade.checks.disable_open_api_validation,
+                    },
+                )
+                .await
+            {
+                Ok(applied) => applied.live,
+                // Its namespace or its CRD is new as well.
+                Err(error)
+                    if live.is_none()
+                        && (error.is_not_found()
+                            || crds.iter().chain(&objects).any(|crd| crd.defines(&object.id))) =>
+                {
+                    object.body().clone()
+                }
+                Err(error) if inputs.policy.recreates && error.is_immutable_field() => {
+                    object.body().clone()
+                }
+                Err(error) => {
+                    return Err(Halt::Failed(self.describe_refusal(object, &error).await));
+                }
+            };
+            states.push((object.id.clone(), live.unwrap_or_default(), after));
+        }
+        for id in dropped {
+            let live = self.cluster.find(&id).await?;
+            let doomed = live.filter(|live| {
+                manifest::is_owned(live, self.history.target()) && !manifest::is_kept(live)
+            });
+            states.extend(doomed.map(|live| (id, live, Value::Null)));
+        }
+        Ok(states)
+    }
+}
+
+/// Hides a Secret's data, and any field that holds a value from one, on both sides. It still shows which changed.
+fn mask(id: &ObjectId, before: &mut Value, after: &mut Value, redactor: &super::inputs::Redactor) {
+    let mut hidden = Vec::new();
+    for state in [&*before, &*after] {
+        visit(state, String::new(), &mut |path, leaf| {
+            let is_data = ["/data/", "/stringData/"].iter().any(|prefix| path.starts_with(prefix));
+            let text = leaf.as_str().map_or_else(|| leaf.to_string(), str::to_owned);
+            let is_secret =
+                id.is_secret() && (is_data || path.ends_with("last-applied-configuration"));
+            if (is_secret || redactor.redact(&text) != text) && !hidden.contains(&path) {
+                hidden.push(path);
+            }
+        });
+    }
+    for path in hidden {
+        let is_same = before.pointer(&path) == after.pointer(&path);
+        for (state, side) in [(&mut *before, "*** (before)"), (&mut *after, "*** (after)")] {
+            if let Some(leaf) = state.pointer_mut(&path) {
+                *leaf = if is_same { "***" } else { side }.into();
+            }
+        }
+    }
+}
+
+fn visit(value: &Value, path: String, on_leaf: &mut impl FnMut(String, &Value)) {
+    match value {
+        Value::Object(fields) => {
+            for (name, field) in fields {
+                visit(
+                    field,
+                    format!("{path}/{}", name.replace('~', "~0").replace('/', "~1")),
+                    on_leaf,
+                );
+            }
+        }
+        Value::Array(items) => items
+            .iter()
+            .enumerate()
+            .for_each(|(index, item)| visit(item, format!("{path}/{index}"), on_leaf)),
+        leaf => on_leaf(path, leaf),
+    }
+}
