@@ -4,29 +4,41 @@ use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
 use crate::helm::HelmRelease;
-use crate::source::{HelmChart, HelmRepository};
+use crate::source::{
+    Bucket, ExternalArtifact, GitRepository, HelmChart, HelmRepository, OciRepository,
+};
 
 /// Every CRD that pawl serves, as JSON that is ready to apply.
 pub fn crds() -> Vec<Value> {
-    [HelmRelease::crd(), HelmRepository::crd(), HelmChart::crd()]
-        .into_iter()
-        .map(|crd| {
-            let mut crd = json!(crd);
-            let schema = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
-            forbid_nulls(schema);
-            if let Some(root) = schema.as_object_mut() {
-                root.retain(|key, _| key != "required" && key != "title");
-            }
-            for (field, kind) in
-                [("apiVersion", "string"), ("kind", "string"), ("metadata", "object")]
-            {
-                schema["properties"][field] = json!({ "type": kind });
-            }
-            // Health checkers read a missing observedGeneration as "up to date".
-            schema["properties"]["status"]["default"] = json!({ "observedGeneration": -1 });
-            crd
-        })
-        .collect()
+    [
+        HelmRelease::crd(),
+        HelmRepository::crd(),
+        HelmChart::crd(),
+        GitRepository::crd(),
+        OciRepository::crd(),
+        Bucket::crd(),
+        ExternalArtifact::crd(),
+    ]
+    .into_iter()
+    .map(|crd| {
+        let mut crd = json!(crd);
+        let schema = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+        forbid_nulls(schema);
+        if let Some(root) = schema.as_object_mut() {
+            root.retain(|key, _| key != "required" && key != "title");
+        }
+        for (field, kind) in [("apiVersion", "string"), ("kind", "string"), ("metadata", "object")]
+        {
+            schema["properties"][field] = json!({ "type": kind });
+        }
+        // Health checkers read a missing observedGeneration as "up to date".
+        let status = &mut schema["properties"]["status"];
+        if status["properties"].get("observedGeneration").is_some() {
+            status["default"] = json!({ "observedGeneration": -1 });
+        }
+        crd
+    })
+    .collect()
 }
 
 /// An optional field is absent, never null: the API server then drops a null or applies the default.

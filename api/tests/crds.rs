@@ -74,8 +74,10 @@ fn the_schemas_are_a_superset_of_those_that_flux_installs() {
             "HelmRelease.spec.postRenderStrategy",
             "HelmRelease.spec.upgrade.chartNameChangeStrategy",
             "HelmRelease.spec.valuesFrom[].literal",
+            "GitRepository.spec.provider can be aws",
+            "OCIRepository.spec.verify.trustedRootSecretRef",
         ],
-        "the additions are those of helm-controller 1.6"
+        "the additions are those of helm-controller 1.6 and source-controller 1.9"
     );
 }
 
@@ -85,7 +87,12 @@ fn compare(path: &str, ours: &Value, theirs: &Value, additions: &mut Vec<String>
         assert_eq!(ours[key], theirs[key], "{path}: {key}");
     }
     assert_eq!(ours["minimum"].as_f64(), theirs["minimum"].as_f64(), "{path}: minimum");
-    assert_eq!(sorted(&ours["enum"]), sorted(&theirs["enum"]), "{path}: enum");
+    let (we_offer, they_offer) = (sorted(&ours["enum"]), sorted(&theirs["enum"]));
+    for choice in &they_offer {
+        assert!(we_offer.contains(choice), "{path} cannot be {choice}");
+    }
+    let added = we_offer.iter().filter(|choice| !they_offer.contains(choice));
+    additions.extend(added.map(|choice| format!("{path} can be {choice}")));
     if !theirs["format"].is_null() {
         assert_eq!(ours["format"], theirs["format"], "{path}: format");
     }

@@ -124,7 +124,7 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: The state of a source.
+            description: The state of a HelmRepository.
             properties:
               artifact:
                 description: The result of the last fetch that succeeded.

@@ -16,7 +16,7 @@ use crate::release::{self, Releases};
 use crate::runtime::Key;
 use crate::runtime::store::Store;
 use crate::source::artifacts::Artifacts;
-use crate::source::{self, Sources};
+use crate::source::{Sources, Stores};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -50,11 +50,7 @@ pub(super) async fn run(args: Args, connection: &Connection) -> Result<bool> {
 
     let scratch = tempfile::tempdir()?;
     let artifacts = Arc::new(Artifacts::open(scratch.path().to_owned(), String::new())?);
-    let sources = Sources::new(
-        Cluster::new(client.clone()),
-        Store::new(client.clone(), source::MANAGER).0,
-        artifacts,
-    );
+    let sources = Sources::new(Cluster::new(client.clone()), Stores::new(&client).0, artifacts);
     let releases =
         Releases::new(Store::new(client, release::MANAGER).0, Arc::new(sources), args.options);
     let changes =

@@ -150,5 +150,6 @@ fn row(args: &Args, object: &DynamicObject) -> Vec<String> {
 
 /// A digest's first eight digits are enough to tell it from the last one.
 fn abbreviated(revision: &str) -> &str {
-    revision.find("sha256:").and_then(|start| revision.get(..start + 15)).unwrap_or(revision)
+    let hash = ["sha256:", "sha1:"].iter().find_map(|name| Some(revision.find(name)? + name.len()));
+    hash.and_then(|start| revision.get(..start + 8)).unwrap_or(revision)
 }

@@ -4,7 +4,9 @@ use anyhow::{Result, anyhow, ensure};
 use kube::api::{Api, ApiResource, DynamicObject, Patch, PatchParams};
 use pawl_api::helm::HelmRelease;
 use pawl_api::meta::Condition;
-use pawl_api::source::{HelmChart, HelmRepository};
+use pawl_api::source::{
+    Bucket, ExternalArtifact, GitRepository, HelmChart, HelmRepository, OciRepository,
+};
 use serde_json::Value;
 
 use crate::cluster;
@@ -18,6 +20,14 @@ pub(super) enum Kind {
     Chart,
     #[value(name = "helmrepository", aliases = ["helmrepositories", "helmrepo"], help = "HelmRepository")]
     Repository,
+    #[value(name = "gitrepository", aliases = ["gitrepositories", "gitrepo"], help = "GitRepository")]
+    Git,
+    #[value(name = "ocirepository", aliases = ["ocirepositories", "ocirepo"], help = "OCIRepository")]
+    Oci,
+    #[value(name = "bucket", alias = "buckets", help = "Bucket")]
+    Bucket,
+    #[value(name = "externalartifact", alias = "externalartifacts", help = "ExternalArtifact")]
+    External,
 }
 
 #[derive(clap::Args)]
@@ -33,6 +43,10 @@ impl Kind {
             Self::Release => ApiResource::erase::<HelmRelease>(&()),
             Self::Chart => ApiResource::erase::<HelmChart>(&()),
             Self::Repository => ApiResource::erase::<HelmRepository>(&()),
+            Self::Git => ApiResource::erase::<GitRepository>(&()),
+            Self::Oci => ApiResource::erase::<OciRepository>(&()),
+            Self::Bucket => ApiResource::erase::<Bucket>(&()),
+            Self::External => ApiResource::erase::<ExternalArtifact>(&()),
         }
     }
 }
@@ -73,6 +87,10 @@ impl Handle {
     }
 
     pub(super) async fn patch(&self, patch: Value) -> Result<DynamicObject> {
+        ensure!(
+            self.resource != Kind::External.resource(),
+            "{self} is another controller's, and takes no requests"
+        );
         let params =
             PatchParams { field_manager: Some("pawl".to_owned()), ..PatchParams::default() };
         self.api()

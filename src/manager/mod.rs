@@ -8,19 +8,20 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Context;
+use futures::future::BoxFuture;
 use http::StatusCode;
 use pawl_api::helm::HelmRelease;
-use pawl_api::source::{HelmChart, HelmRepository};
+
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 
 use crate::cluster::Cluster;
+use crate::release;
 use crate::runtime::serve;
 use crate::runtime::store::{Store, Stored, Triggers};
-use crate::source::Sources;
 use crate::source::artifacts::Artifacts;
-use crate::{release, source};
+use crate::source::{Sources, Stores};
 pub(crate) use settings::Settings;
 use settings::{Address, Controller};
 
@@ -64,16 +65,14 @@ async fn work(client: kube::Client, settings: Settings) -> anyhow::Result<()> {
         artifacts.with_context(|| format!("cannot use {} for storage", folder.display()))?,
     );
 
-    let (charts, chart_triggers) = process.follow::<HelmChart>(source::MANAGER).await?;
-    let sources = Arc::new(Sources::new(process.cluster.clone(), charts, artifacts.clone()));
+    let (stores, source_triggers) = Stores::new(&process.client);
+    process.follow_sources(&stores, runs_sources).await?;
+    let sources = Arc::new(Sources::new(process.cluster.clone(), stores, artifacts.clone()));
     if let Some(listener) = listener {
-        let (repositories, repository_triggers) =
-            process.follow::<HelmRepository>(source::MANAGER).await?;
         process.tasks.spawn(artifacts.serve(listener));
-        let triggers = (repository_triggers, chart_triggers);
-        process.tasks.spawn(sources.clone().run(repositories, triggers, metrics.observer()));
+        process.tasks.spawn(sources.clone().run(source_triggers, metrics.observer()));
     } else {
-        drop(chart_triggers);
+        drop(source_triggers);
     }
     if settings.controllers.contains(&Controller::Release) {
         let (store, triggers) = process.follow::<HelmRelease>(release::MANAGER).await?;
@@ -107,21 +106,49 @@ impl Process {
         &mut self,
         manager: &'static str,
     ) -> anyhow::Result<(Arc<Store<K>>, Triggers)> {
-        match self.cluster.resource(&K::api_version(&()), &K::kind(&())).await {
-            Err(crate::cluster::Error::UnknownKind { .. }) => {
-                // CRDs that were applied a moment ago take a moment to be served.
-                let kind = K::kind(&());
-                tracing::warn!(
-                    "waiting for the {kind} CRD; install it with `pawl crds | kubectl apply --server-side -f -`"
-                );
-            }
-            other => drop(other?),
-        }
         let (store, triggers) = Store::new(self.client.clone(), manager);
-        let (followed, namespace) = (store.clone(), self.namespace.clone());
-        self.tasks.spawn(async move { followed.follow(namespace.as_deref()).await });
-        store.listed().await;
+        self.watch(&store, true).await?.await;
         Ok((store, triggers))
+    }
+
+    /// Another source controller need not have every kind, so only our own is made to wait for their CRDs.
+    async fn follow_sources(&mut self, stores: &Stores, are_ours: bool) -> anyhow::Result<()> {
+        let listings = [
+            self.watch(&stores.charts, true).await?,
+            self.watch(&stores.repositories, are_ours).await?,
+            self.watch(&stores.git, are_ours).await?,
+            self.watch(&stores.oci, are_ours).await?,
+            self.watch(&stores.buckets, are_ours).await?,
+            self.watch(&stores.external, false).await?,
+        ];
+        futures::future::join_all(listings).await;
+        Ok(())
+    }
+
+    /// What it returns waits for the first listing, unless the kind is neither served nor needed.
+    async fn watch<K: Stored>(
+        &mut self,
+        store: &Arc<Store<K>>,
+        is_needed: bool,
+    ) -> anyhow::Result<BoxFuture<'static, ()>> {
+        let is_served = match self.cluster.resource(&K::api_version(&()), &K::kind(&())).await {
+            Err(crate::cluster::Error::UnknownKind { .. }) => false,
+            other => other.map(|_| true)?,
+        };
+        if is_needed && !is_served {
+            // CRDs that were applied a moment ago take a moment to be served.
+            let kind = K::kind(&());
+            tracing::warn!(
+                "waiting for the {kind} CRD; install it with `pawl crds | kubectl apply --server-side -f -`"
+            );
+        }
+        let (followed, namespace, store) = (store.clone(), self.namespace.clone(), store.clone());
+        self.tasks.spawn(async move { followed.follow(namespace.as_deref()).await });
+        Ok(Box::pin(async move {
+            if is_needed || is_served {
+                store.listed().await;
+            }
+        }))
     }
 
     async fn serve_probes(&mut self, address: &Option<Address>) -> anyhow::Result<Arc<AtomicBool>> {

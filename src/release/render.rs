@@ -14,7 +14,7 @@ use super::{manifest, post_render};
 use crate::cluster::{Cluster, Detail, Object};
 use crate::runtime::Key;
 use crate::runtime::cache::Cache;
-use crate::source::{Sources, download};
+use crate::source::Sources;
 
 /// All that a render needs, owned, so that it can run on another thread.
 pub(super) struct Job {
@@ -189,7 +189,7 @@ impl RemoteSchemas {
     async fn get(&self, url: &str) -> Result<Vec<u8>, String> {
         let key = format!("{} {url}", Timestamp::now().as_second() / 3600);
         self.cache
-            .get_or_load(&key, download::schema(&self.sources.downloader, url))
+            .get_or_load(&key, self.sources.fetcher.schema(url))
             .await
             .map(Arc::unwrap_or_clone)
     }

@@ -3,33 +3,37 @@
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::TryStreamExt;
 use http::{Method, StatusCode, header};
 use http_body_util::{BodyExt, StreamBody};
 use jiff::Timestamp;
 use pawl_api::source::Artifact;
-use tempfile::TempPath;
+
 use tokio::net::TcpListener;
 
+use super::SourceKind;
+use super::gates::{Gates, Permit};
+use super::scratch::{Draft, Scratch, digest_of_file};
 use crate::runtime::conditions::{truncate, whole_seconds};
 use crate::runtime::serve::{self, Reply};
+use crate::runtime::wake::{Match, Subscribers, Subscription, Waker};
 use crate::runtime::{Key, blocking};
 
 /// Downloads in progress. The dot keeps them from being served.
 const SCRATCH: &str = ".partial";
+/// How long a reader waits for a lost file that is being made again.
+const REFILL_PATIENCE: Duration = Duration::from_secs(10);
 
 pub(crate) struct Artifacts {
     root: PathBuf,
     /// HOST:PORT, as others reach the server.
     advertised: String,
-}
-
-/// A complete file that is not an artifact yet. Dropping it deletes it.
-pub(crate) struct Draft {
-    pub(crate) path: TempPath,
-    pub(crate) digest: String,
-    pub(crate) size: u64,
+    /// The sources to wake when a file is found missing, by its path.
+    keepers: Subscribers,
+    /// By folder.
+    refills: Gates,
 }
 
 impl Artifacts {
@@ -37,13 +41,12 @@ impl Artifacts {
         let scratch = root.join(SCRATCH);
         ignore_missing(std::fs::remove_dir_all(&scratch))?;
         std::fs::create_dir_all(&scratch)?;
-        Ok(Self { root, advertised })
+        Ok(Self { root, advertised, keepers: Subscribers::default(), refills: Gates::new(1) })
     }
 
-    pub(super) fn scratch_file(&self) -> io::Result<tempfile::NamedTempFile> {
-        let scratch = self.root.join(SCRATCH);
-        std::fs::create_dir_all(&scratch)?;
-        tempfile::NamedTempFile::new_in(scratch)
+    /// On the same file system, so that a draft is published by renaming it.
+    pub(super) fn scratch(&self) -> Scratch {
+        Scratch(self.root.join(SCRATCH))
     }
 
     /// Where a path from a status or a request is on disk, if it is inside the folder.
@@ -53,27 +56,50 @@ impl Artifacts {
         path.split('/').all(is_plain).then(|| self.root.join(path))
     }
 
-    /// The artifact under the present address, if its file is still there.
-    pub(super) fn still_held(&self, artifact: &Artifact) -> Option<Artifact> {
-        let is_there = self.file(&artifact.path).as_deref().is_some_and(Path::is_file);
-        is_there.then(|| Artifact { url: self.url(&artifact.path), ..artifact.clone() })
+    pub(super) async fn is_intact(&self, artifact: &Artifact) -> bool {
+        let file = self.file(&artifact.path).unwrap_or_default();
+        blocking(move || digest_of_file(&file)).await.is_ok_and(|found| found == artifact.digest)
     }
 
-    fn url(&self, path: &str) -> String {
+    /// Where an artifact's file is, if it is in this folder. One that is on its way back is waited for.
+    pub(super) async fn locate(&self, artifact: &Artifact) -> Option<PathBuf> {
+        let file = self.file(&artifact.path)?;
+        if !file.is_file() {
+            let (folder, _) = artifact.path.rsplit_once('/')?;
+            _ = tokio::time::timeout(REFILL_PATIENCE, self.refills.enter(folder)).await;
+        }
+        file.is_file().then_some(file)
+    }
+
+    /// Makes readers of a missing file in `folder` wait, while the permit is held.
+    pub(super) async fn refilling(&self, folder: &Folder) -> Permit {
+        self.refills.enter(&folder.0).await
+    }
+
+    /// Wakes `waker` when someone finds the artifact's file missing or damaged.
+    pub(super) fn on_loss(&self, artifact: &Artifact, waker: &Waker) -> Subscription {
+        self.keepers.add(Match::Exact, Key::new("", &artifact.path), waker)
+    }
+
+    pub(super) fn report_loss(&self, path: &str) {
+        self.keepers.wake(&Key::new("", path));
+    }
+
+    pub(super) fn url(&self, path: &str) -> String {
         format!("http://{}/{path}", self.advertised)
     }
 
     /// Makes `draft` an object's artifact. Of its older files only `previous` stays, for readers that are under way.
     pub(super) async fn publish(
         &self,
-        folder: Folder,
+        folder: &Folder,
         name: &str,
-        revision: String,
+        revision: &str,
         draft: Draft,
         previous: Option<&Artifact>,
     ) -> io::Result<Artifact> {
         let path = format!("{}/{}", folder.0, file_name(name));
-        let (folder, file) = (self.root.join(folder.0), self.root.join(&path));
+        let (folder, file) = (self.root.join(&folder.0), self.root.join(&path));
         let kept = previous.and_then(|previous| self.file(&previous.path));
         blocking(move || {
             std::fs::create_dir_all(&folder)?;
@@ -91,7 +117,7 @@ impl Artifacts {
         Ok(Artifact {
             url: self.url(&path),
             path,
-            revision,
+            revision: revision.to_owned(),
             last_update_time: unchanged
                 .map_or(whole_seconds(Timestamp::now()), |same| same.last_update_time.clone()),
             digest: draft.digest,
@@ -100,24 +126,47 @@ impl Artifacts {
         })
     }
 
-    pub(super) async fn remove(&self, folder: Folder) -> io::Result<()> {
-        ignore_missing(tokio::fs::remove_dir_all(self.root.join(folder.0)).await)
+    pub(super) async fn remove(&self, folder: &Folder) -> io::Result<()> {
+        ignore_missing(tokio::fs::remove_dir_all(self.root.join(&folder.0)).await)
+    }
+
+    /// Removes the folders of the objects of a kind that do not exist.
+    pub(super) async fn sweep(
+        &self,
+        kind: SourceKind,
+        exists: impl Fn(&Key) -> bool,
+    ) -> io::Result<()> {
+        let root = self.root.join(kind.to_string().to_lowercase());
+        let keys = blocking(move || {
+            let mut keys = Vec::new();
+            for namespace in subfolders(&root) {
+                let names = subfolders(&root.join(&namespace));
+                keys.extend(names.into_iter().map(|name| Key::new(&namespace, name)));
+            }
+            keys
+        });
+        for key in keys.await {
+            if !exists(&key) {
+                self.remove(&Folder::of(kind, &key)).await?;
+            }
+        }
+        Ok(())
     }
 
     pub(crate) async fn serve(self: Arc<Self>, listener: TcpListener) {
         serve::serve(listener, move |request| {
-            let path =
-                percent_encoding::percent_decode_str(request.uri().path()).decode_utf8_lossy();
-            let file = path.strip_prefix('/').and_then(|path| self.file(path));
+            let path = request.uri().path().strip_prefix('/').unwrap_or_default();
+            let path = percent_encoding::percent_decode_str(path).decode_utf8_lossy().into_owned();
             let is_read = matches!(*request.method(), Method::GET | Method::HEAD);
+            let artifacts = self.clone();
             async move {
-                match file {
-                    _ if !is_read => serve::bare(StatusCode::METHOD_NOT_ALLOWED),
-                    Some(file) => {
-                        send_file(&file).await.unwrap_or_else(|| serve::bare(StatusCode::NOT_FOUND))
-                    }
-                    None => serve::bare(StatusCode::NOT_FOUND),
+                if !is_read {
+                    return serve::bare(StatusCode::METHOD_NOT_ALLOWED);
                 }
+                send_file(artifacts.file(&path)).await.unwrap_or_else(|| {
+                    artifacts.report_loss(&path);
+                    serve::bare(StatusCode::NOT_FOUND)
+                })
             }
         })
         .await;
@@ -128,19 +177,25 @@ impl Artifacts {
 pub(super) struct Folder(String);
 
 impl Folder {
-    pub(super) fn of<K: kube::Resource<DynamicType = ()>>(object: &K) -> Self {
-        Self(format!("{}/{}", K::kind(&()).to_lowercase(), Key::of(object)))
+    pub(super) fn of(kind: SourceKind, key: &Key) -> Self {
+        Self(format!("{}/{key}", kind.to_string().to_lowercase()))
     }
+}
+
+fn subfolders(folder: &Path) -> Vec<String> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+    folders.filter_map(|entry| entry.file_name().into_string().ok()).collect()
 }
 
 /// Names come from upstream, and end up in a path and a URL.
 fn file_name(name: &str) -> String {
-    let safe = |c: char| if c.is_ascii_alphanumeric() || "+-._".contains(c) { c } else { '_' };
+    let safe = |c: char| if c.is_ascii_alphanumeric() || "+-._:".contains(c) { c } else { '_' };
     truncate(name.trim_start_matches('.'), 200).chars().map(safe).collect()
 }
 
-async fn send_file(path: &Path) -> Option<Reply> {
-    let file = tokio::fs::File::open(path).await.ok()?;
+async fn send_file(path: Option<PathBuf>) -> Option<Reply> {
+    let file = tokio::fs::File::open(path?).await.ok()?;
     let size = file.metadata().await.ok().filter(std::fs::Metadata::is_file)?.len();
     let chunks = tokio_util::io::ReaderStream::with_capacity(file, 64 << 10)
         .map_ok(hyper::body::Frame::data);
@@ -161,10 +216,11 @@ mod tests {
 
     #[test]
     fn no_path_leaves_the_folder() {
-        let artifacts = Artifacts { root: "/data".into(), advertised: String::new() };
+        let root = tempfile::tempdir().unwrap();
+        let artifacts = Artifacts::open(root.path().to_owned(), String::new()).unwrap();
         assert_eq!(
             artifacts.file("helmchart/a/b/c-1.0.0+x.tgz"),
-            Some("/data/helmchart/a/b/c-1.0.0+x.tgz".into())
+            Some(root.path().join("helmchart/a/b/c-1.0.0+x.tgz"))
         );
         for path in ["", "/etc/passwd", "../x", "a/../../x", "a//b", ".partial/x", "a\\b"] {
             assert_eq!(artifacts.file(path), None, "{path}");

@@ -1,77 +1,105 @@
 //! Sources: they fetch from upstream and publish the result as an artifact.
 
 pub(crate) mod artifacts;
-mod chart;
-pub(crate) mod download;
-mod index;
+mod bucket;
+mod download;
+mod failure;
+mod fetcher;
+mod files;
+mod gates;
+mod git;
+mod helm;
+mod ignore;
+mod oci;
+mod read;
 mod reconciler;
-mod repository;
+mod scratch;
+mod secrets;
+mod stores;
+mod versions;
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use pawl_api::source::{HelmChart, HelmRepository};
+use futures::future::BoxFuture;
+use pawl_api::source::{Bucket, GitRepository, HelmChart, HelmRepository, OciRepository};
 
 use crate::cluster::Cluster;
 use crate::runtime::cache::Cache;
 use crate::runtime::queue::{self, Observer};
-use crate::runtime::store::{Store, Triggers};
+use crate::runtime::store::Triggers;
 use artifacts::Artifacts;
-use download::Downloader;
-use index::Index;
-use reconciler::SourceReconciler;
-pub(crate) use reconciler::{Availability, availability};
+pub(crate) use fetcher::Fetcher;
+pub(crate) use files::Files;
+use reconciler::{Fetch, SourceReconciler};
+pub(crate) use stores::{AllTriggers, Offer, SourceKind, Stores};
 
 /// The field manager of the sources' status.
-pub(crate) const MANAGER: &str = "source-controller";
-const INDEX_CACHE_BYTES: usize = 64 << 20;
-const CHART_CACHE_BYTES: usize = 64 << 20;
+const MANAGER: &str = "source-controller";
+const FILES_CACHE_BYTES: usize = 64 << 20;
 /// Sources at work at once, of each kind. One that waits for a download does not count.
 const CONCURRENT: usize = 8;
+const SWEEP_INTERVAL: Duration = Duration::from_secs(3600);
 
-/// What the sources work with. Releases read their charts through it too.
+/// The sources in a cluster. Other controllers find and read artifacts through it.
 pub(crate) struct Sources {
     pub(crate) cluster: Cluster,
-    pub(crate) charts: Arc<Store<HelmChart>>,
-    pub(crate) artifacts: Arc<Artifacts>,
-    pub(crate) downloader: Downloader,
-    indexes: Cache<Index>,
-    loaded_charts: Cache<pawl_chart::Chart>,
+    pub(crate) stores: Stores,
+    pub(crate) fetcher: Fetcher,
+    artifacts: Arc<Artifacts>,
+    unpacked: Cache<Files>,
 }
 
 impl Sources {
-    pub(crate) fn new(
-        cluster: Cluster,
-        charts: Arc<Store<HelmChart>>,
-        artifacts: Arc<Artifacts>,
-    ) -> Self {
+    pub(crate) fn new(cluster: Cluster, stores: Stores, artifacts: Arc<Artifacts>) -> Self {
         Self {
+            fetcher: Fetcher::new(Some(cluster.clone()), Some(artifacts.clone())),
             cluster,
-            charts,
+            stores,
             artifacts,
-            downloader: Downloader::new(),
-            indexes: Cache::new(INDEX_CACHE_BYTES, Index::size),
-            loaded_charts: Cache::new(CHART_CACHE_BYTES, pawl_chart::Chart::size),
+            unpacked: Cache::new(FILES_CACHE_BYTES, Files::size),
         }
     }
 
-    /// Reconciles Helm repositories and charts for ever.
-    pub(crate) async fn run(
-        self: Arc<Self>,
-        repositories: Arc<Store<HelmRepository>>,
-        (repository_triggers, chart_triggers): (Triggers, Triggers),
-        observer: Observer,
-    ) {
-        let repository =
-            repository::Repositories { sources: self.clone(), store: repositories.clone() };
-        let chart = chart::Charts { sources: self.clone(), repositories };
-        tokio::join!(
-            queue::run(
-                SourceReconciler::new(repository, &self),
-                repository_triggers,
-                CONCURRENT,
-                observer.clone()
-            ),
-            queue::run(SourceReconciler::new(chart, &self), chart_triggers, CONCURRENT, observer),
-        );
+    /// Reconciles all kinds of source for ever. The stores must have been listed.
+    pub(crate) async fn run(self: Arc<Self>, triggers: AllTriggers, observer: Observer) {
+        futures::future::join_all([
+            self.reconcile::<GitRepository>(triggers.git, &observer),
+            self.reconcile::<OciRepository>(triggers.oci, &observer),
+            self.reconcile::<Bucket>(triggers.buckets, &observer),
+            self.reconcile::<HelmRepository>(triggers.repositories, &observer),
+            self.reconcile::<HelmChart>(triggers.charts, &observer),
+            Box::pin(self.sweep()),
+        ])
+        .await;
     }
+
+    fn reconcile<K: Fetch>(
+        self: &Arc<Self>,
+        triggers: Triggers,
+        observer: &Observer,
+    ) -> BoxFuture<'static, ()> {
+        let reconciler = SourceReconciler::<K>::new(self.clone());
+        Box::pin(queue::run(reconciler, triggers, CONCURRENT, observer.clone()))
+    }
+
+    /// Removes the artifacts of objects that went without their finalizer.
+    async fn sweep(&self) {
+        loop {
+            for kind in SourceKind::RECONCILED {
+                let swept = self.artifacts.sweep(kind, |key| self.stores.has(kind, key)).await;
+                if let Err(error) = swept {
+                    tracing::warn!(%error, "cannot tidy the storage folder");
+                }
+            }
+            tokio::time::sleep(SWEEP_INTERVAL).await;
+        }
+    }
+}
+
+/// Property tests try the same few cases in every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
 }

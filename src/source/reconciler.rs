@@ -1,5 +1,6 @@
 //! What every kind of source has in common: the finalizer, the schedule, and the status.
 
+use std::marker::PhantomData;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -7,134 +8,184 @@ use kube::{Resource, ResourceExt};
 use pawl_api::meta::ConditionStatus::{False, True, Unknown};
 use pawl_api::meta::REQUESTED_AT;
 use pawl_api::source::{Artifact, SourceStatus};
-use serde::Serialize;
 
 use super::Sources;
-use super::artifacts::{Artifacts, Folder};
+use super::artifacts::Folder;
+use super::failure::{Failure, Outlook};
+use super::files::Files;
+use super::scratch::Draft;
+use super::stores::{Offer, Source, SourceKind};
 use crate::cluster;
 use crate::runtime::conditions::{Conditions, Kind};
 use crate::runtime::events::{Notice, Severity};
 use crate::runtime::queue::{Next, Reconciler, Turn};
-use crate::runtime::store::{Store, Stored, generation, is_held};
+use crate::runtime::store::{Store, generation, is_held};
+use crate::runtime::{Key, digest};
 
-pub(super) trait Source: Send + Sync + 'static {
-    type Kind: Stored;
-    type Status: Clone + Default + PartialEq + Serialize + Send + Sync;
+const REVISION_ANNOTATION: &str = "source.toolkit.fluxcd.io/revision";
 
-    fn store(&self) -> &Store<Self::Kind>;
-    fn schedule(object: &Self::Kind) -> Schedule;
-    fn status(object: &Self::Kind) -> Option<&Self::Status>;
-    fn common(status: &mut Self::Status) -> &mut SourceStatus;
+pub(super) trait Fetch: Source {
+    /// `None` if it only holds settings for others, and has no artifact or status.
+    fn interval(&self) -> Option<pawl_api::Duration>;
 
     /// Brings the artifact up to date, and fills in the part of the status that is this kind's own.
     fn fetch(
         &self,
-        object: &Self::Kind,
         status: &mut Self::Status,
-        turn: &mut Turn,
+        pass: &mut Pass<'_>,
     ) -> impl Future<Output = Result<Fetched, Failure>> + Send;
 }
 
-pub(super) enum Schedule {
-    Every(pawl_api::Duration),
-    Suspended,
-    /// It only holds settings for others, and has no artifact or status.
-    Static,
+/// What a fetch works with.
+pub(super) struct Pass<'a> {
+    pub(super) sources: &'a Sources,
+    pub(super) turn: &'a mut Turn,
+    /// The last artifact, if it was made for the present spec and its file is intact.
+    pub(super) held: Option<Artifact>,
+    previous: Option<Artifact>,
+    folder: Folder,
+}
+
+/// What a look upstream finds.
+pub(super) enum Update<T> {
+    Unchanged(Artifact),
+    New(T),
 }
 
 pub(super) struct Fetched {
     pub(super) artifact: Artifact,
     pub(super) reason: &'static str,
     pub(super) message: String,
+    /// The reason for a warning event, if the message holds a surprise.
+    pub(super) warning: Option<&'static str>,
 }
 
-pub(super) enum Failure {
-    /// Trying again may help. Holds the reason and the message.
-    Passing(&'static str, String),
-    /// Only a change of the spec or of the upstream helps.
-    Stalled(&'static str, String),
-    /// It needs another object, which is on its way.
-    Waiting(String),
-}
-
-impl Failure {
-    pub(super) fn unsupported(field: &str) -> Self {
-        Self::Stalled("UnsupportedField", format!("pawl does not support {field}"))
-    }
-
-    pub(super) fn storage(error: std::io::Error) -> Self {
-        Self::Passing("StorageOperationFailed", format!("cannot use the storage folder: {error}"))
+impl Fetched {
+    pub(super) fn stored(artifact: Artifact) -> Self {
+        let message = format!("stored artifact for revision '{}'", artifact.revision);
+        Self { artifact, reason: "Succeeded", message, warning: None }
     }
 }
 
-/// What a source has to offer to those who consume it.
-pub(crate) enum Availability<'a> {
-    Ready(&'a Artifact),
-    /// It has not dealt with its present spec yet.
-    Pending,
-    Failed(&'a str),
-}
-
-/// A failed fetch leaves the last artifact usable, unless the spec has changed since.
-pub(crate) fn availability(generation: i64, status: Option<&SourceStatus>) -> Availability<'_> {
-    let Some(status) = status else { return Availability::Pending };
-    let failure = Kind::Ready
-        .find_if(False, &status.conditions)
-        .filter(|it| it.observed_generation == generation);
-    let is_current =
-        status.observed_generation == generation && !Kind::Stalled.holds(&status.conditions);
-    match (&status.artifact, failure) {
-        (Some(artifact), _) if is_current => Availability::Ready(artifact),
-        (_, Some(failure)) => Availability::Failed(&failure.message),
-        (_, None) => Availability::Pending,
-    }
-}
-
-pub(super) struct SourceReconciler<S> {
-    source: S,
-    artifacts: Arc<Artifacts>,
-}
-
-impl<S> SourceReconciler<S> {
-    pub(super) fn new(source: S, sources: &Sources) -> Self {
-        Self { source, artifacts: sources.artifacts.clone() }
-    }
-}
-
-impl<S: Source> Reconciler for SourceReconciler<S> {
-    type Kind = S::Kind;
-
-    fn store(&self) -> &Store<S::Kind> {
-        self.source.store()
-    }
-
-    async fn reconcile(
+impl Pass<'_> {
+    pub(super) async fn publish(
         &self,
-        object: Arc<S::Kind>,
-        turn: &mut Turn,
-    ) -> Result<Next, cluster::Error> {
-        let store = self.store();
-        if object.meta().deletion_timestamp.is_some() {
-            if let Err(error) = self.artifacts.remove(Folder::of(&*object)).await {
-                tracing::warn!(%error, "cannot remove the artifacts");
+        name: &str,
+        revision: &str,
+        draft: Draft,
+    ) -> Result<Artifact, Failure> {
+        let (artifacts, previous) = (&self.sources.artifacts, self.previous.as_ref());
+        let published = artifacts.publish(&self.folder, name, revision, draft, previous).await;
+        published.map_err(Failure::storage)
+    }
+
+    /// Publishes an archive that is named for the hash at the end of its revision.
+    pub(super) async fn publish_files(
+        &self,
+        revision: &str,
+        files: Files,
+    ) -> Result<Artifact, Failure> {
+        let draft = self.sources.fetcher.pack(files).await?;
+        self.publish(&format!("{}.tar.gz", digest::hex_of(revision)), revision, draft).await
+    }
+
+    /// The artifact of another source that this one is made from. Its changes wake this one.
+    pub(super) fn input(
+        &mut self,
+        kind: SourceKind,
+        key: &Key,
+        reason: &'static str,
+    ) -> Result<Artifact, Failure> {
+        match self.sources.stores.offer(kind, key, &mut self.turn.interests) {
+            Offer::Ready(artifact) | Offer::Stale(artifact, _) => Ok(artifact),
+            Offer::Pending => Err(Failure::waiting(format!("waiting for {kind} {key}"))),
+            Offer::Missing => Err(Failure::passing(reason, format!("{kind} {key} does not exist"))),
+            Offer::Failed(cause) => {
+                Err(Failure::passing(reason, format!("{kind} {key} is not ready: {cause}")))
             }
-            if is_held(&*object) {
-                store.let_go(&object).await?;
-            }
+        }
+    }
+}
+
+pub(super) struct SourceReconciler<K> {
+    sources: Arc<Sources>,
+    kind: PhantomData<K>,
+}
+
+impl<K: Fetch> SourceReconciler<K> {
+    pub(super) fn new(sources: Arc<Sources>) -> Self {
+        Self { sources, kind: PhantomData }
+    }
+
+    /// For an object that is being deleted, or has become one that only holds settings.
+    async fn retire(&self, mut object: Arc<K>, folder: &Folder) -> Result<(), cluster::Error> {
+        if let Err(error) = self.sources.artifacts.remove(folder).await {
+            tracing::warn!(%error, "cannot remove the artifacts");
+        }
+        let has_reported = object.common().is_some_and(|status| !status.conditions.is_empty());
+        if has_reported && object.meta().deletion_timestamp.is_none() {
+            object = self.store().write_status(&object, &K::Status::default()).await?;
+        }
+        match is_held(&*object) {
+            true => self.store().let_go(&object).await,
+            false => Ok(()),
+        }
+    }
+}
+
+impl<K: Fetch> Reconciler for SourceReconciler<K> {
+    type Kind = K;
+
+    fn store(&self) -> &Store<K> {
+        K::store(&self.sources.stores)
+    }
+
+    async fn reconcile(&self, object: Arc<K>, turn: &mut Turn) -> Result<Next, cluster::Error> {
+        let (store, artifacts) = (self.store(), &self.sources.artifacts);
+        let folder = Folder::of(K::KIND, &Key::of(&*object));
+        let is_deleted = object.meta().deletion_timestamp.is_some();
+        let Some(interval) = object.interval().filter(|_| !is_deleted) else {
+            return self.retire(object, &folder).await.map(|()| Next::WhenWoken);
+        };
+        if object.is_suspended() {
             return Ok(Next::WhenWoken);
         }
-        let Schedule::Every(interval) = S::schedule(&object) else { return Ok(Next::WhenWoken) };
-        let held = store.hold(object.clone()).await?;
-
-        let mut status = S::status(&held).cloned().unwrap_or_default();
-        let outcome = self.source.fetch(&object, &mut status, turn).await;
-        let next = match outcome {
-            Ok(_) => Next::Interval(interval),
-            Err(Failure::Passing(..)) => Next::BackoffUpTo(interval),
-            Err(Failure::Stalled(..) | Failure::Waiting(_)) => Next::WhenWoken,
+        let mut status = object.status().cloned().unwrap_or_default();
+        let common = K::common_mut(&mut status);
+        if let Some(artifact) = &mut common.artifact {
+            artifact.url = artifacts.url(&artifact.path);
+        }
+        let previous = common.artifact.clone();
+        let was_ready = Kind::Ready.holds(&common.conditions);
+        let is_for_this_spec = Kind::ArtifactInStorage
+            .find(&common.conditions)
+            .is_some_and(|stored| stored.observed_generation == generation(&*object));
+        // Readers wait for a lost file while it is being made again, but not for a source that is failing.
+        let _refill = if was_ready { Some(artifacts.refilling(&folder).await) } else { None };
+        let held = match &previous {
+            Some(artifact) if is_for_this_spec && artifacts.is_intact(artifact).await => {
+                previous.clone()
+            }
+            _ => None,
         };
-        let notice = report(S::common(&mut status), &*object, outcome);
-        if Some(&status) != S::status(&held) {
+        store.hold(object.clone()).await?;
+
+        let mut pass = Pass { sources: &self.sources, turn, held, previous, folder };
+        let outcome = object.fetch(&mut status, &mut pass).await;
+        let next = match &outcome {
+            Ok(Fetched { artifact, .. }) => {
+                turn.interests.add(|waker| artifacts.on_loss(artifact, waker));
+                Next::Interval(interval)
+            }
+            Err(failure) => match failure.outlook {
+                Outlook::Passing => Next::BackoffUpTo(interval),
+                Outlook::Throttled(until) => Next::At(until),
+                Outlook::Waiting | Outlook::Stalled | Outlook::Refused => Next::WhenWoken,
+            },
+        };
+        let notice = report(K::common_mut(&mut status), &*object, outcome);
+        K::repeat_url(&mut status);
+        if Some(&status) != object.status() {
             store.write_status(&object, &status).await?;
         }
         if let Some(notice) = notice {
@@ -150,45 +201,55 @@ fn report(
     object: &impl Resource,
     outcome: Result<Fetched, Failure>,
 ) -> Option<Notice> {
-    let generation = generation(object);
-    if !matches!(outcome, Err(Failure::Waiting(_))) {
-        status.last_handled_reconcile_at = object.annotations().get(REQUESTED_AT).cloned();
-    }
+    let (generation, outlook) = (generation(object), outcome.as_ref().err().map(|it| it.outlook));
     let mut conditions =
         Conditions { list: &mut status.conditions, generation, now: Timestamp::now() };
-    let (kept, severity, reason, message): (&[Kind], _, _, _) = match outcome {
-        Ok(Fetched { artifact, reason, message }) => {
+    let (reason, notice) = match outcome {
+        Ok(Fetched { artifact, reason, message, warning }) => {
             conditions.set(Kind::ArtifactInStorage, True, reason, &message);
-            status.observed_generation = generation;
-            status.url = Some(artifact.url.clone());
+            let is_new = status.artifact.as_ref().is_none_or(|old| old.digest != artifact.digest);
+            let mut notice = match (warning, reason) {
+                (Some(warning), _) => Notice::new(Severity::Warning, warning, message),
+                (None, "Succeeded") if is_new => {
+                    Notice::new(Severity::Normal, "NewArtifact", message)
+                }
+                (None, _) => Notice::new(Severity::Normal, reason, message),
+            };
+            notice.annotations.insert(REVISION_ANNOTATION.to_owned(), artifact.revision.clone());
             status.artifact = Some(artifact);
-            (&[], Some(Severity::Normal), reason, message)
+            (reason, notice)
         }
-        Err(Failure::Passing(reason, message)) => {
-            (&[Kind::Reconciling, Kind::FetchFailed], Some(Severity::Warning), reason, message)
+        Err(Failure { reason, message, .. }) => {
+            (reason, Notice::new(Severity::Warning, reason, message))
         }
-        Err(Failure::Stalled(reason, message)) => {
-            status.observed_generation = generation;
-            (&[Kind::Stalled, Kind::FetchFailed], Some(Severity::Warning), reason, message)
+    };
+    if outlook == Some(Outlook::Refused) {
+        status.artifact = None;
+        conditions.remove(Kind::ArtifactInStorage);
+    }
+    let (ready, raised): (_, &[_]) = match outlook {
+        None => (True, &[]),
+        Some(Outlook::Waiting) => (Unknown, &[(Kind::Reconciling, reason)]),
+        Some(Outlook::Passing | Outlook::Throttled(_)) => {
+            (False, &[(Kind::Reconciling, "ProgressingWithRetry"), (Kind::FetchFailed, reason)])
         }
-        Err(Failure::Waiting(message)) => (&[Kind::Reconciling], None, "Progressing", message),
+        Some(Outlook::Stalled | Outlook::Refused) => {
+            (False, &[(Kind::Stalled, reason), (Kind::FetchFailed, reason)])
+        }
     };
     for kind in [Kind::Stalled, Kind::Reconciling, Kind::FetchFailed] {
-        let reason = if kind == Kind::Reconciling && severity.is_some() {
-            "ProgressingWithRetry"
-        } else {
-            reason
-        };
-        match kept.contains(&kind) {
-            true => _ = conditions.set(kind, True, reason, &message),
-            false => conditions.remove(kind),
+        match raised.iter().find(|(raised, _)| *raised == kind) {
+            Some((_, reason)) => _ = conditions.set(kind, True, reason, &notice.message),
+            None => conditions.remove(kind),
         }
     }
-    let ready = match severity {
-        Some(Severity::Normal) => True,
-        Some(Severity::Warning) => False,
-        None => Unknown,
-    };
-    let is_news = conditions.set(Kind::Ready, ready, reason, &message);
-    severity.filter(|_| is_news).map(|severity| Notice::new(severity, reason, message))
+    let is_news = conditions.set(Kind::Ready, ready, reason, &notice.message);
+    if matches!(outlook, None | Some(Outlook::Stalled | Outlook::Refused)) {
+        status.observed_generation = generation;
+    }
+    if ready == Unknown {
+        return None;
+    }
+    status.last_handled_reconcile_at = object.annotations().get(REQUESTED_AT).cloned();
+    is_news.then_some(notice)
 }

@@ -7,11 +7,13 @@
 mod support;
 
 mod bad_input;
+mod built_charts;
 mod cli;
 mod crd_rules;
 mod dependencies;
 mod drift;
 mod flux_cli;
+mod git;
 mod helm_cli;
 mod hooks;
 mod lifecycle;

@@ -99,7 +99,6 @@ fn the_generated_helmchart_follows_the_template_and_goes_on_a_switch_to_chart_re
 
 /// Stands in for another source controller, which publishes a chart from the test's repository.
 fn publish_artifact(world: &World, kind: &str, revision: &str, digest: Option<&str>) {
-    world.serve_kind(kind);
     let bytes = std::fs::read(world.repository.file("objects-1.0.0.tgz")).unwrap();
     let real = format!(
         "sha256:{}",
@@ -109,10 +108,13 @@ fn publish_artifact(world: &World, kind: &str, revision: &str, digest: Option<&s
     let artifact = format!(
         "{{path: a/b, url: '{url}/objects-1.0.0.tgz', revision: '{revision}', digest: '{digest}', lastUpdateTime: '2030-01-01T00:00:00Z'}}"
     );
+    let spec =
+        if kind == "OCIRepository" { "url: 'oci://127.0.0.1/elsewhere', interval: 1h" } else { "" };
     world.apply(&format!(
-        "{{apiVersion: source.toolkit.fluxcd.io/v1, kind: {kind}, metadata: {{name: chart}}}}"
+        "{{apiVersion: source.toolkit.fluxcd.io/v1, kind: {kind}, metadata: {{name: chart}}, spec: {{{spec}}}}}"
     ));
-    world.patch_status(kind, "chart", &format!("{{observedGeneration: 1, artifact: {artifact}}}"));
+    let observed = if spec.is_empty() { "" } else { "observedGeneration: 1" };
+    world.patch_status(kind, "chart", &format!("{{artifact: {artifact}, {observed}}}"));
 }
 
 #[test]
@@ -135,7 +137,10 @@ fn an_oci_charts_version_tracks_its_digest_unless_that_is_off() {
     publish_artifact(&world, "OCIRepository", &revision("2.0.0", "c"), None);
     assert_contains(&world.unready("app", "ChartMutateError"), &["2.0.0", "1.0.0"]);
 
-    let world = World::with_flags(&["--feature-gates=DisableChartDigestTracking=true"]);
+    let world = World::with_flags(&[
+        "--controllers=release",
+        "--feature-gates=DisableChartDigestTracking=true",
+    ]);
     publish_artifact(&world, "OCIRepository", &revision("1.0.0", "a"), None);
     world.release("app", &format!("{{{reference}, {labelled}}}"));
     world.ready("app");
@@ -231,7 +236,6 @@ fn what_is_not_supported_is_refused_by_name() {
             "chart: {spec: {verify: {provider: cosign, secretRef: {name: a}}}}",
             "spec.verify",
         ),
-        ("files", "chart: {spec: {valuesFiles: [a.yaml]}}", "spec.valuesFiles"),
     ] {
         world.release(name, spec);
         assert_contains(

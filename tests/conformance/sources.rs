@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 
-use crate::support::{Repository, Resource, World, assert_contains};
+use crate::support::{Certificates, Repository, Resource, World, assert_contains, sha256};
 
 fn chart(world: &World, name: &str, spec: &str) {
     world.apply(&format!(
@@ -14,10 +14,6 @@ fn chart(world: &World, name: &str, spec: &str) {
 
 fn when(world: &World, kind: &str, name: &str, ready: &str) -> Resource {
     world.until_object(kind, name, |source| source.is("Ready", ready))
-}
-
-fn sha256(bytes: &[u8]) -> String {
-    format!("sha256:{}", hex::encode(aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, bytes)))
 }
 
 #[test]
@@ -174,23 +170,10 @@ fn credentials_go_to_another_server_only_with_pass_credentials() {
 
 #[test]
 fn https_needs_a_trusted_certificate_and_can_present_one() {
-    let (world, folder) = (World::new(), tempfile::tempdir().unwrap());
-    let openssl = |args: &str| {
-        let mut command = std::process::Command::new("openssl");
-        command.args(args.split(' ')).current_dir(folder.path()).stdin(std::process::Stdio::null());
-        command
-    };
-    let new = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -days 1";
-    let leaf = "-CA ca.crt -CAkey ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1";
-    for args in [
-        format!("{new} -subj /CN=ca -keyout ca.key -out ca.crt"),
-        format!("{new} {leaf} -subj /CN=leaf -keyout tls.key -out tls.crt"),
-    ] {
-        assert!(openssl(&args).output().unwrap().status.success());
-    }
-    std::fs::copy(world.repository.file("index.yaml"), folder.path().join("index.yaml")).unwrap();
+    let (world, certificates) = (World::new(), Certificates::new());
+    std::fs::copy(world.repository.file("index.yaml"), certificates.file("index.yaml")).unwrap();
     let server = crate::support::Process::listening(
-        openssl(
+        certificates.openssl(
             "s_server -WWW -accept 127.0.0.1:0 -cert tls.crt -key tls.key -CAfile ca.crt -Verify 1",
         ),
         "ACCEPT ",
@@ -205,9 +188,10 @@ fn https_needs_a_trusted_certificate_and_can_present_one() {
         &["UnknownIssuer"],
     );
 
-    let files = ["ca.crt", "tls.crt", "tls.key"]
-        .map(|name| format!("--from-file={}", folder.path().join(name).display()));
-    world.run(&format!("kubectl create secret generic certs {}", files.join(" "))).stdout();
+    world.secret(
+        "certs",
+        &["ca.crt", "tls.crt", "tls.key"].map(|name| (name, certificates.read(name))),
+    );
     world.patch("HelmRepository", "charts", "spec: {certSecretRef: {name: certs}}");
     when(&world, "HelmRepository", "charts", "True");
 }
@@ -215,16 +199,42 @@ fn https_needs_a_trusted_certificate_and_can_present_one() {
 #[test]
 fn what_is_not_supported_is_refused_by_name_and_gets_no_artifact() {
     let world = World::new();
-    world.apply("{apiVersion: source.toolkit.fluxcd.io/v1, kind: HelmRepository, metadata: {name: registry}, spec: {type: oci, url: 'oci://127.0.0.1:1'}}");
-    for (name, spec, field) in [
-        ("signed", "verify: {provider: cosign}", "spec.verify"),
-        ("files", "valuesFiles: [a.yaml]", "spec.valuesFiles"),
-        ("git", "sourceRef: {kind: GitRepository, name: charts}", "GitRepository"),
-        ("oci", "sourceRef: {kind: HelmRepository, name: registry}", "type: oci"),
-    ] {
-        chart(&world, name, spec);
-        let refused = when(&world, "HelmChart", name, "False");
+    let url = &world.repository.url;
+    let registry = format!("url: '{}/app'", url.replace("http", "oci"));
+    let git = format!("url: '{url}/app'");
+    let bucket = format!("endpoint: '{}', bucketName: b", &url["http://".len()..]);
+    let chart = "chart: objects, sourceRef: {kind: HelmRepository, name: charts}".to_owned();
+    world.source("HelmRepository", "cloud", &format!("{registry}, type: oci, provider: aws"));
+    for (index, (kind, base, extra, field)) in [
+        ("HelmChart", &chart, "verify: {provider: cosign}", "spec.verify"),
+        (
+            "HelmChart",
+            &chart,
+            "sourceRef: {kind: HelmRepository, name: cloud}",
+            "spec.provider: aws",
+        ),
+        ("GitRepository", &git, "verify: {secretRef: {name: keys}}", "spec.verify"),
+        ("GitRepository", &git, "provider: github", "spec.provider: github"),
+        ("GitRepository", &git, "provider: azure, serviceAccountName: a", "spec.provider: azure"),
+        ("OCIRepository", &registry, "verify: {provider: cosign}", "spec.verify"),
+        ("OCIRepository", &registry, "provider: gcp", "spec.provider: gcp"),
+        ("Bucket", &bucket, "provider: aws", "spec.provider: aws"),
+        ("Bucket", &bucket, "provider: azure", "spec.provider: azure"),
+        ("Bucket", &bucket, &*format!("sts: {{provider: ldap, endpoint: '{url}'}}"), "spec.sts"),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let name = format!("s{index}");
+        world.source(kind, &name, &format!("{base}, {extra}"));
+        let refused = when(&world, kind, &name, "False");
         assert_contains(refused.message("Stalled"), &["does not support", field]);
         assert!(refused.status()["artifact"].is_null());
     }
+    assert!(world.repository.server.requests().iter().all(|it| it.path == "/index.yaml"));
+
+    world.source("HelmChart", "later", &chart);
+    world.fetched("HelmChart", "later");
+    world.patch("HelmChart", "later", "spec: {verify: {provider: cosign}}");
+    assert!(when(&world, "HelmChart", "later", "False").status()["artifact"].is_null());
 }

@@ -58,6 +58,21 @@ impl Chart {
         load::folder(folder, boundary)
     }
 
+    /// Loads files that are in memory, by their paths in the chart. No ignore rule applies.
+    pub fn from_files<'a>(files: impl Iterator<Item = (&'a str, &'a [u8])>) -> Result<Self, Error> {
+        load::files(files)
+    }
+
+    /// The charts in its `charts/` folder.
+    pub fn subcharts(&self) -> &[Self] {
+        &self.subcharts
+    }
+
+    /// What `Chart.lock` or `requirements.lock` says.
+    pub fn lock(&self) -> Option<&Value> {
+        self.lock.as_ref()
+    }
+
     /// What `Chart.yaml` says.
     pub fn metadata(&self) -> &Metadata {
         &self.metadata

@@ -49,6 +49,7 @@ pub use glob::Glob;
 pub use hook::{Hook, HookDeletePolicy, HookEvent};
 pub use host::{Host, Offline};
 pub use limits::{Limit, MAX_ARCHIVE_BYTES};
+pub use load::IgnoreRules;
 pub use manifest::{Manifest, Rendered, split_manifests};
 pub use metadata::{Dependency, Maintainer, Metadata};
 pub use order::{install_order, uninstall_order};

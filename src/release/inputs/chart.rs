@@ -2,21 +2,21 @@
 
 use std::sync::Arc;
 
-use kube::{Resource, ResourceExt};
+use kube::ResourceExt;
 use pawl_api::helm::{ChartKind, ChartTemplate, HelmRelease, NAME_LABEL, NAMESPACE_LABEL};
-use pawl_api::source::{Artifact, HelmChart, HelmChartSpec, SourceStatus, Verification};
+use pawl_api::source::{Artifact, HelmChart, HelmChartSpec, Verification};
 use pawl_chart::Chart;
 use pawl_semver::Version;
-use serde::Deserialize;
+
 use serde_json::json;
 
-use crate::release::obstacle::Obstacle;
+use crate::release::obstacle::{Obstacle, Outlook};
 use crate::release::{MANAGER, Releases};
 use crate::runtime::conditions::truncate;
 use crate::runtime::queue::Interests;
 use crate::runtime::store::generation;
 use crate::runtime::{Key, digest};
-use crate::source::{Availability, availability};
+use crate::source::{Offer, Sources};
 
 /// Enough to tell whether a release is in sync, without loading the chart.
 pub(in crate::release) struct ChartSource {
@@ -67,7 +67,7 @@ impl Releases {
         let Some((key, template)) = wanted.zip(release.spec.chart.as_ref()) else { return Ok(()) };
         self.check_reference(release, &key)?;
         let (wanted, existing) =
-            (from_template(release, template, &key), self.sources.charts.get(&key));
+            (from_template(release, template, &key), self.sources.stores.charts.get(&key));
         if existing.as_ref().is_some_and(|existing| !is_for(existing, release)) {
             return Err(Obstacle::passing(
                 "ArtifactFailed",
@@ -82,7 +82,7 @@ impl Releases {
         if !existing.is_some_and(|existing| {
             covers(&existing, &wanted) && (is_seen || covers(&wanted, &existing))
         }) {
-            let applied = self.sources.charts.apply(&key, json!(wanted), MANAGER).await;
+            let applied = self.sources.stores.charts.apply(&key, json!(wanted), MANAGER).await;
             applied.map_err(|error| {
                 Obstacle::passing(
                     "ArtifactFailed",
@@ -102,10 +102,10 @@ impl Releases {
         let key = name
             .and_then(|name| name.split_once('/'))
             .map(|(namespace, name)| Key::new(namespace, name));
-        if let Some(key) = key
-            .filter(|key| self.sources.charts.get(key).is_some_and(|chart| is_for(&chart, release)))
-        {
-            self.sources.charts.delete(&key).await?;
+        if let Some(key) = key.filter(|key| {
+            self.sources.stores.charts.get(key).is_some_and(|chart| is_for(&chart, release))
+        }) {
+            self.sources.stores.charts.delete(&key).await?;
         }
         Ok(())
     }
@@ -123,71 +123,47 @@ impl Releases {
         };
         let (kind, key) = chart_object(release).ok_or_else(neither)?;
         self.check_reference(release, &key)?;
-        let missing =
-            || Obstacle::watched("ArtifactFailed", format!("{kind} {key} does not exist"));
-        let source = match kind {
-            ChartKind::HelmChart => {
-                Source::of_chart(&*interests.track(&self.sources.charts, &key).ok_or_else(missing)?)
+        let artifact = match self.sources.stores.offer(kind.into(), &key, interests) {
+            Offer::Ready(artifact) | Offer::Stale(artifact, _) => artifact,
+            Offer::Pending => return Err(Obstacle::expected(format!("waiting for {kind} {key}"))),
+            Offer::Missing => {
+                return Err(Obstacle::watched(
+                    "ArtifactFailed",
+                    format!("{kind} {key} does not exist"),
+                ));
             }
-            ChartKind::OciRepository | ChartKind::ExternalArtifact => {
-                let unreadable = |error| {
-                    Obstacle::passing(
-                        "ArtifactFailed",
-                        format!("cannot read {kind} {key}: {error}"),
-                    )
-                };
-                let resource =
-                    self.cluster().resource(&HelmChart::api_version(&()), &kind.to_string()).await;
-                let resource = resource.map_err(unreadable)?;
-                interests.add(|waker| self.cluster().subscribe(&resource, key.clone(), waker));
-                self.cluster()
-                    .get(&resource, &key)
-                    .await
-                    .map_err(unreadable)?
-                    .ok_or_else(missing)?
+            Offer::Failed(cause) => {
+                let message = format!("{kind} '{key}' is not ready: {cause}");
+                return Err(Obstacle::watched("SourceNotReady", message));
             }
         };
-        let artifact =
-            match (kind, source.status.as_ref().and_then(|status| status.artifact.as_ref())) {
-                // It has no observedGeneration: whoever publishes the artifact also writes the spec.
-                (ChartKind::ExternalArtifact, Some(artifact)) => artifact,
-                _ => match availability(
-                    source.metadata.generation.unwrap_or_default(),
-                    source.status.as_ref(),
-                ) {
-                    Availability::Ready(artifact) => artifact,
-                    Availability::Pending => {
-                        return Err(Obstacle::expected(format!("waiting for {kind} {key}")));
-                    }
-                    Availability::Failed(cause) => {
-                        return Err(Obstacle::watched(
-                            "SourceNotReady",
-                            format!("{kind} '{key}' is not ready: {cause}"),
-                        ));
-                    }
-                },
-            }
-            .clone();
-        if let Some(name) = source.chart_name {
-            return Ok(ChartSource {
+        let described =
+            self.sources.stores.charts.get(&key).filter(|_| kind == ChartKind::HelmChart);
+        let status = described.as_ref().and_then(|chart| chart.status.as_ref());
+        let status = status.filter(|status| status.source.artifact.as_ref() == Some(&artifact));
+        let source = match status.and_then(|status| status.observed_chart_name.clone()) {
+            Some(name) => ChartSource {
+                artifact: None,
                 name,
                 version: artifact.revision.clone(),
-                artifact: Some(artifact),
                 oci_digest: None,
-            });
-        }
-        let chart = self.load_artifact(&artifact).await?;
-        let (name, mut version) = (chart.metadata().name.clone(), chart.metadata().version.clone());
-        let oci_digest = oci_digest(&artifact.revision)
-            .filter(|_| kind != ChartKind::HelmChart)
-            .map(str::to_owned);
-        if let Some(oci_digest) = &oci_digest {
-            let tracked = with_digest(&version, &artifact.revision, oci_digest)?;
+            },
+            None => self.at_revision(&*self.load_artifact(&artifact).await?, &artifact.revision)?,
+        };
+        Ok(ChartSource { artifact: Some(artifact), ..source })
+    }
+
+    /// A chart as a release has it, when its source is at this revision.
+    fn at_revision(&self, chart: &Chart, revision: &str) -> Result<ChartSource, Obstacle> {
+        let mut source = ChartSource::local(chart);
+        if let Some(oci_digest) = oci_digest(revision) {
+            let tracked = with_digest(&source.version, revision, oci_digest)?;
             if !self.options.feature_gates.disable_chart_digest_tracking {
-                version = tracked;
+                source.version = tracked;
             }
+            source.oci_digest = Some(oci_digest.to_owned());
         }
-        Ok(ChartSource { artifact: Some(artifact), name, version, oci_digest })
+        Ok(source)
     }
 
     /// The chart that a release would get, although its HelmChart may not exist yet or not match its spec.
@@ -196,39 +172,42 @@ impl Releases {
         release: &HelmRelease,
         interests: &mut Interests,
     ) -> Result<(ChartSource, Arc<Chart>), Obstacle> {
-        let existing = match chart_object(release) {
-            Some((ChartKind::HelmChart, key)) => self.sources.charts.fetch(&key).await?,
-            _ => None,
-        };
-        let wanted = release
-            .spec
-            .chart
-            .as_ref()
-            .zip(generated_chart(release))
-            .map(|(template, key)| from_template(release, template, &key));
+        let (Sources { stores, fetcher, .. }, object) = (&*self.sources, chart_object(release));
+        if let Some((kind, key)) = &object {
+            stores.fetch((*kind).into(), key).await?;
+        }
+        let key_of =
+            |wanted| object.as_ref().filter(|(kind, _)| *kind == wanted).map(|(_, key)| key);
+        let existing = key_of(ChartKind::HelmChart).and_then(|key| stores.charts.get(key));
+        let wanted = release.spec.chart.as_ref().zip(generated_chart(release));
         let outdated = wanted
+            .map(|(template, key)| from_template(release, template, &key))
             .filter(|wanted| existing.as_ref().is_none_or(|existing| !covers(existing, wanted)));
+        let failed = |cause: String| Obstacle::passing("ArtifactFailed", cause);
         let upstream = match outdated {
             Some(wanted) => wanted,
             None => {
-                let source = self.chart_source(release, interests).await?;
-                match (self.load_chart(&source).await, existing) {
-                    (Ok(chart), _) => return Ok((source, chart)),
-                    (Err(obstacle), None) => return Err(obstacle),
-                    // An artifact's URL often works only inside the cluster.
-                    (Err(_), Some(existing)) => {
-                        let mut pinned = Arc::unwrap_or_clone(existing);
-                        pinned.spec.version = source.version;
-                        pinned
-                    }
+                let served = async {
+                    let source = self.chart_source(release, interests).await?;
+                    self.load_chart(&source).await.map(|chart| (source, chart))
+                };
+                // An artifact's URL often works only inside the cluster.
+                let obstacle = match served.await {
+                    Err(obstacle) if obstacle.outlook == Outlook::Passing => obstacle,
+                    other => return other,
+                };
+                if let Some(repository) =
+                    key_of(ChartKind::OciRepository).and_then(|key| stores.oci.get(key))
+                {
+                    let pulled = fetcher.oci_chart(&repository).await;
+                    let (revision, chart) = pulled.map_err(|cause| failed(cause.to_string()))?;
+                    return Ok((self.at_revision(&chart, &revision)?, chart));
                 }
+                pinned(Arc::unwrap_or_clone(existing.ok_or(obstacle)?))
             }
         };
-        let chart = self
-            .sources
-            .pull_once(&upstream)
-            .await
-            .map_err(|cause| Obstacle::passing("ArtifactFailed", cause))?;
+        let chart =
+            self.sources.pull_once(&upstream).await.map_err(|cause| failed(cause.to_string()))?;
         Ok((ChartSource::local(&chart), chart))
     }
 
@@ -261,23 +240,17 @@ impl Releases {
     }
 }
 
-/// What all kinds of source have in common.
-#[derive(Deserialize)]
-struct Source {
-    metadata: kube::core::ObjectMeta,
-    status: Option<SourceStatus>,
-    #[serde(skip)]
-    chart_name: Option<String>,
-}
-
-impl Source {
-    fn of_chart(chart: &HelmChart) -> Self {
-        Self {
-            metadata: chart.metadata.clone(),
-            status: chart.status.as_ref().map(|status| status.source.clone()),
-            chart_name: chart.status.as_ref().and_then(|status| status.observed_chart_name.clone()),
-        }
+/// Asks for the version that the chart's artifact has.
+fn pinned(mut chart: HelmChart) -> HelmChart {
+    if let Some(artifact) = chart.status.as_ref().and_then(|status| status.source.artifact.as_ref())
+    {
+        let added_build =
+            artifact.revision.split_once('+').filter(|_| !chart.spec.values_files.is_empty());
+        added_build
+            .map_or(&*artifact.revision, |(version, _)| version)
+            .clone_into(&mut chart.spec.version);
     }
+    chart
 }
 
 fn from_template(release: &HelmRelease, template: &ChartTemplate, key: &Key) -> HelmChart {

@@ -1,9 +1,13 @@
 //! What the tests are written with.
 
 mod controller;
+mod git;
+pub(crate) mod http;
 mod objects;
 mod release;
 mod repository;
+mod source;
+mod tls;
 mod tools;
 
 use std::sync::Once;
@@ -11,10 +15,13 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 use controller::Controller;
+pub(crate) use git::Git;
 pub(crate) use objects::Objects;
 pub(crate) use release::Resource;
 pub(crate) use repository::Repository;
 use serde_json::Value;
+pub(crate) use source::sha256;
+pub(crate) use tls::Certificates;
 pub(crate) use tools::{Process, kubeconfig};
 
 /// Only a test that is failing waits this long.
@@ -55,7 +62,10 @@ impl World {
         CRDS.call_once(|| {
             let printed = tools::run(env!("CARGO_BIN_EXE_pawl"), &["crds"], &namespace).stdout();
             objects.apply(&format!("{printed}---{GATE_CRD}"));
-            for kind in ["HelmRelease", "HelmChart", "HelmRepository", "Gate"] {
+            let crds = pawl_api::crds();
+            for kind in
+                crds.iter().filter_map(|crd| crd["spec"]["names"]["kind"].as_str()).chain(["Gate"])
+            {
                 eventually("the CRDs to be served", || objects.is_served(kind).then_some(()));
             }
         });
@@ -89,19 +99,6 @@ impl World {
     pub(crate) fn publish(&self, chart: &str, version: &str) {
         self.repository.publish(chart, version);
         self.refresh_index();
-    }
-
-    /// Installs a bare CRD for a kind of source that pawl only reads.
-    pub(crate) fn serve_kind(&self, kind: &str) {
-        let plural =
-            kube::api::ApiResource::from_gvk(&kube::core::GroupVersionKind::gvk("", "", kind))
-                .plural;
-        let crd = GATE_CRD
-            .replace("pawl.test", "source.toolkit.fluxcd.io")
-            .replace("gates", &plural)
-            .replace("Gate", kind);
-        self.apply(&crd.replace("storage: true,", "storage: true, subresources: {status: {}},"));
-        eventually("the CRD to be served", || self.is_served(kind).then_some(()));
     }
 
     pub(crate) fn refresh_index(&self) {

@@ -38,9 +38,8 @@ impl Objects {
     fn api(&self, kind: &str) -> Api<DynamicObject> {
         let (group, version) = match kind {
             "HelmRelease" => ("helm.toolkit.fluxcd.io", "v2"),
-            "HelmChart" | "HelmRepository" | "OCIRepository" | "ExternalArtifact" => {
-                ("source.toolkit.fluxcd.io", "v1")
-            }
+            "HelmChart" | "HelmRepository" | "GitRepository" | "Bucket" | "OCIRepository"
+            | "ExternalArtifact" => ("source.toolkit.fluxcd.io", "v1"),
             "Deployment" | "StatefulSet" => ("apps", "v1"),
             "Job" => ("batch", "v1"),
             "Gate" => ("pawl.test", "v1"),

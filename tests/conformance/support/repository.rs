@@ -1,16 +1,16 @@
 //! A Helm repository on loopback, filled by the real `helm`, that can be made to misbehave.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use tempfile::TempDir;
 
+use super::http::{Request, Response, Server};
 use super::tools;
 
 pub(crate) struct Repository {
     pub(crate) url: String,
+    pub(crate) server: Server,
     folder: TempDir,
     behaviour: Arc<Mutex<Behaviour>>,
 }
@@ -27,19 +27,10 @@ pub(crate) struct Behaviour {
 
 impl Repository {
     pub(crate) fn serve() -> Self {
-        let (listener, folder) =
-            (TcpListener::bind("127.0.0.1:0").unwrap(), TempDir::new().unwrap());
-        let behaviour = Arc::<Mutex<Behaviour>>::default();
-        let (url, root, shared) = (
-            format!("http://{}", listener.local_addr().unwrap()),
-            folder.path().to_owned(),
-            behaviour.clone(),
-        );
-        // A client that hangs up is no fault of the server's.
-        std::thread::spawn(move || {
-            listener.incoming().flatten().for_each(|stream| _ = answer(stream, &root, &shared))
-        });
-        Self { url, folder, behaviour }
+        let (folder, behaviour) = (TempDir::new().unwrap(), Arc::<Mutex<Behaviour>>::default());
+        let (root, shared) = (folder.path().to_owned(), behaviour.clone());
+        let server = Server::start(None, move |request| answer(request, &root, &shared));
+        Self { url: server.url.clone(), server, folder, behaviour }
     }
 
     pub(crate) fn behaviour(&self) -> MutexGuard<'_, Behaviour> {
@@ -91,29 +82,16 @@ impl Repository {
     }
 }
 
-fn answer(mut stream: TcpStream, root: &Path, behaviour: &Mutex<Behaviour>) -> std::io::Result<()> {
-    let lines = BufReader::new(&stream).lines().map_while(Result::ok);
-    let head: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
-    let path =
-        head.first().and_then(|line| line.split([' ', '?']).nth(1)).unwrap_or("/").to_owned();
-    let authorization =
-        head.iter().find_map(|line| line.strip_prefix("authorization: ")).map(str::to_owned);
-    let (status, body) = {
-        let mut behaviour = behaviour.lock().unwrap();
-        behaviour.requests.push((path.clone(), authorization.clone()));
-        if behaviour.failures > 0 {
-            behaviour.failures -= 1;
-            (503, Vec::new())
-        } else if behaviour.authorization.is_some() && behaviour.authorization != authorization {
-            (401, Vec::new())
-        } else {
-            std::fs::read(root.join(&path[1..])).map_or((404, Vec::new()), |body| (200, body))
-        }
-    };
-    write!(
-        stream,
-        "HTTP/1.1 {status} -\r\nconnection: close\r\ncontent-length: {}\r\n\r\n",
-        body.len()
-    )?;
-    stream.write_all(&body)
+fn answer(request: &Request, root: &Path, behaviour: &Mutex<Behaviour>) -> Response {
+    let authorization = request.header("authorization").map(str::to_owned);
+    let mut behaviour = behaviour.lock().unwrap();
+    behaviour.requests.push((request.path.clone(), authorization.clone()));
+    if behaviour.failures > 0 {
+        behaviour.failures -= 1;
+        Response::bare(503)
+    } else if behaviour.authorization.is_some() && behaviour.authorization != authorization {
+        Response::bare(401)
+    } else {
+        std::fs::read(root.join(&request.path[1..])).map_or(Response::bare(404), Response::ok)
+    }
 }

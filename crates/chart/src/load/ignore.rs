@@ -9,7 +9,8 @@ const BUILT_IN: &str = "templates/.?*";
 
 const MAX_RULES: usize = 1000;
 
-pub(super) struct Rules(Vec<Rule>);
+/// The rules in a `.helmignore`.
+pub struct Rules(Vec<Rule>);
 
 struct Rule {
     glob: Glob,
@@ -19,13 +20,20 @@ struct Rule {
 }
 
 impl Rules {
-    pub(super) fn parse(text: &str) -> Result<Self, Error> {
+    /// Reads the file's text.
+    pub fn parse(text: &str) -> Result<Self, Error> {
         let lines = text.lines().chain([BUILT_IN]).map(str::trim);
         let rules = lines.filter(|line| !line.is_empty() && !line.starts_with('#'));
         if rules.clone().count() > MAX_RULES {
             return Err(Error::file(FILE, format!("more than the limit of {MAX_RULES} rules")));
         }
         rules.map(Rule::parse).collect::<Result<_, _>>().map(Self)
+    }
+
+    /// Whether a file, or a folder that it is in, is left out of the chart.
+    pub fn ignores_file(&self, path: &str) -> bool {
+        let mut folders = path.match_indices('/').map(|(end, _)| &path[..end]);
+        folders.any(|folder| self.ignores(folder, true)) || self.ignores(path, false)
     }
 
     pub(super) fn ignores(&self, path: &str, is_folder: bool) -> bool {

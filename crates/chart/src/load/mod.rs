@@ -21,6 +21,7 @@ use crate::limits::{
 use crate::metadata::respell_keys;
 use crate::values::file::{read_first_document, read_values};
 use crate::{Chart, Error, Limit, Metadata};
+pub use ignore::Rules as IgnoreRules;
 
 /// What one YAML node takes in memory, on average.
 const NODE_BYTES: usize = 128;
@@ -53,6 +54,16 @@ pub(crate) fn folder(folder: &Path, boundary: &Path) -> Result<Chart, Error> {
     let mut loader = Loader::default();
     let files = folder::read(folder, boundary, &mut loader.allowance)?;
     loader.root(files)
+}
+
+pub(crate) fn files<'a>(files: impl Iterator<Item = (&'a str, &'a [u8])>) -> Result<Chart, Error> {
+    let (mut loader, mut read) = (Loader::default(), Vec::new());
+    for (name, data) in files {
+        loader.allowance.count_entry()?;
+        loader.allowance.count_file(name, data.len() as u64)?;
+        read.push(File::new(name.to_owned(), data.to_vec()));
+    }
+    loader.root(read)
 }
 
 fn is_handlebars(metadata: &Metadata) -> Result<bool, Error> {

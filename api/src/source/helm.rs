@@ -1,42 +1,18 @@
-//! `source.toolkit.fluxcd.io/v1`: where charts come from.
+//! HelmRepository and HelmChart.
 
 use std::collections::BTreeMap;
 
 use kube::CustomResource;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
+use super::{CloudProvider, DEFAULT_TIMEOUT, SourceStatus, Verification};
 use crate::Duration;
-use crate::meta::{Condition, LocalRef, Time};
-
-/// A file that a source has fetched and now serves.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Artifact {
-    /// Where the file is, below the controller's storage folder.
-    pub path: String,
-    /// Where it can be downloaded.
-    pub url: String,
-    /// What it holds, in the source's own terms: a chart's version, an index's digest.
-    pub revision: String,
-    /// The hash of its bytes, as ALGORITHM:HEX.
-    #[schemars(pattern(r"^[a-z0-9]+(?:[.+_-][a-z0-9]+)*:[a-zA-Z0-9=_-]+$"))]
-    pub digest: String,
-    /// When it last changed.
-    pub last_update_time: Time,
-    /// Its length in bytes.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub size: Option<i64>,
-    /// What else the upstream says about it.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub metadata: BTreeMap<String, String>,
-}
+use crate::meta::LocalRef;
 
 resource_parts! {
     /// A Helm repository to take charts from.
     #[derive(CustomResource)]
     #[kube(group = "source.toolkit.fluxcd.io", version = "v1", kind = "HelmRepository", namespaced)]
-    #[kube(status = "SourceStatus", derive = "PartialEq", doc = "A Helm repository, whose index is kept up to date.")]
+    #[kube(status = "HelmRepositoryStatus", derive = "PartialEq", doc = "A Helm repository, whose index is kept up to date.")]
     #[kube(shortname = "helmrepo", category = "all", category = "fluxcd", category = "fluxcd-sources")]
     #[kube(printcolumn(name = "URL", type_ = "string", json_path = ".spec.url"))]
     #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
@@ -84,18 +60,13 @@ resource_parts! {
         pub match_labels: BTreeMap<String, String>,
     }
 
-    /// The state of a source.
-    pub struct SourceStatus {
-        /// The last generation that was reconciled to an end.
-        pub observed_generation: i64,
-        /// Ready, ArtifactInStorage, and while they hold FetchFailed, Reconciling and Stalled.
-        pub conditions: Vec<Condition>,
+    /// The state of a HelmRepository.
+    pub struct HelmRepositoryStatus {
+        /// What every source reports.
+        #[serde(flatten)]
+        pub source: SourceStatus,
         /// Where the newest artifact can be downloaded.
         pub url: Option<String>,
-        /// The result of the last fetch that succeeded.
-        pub artifact: Option<Artifact>,
-        /// The last value of the requestedAt annotation that was acted on.
-        pub last_handled_reconcile_at: Option<String>,
     }
 
     /// Which chart to take, and from where.
@@ -147,39 +118,13 @@ resource_parts! {
         pub name: String,
     }
 
-    /// How to check a signature.
-    pub struct Verification {
-        /// The tool that signed, and its keys.
-        #[serde(flatten)]
-        pub signer: Signer,
-        /// For keyless signatures: the certificate must match one of these.
-        #[serde(rename = "matchOIDCIdentity")]
-        pub match_oidc_identity: Vec<OidcIdentity>,
-    }
-
-    /// Who must have signed.
-    #[schemars(extend("required" = ["provider"]))]
-    pub struct Signer {
-        /// The tool that signed.
-        #[serde(default)]
-        pub provider: SignatureProvider,
-        /// A Secret with the trusted public keys.
-        pub secret_ref: Option<LocalRef>,
-    }
-
-    /// The identity in a signing certificate.
-    pub struct OidcIdentity {
-        /// A regular expression for the issuer.
-        pub issuer: String,
-        /// A regular expression for the subject.
-        pub subject: String,
-    }
-
     /// The state of a HelmChart.
     pub struct HelmChartStatus {
         /// What every source reports.
         #[serde(flatten)]
         pub source: SourceStatus,
+        /// Where the newest artifact can be downloaded.
+        pub url: Option<String>,
         /// The revision of the source that the artifact came from.
         pub observed_source_artifact_revision: Option<String>,
         /// The name in the artifact's Chart.yaml.
@@ -198,20 +143,6 @@ choices! {
         Default,
         /// An OCI registry.
         Oci,
-    }
-
-    /// Where credentials come from.
-    #[serde(rename_all = "lowercase")]
-    pub enum CloudProvider {
-        /// From a Secret.
-        #[default]
-        Generic,
-        /// Amazon Web Services.
-        Aws,
-        /// Microsoft Azure.
-        Azure,
-        /// Google Cloud.
-        Gcp,
     }
 
     /// A kind that can hold charts.
@@ -233,16 +164,6 @@ choices! {
         /// Any new revision of the source.
         Revision,
     }
-
-    /// A signing tool.
-    #[serde(rename_all = "lowercase")]
-    pub enum SignatureProvider {
-        /// Sigstore's cosign.
-        #[default]
-        Cosign,
-        /// The Notary project's notation.
-        Notation,
-    }
 }
 
 pub(crate) fn any_version() -> String {
@@ -257,6 +178,6 @@ impl HelmRepositorySpec {
 
     /// `timeout`, or its default.
     pub fn timeout(&self) -> Duration {
-        self.timeout.unwrap_or(Duration::from_secs(60))
+        self.timeout.unwrap_or(DEFAULT_TIMEOUT)
     }
 }

@@ -1,0 +1,128 @@
+//! Bucket: the objects in a store that speaks S3.
+
+mod s3;
+mod signature;
+
+use std::collections::BTreeMap;
+
+use futures::{StreamExt, TryStreamExt};
+use pawl_api::source::{Bucket, BucketStatus, CloudProvider};
+
+use super::Fetcher;
+use super::failure::Failure;
+use super::files::{self, File, Files};
+use super::ignore::{self, Rules};
+use super::reconciler::{Fetch, Fetched, Pass, Update};
+use super::versions::given;
+use crate::runtime::{Key, blocking, digest};
+use s3::{Object, S3};
+use signature::Keys;
+
+const FAILED: &str = "BucketOperationFailed";
+const DOWNLOADS_AT_ONCE: usize = 8;
+
+impl Fetch for Bucket {
+    fn interval(&self) -> Option<pawl_api::Duration> {
+        Some(self.spec.interval)
+    }
+
+    async fn fetch(
+        &self,
+        status: &mut BucketStatus,
+        pass: &mut Pass<'_>,
+    ) -> Result<Fetched, Failure> {
+        let (fetcher, held) = (&pass.sources.fetcher, pass.held.take());
+        let update = async {
+            let (store, objects) = fetcher.list_bucket(self).await?;
+            match held.filter(|held| held.revision == revision(&objects)) {
+                Some(held) => Ok(Update::Unchanged(held)),
+                None => download(&store, objects).await.map(Update::New),
+            }
+        };
+        let artifact = match pass.turn.slot.idle(update).await? {
+            Update::Unchanged(held) => held,
+            Update::New((revision, files)) => pass.publish_files(&revision, files).await?,
+        };
+        status.observed_ignore.clone_from(&self.spec.ignore);
+        Ok(Fetched::stored(artifact))
+    }
+}
+
+impl Fetcher {
+    /// The revision and files of a Bucket, straight from its store.
+    pub(crate) async fn bucket_files(&self, bucket: &Bucket) -> Result<(String, Files), Failure> {
+        let (store, objects) = self.list_bucket(bucket).await?;
+        download(&store, objects).await
+    }
+
+    /// The objects that are not ignored, by key.
+    async fn list_bucket(
+        &self,
+        bucket: &Bucket,
+    ) -> Result<(S3, BTreeMap<String, Object>), Failure> {
+        let (spec, key) = (&bucket.spec, Key::of(bucket));
+        match spec.provider {
+            _ if spec.sts.is_some() => return Err(Failure::unsupported("spec.sts")),
+            CloudProvider::Generic => {}
+            CloudProvider::Aws if spec.secret_ref.is_some() => {}
+            CloudProvider::Aws => {
+                return Err(Failure::unsupported("spec.provider: aws without spec.secretRef"));
+            }
+            other => return Err(Failure::unsupported(format!("spec.provider: {other}"))),
+        }
+        let keys = self.secret(&key, spec.secret_ref.as_ref()).await?.map(|secret| {
+            let [id, secret] = ["accesskey", "secretkey"].map(|key| secret.require(key));
+            Ok::<_, Failure>(Keys { id: id?.trim().to_owned(), secret: secret?.trim().to_owned() })
+        });
+        let route =
+            self.route(&key, spec.cert_secret_ref.as_ref(), spec.proxy_secret_ref.as_ref()).await?;
+        let mut store = S3::open(self, spec, keys.transpose()?, &route).await?;
+
+        let prefix = given(&spec.prefix).unwrap_or_default();
+        let mut objects = store.list(prefix).await?;
+        let may_have_rules = objects.remove(ignore::FILE).is_some() || !prefix.is_empty();
+        let file = if may_have_rules { store.get(ignore::FILE, 1 << 20).await? } else { None };
+        let ignore = spec.ignore.clone();
+        blocking(move || {
+            let files = file.iter().map(|(_, text)| (ignore::FILE, &text[..])).collect();
+            let rules = Rules::own(files, ignore.as_deref())?;
+            objects.retain(|key, _| !key.ends_with('/') && !rules.ignores(key));
+            Ok((store, objects))
+        })
+        .await
+    }
+}
+
+/// The same as Flux computes, so that taking over from it changes no chart's version.
+fn revision(objects: &BTreeMap<String, Object>) -> String {
+    let lines: String =
+        objects.iter().map(|(key, object)| format!("{key} {}\n", object.tag)).collect();
+    digest::of(lines.as_bytes())
+}
+
+/// The revision is of what was read, as objects may change after they are listed.
+async fn download(
+    store: &S3,
+    listed: BTreeMap<String, Object>,
+) -> Result<(String, Files), Failure> {
+    let too_much = |error: files::Error| Failure::passing(FAILED, error);
+    let (mut files, mut read) = (Files::default(), BTreeMap::new());
+    if listed.values().fold(0, |sum, object| object.size.saturating_add(sum)) > files.room() {
+        return Err(too_much(files::Error::TooLarge));
+    }
+    let get =
+        |(key, listed): (String, Object)| async move {
+            let found = store.get(&key, listed.size).await?;
+            Ok::<_, Failure>(found.map(|(tag, data)| {
+                (key, Object { tag: tag.unwrap_or(listed.tag), ..listed }, data)
+            }))
+        };
+    let mut downloads = futures::stream::iter(listed).map(get).buffer_unordered(DOWNLOADS_AT_ONCE);
+    while let Some(found) = downloads.try_next().await? {
+        if let Some((key, object, data)) = found {
+            files.insert(&key, File::plain(data)).map_err(too_much)?;
+            read.insert(key, object);
+        }
+    }
+    Ok((revision(&read), files))
+}

@@ -1,0 +1,152 @@
+//! Making a HelmChart's archive, with its dependencies, its values files and its version.
+
+use std::sync::Arc;
+
+use pawl_api::source::{
+    HelmChart, HelmRepository, HelmRepositorySpec, ReconcileStrategy, RepositoryKind,
+};
+use pawl_chart::{Chart, Dependency};
+
+use super::index::Entry;
+use super::package::{DEPENDENCY_FAILED, Package};
+use super::pull;
+use crate::runtime::conditions::truncate;
+use crate::runtime::store::generation;
+use crate::runtime::{blocking, digest};
+use crate::source::Fetcher;
+use crate::source::failure::Failure;
+use crate::source::files::{File, Files};
+use crate::source::scratch::Draft;
+
+pub(super) struct Built {
+    pub(super) draft: Draft,
+    pub(super) chart: Arc<Chart>,
+    pub(super) values_files: Vec<String>,
+    /// The digest of what it was made from.
+    pub(super) origin: String,
+}
+
+impl Fetcher {
+    /// What a HelmChart asks for, straight from its repository.
+    pub(crate) async fn repository_chart(
+        &self,
+        chart: &HelmChart,
+        repository: &HelmRepository,
+    ) -> Result<Arc<Chart>, Failure> {
+        refuse_unsupported(chart).and(pull::refuse_unsupported(repository))?;
+        let entry = self.find_chart(repository, &chart.spec.chart, &chart.spec.version).await?;
+        Ok(self.pull(chart, repository, &entry).await?.chart)
+    }
+
+    /// What a HelmChart asks for, from its source's files. `repositories` lend dependencies their credentials.
+    pub(crate) async fn source_chart(
+        &self,
+        chart: &HelmChart,
+        (revision, files): (&str, Arc<Files>),
+        repositories: &[Arc<HelmRepository>],
+    ) -> Result<Arc<Chart>, Failure> {
+        let (package, origin) = gather(chart, files).await?;
+        let version = version(chart, &package.metadata.version, Some(revision));
+        Ok(self.build(package, version, origin, repositories).await?.chart)
+    }
+
+    pub(super) async fn pull(
+        &self,
+        chart: &HelmChart,
+        repository: &HelmRepository,
+        entry: &Entry,
+    ) -> Result<Built, Failure> {
+        let (draft, loaded) = self.download_chart(repository, entry).await?;
+        let (origin, spec) = (draft.digest.clone(), chart.spec.clone());
+        if spec.values_files.is_empty() {
+            return Ok(Built { draft, chart: loaded, values_files: Vec::new(), origin });
+        }
+        let package = blocking(move || {
+            Package::pulled(&std::fs::read(&draft.path).map_err(Failure::storage)?, &spec)
+        });
+        self.build(package.await?, version(chart, &loaded.metadata().version, None), origin, &[])
+            .await
+    }
+
+    pub(super) async fn build(
+        &self,
+        mut package: Package,
+        version: String,
+        origin: String,
+        repositories: &[Arc<HelmRepository>],
+    ) -> Result<Built, Failure> {
+        for dependency in std::mem::take(&mut package.missing) {
+            let (name, file) =
+                self.dependency(&dependency, repositories).await.map_err(|failure| Failure {
+                    reason: DEPENDENCY_FAILED,
+                    ..failure.during(format!("dependency {}", dependency.name))
+                })?;
+            package.add(&format!("charts/{name}"), file)?;
+        }
+        let values_files = std::mem::take(&mut package.values_files);
+        let draft = self.pack(package.finish(&version)?).await?;
+        let chart = self
+            .chart_in(&draft)
+            .await
+            .map_err(|cause| Failure::passing("ChartPackageError", cause))?;
+        Ok(Built { draft, chart, values_files, origin })
+    }
+
+    /// Its archive, and a name for that.
+    async fn dependency(
+        &self,
+        wanted: &Dependency,
+        repositories: &[Arc<HelmRepository>],
+    ) -> Result<(String, File), Failure> {
+        let url = wanted.repository.trim_end_matches('/');
+        let known = repositories.iter().filter(|it| it.spec.url.trim_end_matches('/') == url);
+        let repository = known.min_by_key(|it| &it.metadata.name).cloned().unwrap_or_else(|| {
+            let mut spec = HelmRepositorySpec::default();
+            (spec.url, spec.kind) =
+                (url.to_owned(), url.starts_with("oci:").then_some(RepositoryKind::Oci));
+            Arc::new(HelmRepository::new("", spec))
+        });
+        pull::refuse_unsupported(&repository)?;
+        let entry = self.find_chart(&repository, &wanted.name, &wanted.version).await?;
+        let (draft, chart) = self.download_chart(&repository, &entry).await?;
+        let data = tokio::fs::read(&draft.path).await.map_err(Failure::storage)?;
+        Ok((
+            format!("{}-{}.tgz", chart.metadata().name, chart.metadata().version),
+            File::plain(data),
+        ))
+    }
+}
+
+pub(super) fn refuse_unsupported(chart: &HelmChart) -> Result<(), Failure> {
+    if chart.spec.verify.is_some() { Err(Failure::unsupported("spec.verify")) } else { Ok(()) }
+}
+
+/// The chart's part of a source's files, and the digest of that.
+pub(super) async fn gather(
+    chart: &HelmChart,
+    files: Arc<Files>,
+) -> Result<(Package, String), Failure> {
+    let spec = chart.spec.clone();
+    blocking(move || {
+        let package = Package::in_source(&files, &spec)?;
+        let digest = package.digest();
+        Ok((package, digest))
+    })
+    .await
+}
+
+/// A release goes by the version, so whatever else should upgrade it becomes the version's build.
+pub(super) fn version(chart: &HelmChart, own: &str, source_revision: Option<&str>) -> String {
+    let revision =
+        source_revision.filter(|_| chart.spec.reconcile_strategy == ReconcileStrategy::Revision);
+    let mut build = Vec::from_iter(revision.map(|it| truncate(digest::hex_of(it), 12).to_owned()));
+    if !chart.spec.values_files.is_empty() {
+        build.push(generation(chart).max(1).to_string());
+    }
+    match pawl_semver::Version::parse(own) {
+        Ok(parsed) if !build.is_empty() => {
+            format!("{}+{}", parsed.to_string().split('+').next().unwrap_or(own), build.join("."))
+        }
+        _ => own.to_owned(),
+    }
+}

@@ -1,0 +1,205 @@
+//! HelmRepository: keeps a copy of the index.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
+use pawl_api::source::{Artifact, HelmRepository, HelmRepositoryStatus, RepositoryKind};
+use url::Url;
+
+use super::index::{Index, ParseError};
+use crate::runtime::{Key, blocking, digest};
+use crate::source::Fetcher;
+use crate::source::download::{self, Reply, Request, Session, printable};
+use crate::source::failure::Failure;
+use crate::source::reconciler::{Fetch, Fetched, Pass, Update};
+use crate::source::scratch::Draft;
+
+const LARGEST_INDEX_MEBIBYTES: u64 = 256;
+/// What the artifact's metadata keeps of an answer, and the header that sends it back.
+const VALIDATORS: [(&str, HeaderName, HeaderName); 2] = [
+    ("pawl.dev/etag", header::ETAG, header::IF_NONE_MATCH),
+    ("pawl.dev/last-modified", header::LAST_MODIFIED, header::IF_MODIFIED_SINCE),
+];
+
+impl Fetch for HelmRepository {
+    fn interval(&self) -> Option<pawl_api::Duration> {
+        (!is_oci(self)).then(|| self.spec.interval())
+    }
+
+    async fn fetch(
+        &self,
+        _: &mut HelmRepositoryStatus,
+        pass: &mut Pass<'_>,
+    ) -> Result<Fetched, Failure> {
+        if self.spec.access_from.is_some() {
+            return Err(Failure::unsupported("spec.accessFrom"));
+        }
+        let (fetcher, held) = (&pass.sources.fetcher, pass.held.take());
+        let update = async {
+            let (session, mut request) =
+                fetcher.request(self, "index.yaml", LARGEST_INDEX_MEBIBYTES).await?;
+            for (key, _, name) in VALIDATORS {
+                let value = held.as_ref().and_then(|held| held.metadata.get(key));
+                request = request.with(name, value.and_then(|it| HeaderValue::try_from(it).ok()));
+            }
+            match (session.fetch::<Draft>(&request).await, held) {
+                (Err(error), Some(held)) if error.is(StatusCode::NOT_MODIFIED) => {
+                    Ok(Update::Unchanged(held))
+                }
+                (Err(error), _) => Err(error.into_failure("Failed")),
+                (Ok(reply), Some(held)) if reply.body.digest == held.digest => {
+                    Ok(Update::Unchanged(Artifact { metadata: validators(&reply.headers), ..held }))
+                }
+                (Ok(reply), _) => Ok(Update::New(reply)),
+            }
+        };
+        let artifact = match pass.turn.slot.idle(update).await? {
+            Update::Unchanged(held) => held,
+            Update::New(reply) => {
+                fetcher.index_in(&reply).await?;
+                let revision = reply.body.digest.clone();
+                let name = format!("index-{}.yaml", digest::hex_of(&revision));
+                let artifact = pass.publish(&name, &revision, reply.body).await?;
+                Artifact { metadata: validators(&reply.headers), ..artifact }
+            }
+        };
+        let message = format!("stored artifact: revision '{}'", artifact.revision);
+        Ok(Fetched { message, ..Fetched::stored(artifact) })
+    }
+}
+
+pub(super) fn is_oci(repository: &HelmRepository) -> bool {
+    repository.spec.kind == Some(RepositoryKind::Oci)
+}
+
+fn validators(headers: &HeaderMap) -> BTreeMap<String, String> {
+    // A file that was changed in the second in which it was sent may change again within that second.
+    let [changed, sent] = [header::LAST_MODIFIED, header::DATE]
+        .map(|name| download::date(download::text(headers, name)?));
+    let is_settled = changed.zip(sent).is_none_or(|(changed, sent)| changed < sent);
+    let kept = VALIDATORS.into_iter().filter(|(_, name, _)| is_settled || name == header::ETAG);
+    let found = kept.filter_map(|(key, name, _)| {
+        Some((key.to_owned(), download::text(headers, name)?.to_owned()))
+    });
+    found.filter(|(_, value)| value.len() <= 256).collect()
+}
+
+impl Fetcher {
+    /// A repository's index, straight from its server.
+    pub(super) async fn download_index(
+        &self,
+        repository: &HelmRepository,
+    ) -> Result<Arc<Index>, Failure> {
+        let (session, request) =
+            self.request(repository, "index.yaml", LARGEST_INDEX_MEBIBYTES).await?;
+        self.index_in(&session.fetch(&request).await.map_err(|error| error.into_failure("Failed"))?)
+            .await
+    }
+
+    /// The index in one of our own artifacts.
+    pub(super) async fn stored_index(&self, artifact: &Artifact) -> Result<Arc<Index>, ParseError> {
+        let artifacts =
+            self.artifacts.as_ref().ok_or(std::io::Error::from(std::io::ErrorKind::NotFound))?;
+        let file = async { artifacts.locate(artifact).await.unwrap_or_default() };
+        self.index(&artifact.digest, file)
+            .await
+            .inspect_err(|_| artifacts.report_loss(&artifact.path))
+    }
+
+    async fn index_in(&self, reply: &Reply<Draft>) -> Result<Arc<Index>, Failure> {
+        let index = self.index(&reply.body.digest, async { reply.body.path.to_path_buf() }).await;
+        index.map_err(|cause| {
+            Failure::passing(
+                "IndexationFailed",
+                format!("cannot read {}: {cause}", printable(&reply.url)),
+            )
+        })
+    }
+
+    /// The index with this digest; `file` is read only if it has not been parsed yet.
+    async fn index(
+        &self,
+        digest: &str,
+        file: impl Future<Output = PathBuf>,
+    ) -> Result<Arc<Index>, ParseError> {
+        let parse = async {
+            let file = file.await;
+            tracing::debug!(digest, "parsing an index");
+            blocking(move || Index::read(std::io::BufReader::new(std::fs::File::open(file)?))).await
+        };
+        self.indexes.get_or_load(digest, parse).await
+    }
+
+    /// How to download something that a repository offers. `link` may be relative to it.
+    pub(super) async fn request(
+        &self,
+        repository: &HelmRepository,
+        link: &str,
+        most_mebibytes: u64,
+    ) -> Result<(Session, Request), Failure> {
+        let (spec, key) = (&repository.spec, Key::of(repository));
+        let (url, is_same_server) = resolve(&spec.url, link).map_err(Failure::invalid_url)?;
+        let mut route = self.route(&key, spec.cert_secret_ref.as_ref(), None).await?;
+        let mut authorization = None;
+        if let Some(secret) = self.secret(&key, spec.secret_ref.as_ref()).await? {
+            // Before there was a certSecretRef, certificates went here.
+            let has_certificates =
+                spec.cert_secret_ref.is_none() && secret.add_certificates(&mut route)?;
+            if !has_certificates || secret.login()?.is_some() {
+                let login =
+                    download::basic(&secret.require("username")?, &secret.require("password")?)?;
+                authorization = (is_same_server || spec.pass_credentials).then_some(login);
+            }
+        }
+        let session = self.downloader.session(&url, &route, spec.timeout()).await?;
+        Ok((session, Request::get(url, most_mebibytes).with(header::AUTHORIZATION, authorization)))
+    }
+}
+
+/// The link's URL, and whether it is on the repository's own server. Errors quote neither: they can hold a login.
+fn resolve(repository: &str, link: &str) -> Result<(Url, bool), String> {
+    let mut base =
+        Url::parse(repository).map_err(|error| format!("spec.url is not a URL: {error}"))?;
+    if base.scheme() == "oci" {
+        return Err("an oci:// URL needs `type: oci`".to_owned());
+    }
+    base.set_path(&format!("{}/", base.path().trim_end_matches('/')));
+    let mut url =
+        base.join(link).map_err(|error| format!("the index gives an invalid URL: {error}"))?;
+    if !matches!(url.scheme(), "http" | "https") {
+        return Err(format!(
+            "the index points to a {}: URL; pawl supports only http and https",
+            url.scheme()
+        ));
+    }
+    // A token in the repository's query is needed for its relative links too.
+    if Url::parse(link).is_err() && url.query().is_none() && url.origin() == base.origin() {
+        url.set_query(base.query());
+    }
+    let is_same_server = url.origin() == base.origin();
+    Ok((url, is_same_server))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn links_resolve_against_the_repository_as_a_folder() {
+        for (repository, link, expected, is_same_server) in [
+            ("http://a.test", "index.yaml", "http://a.test/index.yaml", true),
+            ("http://a.test/charts", "x-1.tgz", "http://a.test/charts/x-1.tgz", true),
+            ("http://a.test/charts//?t=1", "../x.tgz", "http://a.test/x.tgz?t=1", true),
+            ("http://a.test/?t=1", "//b.test/x.tgz", "http://b.test/x.tgz", false),
+            ("https://a.test/?t=1", "http://a.test/x.tgz", "http://a.test/x.tgz", false),
+        ] {
+            assert_eq!(
+                resolve(repository, link).unwrap(),
+                (expected.parse().unwrap(), is_same_server)
+            );
+        }
+        assert!(resolve("http://a.test", "file:///etc/passwd").unwrap_err().contains("file:"));
+    }
+}

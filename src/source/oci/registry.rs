@@ -1,0 +1,312 @@
+//! Reading one repository of an OCI registry. All that is named by a digest is checked against it.
+
+use std::collections::BTreeMap;
+
+use http::{HeaderValue, Method, StatusCode, header};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use url::Url;
+
+use super::address::{Address, Reference};
+use super::challenge::Challenge;
+use super::login::Login;
+use crate::runtime::digest;
+use crate::source::Fetcher;
+use crate::source::download::{self, Body, Reply, Request, Route, Session, printable};
+use crate::source::failure::Failure;
+use crate::source::scratch::Draft;
+
+pub(super) const FAILED: &str = "OCIArtifactPullFailed";
+const LARGEST_DOCUMENT_MEBIBYTES: u64 = 4;
+const MOST_TAGS: usize = 200_000;
+/// Annotations go into the status, which must stay small.
+const MOST_ANNOTATION_BYTES: usize = 64 << 10;
+const MANIFEST_TYPES: &str = "application/vnd.oci.image.manifest.v1+json, \
+    application/vnd.oci.image.index.v1+json, \
+    application/vnd.docker.distribution.manifest.v2+json, \
+    application/vnd.docker.distribution.manifest.list.v2+json";
+
+pub(in crate::source) struct Access {
+    pub(in crate::source) login: Login,
+    pub(in crate::source) route: Route,
+    pub(in crate::source) allows_http: bool,
+    pub(in crate::source) timeout: pawl_api::Duration,
+}
+
+pub(in crate::source) struct Registry {
+    pub(in crate::source) address: Address,
+    /// Ends with /v2/REPOSITORY/.
+    base: Url,
+    session: Session,
+    login: Login,
+    authorization: Option<HeaderValue>,
+}
+
+/// A manifest, or an index of them.
+#[derive(Deserialize)]
+pub(in crate::source) struct Manifest {
+    layers: Option<Vec<Descriptor>>,
+    manifests: Option<Vec<Descriptor>>,
+    annotations: Option<BTreeMap<String, String>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(in crate::source) struct Descriptor {
+    #[serde(default)]
+    media_type: String,
+    digest: String,
+    platform: Option<Platform>,
+}
+
+#[derive(Deserialize)]
+struct Platform {
+    os: String,
+    architecture: String,
+}
+
+#[derive(Deserialize)]
+struct TagPage {
+    tags: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+struct Grant {
+    token: Option<String>,
+    access_token: Option<String>,
+}
+
+impl Manifest {
+    /// The first of one of these types, or with none given the first of all.
+    pub(in crate::source) fn layer(&self, types: &[&str]) -> Result<&Descriptor, String> {
+        let layers = self.layers.iter().flatten();
+        let found = layers.clone().find(|it| types.is_empty() || types.contains(&&*it.media_type));
+        found.ok_or_else(|| match types.first() {
+            None => "the artifact has no layers".to_owned(),
+            Some(wanted) => {
+                let present: Vec<_> = layers.map(|layer| &layer.media_type).take(10).collect();
+                format!("the artifact has no layer of the type {wanted}; it has {present:?}")
+            }
+        })
+    }
+
+    pub(super) fn into_annotations(self) -> BTreeMap<String, String> {
+        let (mut annotations, mut room) =
+            (self.annotations.unwrap_or_default(), MOST_ANNOTATION_BYTES);
+        annotations.retain(|name, value| {
+            room.checked_sub(name.len() + value.len()).inspect(|left| room = *left).is_some()
+        });
+        annotations
+    }
+}
+
+impl Registry {
+    pub(in crate::source) async fn open(
+        fetcher: &Fetcher,
+        address: Address,
+        access: Access,
+    ) -> Result<Self, Failure> {
+        let url = |scheme| {
+            let url = format!("{scheme}://{}/v2/{}/", address.registry, address.repository);
+            Url::parse(&url).map_err(Failure::invalid_url)
+        };
+        let mut base = url("https")?;
+        let session = fetcher.downloader.session(&base, &access.route, access.timeout).await?;
+        if access.allows_http
+            && !session.answers(base.join("/v2/").map_err(Failure::invalid_url)?).await
+        {
+            base = url("http")?;
+        }
+        Ok(Self { address, base, session, login: access.login, authorization: None })
+    }
+
+    pub(in crate::source) async fn tags(&mut self) -> Result<Vec<String>, Failure> {
+        let (mut tags, mut next) = (Vec::new(), Some(self.url("tags/list?n=1000")?));
+        while let Some(url) = next {
+            let reply = self.send(Request::get(url, 4 * LARGEST_DOCUMENT_MEBIBYTES)).await?;
+            tags.extend(parse::<TagPage>(&reply)?.tags.unwrap_or_default());
+            next = next_page(&reply).filter(|next| *next != reply.url);
+            if tags.len() > MOST_TAGS {
+                let message =
+                    format!("{} has more than the limit of {MOST_TAGS} tags", self.address);
+                return Err(Failure::passing(FAILED, message));
+            }
+        }
+        Ok(tags)
+    }
+
+    /// What the registry says the manifest's digest is. Registries do not count this as a pull.
+    pub(super) async fn digest(
+        &mut self,
+        reference: &Reference,
+    ) -> Result<Option<String>, Failure> {
+        let request = Request { method: Method::HEAD, ..self.manifest_request(reference)? };
+        match self.try_send::<Vec<u8>>(request).await? {
+            Ok(reply) => {
+                Ok(download::text(&reply.headers, "docker-content-digest").map(str::to_owned))
+            }
+            Err(error) if error.is(StatusCode::METHOD_NOT_ALLOWED) => Ok(None),
+            Err(error) => Err(self.explain(error)),
+        }
+    }
+
+    /// With the digest that the reference stands for. Of an index, the manifest that Flux takes.
+    pub(in crate::source) async fn manifest(
+        &mut self,
+        reference: &Reference,
+    ) -> Result<(String, Manifest), Failure> {
+        let (digest, manifest) = self.document(reference).await?;
+        let is_usual = |it: &Platform| it.os == "linux" && it.architecture == "amd64";
+        match manifest
+            .manifests
+            .iter()
+            .flatten()
+            .find(|it| it.platform.as_ref().is_none_or(is_usual))
+        {
+            Some(inner) => Ok((digest, self.document(&inner.reference()?).await?.1)),
+            None => Ok((digest, manifest)),
+        }
+    }
+
+    pub(in crate::source) async fn blob(
+        &mut self,
+        layer: &Descriptor,
+        most_mebibytes: u64,
+    ) -> Result<Draft, Failure> {
+        let url = self.url(&format!("blobs/{}", layer.reference()?.as_str()))?;
+        let draft: Draft = self.send(Request::get(url, most_mebibytes)).await?.body;
+        self.check("a layer", &draft.digest, &layer.digest).map(|()| draft)
+    }
+
+    async fn document(&mut self, reference: &Reference) -> Result<(String, Manifest), Failure> {
+        let reply: Reply<Vec<u8>> = self.send(self.manifest_request(reference)?).await?;
+        let found = digest::of(&reply.body);
+        if let Reference::Digest(expected) = reference {
+            self.check("a manifest", &found, expected)?;
+        }
+        Ok((found, parse(&reply)?))
+    }
+
+    fn check(&self, what: &str, found: &str, expected: &str) -> Result<(), Failure> {
+        if found == expected {
+            return Ok(());
+        }
+        let message =
+            format!("{} sent {what} with the digest {found} instead of {expected}", self.address);
+        Err(Failure::passing(FAILED, message))
+    }
+
+    fn manifest_request(&self, reference: &Reference) -> Result<Request, Failure> {
+        let url = self.url(&format!("manifests/{}", reference.as_str()))?;
+        Ok(Request::get(url, LARGEST_DOCUMENT_MEBIBYTES)
+            .with(header::ACCEPT, HeaderValue::from_static(MANIFEST_TYPES)))
+    }
+
+    fn url(&self, path: &str) -> Result<Url, Failure> {
+        self.base.join(path).map_err(Failure::invalid_url)
+    }
+
+    async fn send<T: Body>(&mut self, request: Request) -> Result<Reply<T>, Failure> {
+        self.try_send(request).await?.map_err(|error| self.explain(error))
+    }
+
+    /// Logs in when the registry asks for it. The outer error is from logging in.
+    async fn try_send<T: Body>(
+        &mut self,
+        request: Request,
+    ) -> Result<Result<Reply<T>, download::Error>, Failure> {
+        let is_home = |url: &Url| url.origin() == self.base.origin();
+        let authorization = self.authorization.clone().filter(|_| is_home(&request.url));
+        let first =
+            self.session.fetch(&request.clone().with(header::AUTHORIZATION, authorization)).await;
+        // A server that a redirect or a link leads to has no say in where the login goes.
+        let refusal = first.as_ref().err().and_then(download::Error::refusal).filter(|refusal| {
+            refusal.status == StatusCode::UNAUTHORIZED
+                && is_home(&refusal.url)
+                && is_home(&request.url)
+        });
+        let headers = refusal.iter().flat_map(|it| it.headers.get_all(header::WWW_AUTHENTICATE));
+        let Some(challenge) = headers.filter_map(|it| it.to_str().ok()).find_map(Challenge::parse)
+        else {
+            return Ok(first);
+        };
+        drop(first);
+        self.authorization = self.answer(challenge).await?;
+        Ok(self
+            .session
+            .fetch(&request.with(header::AUTHORIZATION, self.authorization.clone()))
+            .await)
+    }
+
+    async fn answer(&self, challenge: Challenge) -> Result<Option<HeaderValue>, Failure> {
+        let basic = match &self.login {
+            Login::AccessToken(token) => return download::authorization("Bearer", token).map(Some),
+            Login::Password { user, password } => Some(download::basic(user, password)?),
+            Login::Anonymous | Login::RefreshToken(_) => None,
+        };
+        let Challenge::Bearer(parameters) = challenge else { return Ok(basic) };
+        let realm = parameters.get("realm").and_then(|realm| Url::parse(realm).ok());
+        let mut realm = realm
+            .filter(|it| ["https", self.base.scheme()].contains(&it.scheme()))
+            .ok_or_else(|| {
+                Failure::authentication(format!(
+                    "{} names no https server for its tokens",
+                    self.address
+                ))
+            })?;
+        let scope = format!("repository:{}:pull", self.address.repository);
+        let mut fields = vec![("scope", &*scope)];
+        fields.extend(parameters.get("service").map(|service| ("service", &**service)));
+        let request = if let Login::RefreshToken(token) = &self.login {
+            fields.extend([
+                ("grant_type", "refresh_token"),
+                ("refresh_token", token),
+                ("client_id", "pawl"),
+            ]);
+            let form =
+                url::form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
+            Request::get(realm, 1).post("application/x-www-form-urlencoded", form)
+        } else {
+            realm.query_pairs_mut().extend_pairs(fields);
+            Request::get(realm, 1).with(header::AUTHORIZATION, basic)
+        };
+        let reply = self.session.fetch(&request).await;
+        let grant: Grant =
+            parse(&reply.map_err(|error| self.explain(error).during("cannot get a token"))?)?;
+        let token =
+            [grant.token, grant.access_token].into_iter().flatten().find(|it| !it.is_empty());
+        download::authorization("Bearer", &token.unwrap_or_default()).map(Some)
+    }
+
+    fn explain(&self, error: download::Error) -> Failure {
+        let is_denied = error.is(StatusCode::UNAUTHORIZED) || error.is(StatusCode::FORBIDDEN);
+        let mut failure = error.into_failure(FAILED);
+        if is_denied && matches!(self.login, Login::Anonymous) {
+            failure.message += &format!("; no Secret has a login for {}", self.address.registry);
+        }
+        failure
+    }
+}
+
+impl Descriptor {
+    fn reference(&self) -> Result<Reference, Failure> {
+        Reference::digest(&self.digest).map_err(|failure| Failure::passing(FAILED, failure))
+    }
+}
+
+/// The parser's error could quote a token.
+fn parse<T: DeserializeOwned>(reply: &Reply<Vec<u8>>) -> Result<T, Failure> {
+    serde_json::from_slice(&reply.body).map_err(|_| {
+        Failure::passing(
+            FAILED,
+            format!("the answer from {} is not a registry's", printable(&reply.url)),
+        )
+    })
+}
+
+fn next_page(reply: &Reply<Vec<u8>>) -> Option<Url> {
+    let headers = reply.headers.get_all(header::LINK).iter().filter_map(|it| it.to_str().ok());
+    let mut links = headers.flat_map(|links| links.split('<')).filter_map(|it| it.split_once('>'));
+    let (link, _) = links.find(|(_, parameters)| parameters.contains("next"))?;
+    reply.url.join(link).ok()
+}
