@@ -1,52 +1,64 @@
-//! Patches and image overrides, as kustomize applies them. An object that is deleted becomes null,
-//! so that the others keep their positions.
+//! Builds overlays as kustomize 5.8.1 does ([`build`]), and as Flux does ([`Overlay::build`]).
+//!
+//! ```
+//! let files = std::collections::BTreeMap::from([
+//!     ("app/kustomization.yaml".to_owned(), "namespace: shop\nresources: [account.yaml]"),
+//!     ("app/account.yaml".to_owned(), "{apiVersion: v1, kind: ServiceAccount, metadata: {name: a}}"),
+//! ]);
+//! let objects = pawl_kustomize::build(&files, "app")?;
+//! assert_eq!(objects[0].value["metadata"]["namespace"], "shop");
+//! assert_eq!(objects[0].source.to_string(), "app/account.yaml:1");
+//! # Ok::<(), pawl_kustomize::Error>(())
+//! ```
+//!
+//! [`Patch`], [`Image`] and [`Selector`] also work alone, on objects from anywhere.
 
-mod images;
-mod merge;
+mod budget;
+mod builder;
+mod builtin;
+mod config;
+mod error;
+mod fields;
+mod files;
+mod flux;
+mod generator;
+mod kustomization;
+mod node;
+mod order;
 mod patch;
+mod read;
+mod resource;
+mod scalar;
+mod scope;
 mod selector;
+mod transform;
 
-pub use images::Image;
+pub use error::{Error, Location};
+pub use files::{Entry, Files, Folder};
+pub use flux::{Decrypt, DecryptError, Overlay, Substitution, Unset};
 pub use patch::Patch;
 pub use selector::{Matcher, Selector};
+pub use transform::images::Image;
 
-/// A patch, selector or image override that cannot be used.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// The patch is not YAML.
-    #[error("the patch is not valid YAML: {0}")]
-    Yaml(#[from] pawl_yaml::Error),
-    /// The patch is YAML, but no patch.
-    #[error("the patch is neither an object nor a list of JSON patch operations")]
-    NotAPatch,
-    /// A JSON patch names no object itself.
-    #[error("a JSON patch needs a target")]
-    NeedsTarget,
-    /// A target could mean any of the documents.
-    #[error("a patch with a target must be one document")]
-    SeveralDocuments,
-    /// A patch without a target names an object that is not there.
-    #[error("the patch is for {0}, and there is not exactly one such object")]
-    NoMatch(String),
-    /// A JSON patch does not fit an object.
-    #[error("cannot patch {object}: {problem}")]
-    Operation {
-        /// Its kind and name.
-        object: String,
-        /// What did not fit.
-        problem: String,
-    },
-    /// `$patch` has a value that kustomize does not know.
-    #[error("$patch must be merge, replace or delete")]
-    Directive,
-    /// A name or a selector's field is not a regular expression.
-    #[error("{0:?} is not a regular expression")]
-    Pattern(String),
-    /// A label or annotation selector cannot be read.
-    #[error("{0:?} is not a label selector")]
-    Labels(String),
+/// One result of a build.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Object {
+    /// A map, with a kind and a name.
+    pub value: serde_json::Value,
+    /// Its manifest, or the generator that made it.
+    pub source: Location,
 }
 
-fn text(value: &serde_json::Value) -> &str {
-    value.as_str().unwrap_or_default()
+/// Builds the kustomization in `folder`, as `kustomize build --load-restrictor LoadRestrictionsNone`.
+pub fn build(files: &dyn Files, folder: &str) -> Result<Vec<Object>, Error> {
+    let inputs = scope::Inputs::new(files, None);
+    let scope = scope::Scope::root(&inputs, folder)?;
+    let kustomization = scope.kustomization(read::Dialect::Strict)?;
+    builder::root(&scope, &kustomization, order::Order::Legacy)
+}
+
+/// The text that `kustomize build` prints for these objects.
+pub fn print(objects: &[Object]) -> String {
+    let documents: Vec<_> = objects.iter().map(|it| pawl_yaml::to_string(&it.value)).collect();
+    documents.join("---\n")
 }

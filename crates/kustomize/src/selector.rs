@@ -3,7 +3,9 @@
 use regex::Regex;
 use serde_json::Value;
 
-use crate::{Error, text};
+use crate::error::{Error, Problem};
+use crate::node::Node;
+use crate::resource::{Id, Resource, head};
 
 /// As a kustomization writes a target. All that is given must match.
 #[derive(Clone, Debug, Default, serde::Deserialize)]
@@ -21,8 +23,10 @@ pub struct Selector {
 /// A selector that is ready for use.
 #[derive(Debug)]
 pub struct Matcher {
-    /// For group, version, kind, namespace and name.
-    patterns: [Option<Regex>; 5],
+    /// For group, version and kind.
+    gvk: [Pattern; 3],
+    namespace: Pattern,
+    name: Pattern,
     labels: Vec<Requirement>,
     annotations: Vec<Requirement>,
 }
@@ -35,14 +39,26 @@ struct Requirement {
     is_negated: bool,
 }
 
+#[derive(Debug)]
+enum Pattern {
+    Any,
+    Exact(String),
+    Regex(Regex),
+}
+
 impl Selector {
     /// Compiles its regular expressions and label selectors.
     pub fn compile(&self) -> Result<Matcher, Error> {
-        let [group, version, kind, namespace, name] =
-            [&self.group, &self.version, &self.kind, &self.namespace, &self.name]
-                .map(|pattern| (!pattern.is_empty()).then(|| whole(pattern, "")).transpose());
+        self.matcher().map_err(Error::alone)
+    }
+
+    pub(crate) fn matcher(&self) -> Result<Matcher, Problem> {
+        let [group, version, kind] =
+            [&self.group, &self.version, &self.kind].map(|text| Pattern::new(text));
         Ok(Matcher {
-            patterns: [group?, version?, kind?, namespace?, name?],
+            gvk: [group?, version?, kind?],
+            namespace: Pattern::new(&self.namespace)?,
+            name: Pattern::new(&self.name)?,
             labels: requirements(&self.label_selector)?,
             annotations: requirements(&self.annotation_selector)?,
         })
@@ -50,39 +66,80 @@ impl Selector {
 }
 
 impl Matcher {
-    /// An object without a namespace counts as being in `default`.
+    /// An object without a namespace counts as being in `default`, unless its kind has none.
     pub fn matches(&self, object: &Value) -> bool {
-        let (api_version, metadata) = (text(&object["apiVersion"]), &object["metadata"]);
-        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
-        let parts =
-            [group, version, text(&object["kind"]), namespace_of(object), text(&metadata["name"])];
-        object.is_object()
-            && self
-                .patterns
-                .iter()
-                .zip(parts)
-                .all(|(pattern, part)| pattern.as_ref().is_none_or(|it| it.is_match(part)))
-            && self.labels.iter().all(|requirement| requirement.holds(&metadata["labels"]))
-            && self
-                .annotations
-                .iter()
-                .all(|requirement| requirement.holds(&metadata["annotations"]))
+        object.is_object() && self.selects(&Resource { body: head(object), ..Resource::default() })
+    }
+
+    /// The first name and namespace count as well as the present ones.
+    pub(crate) fn selects(&self, resource: &Resource) -> bool {
+        let ids = [resource.id(), resource.first_id()];
+        !resource.body.is_null()
+            && self.selects_kind(ids[0])
+            && ids.iter().any(|id| self.name.matches(id.name))
+            && ids.iter().any(|id| self.namespace.matches(id.settled().namespace))
+            && self.selects_metadata(resource)
+    }
+
+    pub(crate) fn selects_id(&self, id: Id<'_>) -> bool {
+        self.selects_kind(id) && self.name.matches(id.name) && self.namespace.matches(id.namespace)
+    }
+
+    pub(crate) fn selects_metadata(&self, resource: &Resource) -> bool {
+        let metadata = resource.body.get("metadata");
+        self.labels.iter().all(|it| it.holds(metadata.get("labels")))
+            && self.annotations.iter().all(|it| it.holds(metadata.get("annotations")))
+    }
+
+    pub(crate) fn asks_for_id(&self) -> bool {
+        self.gvk.iter().chain([&self.name, &self.namespace]).any(|it| !matches!(it, Pattern::Any))
+    }
+
+    pub(crate) fn asks_for_metadata(&self) -> bool {
+        !self.labels.is_empty() || !self.annotations.is_empty()
+    }
+
+    fn selects_kind(&self, Id { gvk, .. }: Id<'_>) -> bool {
+        self.gvk.iter().zip([gvk.group, gvk.version, gvk.kind]).all(|(it, part)| it.matches(part))
     }
 }
 
-pub(crate) fn namespace_of(object: &Value) -> &str {
-    object["metadata"]["namespace"]
-        .as_str()
-        .filter(|namespace| !namespace.is_empty())
-        .unwrap_or("default")
+impl Pattern {
+    fn new(text: &str) -> Result<Self, Problem> {
+        Ok(match text {
+            "" => Self::Any,
+            _ if text.chars().all(|c| c.is_alphanumeric() || c == '-') => Self::Exact(text.into()),
+            _ => Self::Regex(regex("^(?:", text, ")$")?),
+        })
+    }
+
+    fn matches(&self, text: &str) -> bool {
+        match self {
+            Self::Any => true,
+            Self::Exact(exact) => exact == text,
+            Self::Regex(regex) => regex.is_match(text),
+        }
+    }
 }
 
-/// A user's pattern, which with `suffix` must match a whole text.
-pub(crate) fn whole(pattern: &str, suffix: &str) -> Result<Regex, Error> {
-    Regex::new(&format!("^(?:{pattern}){suffix}$")).map_err(|_| Error::Pattern(pattern.to_owned()))
+/// A user's pattern in a frame. In Go, a brace that starts no count is itself, as in `${APP}`.
+pub(crate) fn regex(before: &str, pattern: &str, after: &str) -> Result<Regex, Problem> {
+    let is_count = |rest: &str| {
+        let mut after = rest.chars().skip_while(|c| c.is_ascii_digit() || *c == ',');
+        rest.starts_with(|c: char| c.is_ascii_digit()) && after.next() == Some('}')
+    };
+    let mut whole = before.to_owned();
+    for (at, c) in pattern.char_indices() {
+        let is_escaped = ["\\", "\\p", "\\P"].iter().any(|it| whole.ends_with(it));
+        if c == '{' && !is_escaped && !is_count(&pattern[at + 1..]) {
+            whole.push('\\');
+        }
+        whole.push(c);
+    }
+    Regex::new(&(whole + after)).map_err(|_| Problem::Pattern(pattern.to_owned()))
 }
 
-fn requirements(selector: &str) -> Result<Vec<Requirement>, Error> {
+fn requirements(selector: &str) -> Result<Vec<Requirement>, Problem> {
     let mut in_set = false;
     let terms = selector.split(|c| {
         in_set = (in_set || c == '(') && c != ')';
@@ -91,7 +148,7 @@ fn requirements(selector: &str) -> Result<Vec<Requirement>, Error> {
     let terms = terms.filter(|_| !selector.trim().is_empty());
     terms
         .map(|term| {
-            Requirement::parse(term.trim()).ok_or_else(|| Error::Labels(selector.to_owned()))
+            Requirement::parse(term.trim()).ok_or_else(|| Problem::Labels(selector.to_owned()))
         })
         .collect()
 }
@@ -121,10 +178,10 @@ impl Requirement {
         is_valid.then(|| Self { key: key.to_owned(), values, is_negated })
     }
 
-    fn holds(&self, labels: &Value) -> bool {
-        let is_listed = |value: &Value| {
-            self.values.as_ref().is_none_or(|values| values.iter().any(|it| value == it))
+    fn holds(&self, labels: &Node) -> bool {
+        let is_listed = |value: &Node| {
+            self.values.as_ref().is_none_or(|values| values.iter().any(|it| value.spelling() == it))
         };
-        labels.get(&self.key).is_some_and(is_listed) != self.is_negated
+        labels.find(&self.key).is_some_and(is_listed) != self.is_negated
     }
 }

@@ -64,6 +64,11 @@ impl Error {
         self.0.line as usize
     }
 
+    /// The message without its line.
+    pub fn problem(&self) -> String {
+        format!("{}{}", self.0.problem, self.0.hint)
+    }
+
     /// The same error for a text that was cut out of a larger one, after `lines` lines.
     #[must_use]
     pub fn after_lines(mut self, lines: usize) -> Self {

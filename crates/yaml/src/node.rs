@@ -66,11 +66,36 @@ impl<'a> Node<'a> {
     }
 
     /// How an unquoted scalar was written.
-    pub(crate) fn plain_text(self) -> Option<&'a str> {
+    pub fn plain_text(self) -> Option<&'a str> {
         match &self.cells[self.index] {
             Cell::Plain(text) => Some(text.get(self.source)),
             _ => None,
         }
+    }
+
+    /// Where the node starts in what [`decode_text`](crate::decode_text) makes of the text. For a
+    /// collection, that is its first scalar. Empty and escaped scalars have no known place.
+    pub fn offset(self) -> Option<usize> {
+        let end = match self.cells[self.index] {
+            Cell::Sequence { end } | Cell::Mapping { end } => end,
+            _ => self.index + 1,
+        };
+        self.cells[self.index..end].iter().find_map(|cell| match cell {
+            Cell::Plain(Text::Span(start, end)) | Cell::Str(Text::Span(start, end)) if *end > 0 => {
+                Some(*start as usize)
+            }
+            _ => None,
+        })
+    }
+
+    /// Whether this is the key `<<`.
+    pub fn is_merge_key(self) -> bool {
+        matches!(self.cells[self.index], Cell::MergeKey)
+    }
+
+    /// The node as a key. Go-yaml v3, unlike v2, leaves an unquoted key as it is written.
+    pub fn key_text_v3(self) -> Cow<'a, str> {
+        self.plain_text().map_or_else(|| self.key_text(), Cow::Borrowed)
     }
 
     pub(crate) fn key_text(self) -> Cow<'a, str> {
@@ -121,6 +146,12 @@ impl<'a> Iterator for Items<'a> {
 pub struct Mapping<'a>(Items<'a>);
 
 impl<'a> Mapping<'a> {
+    /// The keys and values as they are written, with nothing merged.
+    pub fn entries(self) -> impl Iterator<Item = (Node<'a>, Node<'a>)> {
+        let mut items = self.0;
+        std::iter::from_fn(move || items.next().zip(items.next()))
+    }
+
     /// Visits the entries, merged ones included. A key can recur; its last value counts.
     pub fn for_each(self, mut visit: impl FnMut(Cow<'a, str>, Node<'a>)) {
         let mut items = self.0;

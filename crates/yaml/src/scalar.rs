@@ -35,6 +35,14 @@ impl<'a> Scalar<'a> {
         }
     }
 
+    /// What an unquoted text means to go-yaml v3, where `yes`, `off` and the like are strings.
+    pub fn resolve_v3(text: &'a str) -> Self {
+        match Self::resolve(text) {
+            Self::Bool(_) if text.len() < "true".len() => Self::Str(text),
+            other => other,
+        }
+    }
+
     /// The scalar where Go wants a string: as a key, or in a string field. Floats keep only single
     /// precision there, and null is empty.
     pub fn to_text(self) -> Cow<'a, str> {
@@ -151,7 +159,7 @@ pub(crate) fn is_sexagesimal(text: &str) -> bool {
 }
 
 /// Whether go-yaml reads the text as a date, or a date with a time.
-pub(crate) fn is_timestamp(text: &str) -> bool {
+pub fn is_timestamp(text: &str) -> bool {
     timestamp(&mut Fields(text)).unwrap_or(false)
 }
 

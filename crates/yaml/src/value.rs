@@ -63,6 +63,12 @@ impl Node<'_> {
     }
 }
 
+impl From<Scalar<'_>> for Value {
+    fn from(scalar: Scalar<'_>) -> Self {
+        scalar_to_json(scalar)
+    }
+}
+
 fn scalar_to_json(scalar: Scalar<'_>) -> Value {
     let scalar = match scalar {
         Scalar::Float(value) => Scalar::from_json_float(value),

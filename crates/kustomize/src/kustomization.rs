@@ -1,0 +1,108 @@
+//! The fields of a kustomization file.
+
+use serde_json::Value;
+
+use crate::error::{Error, Location, Problem};
+use crate::generator::{self, Generator};
+use crate::order::SortOptions;
+use crate::read::{self, At, Dialect};
+use crate::transform::labels::{Labels, Pairs};
+use crate::transform::replacement::Replacement;
+use crate::transform::replicas::Replicas;
+use crate::transform::vars::Var;
+use crate::{Image, patch};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Deserialize)]
+pub(crate) enum Kind {
+    #[default]
+    Kustomization,
+    Component,
+}
+
+#[derive(Default, serde::Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Kustomization {
+    api_version: At<String>,
+    pub(crate) kind: Kind,
+    #[serde(rename = "metadata")]
+    _metadata: Value,
+
+    pub(crate) resources: Vec<At<String>>,
+    bases: Vec<At<String>>,
+    pub(crate) components: Vec<At<String>>,
+    pub(crate) configurations: Vec<At<String>>,
+    pub(crate) config_map_generator: Vec<At<Generator>>,
+    pub(crate) secret_generator: Vec<At<Generator>>,
+    pub(crate) generator_options: generator::Options,
+    pub(crate) generators: Vec<At<String>>,
+
+    pub(crate) patches_strategic_merge: Vec<At<String>>,
+    pub(crate) patches: Vec<At<patch::Entry>>,
+    pub(crate) namespace: At<String>,
+    pub(crate) name_prefix: At<String>,
+    pub(crate) name_suffix: At<String>,
+    pub(crate) labels: Vec<At<Labels>>,
+    pub(crate) common_labels: At<Pairs>,
+    pub(crate) common_annotations: At<Pairs>,
+    pub(crate) patches_json6902: Vec<At<patch::Entry>>,
+    pub(crate) replicas: Vec<At<Replicas>>,
+    pub(crate) images: Vec<At<Image>>,
+    image_tags: Vec<At<Image>>,
+    pub(crate) replacements: Vec<At<Replacement>>,
+    pub(crate) transformers: Vec<At<String>>,
+    pub(crate) vars: Vec<At<Var>>,
+    pub(crate) sort_options: At<Option<SortOptions>>,
+
+    helm_charts: At<Value>,
+    helm_globals: At<Value>,
+    helm_chart_inflation_generator: At<Value>,
+    openapi: At<Value>,
+    crds: At<Value>,
+    validators: At<Value>,
+    build_metadata: At<Value>,
+}
+
+impl Kustomization {
+    pub(crate) fn parse(bytes: &[u8], file: &str, dialect: Dialect) -> Result<Self, Error> {
+        let mut this: Self = read::settings(bytes, dialect).map_err(|flaw| flaw.in_file(file))?;
+        this.resources.append(&mut this.bases);
+        this.images.append(&mut this.image_tags);
+        this.refuse_unsupported(file)?;
+        let version = match this.kind {
+            Kind::Kustomization => "kustomize.config.k8s.io/v1beta1",
+            Kind::Component => "kustomize.config.k8s.io/v1alpha1",
+        };
+        if !["", version].contains(&this.api_version.value.as_str()) {
+            let problem = Problem::Setting(format!("apiVersion: expected {version}"));
+            return Err(problem.at(&this.api_version.place.locate(file)));
+        }
+        if dialect == Dialect::Strict && says_nothing(bytes) {
+            let problem = Problem::Invalid("it is empty (write `resources: []` if that is meant)");
+            return Err(problem.at(&Location::new(file, 1)));
+        }
+        Ok(this)
+    }
+
+    fn refuse_unsupported(&self, file: &str) -> Result<(), Error> {
+        let fields = [
+            ("helmCharts", &self.helm_charts),
+            ("helmGlobals", &self.helm_globals),
+            ("helmChartInflationGenerator", &self.helm_chart_inflation_generator),
+            ("openapi", &self.openapi),
+            ("crds", &self.crds),
+            ("validators", &self.validators),
+            ("buildMetadata", &self.build_metadata),
+        ];
+        match fields.iter().find(|(_, field)| !crate::node::Node::from(&field.value).is_empty()) {
+            Some((name, field)) => {
+                Err(Problem::Unsupported(format!("the field {name}")).at(&field.place.locate(file)))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+fn says_nothing(bytes: &[u8]) -> bool {
+    let Ok(Value::Object(fields)) = pawl_yaml::to_json(bytes) else { return true };
+    fields.iter().all(|(name, value)| value.is_null() || name == "apiVersion" || name == "kind")
+}
