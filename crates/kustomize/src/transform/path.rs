@@ -147,9 +147,7 @@ impl<'a> Path<'a> {
             true => format!("{:#}", inner.to_json()),
             false => inner.to_json().to_string(),
         };
-        // Go escapes these, and JSON has them only in strings.
-        scalar.text =
-            written.replace('<', r"\u003c").replace('>', r"\u003e").replace('&', r"\u0026");
+        scalar.text = pawl_yaml::json::escape_as_go(&written);
         Ok(count)
     }
 }

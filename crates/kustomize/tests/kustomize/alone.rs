@@ -1,13 +1,12 @@
-//! Each case goes through the real kustomize, the one in kubectl, and must give the same objects or also fail.
+//! `Patch` and `Image` on their own, as post-renderers use them. Each case must give the same
+//! objects as the real kustomize, or also fail.
 
-#![cfg(test)]
-
-use std::process::Command;
-
-use pawl_kustomize::{Image, Patch};
+use pawl_kustomize::{Image, Patch, Selector};
 use serde_json::{Value, json};
 
-const OBJECTS: &str = "
+use crate::tree::{Tree, documents};
+
+pub(crate) const OBJECTS: &str = "
 apiVersion: apps/v1
 kind: Deployment
 metadata: {name: web, labels: {tier: front, team: a}, finalizers: [x.test/a]}
@@ -53,20 +52,10 @@ fn compare(
     kustomization: Value,
     ours: impl FnOnce(&mut [Value]) -> Result<(), pawl_kustomize::Error>,
 ) -> bool {
-    let folder = tempfile::tempdir().unwrap();
     let mut file = kustomization.clone();
     file["resources"] = json!(["objects.yaml"]);
-    std::fs::write(folder.path().join("kustomization.yaml"), file.to_string()).unwrap();
-    std::fs::write(folder.path().join("objects.yaml"), OBJECTS).unwrap();
-    let real = Command::new("kubectl")
-        .arg("kustomize")
-        .arg(folder.path())
-        .output()
-        .expect("kubectl on PATH: use `make test`");
-    let expected = real
-        .status
-        .success()
-        .then(|| sorted(pawl_yaml::documents(&real.stdout).map(Result::unwrap)));
+    let real = Tree::new(&format!("{file}\n== objects.yaml\n{OBJECTS}")).kustomize();
+    let expected = real.as_ref().ok().map(|text| sorted(documents(text)));
 
     let mut objects: Vec<Value> =
         pawl_yaml::documents(OBJECTS.as_bytes()).map(Result::unwrap).collect();
@@ -77,7 +66,7 @@ fn compare(
         show(expected.as_ref()),
         "{kustomization}: {:?} {}",
         result.as_ref().err(),
-        String::from_utf8_lossy(&real.stderr)
+        real.err().unwrap_or_default()
     );
     expected.is_some()
 }
@@ -208,4 +197,13 @@ fn images() {
         .unwrap()
         .apply(objects)));
     }
+}
+
+#[test]
+fn a_matcher_chooses_what_a_target_does() {
+    let selector: Selector =
+        serde_json::from_value(yaml("{name: web.*, labelSelector: tier}")).unwrap();
+    let matcher = selector.compile().unwrap();
+    let matches: Vec<_> = documents(OBJECTS).iter().map(|it| matcher.matches(it)).collect();
+    assert_eq!(matches, [true, false, true]);
 }

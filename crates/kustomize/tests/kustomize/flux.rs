@@ -1,0 +1,215 @@
+//! The controller's build, compared with `flux build kustomization` and `flux envsubst`.
+
+use std::process::Command;
+
+use pawl_kustomize::{Decrypt, DecryptError, Folder, Overlay, Substitution, Unset};
+use serde_json::{Value, json};
+
+use crate::alone::OBJECTS;
+use crate::tree::{Tree, difference, documents, run};
+
+const THING: &str = "apiVersion: a.test/v1\nkind: Thing\nmetadata:\n  name: ";
+
+fn overlay(spec: &Value) -> Overlay {
+    let variables = serde_json::from_value(spec["postBuild"]["substitute"].clone()).ok();
+    let substitution = variables.map(|variables| Substitution { variables, unset: Unset::Empty });
+    Overlay { substitution, ..serde_json::from_value(spec.clone()).unwrap() }
+}
+
+fn ours(tree: &Tree, spec: &str) -> Result<Vec<Value>, String> {
+    let objects =
+        overlay(&pawl_yaml::to_json(spec.as_bytes()).unwrap()).build(&tree.0, "./app/", None);
+    Ok(objects.map_err(|error| error.to_string())?.into_iter().map(|it| it.value).collect())
+}
+
+/// Builds the folder `app`. A dry run asks no cluster.
+fn real(tree: &Tree, spec: &str) -> Result<Vec<Value>, String> {
+    let folder = tree.on_disk();
+    let object = json!({
+        "apiVersion": "kustomize.toolkit.fluxcd.io/v1", "kind": "Kustomization",
+        "metadata": { "name": "a", "namespace": "flux-system" },
+        "spec": pawl_yaml::to_json(spec.as_bytes()).unwrap(),
+    });
+    std::fs::write(folder.path().join("ks.yaml"), object.to_string()).unwrap();
+    let arguments = "build kustomization a --dry-run --path app --kustomization-file ks.yaml";
+    let mut flux = Command::new("flux");
+    flux.args(arguments.split(' ')).current_dir(&folder).env("KUBECONFIG", "none");
+    let mut objects = documents(&run(&mut flux)?);
+    for metadata in objects.iter_mut().filter_map(|it| it["metadata"].as_object_mut()) {
+        let labels = metadata["labels"].as_object_mut().unwrap();
+        labels.retain(|key, _| {
+            !key.ends_with("fluxcd.io/name") && !key.ends_with("fluxcd.io/namespace")
+        });
+        if labels.is_empty() {
+            metadata.remove("labels");
+        }
+    }
+    Ok(objects)
+}
+
+#[track_caller]
+fn same(tree: &Tree, spec: &str) {
+    let [ours, real] = [ours(tree, spec), real(tree, spec)].map(|objects| {
+        let mut texts: Vec<_> = objects.unwrap().iter().map(pawl_yaml::to_string).collect();
+        texts.sort();
+        texts.join("---\n")
+    });
+    assert!(ours == real, "{spec}\n{}", difference(&ours, &real));
+}
+
+#[test]
+fn a_folder_without_a_kustomization_is_scanned() {
+    let tree = Tree::new(&format!(
+        "\n== app/b.yml\n{THING}b\n== app/a/deep/c.yaml\n{THING}c\n== app/.hidden/d.yaml\n{THING}d
+== app/e.json\n{THING}e\n== app/README.md\nwords\n== app/empty.yaml\n
+== app/k/kustomization.yaml\n{{resources: [f.yaml], namePrefix: p-}}
+== app/k/f.yaml\n{THING}f\n== app/k/unlisted.yaml\n{THING}g"
+    ));
+    same(&tree, "{targetNamespace: x}");
+    let names: Vec<_> =
+        ours(&tree, "{}").unwrap().iter().map(|it| it["metadata"]["name"].clone()).collect();
+    assert_eq!(names, ["d", "c", "b", "p-f"]);
+    same(&Tree::new("\n== app/README.md\nwords"), "{}");
+}
+
+#[test]
+fn the_spec_is_laid_over_the_kustomization() {
+    let tree = Tree::new(&format!(
+        "\n== app/kustomization.yaml
+{{resources: [a.yaml], namespace: own, namePrefix: own-, images: [{{name: app, newTag: 3}}]}}
+== app/a.yaml\n{OBJECTS}
+== app/part/kustomization.yaml\n{{kind: Component, commonAnnotations: {{a: b}}}}"
+    ));
+    for spec in [
+        "{targetNamespace: x, namePrefix: p-, nameSuffix: -s}",
+        "images: [{name: app, digest: 'sha256:abc'}, {name: app-side, newName: other}]",
+        "{components: [part, gone], ignoreMissingComponents: true}",
+        "patches: [{target: {kind: Deployment}, patch: '- {op: replace, path: /spec/replicas, value: 2}'}]",
+    ] {
+        same(&tree, spec);
+    }
+    let renamed = ours(&tree, "images: [{name: app, newName: other}]").unwrap();
+    assert_eq!(renamed[2]["spec"]["containers"][0]["image"], "other:3");
+    let missing = ours(&tree, "components: [part, gone]").unwrap_err();
+    assert_eq!(missing, "spec.components[1]: cannot read app/gone: it does not exist");
+}
+
+#[test]
+fn what_cannot_be_read_is_never_taken_for_nothing() {
+    let tree = Tree::new("\n== app/values.yaml\nreplicas: 1");
+    assert!(real(&tree, "{}").is_err());
+    assert!(
+        ours(&tree, "{}")
+            .unwrap_err()
+            .starts_with("app/values.yaml:1: this is no Kubernetes object")
+    );
+    assert!(Overlay::default().build(&tree.0, "gone", None).unwrap_err().is_missing_folder());
+
+    let folder = Tree::new("\n== app/README.md\nwords").on_disk();
+    let build = || Overlay::default().build(&Folder::confined(&folder).unwrap(), "/app", None);
+    std::os::unix::fs::symlink(".", folder.path().join("app/loop")).unwrap();
+    assert_eq!(build().unwrap(), []);
+    std::os::unix::fs::symlink("gone", folder.path().join("app/a.yaml")).unwrap();
+    assert_eq!(build().unwrap_err().to_string(), "app: cannot read app/a.yaml: it does not exist");
+}
+
+const VARIABLES: &str = r#"postBuild: {substitute: {path: /usr/Lib/a.tar.gz, count: "3", flag: "yes", empty: "", lines: "a\nb", quote: '"', word: élan}}"#;
+
+fn with_values(values: &[&str]) -> Tree {
+    Tree::new(&format!("\n== app/a.yaml\n{THING}a\nspec: {}", json!(values)))
+}
+
+#[test]
+fn expressions() {
+    let values = r"${count} ${flag} ${quote}${count}${quote} ${gone} ${lines} $count $$count $${count} $$${count} a$ a}
+        ${gone:=a} ${empty:-a} ${gone=a} ${count:=a} ${count:+a} ${gone:?a} ${gone:=} ${gone:=a${count}${gone:-$$b}}
+        ${#word} ${word^} ${word^^} ${path,,} ${path,} ${path:5} ${path:5:3} ${path:99} ${path:a} ${path:${count}:99}
+        ${path#*/} ${path##*/} ${path%.*} ${path%%.*} ${path#/[a-z]??} ${path#[^/]} ${path%[a-z]} ${path#*} ${path#[}
+        ${path/a/b} ${path//a/b} ${path//\//-} ${path/.gz/} ${path/#\/usr/x} ${path/%gz/x} ${path/%gz/} ${path/a/${count}}";
+    same(&with_values(&values.split_whitespace().collect::<Vec<_>>()), VARIABLES);
+}
+
+#[test]
+fn malformed_expressions() {
+    for value in
+        ["${", "${}", "${a", "${a-b}", "${a.b}", "${a:=b", "${path/a}", "${path#}", "${quote}a"]
+    {
+        let tree = with_values(&[value]);
+        assert!(real(&tree, VARIABLES).is_err(), "{value}");
+        assert!(
+            ours(&tree, VARIABLES).unwrap_err().starts_with("app/a.yaml:1: Thing/a: "),
+            "{value}"
+        );
+    }
+    let nested = with_values(&[&"${a:=".repeat(10_000)]);
+    assert!(ours(&nested, VARIABLES).unwrap_err().contains("32 nested substitutions"));
+    let error = ours(&with_values(&[]), "postBuild: {substitute: {a-b: c}}").unwrap_err();
+    assert!(error.starts_with("spec.postBuild: the variable \"a-b\" must be named"), "{error}");
+}
+
+#[test]
+fn an_object_can_opt_out() {
+    for map in ["labels", "annotations"] {
+        let object =
+            format!("{THING}a\n  {map}: {{kustomize.toolkit.fluxcd.io/substitute: disabled}}");
+        same(&Tree::new(&format!("\n== app/a.yaml\n{object}\nspec: ${{count}} ${{")), VARIABLES);
+    }
+}
+
+#[test]
+fn strict_substitution() {
+    let variables = [("empty".to_owned(), String::new())].into();
+    let substitution = Some(Substitution { variables, unset: Unset::Refused });
+    let overlay = Overlay { substitution, ..Overlay::default() };
+    let build = |value| overlay.build(&with_values(&[value]).0, "app", None);
+    assert_eq!(build("a${empty}${gone:=b}").unwrap()[0].value["spec"], json!(["ab"]));
+    let error = build("${gone}").unwrap_err().to_string();
+    assert_eq!(error, "app/a.yaml:1: Thing/a: the variable \"gone\" is not set");
+}
+
+#[test]
+fn substitution_cannot_make_two_objects_one() {
+    let tree = Tree::new(&format!("\n== app/a.yaml\n{THING}a${{empty}}\n---\n{THING}a"));
+    assert_eq!(
+        ours(&tree, VARIABLES).unwrap_err(),
+        "app/a.yaml:6: Thing/a is already defined at app/a.yaml:1"
+    );
+}
+
+/// Puts the name that it was given in place of `SEALED`.
+struct Unsealer;
+
+impl Decrypt for Unsealer {
+    fn file(&self, name: &str, content: Vec<u8>) -> Result<Vec<u8>, DecryptError> {
+        Ok(String::from_utf8(content)?.replace("SEALED", name).into())
+    }
+
+    fn env_file(&self, path: &str, content: Vec<u8>) -> Result<Vec<u8>, DecryptError> {
+        self.file(&format!("env {path}"), content)
+    }
+
+    fn object(&self, object: &mut Value) -> Result<(), DecryptError> {
+        object["opened"] = json!("${count}");
+        Ok(())
+    }
+}
+
+#[test]
+fn secrets_and_patches_are_decrypted_before_substitution() {
+    let tree = Tree::new(
+        "configMapGenerator: [{name: a, files: [file]}]
+secretGenerator: [{name: a, files: [key.json=file], envs: [file]}]
+patches: [{path: patch.yaml, target: {kind: Secret}}]
+== file\nA=SEALED\n== patch.yaml\n- {op: add, path: /patched, value: SEALED}",
+    );
+    let overlay = overlay(&pawl_yaml::to_json(VARIABLES.as_bytes()).unwrap());
+    let objects = overlay.build(&tree.0, "", Some(&Unsealer)).unwrap();
+    let (config_map, secret) = (&objects[0].value, &objects[1].value);
+    assert_eq!(config_map["data"]["file"], "A=SEALED\n");
+    // "env file" and "A=key.json\n"
+    assert_eq!(secret["data"], json!({ "A": "ZW52IGZpbGU=", "key.json": "QT1rZXkuanNvbgo=" }));
+    assert_eq!((&secret["patched"], &secret["opened"]), (&json!("patch.yaml"), &json!(3)));
+
+    let error = overlay.build(&tree.with("patch.yaml", [0xFF]).0, "", Some(&Unsealer)).unwrap_err();
+    assert!(error.to_string().starts_with("patch.yaml: cannot decrypt: "), "{error}");
+}

@@ -1,0 +1,49 @@
+//! Copying fields between objects.
+
+use crate::alone::OBJECTS;
+use crate::tree::same_for_each;
+
+const SETTINGS: &str = r#"
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: settings}
+data:
+  version: 1.10
+  address: a.test:80
+  compact: '{"b": {"c": "old", "n": 1}, "a": "<"}'
+  pretty: |
+    {
+      "list": [{"name": "a", "value": "old"}]
+    }
+"#;
+
+#[test]
+fn sources_and_targets() {
+    let web = "select: {kind: Deployment}";
+    let pod = "spec.template.spec";
+    let texts = [
+        ("{kind: Custom}".to_owned(), "select: {kind: Service}".to_owned()),
+        ("{kind: ConfigMap, fieldPath: data.version}".into(), format!("{web}, fieldPaths: ['{pod}.containers.[name=app].image'], options: {{delimiter: ':', index: 1}}")),
+        ("{kind: ConfigMap, fieldPath: data.address, options: {delimiter: ':', index: 1}}".into(), format!("{web}, fieldPaths: [spec.replicas, '{pod}.containers.0.env.*.value']")),
+        ("{namespace: edge}".into(), format!("{web}, fieldPaths: ['{pod}.containers.*.image'], options: {{delimiter: /, index: -1}}")),
+        ("{namespace: edge}".into(), format!("{web}, fieldPaths: ['{pod}.containers.[name=i].name', '{pod}.containers.0.args.[=b]'], options: {{delimiter: '-', index: 9}}")),
+        ("{kind: Service, fieldPath: 'spec.ports.[name=https].port'}".into(), format!("{web}, options: {{create: true}}, fieldPaths: ['metadata.annotations.[a.test/port]', 'spec.a\\.b.0.c', '{pod}.containers.[name=side].env.[name=P].value']")),
+        ("{kind: Service, fieldPath: spec.ports}".into(), format!("{web}, fieldPaths: [{pod}.tolerations, spec.ports], options: {{create: true}}")),
+        ("{kind: Service, fieldPath: spec.ports.-.name}".into(), "select: {name: 'web.*'}, reject: [{kind: Service}, {labelSelector: tier=back}]".into()),
+        ("{kind: Custom}".into(), "select: {kind: ConfigMap}, fieldPaths: [data.compact.b.c, 'data.pretty.list.[name=a].value']".into()),
+    ];
+    for (source, target) in texts {
+        let text = format!("replacements: [{{source: {source}, targets: [{{{target}}}]}}]");
+        same_for_each(&format!("{OBJECTS}---{SETTINGS}"), &[&text]);
+    }
+}
+
+#[test]
+fn from_files_and_after_renaming() {
+    let one = "{source: {kind: Service, name: web}, targets: [{select: {name: web}, fieldPaths: [spec.peer], options: {create: true}}]}";
+    for content in [one.to_owned(), format!("- {one}")] {
+        let text =
+            format!("namePrefix: p-\nreplacements: [{{path: r.yaml}}]\n== r.yaml\n{content}");
+        same_for_each(OBJECTS, &[&text]);
+    }
+}
