@@ -1,0 +1,94 @@
+//! Decrypts SOPS documents with age keys, as Flux's kustomize-controller does.
+//!
+//! Each value is authenticated together with its path. The MAC over the whole document is not
+//! checked, by Flux either, since an overlay changes an object before it is decrypted.
+
+mod cipher;
+mod document;
+mod error;
+mod format;
+mod keys;
+mod tree;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde::Deserialize;
+use serde_json::Value;
+
+pub use error::Error;
+use format::Format;
+pub use keys::Keys;
+use tree::Tree;
+
+const OPT_OUT: &str = "kustomize.toolkit.fluxcd.io/decrypt";
+
+/// Whether this is a Secret that must not be applied as it is.
+pub fn is_encrypted_secret(object: &Value) -> bool {
+    object["apiVersion"] == "v1"
+        && object["kind"] == "Secret"
+        && object.get("sops").is_some()
+        && !opts_out(object)
+}
+
+fn opts_out(object: &Value) -> bool {
+    let annotation = object["metadata"]["annotations"][OPT_OUT].as_str();
+    annotation.is_some_and(|value| value.eq_ignore_ascii_case("disabled"))
+}
+
+impl Keys {
+    /// Decrypts a file in the format that the end of `name` tells: `.yaml`, `.yml`, `.json`,
+    /// `.dockerconfigjson`, `.env`, or else binary. One that is not so encrypted comes back as it is.
+    pub fn decrypt_file(&self, name: &str, content: Vec<u8>) -> Result<Vec<u8>, Error> {
+        self.decrypt_as(Format::of_name(name).unwrap_or(Format::Binary), content)
+    }
+
+    /// As [`Self::decrypt_file`], but where the name tells nothing, the format is dotenv.
+    pub fn decrypt_env_file(&self, name: &str, content: Vec<u8>) -> Result<Vec<u8>, Error> {
+        self.decrypt_as(Format::of_name(name).unwrap_or(Format::Dotenv), content)
+    }
+
+    /// Decrypts a Kubernetes object that has a `sops` field, or the encrypted files in the `data`
+    /// of a Secret. Any other object stays as it is.
+    pub fn decrypt_object(&self, object: &mut Value) -> Result<(), Error> {
+        if opts_out(object) {
+            return Ok(());
+        }
+        if !object["sops"]["mac"].is_null() {
+            let tree = Tree::deserialize(&*object).map_err(Error::json)?;
+            let plain = document::decrypt(vec![tree], self)?;
+            *object = serde_json::to_value(plain.first()).map_err(Error::json)?;
+        } else if object["kind"] == "Secret"
+            && let Some(Value::Object(data)) = object.get_mut("data")
+        {
+            for (key, value) in data {
+                let decrypted = self.decrypt_entry(key, value);
+                decrypted
+                    .map_err(|error| Error::Entry { key: key.clone(), error: error.into() })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The content tells how it was stored, and the key what it is to become.
+    fn decrypt_entry(&self, key: &str, value: &mut Value) -> Result<(), Error> {
+        let encoded = value.as_str().unwrap_or_default().replace(['\r', '\n'], "");
+        let Ok(content) = STANDARD.decode(encoded) else { return Ok(()) };
+        if let Some(stored) = Format::of_content(&content) {
+            let wanted = Format::of_name(key).unwrap_or(Format::Binary);
+            *value = STANDARD.encode(self.convert(&content, stored, wanted)?).into();
+        }
+        Ok(())
+    }
+
+    fn decrypt_as(&self, format: Format, content: Vec<u8>) -> Result<Vec<u8>, Error> {
+        if format.is_encrypted(&content) {
+            self.convert(&content, format, format)
+        } else {
+            Ok(content)
+        }
+    }
+
+    fn convert(&self, content: &[u8], stored: Format, wanted: Format) -> Result<Vec<u8>, Error> {
+        wanted.write(&document::decrypt(stored.read(content)?, self)?)
+    }
+}
