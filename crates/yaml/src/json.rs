@@ -13,6 +13,14 @@ pub fn to_vec(value: &(impl Serialize + ?Sized)) -> Result<Vec<u8>, serde_json::
     Ok(bytes)
 }
 
+/// Escapes what Go does in JSON that another writer has laid out.
+pub fn escape_as_go(json: &str) -> String {
+    let mut bytes = Vec::with_capacity(json.len());
+    // These characters can only be in strings, and writing to memory cannot fail.
+    let _ = GoFormatter.write_string_fragment(&mut bytes, json);
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
 /// Replaces each byte that is not part of a character with U+FFFD, as Go's JSON does.
 pub fn replace_invalid_utf8(bytes: &[u8]) -> Cow<'_, str> {
     if let Ok(text) = str::from_utf8(bytes) {

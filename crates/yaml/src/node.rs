@@ -10,6 +10,7 @@ pub(crate) enum Cell {
     /// Unquoted and untagged, so its text decides its type.
     Plain(Text),
     Str(Text),
+    Folded(Text),
     Tagged(Scalar<'static>),
     MergeKey,
     Alias {
@@ -17,9 +18,11 @@ pub(crate) enum Cell {
     },
     Sequence {
         end: usize,
+        is_flow: bool,
     },
     Mapping {
         end: usize,
+        is_flow: bool,
     },
 }
 
@@ -56,12 +59,14 @@ impl<'a> Node<'a> {
             |end| Items { source: self.source, cells: self.cells, next: self.index + 1, end };
         match &self.cells[self.index] {
             Cell::Plain(text) => Content::Scalar(Scalar::resolve(text.get(self.source))),
-            Cell::Str(text) => Content::Scalar(Scalar::Str(text.get(self.source))),
+            Cell::Str(text) | Cell::Folded(text) => {
+                Content::Scalar(Scalar::Str(text.get(self.source)))
+            }
             Cell::Tagged(scalar) => Content::Scalar(*scalar),
             Cell::MergeKey => Content::Scalar(Scalar::Str("<<")),
             Cell::Alias { target } => Self { index: *target, ..self }.content(),
-            Cell::Sequence { end } => Content::Sequence(items(*end)),
-            Cell::Mapping { end } => Content::Mapping(Mapping(items(*end))),
+            Cell::Sequence { end, .. } => Content::Sequence(items(*end)),
+            Cell::Mapping { end, .. } => Content::Mapping(Mapping(items(*end))),
         }
     }
 
@@ -77,7 +82,7 @@ impl<'a> Node<'a> {
     /// collection, that is its first scalar. Empty and escaped scalars have no known place.
     pub fn offset(self) -> Option<usize> {
         let end = match self.cells[self.index] {
-            Cell::Sequence { end } | Cell::Mapping { end } => end,
+            Cell::Sequence { end, .. } | Cell::Mapping { end, .. } => end,
             _ => self.index + 1,
         };
         self.cells[self.index..end].iter().find_map(|cell| match cell {
@@ -86,6 +91,17 @@ impl<'a> Node<'a> {
             }
             _ => None,
         })
+    }
+
+    /// Whether this is a string that was written after `>`.
+    pub fn is_folded(self) -> bool {
+        matches!(self.cells[self.index], Cell::Folded(_))
+    }
+
+    /// Whether this is a collection in brackets or braces.
+    pub fn is_flow(self) -> bool {
+        let cell = &self.cells[self.index];
+        matches!(cell, Cell::Sequence { is_flow: true, .. } | Cell::Mapping { is_flow: true, .. })
     }
 
     /// Whether this is the key `<<`.
@@ -134,7 +150,7 @@ impl<'a> Iterator for Items<'a> {
     fn next(&mut self) -> Option<Node<'a>> {
         let index = self.next;
         self.next = match self.cells[..self.end].get(index)? {
-            Cell::Sequence { end } | Cell::Mapping { end } => *end,
+            Cell::Sequence { end, .. } | Cell::Mapping { end, .. } => *end,
             _ => index + 1,
         };
         Some(Node::new(self.source, self.cells, index))

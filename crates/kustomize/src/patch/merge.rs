@@ -141,11 +141,18 @@ impl Place<'_> {
     }
 
     /// Kustomize cannot replace an item, nor delete one that lacks a key which other items have.
-    fn item(self, old: Node, change: &Node, is_addressed: bool) -> Result<Option<Node>, Problem> {
+    fn item(
+        self,
+        mut old: Node,
+        change: &Node,
+        is_addressed: bool,
+    ) -> Result<Option<Node>, Problem> {
         match Directive::of(change)? {
-            _ if old == *change => self.value(Some(old), Some(change)),
-            Directive::Replace => Ok(Some(old)),
-            Directive::Delete if !is_addressed => Ok(Some(old)),
+            Directive::Replace if old != *change => Ok(Some(old)),
+            Directive::Delete if !is_addressed => {
+                old.remove(DIRECTIVE);
+                Ok(Some(old))
+            }
             _ => self.value(Some(old), Some(change)),
         }
     }

@@ -18,7 +18,8 @@ pub(crate) fn documents(bytes: &[u8], budget: &Budget) -> Result<Vec<Document>, 
     let (lines, mut reader) = (Lines::of(bytes)?, Reader::new(bytes)?);
     let mut documents = Vec::new();
     while let Some(node) = reader.next_document()? {
-        let (line, body) = (lines.find(node).unwrap_or(1), convert(node, &lines)?);
+        let (line, body) =
+            (lines.find(node).unwrap_or(1), convert(node, Scalar::unquoted, &lines)?);
         budget.place(&body, 0).map_err(|problem| Flaw { line, problem })?;
         if !body.is_empty() {
             documents.push(Document { line, body });
@@ -62,22 +63,28 @@ pub(crate) fn check_identity(body: &Node) -> Result<(), Problem> {
     }
 }
 
-fn convert(node: pawl_yaml::Node<'_>, lines: &Lines) -> Result<Node, Flaw> {
+fn convert(
+    node: pawl_yaml::Node<'_>,
+    unquoted: fn(&str) -> Scalar,
+    lines: &Lines,
+) -> Result<Node, Flaw> {
+    let unquoted = if node.is_flow() { Scalar::unquoted_in_flow } else { unquoted };
     if let Some(text) = node.plain_text() {
-        return Ok(Node::Scalar(Scalar::unquoted(text)));
+        return Ok(Node::Scalar(unquoted(text)));
     }
     Ok(match node.content() {
-        Content::Scalar(pawl_yaml::Scalar::Str(text)) => {
-            Node::Scalar(Scalar::new(text, Form::Quoted))
-        }
+        Content::Scalar(pawl_yaml::Scalar::Str(text)) => Node::Scalar(Scalar::new(
+            text,
+            if node.is_folded() { Form::Folded } else { Form::Quoted },
+        )),
         Content::Scalar(tagged) => Node::from(&serde_json::Value::from(tagged)),
         Content::Sequence(items) => {
-            Node::List(items.map(|item| convert(item, lines)).collect::<Result<_, _>>()?)
+            Node::List(items.map(|item| convert(item, unquoted, lines)).collect::<Result<_, _>>()?)
         }
         Content::Mapping(mapping) => {
             let (mut fields, mut merged) = (Map::new(), Vec::new());
             for (key, value) in mapping.entries() {
-                match convert(value, lines)? {
+                match convert(value, unquoted, lines)? {
                     Node::List(maps) if key.is_merge_key() => merged.extend(maps),
                     map if key.is_merge_key() => merged.push(map),
                     value => {

@@ -181,7 +181,7 @@ impl Target {
             (Meaning::Float(_), Meaning::Int(_)) => true,
             (a, b) => std::mem::discriminant(&a) == std::mem::discriminant(&b),
         };
-        if old.form == Form::Literal && !fits {
+        if matches!(old.form, Form::Literal | Form::Gap) && !fits {
             return Err(
                 "the new value is not of the field's type (quote the old one to make it a string)",
             );

@@ -21,8 +21,11 @@ fn config() -> Config {
 
 /// A list of maps. Each has one of `keys`, and one of `rest`.
 fn list(keys: &'static [&str], rest: &'static [&str]) -> impl Strategy<Value = String> {
-    let item = (select(keys), select(rest)).prop_map(|(key, rest)| format!("{{{key}, {rest}}}"));
-    vec(item, 0..4).prop_map(|items| format!("[{}]", items.join(", ")))
+    let keys = subsequence(keys, 0..=3).prop_shuffle();
+    (keys, vec(select(rest), 3)).prop_map(|(keys, rest)| {
+        let items = keys.iter().zip(rest).map(|(key, rest)| format!("{{{key}, {rest}}}"));
+        format!("[{}]", items.collect::<Vec<_>>().join(", "))
+    })
 }
 
 fn deployment(extras: &'static [&str]) -> impl Strategy<Value = String> {

@@ -17,7 +17,9 @@ spec:
   times: [2021-03-04, 2021-3-4 5:06:07.50, '2021-03-04', 2021-03-04T05:06:07-02:00]
   tagged: [!!str 1, !!int '2', !!binary aGk=]
   blank:
-  nulls: {a: null, b: ~}
+  nulls: {a: null, b: ~, c: }
+  time: 2021-3-4 5:06:07.50
+  zoned: 2021-03-04T05:06:07-02:00
   base: &base {a: 1, b: 1}
   merged: {a: 2, <<: [*base, {b: 3, c: 3}]}
   long: one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
@@ -29,6 +31,27 @@ spec:
 #[test]
 fn scalars_mean_what_they_do_to_kustomize() {
     same_for_each(SCALARS, &[""]);
+}
+
+#[test]
+fn folded_strings_change_as_in_kustomize() {
+    let bodies = [
+        "a\n  b\nc\n\nd\n\n  e",
+        "a\n\n\nb\n",
+        "  a\nb\n\nc\n\n\nd\n  e",
+        "\na\n\tb",
+        "a \n  b",
+        "🙂\n  b",
+    ];
+    let mut text = HEAD.to_owned();
+    for (index, body) in bodies.iter().enumerate() {
+        for chomping in ["", "-", "+"] {
+            text +=
+                &format!("a{index}{chomping}: >2{chomping}\n  {}\n", body.replace('\n', "\n  "));
+        }
+    }
+    let twice = "patches: [&p {target: {}, patch: '- {op: add, path: /b, value: 1}'}, *p]";
+    same_for_each(&text, &["", twice]);
 }
 
 #[test]

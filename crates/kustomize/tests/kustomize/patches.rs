@@ -19,6 +19,30 @@ fn a_merge_drops_blank_fields_and_keeps_quotes() {
 }
 
 #[test]
+fn odd_lists_are_merged_as_in_kustomize() {
+    let pod = |lists: &str| {
+        format!(
+            "{{apiVersion: v1, kind: Pod, metadata: {{name: a}}, spec: {{containers: [{{name: a, {lists}}}]}}}}"
+        )
+    };
+    let old = pod(
+        "env: [{name: A, value: one}, {name: B}, {name: A, value: two}], ports: [{containerPort: 1, protocol: TCP}, {containerPort: 2}]",
+    );
+    for lists in [
+        "image: a",
+        "env: [{name: A, value: three}]",
+        "env: [{name: A, $patch: delete}]",
+        "env: [{name: B, value: b, $patch: replace}]",
+        "env: [{name: C, value: first}, {name: C, value: second}]",
+        "ports: [{containerPort: 1, name: a}]",
+        "ports: [{containerPort: 2, protocol: TCP, name: a}]",
+        "ports: [{containerPort: 2, $patch: delete}]",
+    ] {
+        same_for_each(&old, &[&format!("patches: [{{patch: '{}'}}]", pod(lists))]);
+    }
+}
+
+#[test]
 fn every_spelling() {
     same_for_each(
         OBJECTS,

@@ -88,7 +88,7 @@ fn fields_of_a_kustomization() {
             "namePrefix: p-
 vars:
 - {name: V, objref: {apiVersion: v1, kind: Service, name: x}}
-- {name: N, objref: {apiVersion: v1, kind: Service, name: x}, fieldref: {fieldpath: 'spec.ports[0].port'}}",
+- {name: 'N', objref: {apiVersion: v1, kind: Service, name: x}, fieldref: {fieldpath: 'spec.ports[0].port'}}",
         ],
     );
 }

@@ -16,26 +16,31 @@ type Body<R> = fn(&mut R, &mut Open) -> Result<(), Error>;
 
 impl Reader<'_> {
     pub(super) fn sequence(&mut self, body: Body<Self>) -> Result<Extent, Error> {
-        self.collection(body, |end| Cell::Sequence { end })
+        self.collection(body, |end, is_flow| Cell::Sequence { end, is_flow })
     }
 
     pub(super) fn mapping(&mut self, body: Body<Self>) -> Result<Extent, Error> {
-        self.collection(body, |end| Cell::Mapping { end })
+        self.collection(body, |end, is_flow| Cell::Mapping { end, is_flow })
     }
 
-    fn collection(&mut self, body: Body<Self>, head: fn(usize) -> Cell) -> Result<Extent, Error> {
+    fn collection(
+        &mut self,
+        body: Body<Self>,
+        head: fn(usize, bool) -> Cell,
+    ) -> Result<Extent, Error> {
         if self.depth == MAX_DEPTH {
             return Err(Error::new(self.scanner.line(), Problem::TooDeep));
         }
         let cell = self.cells.len();
-        self.cells.push(head(cell + 1));
+        let is_flow = matches!(self.scanner.peek()?, Kind::OpenBrace | Kind::OpenBracket);
+        self.cells.push(head(cell + 1, is_flow));
         let mut open = Open { extent: Extent::COLLECTION, items: 0 };
         self.depth += 1;
         body(self, &mut open)?;
         self.depth -= 1;
         // Contents that a tap has seen are gone, or must not be seen again.
         if self.tap.as_ref().is_none_or(|tap| !tap.reaches(self.depth + 1)) {
-            self.cells[cell] = head(self.cells.len());
+            self.cells[cell] = head(self.cells.len(), is_flow);
         }
         Ok(open.extent)
     }

@@ -211,7 +211,7 @@ impl<'a> Reader<'a> {
         });
         let extent = match self.content(place, tag.as_deref())? {
             Some(extent) => extent,
-            None => self.scalar(Text::EMPTY, true, tag.as_deref(), self.scanner.line()),
+            None => self.scalar(Text::EMPTY, Kind::Plain, tag.as_deref(), self.scanner.line()),
         };
         if let Some(mut tap) = tap {
             tap.keep_cells(self.cells.len());
@@ -227,10 +227,10 @@ impl<'a> Reader<'a> {
 
     fn content(&mut self, place: Place, tag: Option<&str>) -> Result<Option<Extent>, Error> {
         let extent = match self.scanner.peek()? {
-            kind @ (Kind::Plain | Kind::Quoted) => {
+            kind @ (Kind::Plain | Kind::Quoted | Kind::Folded) => {
                 let line = self.scanner.line();
                 let text = self.scanner.take();
-                self.scalar(text, kind == Kind::Plain, tag, line)
+                self.scalar(text, kind, tag, line)
             }
             Kind::OpenBracket => self.sequence(Self::flow_items)?,
             Kind::OpenBrace => self.mapping(Self::flow_entries)?,
@@ -242,11 +242,12 @@ impl<'a> Reader<'a> {
         Ok(Some(extent))
     }
 
-    fn scalar(&mut self, text: Text, is_plain: bool, tag: Option<&str>, line: u32) -> Extent {
+    fn scalar(&mut self, text: Text, kind: Kind, tag: Option<&str>, line: u32) -> Extent {
         let written = text.get(self.scanner.source());
         let extent = Extent { bytes: NODE_BYTES + written.len(), height: 0 };
         let cell = match tag {
-            None if !is_plain => Cell::Str(text),
+            None if kind == Kind::Quoted => Cell::Str(text),
+            None if kind == Kind::Folded => Cell::Folded(text),
             None if written == "<<" => Cell::MergeKey,
             None => Cell::Plain(text),
             Some(tag) => tags::apply(tag, written).unwrap_or_else(|problem| {

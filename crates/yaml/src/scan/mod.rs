@@ -44,6 +44,7 @@ pub(crate) enum Kind {
     Tag,
     Plain,
     Quoted,
+    Folded,
 }
 
 #[derive(Debug)]
@@ -196,8 +197,9 @@ impl<'a> Scanner<'a> {
                 self.drop_candidate()?;
                 self.key_allowed = true;
                 let line = self.cursor.line;
+                let kind = if self.cursor.peek(0) == b'>' { Kind::Folded } else { Kind::Quoted };
                 let text = scalars::block(&mut self.cursor, self.indent)?;
-                self.push(Kind::Quoted, line, text);
+                self.push(kind, line, text);
                 Ok(())
             }
             b'\t' | b'|' | b'>' | b'%' | b'@' | b'`' => {
