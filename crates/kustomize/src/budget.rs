@@ -7,7 +7,7 @@ use pawl_yaml::MAX_DEPTH;
 use crate::error::Problem;
 use crate::node::Node;
 
-const MAX_MIB: usize = 1024;
+const MAX_MIB: usize = 512;
 
 /// What a value costs besides its text.
 pub(crate) const NODE_BYTES: usize = 96;

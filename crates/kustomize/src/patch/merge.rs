@@ -101,7 +101,10 @@ impl Place<'_> {
         let first = |item: &Node| keys.first().map_or(item, |key| item.get(key)).text().to_owned();
         let identify =
             |item: &Node| (first(item), second.map_or("", |key| item.get(key).text()).to_owned());
-        if patch.iter().any(|item| first(item).is_empty()) {
+        if old.iter().eq(patch.iter().copied()) && old.iter().all(|item| first(item).is_empty()) {
+            return Ok(old);
+        } else if patch.iter().any(|item| first(item).is_empty()) {
+            // Kustomize would silently drop every item that has the key.
             return Err(Problem::field(
                 self.name,
                 "an item of the patch lacks the list's merge key",

@@ -28,7 +28,7 @@ impl Patch {
     pub fn apply(&self, objects: &mut [Value]) -> Result<(), Error> {
         let budget = Budget::default();
         resource::on_values(objects, |resources| {
-            let content = Content::parse(self.patch.as_bytes(), &budget).map_err(Flaw::inline)?;
+            let content = Content::inline(&self.patch, Spelling::Patches, &budget)?;
             Entry::from(self).apply_content(content, Spelling::Patches, resources, &budget)
         })
     }
@@ -66,6 +66,15 @@ enum Content {
 }
 
 impl Content {
+    fn inline(text: &str, spelling: Spelling, budget: &Budget) -> Result<Self, Problem> {
+        if text.trim().is_empty() {
+            return Err(Problem::Invalid("the patch is empty"));
+        }
+        // This takes the last line break from a block of text that ends the patch.
+        let text = if spelling == Spelling::Patches { text.trim_end() } else { text };
+        Self::parse(text.as_bytes(), budget).map_err(Flaw::inline)
+    }
+
     fn parse(bytes: &[u8], budget: &Budget) -> Result<Self, Flaw> {
         let documents = read::documents(bytes, budget)?;
         if matches!(documents.first().map(|it| &it.body), Some(Node::List(_))) {
@@ -99,10 +108,7 @@ impl Entry {
     ) -> Result<(), Error> {
         let budget = scope.budget();
         let content = match (self.path.as_str(), self.patch.trim()) {
-            ("", "") => return Err(Problem::Invalid("a patch needs `path` or `patch`").at(at)),
-            ("", _) => {
-                Content::parse(self.patch.as_bytes(), budget).map_err(Flaw::inline).at(at)?
-            }
+            ("", _) => Content::inline(&self.patch, spelling, budget).at(at)?,
             (path, "") => {
                 let file = scope.read(path, Purpose::Secret(path), at)?;
                 Content::parse(&file.bytes, budget).map_err(|flaw| flaw.in_file(&file.path))?

@@ -3,7 +3,7 @@
 use pawl_yaml::{Content, Reader};
 
 use super::Lines;
-use crate::budget::Budget;
+use crate::budget::{Budget, NODE_BYTES};
 use crate::error::{Flaw, Problem};
 use crate::node::{Map, Node};
 use crate::scalar::{Form, Scalar};
@@ -18,9 +18,9 @@ pub(crate) fn documents(bytes: &[u8], budget: &Budget) -> Result<Vec<Document>, 
     let (lines, mut reader) = (Lines::of(bytes)?, Reader::new(bytes)?);
     let mut documents = Vec::new();
     while let Some(node) = reader.next_document()? {
-        let (line, body) =
-            (lines.find(node).unwrap_or(1), convert(node, Scalar::unquoted, &lines)?);
-        budget.place(&body, 0).map_err(|problem| Flaw { line, problem })?;
+        let line = lines.find(node).unwrap_or(1);
+        budget.spend(weight(node)).map_err(|problem| Flaw { line, problem })?;
+        let body = convert(node, Scalar::unquoted, &lines)?;
         if !body.is_empty() {
             documents.push(Document { line, body });
         }
@@ -61,6 +61,19 @@ pub(crate) fn check_identity(body: &Node) -> Result<(), Problem> {
     } else {
         Ok(())
     }
+}
+
+/// What a copy would cost, known before it is made.
+fn weight(node: pawl_yaml::Node<'_>) -> usize {
+    NODE_BYTES
+        + match node.content() {
+            Content::Scalar(pawl_yaml::Scalar::Str(text)) => text.len(),
+            Content::Scalar(_) => node.plain_text().map_or(0, str::len),
+            Content::Sequence(items) => items.map(weight).sum(),
+            Content::Mapping(map) => {
+                map.entries().map(|(key, it)| key.key_text_v3().len() + weight(it)).sum()
+            }
+        }
 }
 
 fn convert(

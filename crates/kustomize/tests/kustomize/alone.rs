@@ -168,6 +168,7 @@ fn what_kustomize_refuses() {
         ("kind: Deployment", "- {op: remove, path: /spec/nothing}"),
         ("kind: Deployment", "- {op: add, path: /spec/no/thing, value: 1}"),
         ("kind: Deployment", "- {op: test, path: /spec/replicas, value: 2}"),
+        ("kind: Deployment", ""),
         ("kind: Deployment", "just words"),
         ("kind: Deployment", "a: ["),
         ("kind: Deployment", "kind: A\nmetadata: {name: a}\nspec: {$patch: shuffle}"),

@@ -137,6 +137,28 @@ fn what_is_not_supported_is_refused_by_name() {
 }
 
 #[test]
+fn an_item_without_its_merge_key_costs_no_other_item() {
+    let pod = |volumes| {
+        format!(
+            "{{apiVersion: v1, kind: Pod, metadata: {{name: a}}, spec: {{volumes: [{volumes}]}}}}"
+        )
+    };
+    let patched = |old, new| {
+        Tree::new(&format!(
+            "resources: [a.yaml]\npatches: [{{patch: '{}'}}]\n== a.yaml\n{}",
+            pod(new),
+            pod(old)
+        ))
+    };
+    assert_fails(
+        &patched("{name: a}", "{nfs: a}"),
+        "kustomization.yaml:2: Pod/a: volumes: an item of the patch lacks",
+    );
+    let kept = patched("{nfs: a}, {name: a}", "{name: b}").pawl().unwrap();
+    assert!(kept.ends_with("  - name: b\n  - name: a\n  - nfs: a\n"), "{kept}");
+}
+
+#[test]
 fn no_path_and_no_link_leaves_a_confined_folder() {
     let outer =
         Tree::new("resources: [a.yaml]").with("a.yaml", THING).with("root/.keep", "").on_disk();
@@ -186,6 +208,17 @@ fn growth_is_limited() {
     let deeper = "{op: copy, from: /spec, path: /spec/n},".repeat(300);
     assert_fails(&patch(deeper), &format!("{past} 256 levels"));
     let large = format!("{{op: add, path: /a, value: {}}},", "x".repeat(1 << 20));
-    let copies = "{op: copy, from: /a, path: /b},".repeat(1100);
-    assert_fails(&patch(large + &copies), &format!("{past} 1024 MiB"));
+    let copies = "{op: copy, from: /a, path: /b},".repeat(520);
+    assert_fails(&patch(large + &copies), &format!("{past} 512 MiB"));
+}
+
+#[test]
+fn the_deepest_object_fits_the_stack() {
+    let deep = format!("{}1{}", "{a: ".repeat(250), "}".repeat(250));
+    let object = format!("{{apiVersion: v1, kind: Thing, metadata: {{name: a}}, deep: {deep}}}");
+    let patches = format!(
+        "patches: [{{patch: '{object}'}}, {{target: {{}}, patch: '- {{op: remove, path: /spec}}'}}]"
+    );
+    let built = with_thing(&format!("{patches}\nimages: [{{name: a}}]")).pawl().unwrap();
+    assert_eq!(built.matches(" a:").count(), 250);
 }

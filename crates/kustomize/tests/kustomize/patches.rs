@@ -30,6 +30,7 @@ fn odd_lists_are_merged_as_in_kustomize() {
     );
     for lists in [
         "image: a",
+        "volumeMounts: [{name: keyless}, {name: too}]",
         "env: [{name: A, value: three}]",
         "env: [{name: A, $patch: delete}]",
         "env: [{name: B, value: b, $patch: replace}]",
@@ -65,6 +66,15 @@ patchesJson6902:
 [{"op": "add", "path": "/metadata/annotations/a", "value": 1}]"#,
             "patches: [{path: empty.yaml}]\n== empty.yaml\n# nothing yet",
         ],
+    );
+}
+
+#[test]
+fn text_at_the_end_of_an_inline_patch() {
+    let patch = "|\n    apiVersion: a.test/v1\n    kind: Custom\n    metadata: {name: web-custom}\n    text: |\n      line\n";
+    same_for_each(
+        OBJECTS,
+        &[&format!("patches:\n- patch: {patch}"), &format!("patchesStrategicMerge:\n- {patch}")],
     );
 }
 
