@@ -49,7 +49,8 @@ impl Place<'_> {
     fn value(self, old: Option<Node>, patch: Option<&Node>) -> Result<Option<Node>, Problem> {
         let Some(patch) = patch else { return old.map_or(Ok(None), |old| self.tidy(old)) };
         let keys = self.schema.and_then(|schema| schema.keys);
-        let old = old.filter(|old| !old.is_null());
+        // A scalar that takes the place of a null is without quotes, as the null was.
+        let old = old.filter(|old| !old.is_null() || matches!(patch, Node::Scalar(_)));
         let is_alike = |old: &Node| std::mem::discriminant(old) == std::mem::discriminant(patch);
         if patch.is_null() {
             return Ok(None);
@@ -101,10 +102,11 @@ impl Place<'_> {
         let first = |item: &Node| keys.first().map_or(item, |key| item.get(key)).text().to_owned();
         let identify =
             |item: &Node| (first(item), second.map_or("", |key| item.get(key).text()).to_owned());
-        if old.iter().eq(patch.iter().copied()) && old.iter().all(|item| first(item).is_empty()) {
+        if matches!((&old[..], &patch[..]), ([old], [new]) if old == *new && first(new).is_empty())
+        {
             return Ok(old);
         } else if patch.iter().any(|item| first(item).is_empty()) {
-            // Kustomize would silently drop every item that has the key.
+            // Kustomize would silently drop other items.
             return Err(Problem::field(
                 self.name,
                 "an item of the patch lacks the list's merge key",
@@ -164,14 +166,15 @@ impl Place<'_> {
 /// The first and second key of a list item.
 type Id = (String, String);
 
-fn map(mut old: Map, patch: &Node, schema: Option<&'static Schema>) -> Result<Map, Problem> {
-    for name in patch.fields().into_iter().flat_map(Map::keys) {
-        old.entry(name.clone()).or_default();
-    }
+fn map(old: Map, patch: &Node, schema: Option<&'static Schema>) -> Result<Map, Problem> {
+    let names = patch.fields().into_iter().flat_map(Map::keys);
+    let added: Vec<_> =
+        names.filter(|name| !old.contains_key(*name)).map(|name| (name.clone(), None)).collect();
+    let fields = old.into_iter().map(|(name, old)| (name, Some(old))).chain(added);
     let mut merged = Map::new();
-    for (name, old) in old.into_iter().filter(|(name, _)| name != DIRECTIVE) {
+    for (name, old) in fields.filter(|(name, _)| name != DIRECTIVE) {
         let place = Place { name: &name, schema: schema.and_then(|it| it.field(&name)) };
-        if let Some(new) = place.value(Some(old), patch.find(&name))? {
+        if let Some(new) = place.value(old, patch.find(&name))? {
             merged.insert(name, new);
         }
     }

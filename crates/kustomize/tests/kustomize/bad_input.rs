@@ -154,6 +154,7 @@ fn an_item_without_its_merge_key_costs_no_other_item() {
         &patched("{name: a}", "{nfs: a}"),
         "kustomization.yaml:2: Pod/a: volumes: an item of the patch lacks",
     );
+    assert_fails(&patched("", "{nfs: a}, {nfs: b}"), "kustomization.yaml:2: Pod/a: volumes: ");
     let kept = patched("{nfs: a}, {name: a}", "{name: b}").pawl().unwrap();
     assert!(kept.ends_with("  - name: b\n  - name: a\n  - nfs: a\n"), "{kept}");
 }

@@ -19,6 +19,15 @@ fn a_merge_drops_blank_fields_and_keeps_quotes() {
 }
 
 #[test]
+fn a_string_that_replaced_a_null_has_no_quotes() {
+    let thing =
+        |spec| format!("{{apiVersion: v1, kind: Thing, metadata: {{name: a}}, spec: {spec}}}");
+    let patches =
+        ["{a: '1', b: '1'}", "{a: 2, b: 2}"].map(|spec| format!("- patch: \"{}\"\n", thing(spec)));
+    same_for_each(&thing("{a: null}"), &[&format!("patches:\n{}", patches.concat())]);
+}
+
+#[test]
 fn odd_lists_are_merged_as_in_kustomize() {
     let pod = |lists: &str| {
         format!(
@@ -30,7 +39,7 @@ fn odd_lists_are_merged_as_in_kustomize() {
     );
     for lists in [
         "image: a",
-        "volumeMounts: [{name: keyless}, {name: too}]",
+        "volumeMounts: [{name: keyless}]",
         "env: [{name: A, value: three}]",
         "env: [{name: A, $patch: delete}]",
         "env: [{name: B, value: b, $patch: replace}]",
