@@ -6,6 +6,7 @@ mod manager;
 mod release;
 mod runtime;
 mod source;
+mod sync;
 
 use std::process::ExitCode;
 

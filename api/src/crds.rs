@@ -4,6 +4,7 @@ use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
 use crate::helm::HelmRelease;
+use crate::kustomize::Kustomization;
 use crate::source::{
     Bucket, ExternalArtifact, GitRepository, HelmChart, HelmRepository, OciRepository,
 };
@@ -18,6 +19,7 @@ pub fn crds() -> Vec<Value> {
         OciRepository::crd(),
         Bucket::crd(),
         ExternalArtifact::crd(),
+        Kustomization::crd(),
     ]
     .into_iter()
     .map(|crd| {

@@ -40,6 +40,7 @@ macro_rules! choices {
 mod crds;
 mod duration;
 pub mod helm;
+pub mod kustomize;
 pub mod meta;
 pub mod source;
 

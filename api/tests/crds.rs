@@ -76,8 +76,12 @@ fn the_schemas_are_a_superset_of_those_that_flux_installs() {
             "HelmRelease.spec.valuesFrom[].literal",
             "GitRepository.spec.provider can be aws",
             "OCIRepository.spec.verify.trustedRootSecretRef",
+            "Kustomization.spec.buildMetadata",
+            "Kustomization.spec.healthCheckExprs[].kind is optional",
+            "Kustomization.spec.ignore",
+            "Kustomization.spec.postBuild.substituteStrategy",
         ],
-        "the additions are those of helm-controller 1.6 and source-controller 1.9"
+        "the additions are those of helm-controller 1.6, and of source- and kustomize-controller 1.9"
     );
 }
 

@@ -196,7 +196,7 @@ spec:
                 description: HelmReleases that must be ready before this one is acted
                   on.
                 items:
-                  description: Another HelmRelease to wait for.
+                  description: Another object of the same kind to wait for.
                   properties:
                     name:
                       description: Its name.
@@ -219,7 +219,7 @@ spec:
                   ignore:
                     description: Fields that may differ.
                     items:
-                      description: Fields that may differ from the release's manifest.
+                      description: Fields that may differ from the manifest.
                       properties:
                         paths:
                           description: JSON pointers; the empty one stands for the
@@ -952,7 +952,7 @@ spec:
                   entries:
                     description: One for each object.
                     items:
-                      description: One object of a release.
+                      description: One object that was applied.
                       properties:
                         id:
                           description: NAMESPACE_NAME_GROUP_KIND.

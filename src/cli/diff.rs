@@ -14,6 +14,7 @@ use super::output;
 use crate::cluster::Cluster;
 use crate::release::{self, Releases};
 use crate::runtime::Key;
+use crate::runtime::options::Options;
 use crate::runtime::store::Store;
 use crate::source::artifacts::Artifacts;
 use crate::source::{Sources, Stores};
@@ -29,7 +30,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "PATH")]
     chart: Option<PathBuf>,
     #[command(flatten, next_help_heading = "As the controller was started")]
-    options: release::Options,
+    options: Options,
 }
 
 /// Returns whether anything would change.
@@ -39,7 +40,12 @@ pub(super) async fn run(args: Args, connection: &Connection) -> Result<bool> {
     let handle = Handle::new(client.clone(), &args.object)?;
     let release = match &args.file {
         Some(file) => {
-            read(file, &handle.key).with_context(|| format!("cannot use {}", file.display()))?
+            let mut release = read(file, &handle.key)
+                .with_context(|| format!("cannot use {}", file.display()))?;
+            // The status tells which release a new name or chart would replace.
+            let present = handle.api().get_opt(&handle.key.name).await.ok().flatten();
+            release.status = present.and_then(|it| it.try_parse::<HelmRelease>().ok()?.status);
+            release
         }
         None => handle.get().await?.try_parse()?,
     };
@@ -51,8 +57,12 @@ pub(super) async fn run(args: Args, connection: &Connection) -> Result<bool> {
     let scratch = tempfile::tempdir()?;
     let artifacts = Arc::new(Artifacts::open(scratch.path().to_owned(), String::new())?);
     let sources = Sources::new(Cluster::new(client.clone()), Stores::new(&client).0, artifacts);
-    let releases =
-        Releases::new(Store::new(client, release::MANAGER).0, Arc::new(sources), args.options);
+    let releases = Releases::new(
+        Store::new(client, release::MANAGER).0,
+        Arc::new(sources),
+        None,
+        args.options,
+    );
     let changes =
         releases.preview(Arc::new(release), chart).await.map_err(|cause| anyhow!(cause))?;
     for change in &changes {

@@ -116,6 +116,7 @@ fn row(args: &Args, object: &DynamicObject) -> Vec<String> {
     let (status, conditions) = (&object.data["status"], kinds::conditions(object));
     let revisions = [
         &status["history"][0]["chartVersion"],
+        &status["lastAppliedRevision"],
         &status["lastAttemptedRevision"],
         &status["artifact"]["revision"],
     ];

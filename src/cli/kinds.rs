@@ -3,6 +3,7 @@
 use anyhow::{Result, anyhow, ensure};
 use kube::api::{Api, ApiResource, DynamicObject, Patch, PatchParams};
 use pawl_api::helm::HelmRelease;
+use pawl_api::kustomize::Kustomization;
 use pawl_api::meta::Condition;
 use pawl_api::source::{
     Bucket, ExternalArtifact, GitRepository, HelmChart, HelmRepository, OciRepository,
@@ -16,6 +17,8 @@ use crate::runtime::Key;
 pub(super) enum Kind {
     #[value(name = "hr", aliases = ["helmrelease", "helmreleases"], help = "HelmRelease")]
     Release,
+    #[value(name = "ks", aliases = ["kustomization", "kustomizations"], help = "Kustomization")]
+    Kustomization,
     #[value(name = "helmchart", aliases = ["helmcharts", "hc"], help = "HelmChart")]
     Chart,
     #[value(name = "helmrepository", aliases = ["helmrepositories", "helmrepo"], help = "HelmRepository")]
@@ -41,6 +44,7 @@ impl Kind {
     pub(super) fn resource(self) -> ApiResource {
         match self {
             Self::Release => ApiResource::erase::<HelmRelease>(&()),
+            Self::Kustomization => ApiResource::erase::<Kustomization>(&()),
             Self::Chart => ApiResource::erase::<HelmChart>(&()),
             Self::Repository => ApiResource::erase::<HelmRepository>(&()),
             Self::Git => ApiResource::erase::<GitRepository>(&()),

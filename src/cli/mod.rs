@@ -1,5 +1,6 @@
 //! The command line. Data goes to stdout, progress to stderr.
 
+mod build;
 mod connect;
 mod crds;
 mod diff;
@@ -39,7 +40,7 @@ enum Command {
     /// Print the CustomResourceDefinitions
     #[command(after_help = "Example:\n  pawl crds | kubectl apply --server-side -f -")]
     Crds,
-    /// List releases or sources, with their state
+    /// List releases, Kustomizations or sources, with their state
     #[command(after_help = "Examples:\n  pawl get hr -A\n  pawl get helmchart -n apps -o yaml")]
     Get(get::Args),
     /// Show what a release waits for, its history, and what happens next
@@ -56,6 +57,9 @@ enum Command {
     /// Reconcile a suspended object again, and follow it
     Resume(suspend::ResumeArgs),
     Template(Box<template::Args>),
+    /// Build a kustomization, as `kustomize build --load-restrictor LoadRestrictionsNone` does
+    #[command(after_help = "Example:\n  pawl build clusters/production --render")]
+    Build(build::Args),
 }
 
 pub(crate) fn main() -> ExitCode {
@@ -76,13 +80,11 @@ pub(crate) fn main() -> ExitCode {
 fn run(Cli { connection, command }: Cli) -> Result<ExitCode> {
     match command {
         Command::Crds => crds::run(),
-        Command::Template(args) => {
-            let render =
-                move || template::run(*args, connection.namespace.as_deref(), &host::HttpHost);
-            let thread = std::thread::Builder::new()
-                .stack_size(pawl_chart::RENDER_STACK_BYTES)
-                .spawn(render)?;
-            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        Command::Template(args) => on_deep_stack(move || {
+            template::run(*args, connection.namespace.as_deref(), &host::HttpHost)
+        }),
+        Command::Build(args) => {
+            on_deep_stack(move || build::run(args, connection.namespace.as_deref()))
         }
         Command::Controller(settings) => {
             block_on(async { manager::run(connection.client().await?, *settings).await })
@@ -95,6 +97,12 @@ fn run(Cli { connection, command }: Cli) -> Result<ExitCode> {
         Command::Resume(args) => block_on(suspend::resume(args, &connection)),
     }?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn on_deep_stack(command: impl FnOnce() -> Result<()> + Send + 'static) -> Result<()> {
+    let thread =
+        std::thread::Builder::new().stack_size(pawl_chart::RENDER_STACK_BYTES).spawn(command)?;
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 fn block_on<T>(command: impl Future<Output = Result<T>>) -> Result<T> {

@@ -72,7 +72,9 @@ fn source_of(handle: &Handle, object: DynamicObject) -> Result<Option<Handle>> {
         handle.resource.kind.as_str(),
         reference["kind"].as_str().zip(reference["name"].as_str()),
     ) {
-        ("HelmChart", Some((kind, name))) => Some((kind.to_owned(), handle.key.refer(None, name))),
+        ("HelmChart" | "Kustomization", Some((kind, name))) => {
+            Some((kind.to_owned(), handle.key.refer(reference["namespace"].as_str(), name)))
+        }
         ("HelmRelease", _) => chart_object(&object.try_parse::<HelmRelease>()?)
             .map(|(kind, key)| (kind.to_string(), key)),
         _ => None,

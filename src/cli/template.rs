@@ -79,11 +79,7 @@ struct ValueArgs {
 pub(crate) fn run(args: Args, namespace: Option<&str>, host: &dyn Host) -> Result<()> {
     let values = args.values.read()?;
     let chart = load(&args.chart)?;
-    let mut capabilities =
-        Capabilities::default().with_more_api_versions(args.api_versions.clone());
-    if let Some(version) = &args.kube_version {
-        capabilities = capabilities.with_kube_version(version)?;
-    }
+    let capabilities = capabilities(args.kube_version.as_deref(), &args.api_versions)?;
     let options = RenderOptions {
         release_name: &args.name,
         namespace: namespace.unwrap_or("default"),
@@ -106,6 +102,14 @@ pub(crate) fn run(args: Args, namespace: Option<&str>, host: &dyn Host) -> Resul
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         result => result.context("cannot write the manifests"),
     }
+}
+
+pub(super) fn capabilities(kube_version: Option<&str>, more: &[String]) -> Result<Capabilities> {
+    let capabilities = Capabilities::default().with_more_api_versions(more.to_vec());
+    Ok(match kube_version {
+        Some(version) => capabilities.with_kube_version(version)?,
+        None => capabilities,
+    })
 }
 
 impl ValueArgs {

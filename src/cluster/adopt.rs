@@ -1,14 +1,14 @@
-//! Takes over the fields that Helm's CLI, or Flux under client-side apply, has written.
+//! Takes over the fields that came before: from Helm's CLI for a release, from kubectl for a Kustomization,
+//! and from Flux under client-side apply.
 //!
 //! Server-side apply removes a field only when its last owner drops it. Without this, a field that the
-//! old manager set would outlive its removal from the chart.
+//! old manager set would outlive its removal from the manifest.
 
 use http::Method;
 use serde_json::{Value, json};
 
-use super::apply::FIELD_MANAGER;
 use super::request::Call;
-use super::{Cluster, Error, ObjectId};
+use super::{Cluster, Error, FieldManager, ObjectId};
 use crate::runtime::retry;
 
 impl Cluster {
@@ -26,10 +26,13 @@ impl Cluster {
         }
     }
 
+    pub(crate) fn has_fields_to_adopt(&self, live: &Value) -> bool {
+        folded(live, self.manager).is_some()
+    }
+
     async fn fold_owners(&self, id: &ObjectId, live: &Value) -> Result<(), Error> {
         let metadata = &live["metadata"];
-        let Some(owners) = metadata["managedFields"].as_array().and_then(|owners| folded(owners))
-        else {
+        let Some(owners) = folded(live, self.manager) else {
             return Ok(());
         };
         let Some(resource) = self.resource_in_any_version(id).await? else { return Ok(()) };
@@ -39,18 +42,24 @@ impl Cluster {
             "application/merge-patch+json",
             &patch,
         );
-        self.send(&call.query("fieldManager", FIELD_MANAGER)).await.map(drop)
+        self.send(&call.query("fieldManager", self.manager.name())).await.map(drop)
     }
 }
 
 /// The owners with our predecessors' entries merged into ours, or `None` if there are no such entries.
-fn folded(owners: &[Value]) -> Option<Vec<Value>> {
+fn folded(live: &Value, manager: FieldManager) -> Option<Vec<Value>> {
+    let owners = live["metadata"]["managedFields"].as_array()?;
+    let came_before = |name: &str| match manager {
+        FieldManager::Helm => name == "helm",
+        FieldManager::Kustomize => name.starts_with("kubectl") || name == "before-first-apply",
+    };
     let is_ours =
-        |owner: &Value| owner["manager"] == FIELD_MANAGER && owner["operation"] == "Apply";
+        |owner: &Value| owner["manager"] == manager.name() && owner["operation"] == "Apply";
     let (mut related, mut others): (Vec<Value>, Vec<Value>) =
         owners.iter().cloned().partition(|owner| {
             owner["subresource"].is_null()
-                && (owner["manager"] == "helm" || owner["manager"] == FIELD_MANAGER)
+                && (owner["manager"].as_str().is_some_and(came_before)
+                    || owner["manager"] == manager.name())
         });
     if related.iter().all(is_ours) {
         return None;
@@ -61,7 +70,7 @@ fn folded(owners: &[Value]) -> Option<Vec<Value>> {
         // A field set is a tree of maps, so a merge patch is the union.
         json_patch::merge(&mut ours["fieldsV1"], &predecessor["fieldsV1"]);
     }
-    ours["manager"] = FIELD_MANAGER.into();
+    ours["manager"] = manager.name().into();
     ours["operation"] = "Apply".into();
     others.push(ours);
     Some(others)

@@ -8,8 +8,23 @@ use super::error::optional;
 use super::request::{Call, JSON};
 use super::{Cluster, Error, Object, ObjectId};
 
-/// Flux's name, for good: under another, the fields that Flux applied could never be removed.
-pub(super) const FIELD_MANAGER: &str = "helm-controller";
+const MOST_AMENDMENTS: usize = 50;
+
+/// Flux's names, for good: under others, the fields that Flux applied could never be removed.
+#[derive(Clone, Copy)]
+pub(crate) enum FieldManager {
+    Helm,
+    Kustomize,
+}
+
+impl FieldManager {
+    pub(crate) const fn name(self) -> &'static str {
+        match self {
+            Self::Helm => "helm-controller",
+            Self::Kustomize => "kustomize-controller",
+        }
+    }
+}
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct ApplyOptions {
@@ -31,17 +46,11 @@ impl Cluster {
         options: ApplyOptions,
     ) -> Result<Applied, Error> {
         let mut result = self.apply_as_is(object, options).await;
-        let mut trimmed = None;
-        // Server-side apply cannot be told to ignore them, but it names them.
-        while let Err(refusal) = &result
-            && options.lenient
-        {
-            let object = trimmed.get_or_insert_with(|| object.clone());
-            let message = refusal.to_string();
-            let unknown = message.lines().filter_map(|line| {
-                line.strip_suffix(": field not declared in schema")?.rsplit(' ').next()
-            });
-            if unknown.filter(|path| object.drop_field(path)).count() == 0 {
+        let mut amended = None;
+        for _ in 0..MOST_AMENDMENTS {
+            let Err(refusal) = &result else { break };
+            let object = amended.get_or_insert_with(|| object.clone());
+            if !self.coax(object, &refusal.to_string(), options).await? {
                 break;
             }
             result = self.apply_as_is(object, options).await;
@@ -53,7 +62,7 @@ impl Cluster {
         let resource = self.resource(&object.id.api_version, &object.id.kind).await?;
         let mut call = Call::object(&resource, &object.id.key())?
             .sending(Method::PATCH, "application/apply-patch+yaml", object.body())
-            .query("fieldManager", FIELD_MANAGER)
+            .query("fieldManager", self.manager.name())
             .query("force", "true")
             .query("fieldValidation", if options.lenient { "Ignore" } else { "Strict" });
         if options.dry_run {
@@ -68,7 +77,7 @@ impl Cluster {
     }
 
     /// Whether the object would be valid as a new one, although its name is taken.
-    pub(crate) async fn validate_as_new(&self, object: &Object) -> Result<(), Error> {
+    pub(super) async fn validate_as_new(&self, object: &Object) -> Result<(), Error> {
         let resource = self.resource(&object.id.api_version, &object.id.kind).await?;
         let call = Call::collection(&resource, &object.id.namespace)?.sending(
             Method::POST,
@@ -88,20 +97,16 @@ impl Cluster {
         &self,
         id: &ObjectId,
         resource_version: &Value,
-        mut paths: Vec<&str>,
+        paths: Vec<&str>,
     ) -> Result<(), Error> {
-        // From the back, since removing an item moves those behind it.
-        paths.sort_by_key(|path| {
-            std::cmp::Reverse(path.split('/').map(|token| (token.len(), token)).collect::<Vec<_>>())
-        });
-        paths.dedup();
+        let paths = super::difference::last_first(paths);
         let unchanged =
             json!({ "op": "test", "path": "/metadata/resourceVersion", "value": resource_version });
         let operations = std::iter::once(unchanged)
             .chain(paths.iter().map(|path| json!({ "op": "remove", "path": path })));
         let call = Call::object(&self.resource(&id.api_version, &id.kind).await?, &id.key())?
             .sending(Method::PATCH, "application/json-patch+json", &operations.collect());
-        self.send(&call.query("fieldManager", FIELD_MANAGER)).await.map(drop)
+        self.send(&call.query("fieldManager", self.manager.name())).await.map(drop)
     }
 
     /// Deletes an object, if there is one. With a `uid`, only the one that was looked at.

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::apply::FIELD_MANAGER;
+use super::FieldManager;
 use super::health::{items, text};
 
 /// An object without what the API server and controllers maintain.
@@ -37,9 +37,6 @@ pub(crate) fn added_by_hand(
     since: Option<Timestamp>,
 ) -> Vec<(String, String)> {
     let owners = items(&owned["metadata"]["managedFields"]);
-    let ours = owners
-        .iter()
-        .find(|owner| owner["manager"] == FIELD_MANAGER && owner["operation"] == "Apply");
     let mut added = Vec::new();
     for owner in owners.iter().filter(|owner| owner["subresource"].is_null()) {
         let (manager, time) =
@@ -51,13 +48,7 @@ pub(crate) fn added_by_hand(
             && time.zip(since).is_none_or(|(time, since)| time.as_second() >= since.as_second())
         {
             let mut paths = Vec::new();
-            collect(
-                &owner["fieldsV1"],
-                ours.map_or(&Value::Null, |ours| &ours["fieldsV1"]),
-                live,
-                "",
-                &mut paths,
-            );
+            collect(&owner["fieldsV1"], our_fields(owners), live, "", &mut paths);
             paths.retain(|path| {
                 !path.starts_with("/status") && !path.ends_with("last-applied-configuration")
             });
@@ -65,6 +56,47 @@ pub(crate) fn added_by_hand(
         }
     }
     added
+}
+
+/// The result of a dry run, without what `stored` set and only a predecessor still owns. An upgrade takes
+/// those fields over first, and so removes them.
+pub(crate) fn without_leftovers(mut applied: Value, stored: &Value) -> Value {
+    let (owners, mut paths) = (items(&applied["metadata"]["managedFields"]), Vec::new());
+    let is_related = |owner: &&Value| {
+        owner["manager"] == "helm" || owner["manager"] == FieldManager::Helm.name()
+    };
+    for owner in owners.iter().filter(is_related) {
+        collect(&owner["fieldsV1"], our_fields(owners), &applied, "", &mut paths);
+    }
+    paths.retain(|path| stored.pointer(path).is_some());
+    for path in last_first(paths.iter().map(String::as_str).collect()) {
+        remove(&mut applied, path);
+    }
+    applied
+}
+
+/// Removing an item moves those behind it, so paths are removed from the back.
+pub(super) fn last_first(mut paths: Vec<&str>) -> Vec<&str> {
+    paths.sort_by_key(|path| {
+        std::cmp::Reverse(path.split('/').map(|token| (token.len(), token)).collect::<Vec<_>>())
+    });
+    paths.dedup();
+    paths
+}
+
+pub(super) fn remove(value: &mut Value, pointer: &str) {
+    if let Ok(path) = pointer.parse() {
+        _ = json_patch::patch(
+            value,
+            &[json_patch::PatchOperation::Remove(json_patch::RemoveOperation { path })],
+        );
+    }
+}
+
+fn our_fields(owners: &[Value]) -> &Value {
+    let is_ours =
+        |it: &&Value| it["manager"] == FieldManager::Helm.name() && it["operation"] == "Apply";
+    owners.iter().find(is_ours).map_or(&Value::Null, |ours| &ours["fieldsV1"])
 }
 
 /// Walks two field sets along the value that they describe.

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use http::header::{ETAG, IF_NONE_MATCH};
 use http::{HeaderValue, StatusCode};
+use pawl_api::helm::ValuesKind;
 use serde::Deserialize;
 
 use super::object::group_of;
@@ -27,6 +28,13 @@ pub(crate) struct Resource {
 }
 
 impl Resource {
+    pub(crate) fn of_values(kind: ValuesKind) -> Self {
+        match kind {
+            ValuesKind::Secret => Self::SECRETS,
+            ValuesKind::ConfigMap => Self::CONFIG_MAPS,
+        }
+    }
+
     pub(crate) const SECRETS: Self = Self::core("secrets");
     pub(crate) const CONFIG_MAPS: Self = Self::core("configmaps");
     pub(crate) const SERVICE_ACCOUNTS: Self = Self::core("serviceaccounts");
@@ -206,7 +214,7 @@ impl Cluster {
     }
 
     /// For objects of an old manifest, whose API version may have been removed since.
-    pub(super) async fn resource_in_any_version(
+    pub(crate) async fn resource_in_any_version(
         &self,
         id: &ObjectId,
     ) -> Result<Option<Resource>, Error> {

@@ -28,6 +28,19 @@ impl Error {
         }
     }
 
+    /// The server prints a whole pod template between a field's name and what is wrong with it.
+    pub(crate) fn brief(&self) -> String {
+        const LONGEST_QUOTE: usize = 200;
+        let message = self.to_string();
+        let parts = message
+            .split_once("Invalid value: ")
+            .and_then(|(head, rest)| Some((head, rest.rsplit_once("}: ")?)));
+        match parts {
+            Some((head, (quote, tail))) if quote.len() > LONGEST_QUOTE => format!("{head}{tail}"),
+            _ => message,
+        }
+    }
+
     pub(crate) fn is_not_found(&self) -> bool {
         self.code() == Some(404)
     }
@@ -52,8 +65,13 @@ impl Error {
 
     /// Only deleting the object and making it again would get this change in.
     pub(crate) fn is_immutable_field(&self) -> bool {
-        const PHRASES: [&str; 4] =
-            ["is immutable", "may not change", "updates to statefulset spec", "cannot change"];
+        const PHRASES: [&str; 5] = [
+            "is immutable",
+            "may not change",
+            "may not be changed",
+            "are forbidden",
+            "cannot change",
+        ];
         self.is_invalid_object() && PHRASES.iter().any(|phrase| self.to_string().contains(phrase))
     }
 }

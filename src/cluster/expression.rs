@@ -6,6 +6,8 @@ use std::sync::{Arc, LazyLock};
 use cel::{Context, Env, Program, extensions};
 use serde_json::Value;
 
+use crate::runtime::obstacle::Obstacle;
+
 const LONGEST: usize = 4096;
 
 static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
@@ -20,7 +22,17 @@ static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
 pub(crate) struct Expression(Arc<Program>);
 
 impl Expression {
-    pub(crate) fn compile(source: &str) -> Result<Self, String> {
+    pub(crate) fn of_field(field: &str, source: &str) -> Result<Self, Obstacle> {
+        Self::compile(source).map_err(|cause| {
+            Obstacle::stalled("InvalidCELExpression", format!("{field} is not valid CEL: {cause}"))
+        })
+    }
+
+    pub(crate) fn of_optional(field: &str, source: Option<&str>) -> Result<Option<Self>, Obstacle> {
+        source.filter(|it| !it.is_empty()).map(|it| Self::of_field(field, it)).transpose()
+    }
+
+    fn compile(source: &str) -> Result<Self, String> {
         if source.len() > LONGEST {
             return Err(format!("it is longer than the limit of {LONGEST} bytes"));
         }
@@ -89,8 +101,22 @@ mod tests {
         for source in ["status.missing == 1", "status.phase", "nothing"] {
             assert!(Expression::compile(source).unwrap().holds(&object).is_err(), "{source}");
         }
-        for source in ["a ==", &"(".repeat(4000), &"a".repeat(5000)] {
-            assert!(Expression::compile(source).is_err());
-        }
+    }
+
+    #[test]
+    fn nothing_within_the_limit_overflows_the_stack_of_a_controller_thread() {
+        let check = || {
+            for source in
+                ["a ==", &"(".repeat(LONGEST), &"[".repeat(LONGEST), &"a".repeat(LONGEST + 1)]
+            {
+                assert!(Expression::compile(source).is_err());
+            }
+            for link in ["+1", ".a", "[0]", "&&a", "?a:a", ".f()"] {
+                let chain = format!("a{}", link.repeat((LONGEST - 1) / link.len()));
+                assert!(Expression::compile(&chain).and_then(|it| it.holds(&Value::Null)).is_err());
+            }
+        };
+        let thread = std::thread::Builder::new().stack_size(pawl_chart::RENDER_STACK_BYTES);
+        thread.spawn(check).unwrap().join().unwrap();
     }
 }

@@ -1,9 +1,11 @@
 //! The one health reader: a pure function of an object's status, by the conventions known as kstatus.
 
+use pawl_api::helm::HealthCheck;
 use serde_json::Value;
 
 use super::Expression;
 use super::object::group_of;
+use crate::runtime::obstacle::Obstacle;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Health {
@@ -33,6 +35,23 @@ pub(crate) struct CustomCheck {
 }
 
 impl CustomCheck {
+    pub(crate) fn all_of(checks: &[HealthCheck]) -> Result<Vec<Self>, Obstacle> {
+        let compiled = checks.iter().enumerate().map(|(index, check)| {
+            let field = |name| format!("spec.healthCheckExprs[{index}].{name}");
+            Ok(Self {
+                api_version: check.api_version.clone(),
+                kind: check.kind.clone().filter(|kind| !kind.is_empty()),
+                in_progress: Expression::of_optional(
+                    &field("inProgress"),
+                    check.in_progress.as_deref(),
+                )?,
+                failed: Expression::of_optional(&field("failed"), check.failed.as_deref())?,
+                current: Expression::of_field(&field("current"), &check.current)?,
+            })
+        });
+        compiled.collect()
+    }
+
     /// An expression that cannot be evaluated usually reads a status that is not there yet.
     fn judge(&self, live: &Value) -> Health {
         let verdicts = [

@@ -1,14 +1,20 @@
 //! Objects of any kind in a cluster: read, apply, delete, and judge their health.
 
+mod access;
 mod adopt;
 mod apply;
+mod coax;
+mod definitions;
 mod diagnose;
 pub(crate) mod difference;
 mod discovery;
 mod error;
 mod expression;
 mod health;
+mod ignored;
+pub(crate) mod inventory;
 mod object;
+mod recreate;
 mod remote;
 mod request;
 mod wait;
@@ -19,13 +25,15 @@ use std::sync::Arc;
 use http::HeaderValue;
 use tokio::sync::Semaphore;
 
-pub(crate) use apply::{Applied, ApplyOptions};
+pub(crate) use access::{Access, Credentials};
+pub(crate) use apply::{Applied, ApplyOptions, FieldManager};
 pub(crate) use discovery::Resource;
 pub(crate) use error::Error;
 pub(crate) use expression::Expression;
 pub(crate) use health::{CustomCheck, Health, HealthRules};
+pub(crate) use ignored::IgnoredFields;
 pub(crate) use object::{Object, ObjectId};
-pub(crate) use remote::Remotes;
+pub(crate) use recreate::can_recreate;
 pub(crate) use request::Detail;
 pub(crate) use wait::{Goal, Progress, WaitError};
 
@@ -40,6 +48,7 @@ const MOST_REQUESTS: usize = 32;
 pub(crate) struct Cluster {
     shared: Arc<Shared>,
     impersonated: Option<HeaderValue>,
+    manager: FieldManager,
 }
 
 /// What all users of a cluster share. None of it holds an object's content.
@@ -58,7 +67,7 @@ impl Cluster {
             in_flight: Semaphore::new(MOST_REQUESTS),
             discovery: discovery::Discovery::default(),
         };
-        Self { shared: Arc::new(shared), impersonated: None }
+        Self { shared: Arc::new(shared), impersonated: None, manager: FieldManager::Helm }
     }
 
     /// The same cluster, with only the rights of a ServiceAccount.
@@ -66,7 +75,12 @@ impl Cluster {
         let user = format!("system:serviceaccount:{}:{}", account.namespace, account.name);
         let header =
             HeaderValue::try_from(user).map_err(|_| Error::BadName(account.name.clone()))?;
-        Ok(Self { shared: self.shared.clone(), impersonated: Some(header) })
+        Ok(Self { impersonated: Some(header), ..self.clone() })
+    }
+
+    /// The same cluster, written to under another name.
+    pub(crate) fn as_manager(&self, manager: FieldManager) -> Self {
+        Self { manager, ..self.clone() }
     }
 
     /// Wakes `waker` whenever the object may have changed. Subscribe first, then read.

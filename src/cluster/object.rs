@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use pawl_api::meta::ExtraMetadata;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -126,21 +127,20 @@ impl Object {
         &self.body
     }
 
+    pub(super) fn spec_mut(&mut self) -> &mut Value {
+        &mut self.body["spec"]
+    }
+
     pub(crate) fn into_body(self) -> Value {
         self.body
     }
 
     /// Makes what the object sets at a JSON pointer the same as in `live`, so that applying it changes nothing there.
     pub(crate) fn copy_from(&mut self, live: &Value, pointer: &str) {
-        match (self.body.pointer_mut(pointer), live.pointer(pointer), pointer.parse()) {
+        match (self.body.pointer_mut(pointer), live.pointer(pointer)) {
             _ if pointer == "/metadata" => {}
-            (Some(ours), Some(theirs), _) => ours.clone_from(theirs),
-            (Some(_), None, Ok(path)) => {
-                _ = json_patch::patch(
-                    &mut self.body,
-                    &[json_patch::PatchOperation::Remove(json_patch::RemoveOperation { path })],
-                );
-            }
+            (Some(ours), Some(theirs)) => ours.clone_from(theirs),
+            (Some(_), None) => super::difference::remove(&mut self.body, pointer),
             _ => {}
         }
     }
@@ -149,6 +149,11 @@ impl Object {
     /// each list on the way. Returns whether there was one.
     pub(super) fn drop_field(&mut self, path: &str) -> bool {
         path != ".metadata" && drop_field(&mut self.body, path)
+    }
+
+    pub(crate) fn add_metadata(&mut self, extra: &ExtraMetadata) {
+        extra.labels.iter().for_each(|(key, value)| self.set_label(key, value));
+        extra.annotations.iter().for_each(|(key, value)| self.set_annotation(key, value));
     }
 
     pub(crate) fn set_label(&mut self, key: &str, value: &str) {

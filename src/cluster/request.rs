@@ -223,7 +223,7 @@ impl Cluster {
                 Call::collection(resource, &key.namespace)?.sending(Method::POST, JSON, object)
             }
         };
-        let call = call.query("fieldManager", super::apply::FIELD_MANAGER);
+        let call = call.query("fieldManager", self.manager.name());
         let stored: Value = self
             .json(&call.accept("application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"))
             .await?;

@@ -19,6 +19,7 @@ const EXPLAIN_AFTER: Duration = Duration::from_secs(1);
 /// Pods and events change in bursts.
 const BETWEEN_EXPLANATIONS: Duration = Duration::from_secs(1);
 const BETWEEN_READINGS: Duration = Duration::from_millis(50);
+const BETWEEN_POLLS: Duration = Duration::from_secs(3);
 const MOST_EXPLAINED: usize = 5;
 
 /// Where a wait says what it is waiting for.
@@ -52,7 +53,9 @@ impl Goal<'_> {
         match (self, live) {
             (Self::Healthy(rules), Some(live)) => rules.judge(live),
             // Its time to live ran out.
-            (Self::Healthy(_), None) if id.group_kind() == ("batch", "Job") => Health::Current,
+            (Self::Healthy(_), None) if id.group_kind() == ("batch", "Job") && !uid.is_null() => {
+                Health::Current
+            }
             (Self::Healthy(_), None) => Health::InProgress("it does not exist".to_owned()),
             (Self::Gone, Some(live)) if live["metadata"]["uid"] == *uid => {
                 let finalizers: Vec<&str> =
@@ -68,7 +71,7 @@ impl Goal<'_> {
 }
 
 impl Cluster {
-    /// Waits until each object, given as it was last seen, has reached the goal.
+    /// Waits until each object, given as it was last seen or as null, has reached the goal.
     pub(crate) async fn wait_for(
         &self,
         goal: Goal<'_>,
@@ -78,11 +81,16 @@ impl Cluster {
     ) -> Result<(), WaitError> {
         let deadline = Instant::now() + timeout.get();
         let (waker, mut changes) = wake::channel();
-        let (mut lagging, mut subscriptions) = (Vec::new(), Vec::new());
+        let (mut lagging, mut subscriptions, mut has_unserved) = (Vec::new(), Vec::new(), false);
         for (id, live) in objects {
-            if goal.judge(&id, &live["metadata"]["uid"], Some(&live)) != Health::Current {
-                if let Some(resource) = self.resource_in_any_version(&id).await? {
-                    subscriptions.push(self.subscribe(&resource, id.key(), &waker));
+            if live.is_null()
+                || goal.judge(&id, &live["metadata"]["uid"], Some(&live)) != Health::Current
+            {
+                match self.resource_in_any_version(&id).await? {
+                    Some(resource) => {
+                        subscriptions.push(self.subscribe(&resource, id.key(), &waker))
+                    }
+                    None => has_unserved = true,
                 }
                 lagging.push(Lagging { id, live, reason: String::new() });
             }
@@ -111,6 +119,8 @@ impl Cluster {
                 biased;
                 () = explainer.keep_explaining(self, &lagging, progress) => {}
                 () = changes.next() => {}
+                // A kind cannot be watched before its CRD is there.
+                () = sleep(BETWEEN_POLLS), if has_unserved => {}
                 () = sleep_until(deadline) => {}
             }
         }

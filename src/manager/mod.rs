@@ -3,6 +3,7 @@
 mod logging;
 mod metrics;
 mod settings;
+mod webhook;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -11,22 +12,26 @@ use anyhow::Context;
 use futures::future::BoxFuture;
 use http::StatusCode;
 use pawl_api::helm::HelmRelease;
+use pawl_api::kustomize::Kustomization;
 
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 
 use crate::cluster::Cluster;
-use crate::release;
-use crate::runtime::serve;
 use crate::runtime::store::{Store, Stored, Triggers};
+use crate::runtime::{queue, serve};
 use crate::source::artifacts::Artifacts;
 use crate::source::{Sources, Stores};
+use crate::{release, sync};
 pub(crate) use settings::Settings;
 use settings::{Address, Controller};
 
 /// Runs until SIGTERM or SIGINT. Stopping needs no care: whatever is under way is resumed from the cluster.
 pub(crate) async fn run(client: kube::Client, settings: Settings) -> anyhow::Result<()> {
+    // Huge pages make a short command a third faster, and would only make a long-lived process larger.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::thread::disable_transparent_huge_pages(true);
     logging::init(settings.log_level, settings.log_encoding);
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
@@ -40,6 +45,8 @@ pub(crate) async fn run(client: kube::Client, settings: Settings) -> anyhow::Res
 }
 
 async fn work(client: kube::Client, settings: Settings) -> anyhow::Result<()> {
+    let webhook_secret =
+        settings.webhook_secret_file.as_deref().map(webhook::Secret::read).transpose()?;
     let namespace = (!settings.watch_all_namespaces).then(|| client.default_namespace().to_owned());
     let mut process =
         Process { cluster: Cluster::new(client.clone()), client, namespace, tasks: JoinSet::new() };
@@ -74,15 +81,22 @@ async fn work(client: kube::Client, settings: Settings) -> anyhow::Result<()> {
     } else {
         drop(source_triggers);
     }
+    if let Some(secret) = webhook_secret {
+        anyhow::ensure!(runs_sources, "--webhook-addr needs the source controller");
+        let listener = listen("webhook", &settings.webhook_addr, 0).await?;
+        process.tasks.spawn(webhook::serve(listener, secret, sources.clone()));
+    }
+    let (mut standstill, concurrent) = (None, settings.concurrent.get());
+    if settings.controllers.contains(&Controller::Sync) {
+        let (store, triggers) = process.follow::<Kustomization>(sync::MANAGER).await?;
+        let syncs = sync::Syncs::new(store, sources.clone(), settings.options.clone());
+        standstill = Some(syncs.standstill());
+        process.tasks.spawn(queue::run(syncs, triggers, concurrent, metrics.observer()));
+    }
     if settings.controllers.contains(&Controller::Release) {
         let (store, triggers) = process.follow::<HelmRelease>(release::MANAGER).await?;
-        let releases = release::Releases::new(store, sources, settings.release);
-        process.tasks.spawn(crate::runtime::queue::run(
-            releases,
-            triggers,
-            settings.concurrent.get(),
-            metrics.observer(),
-        ));
+        let releases = release::Releases::new(store, sources, standstill, settings.options);
+        process.tasks.spawn(queue::run(releases, triggers, concurrent, metrics.observer()));
     }
     ready.store(true, Ordering::Relaxed);
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "started");

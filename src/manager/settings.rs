@@ -7,12 +7,12 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use super::logging::Encoding;
-use crate::release;
+use crate::runtime::options::Options;
 
 #[derive(clap::Args)]
 pub(crate) struct Settings {
     /// The controllers to run. With `release` alone, charts come from another source controller
-    #[arg(long, value_delimiter = ',', default_value = "source,release")]
+    #[arg(long, value_delimiter = ',', default_value = "source,sync,release")]
     pub(super) controllers: Vec<Controller>,
     /// With `=false`, reconcile only the objects in the controller's own namespace
     #[arg(long, num_args = 0..=1, require_equals = true, default_value = "true", default_missing_value = "true")]
@@ -33,11 +33,17 @@ pub(crate) struct Settings {
     /// Where to serve /healthz and /readyz [default: port 9440; loopback outside a pod]
     #[arg(long, value_name = "HOST:PORT")]
     pub(super) health_addr: Option<Address>,
-    /// How many releases may be rendering or applying at once; those that wait do not count
+    /// Where to serve the push hook, at /hook [default: nowhere]
+    #[arg(long, value_name = "HOST:PORT", requires = "webhook_secret_file")]
+    pub(super) webhook_addr: Option<Address>,
+    /// A file with the secret that pushes are signed with
+    #[arg(long, value_name = "FILE", requires = "webhook_addr")]
+    pub(super) webhook_secret_file: Option<PathBuf>,
+    /// How many releases, and how many Kustomizations, may be rendering or applying at once; those that wait do not count
     #[arg(long, value_name = "N", default_value = "4")]
     pub(super) concurrent: NonZeroUsize,
     #[command(flatten)]
-    pub(super) release: release::Options,
+    pub(super) options: Options,
     /// error, warn, info, debug or trace
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     pub(super) log_level: tracing::Level,
@@ -49,6 +55,7 @@ pub(crate) struct Settings {
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub(super) enum Controller {
     Source,
+    Sync,
     Release,
 }
 

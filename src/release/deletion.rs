@@ -1,19 +1,17 @@
 //! Uninstalling a release that is not wanted any more, and letting its HelmRelease go.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use kube::{Resource, ResourceExt};
-use pawl_api::helm::HelmRelease;
 
 use super::action::{Halt, Work};
-use super::obstacle::Obstacle;
+use super::inputs::values;
 use super::pass::{Caption, Pass};
 use super::storage::{Removal, Revision, Status};
-use super::target::Target;
 use crate::runtime::Key;
 use crate::runtime::events::Severity;
+use crate::runtime::obstacle::Obstacle;
 use crate::runtime::queue::Next;
 use crate::runtime::slots::Slot;
 
@@ -46,7 +44,7 @@ impl Pass<'_> {
     }
 
     fn await_dependents(&mut self) -> Option<Next> {
-        let dependents = self.releases.dependents(&self.release, self.interests);
+        let dependents = self.releases.store.dependents(&self.release, self.interests);
         if let Some(leaving) =
             dependents.iter().find(|dependent| dependent.meta().deletion_timestamp.is_some())
         {
@@ -69,30 +67,27 @@ impl Pass<'_> {
     }
 
     async fn uninstall_if_ours(&mut self, slot: &mut Slot) -> Result<(), Obstacle> {
-        let Some(storage_namespace) = self.report.status.storage_namespace.clone() else {
+        if self.report.status.storage_namespace.is_none() {
             return Ok(());
-        };
-        let recorded = Target::recorded(&self.release);
-        let target = recorded
-            .clone()
-            .unwrap_or(Target { storage_namespace, ..Target::wanted(&self.release) });
-        if let Some(lost) = self.releases.lost_access(&self.release).await? {
+        }
+        if let Some(lost) = self.releases.access.lost(&super::credentials(&self.release)).await? {
             self.report.notify(
                 Severity::Warning,
                 "UninstallSkipped",
-                &format!("the release {target} stays, since {lost} is gone"),
+                &format!("the release stays, since {lost} is gone"),
             );
             return Ok(());
         }
-        let mut work = self.work(&target, slot).await?;
-        let owner = self.release.uid().unwrap_or_default();
-        // A first attempt that is still pending is in no history yet.
-        if recorded.is_some()
-            || work.history.newest().is_some_and(|newest| newest.attempt_by(&owner).is_some())
+        let Some(target) = self.acted_on().await? else { return Ok(()) };
+        // A hook's failure can quote a value.
+        if let Ok(composed) =
+            values::compose(self.releases.cluster(), &self.release, &mut self.interests.fresh())
+                .await
         {
-            self.uninstall_unwanted(&mut work).await?;
+            self.report.redactor = composed.redactor;
         }
-        Ok(())
+        let mut work = self.work(&target, slot).await?;
+        self.uninstall_unwanted(&mut work).await
     }
 
     pub(super) async fn uninstall_unwanted(&mut self, work: &mut Work<'_>) -> Result<(), Obstacle> {
@@ -117,21 +112,6 @@ impl Pass<'_> {
             )),
             None => Ok(()),
         }
-    }
-
-    /// Another HelmRelease that has taken the same release over, as happens when one is renamed.
-    fn heir(&self, target: &Target) -> Option<Arc<HelmRelease>> {
-        let cluster_of = |release: &HelmRelease| {
-            release.spec.kube_config.clone().map(|config| (release.namespace(), config))
-        };
-        let is_heir = |other: &HelmRelease| {
-            other.uid() != self.release.uid()
-                && other.meta().deletion_timestamp.is_none()
-                && Target::recorded(other).as_ref() == Some(target)
-                && Target::wanted(other) == *target
-                && cluster_of(other) == cluster_of(&self.release)
-        };
-        self.releases.store.filter(is_heir).pop()
     }
 
     /// Returns why it failed, if it did.

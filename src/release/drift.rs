@@ -5,11 +5,11 @@ use pawl_api::meta::ConditionStatus::{False, True, Unknown};
 
 use super::action::{Drift, Halt, Work};
 use super::inputs::Inputs;
-use super::obstacle::Obstacle;
 use super::pass::Pass;
 use super::storage::Revision;
 use crate::runtime::conditions::Kind;
 use crate::runtime::events::Severity::{Normal, Warning};
+use crate::runtime::obstacle::Obstacle;
 
 impl Pass<'_> {
     pub(super) async fn check_drift(

@@ -7,8 +7,8 @@ mod drift;
 mod inputs;
 mod manifest;
 mod observe;
-mod obstacle;
-mod options;
+
+pub(crate) mod offline;
 mod outline;
 mod pass;
 mod policy;
@@ -17,34 +17,43 @@ mod preview;
 mod render;
 mod report;
 mod snapshot;
+mod standstill;
 mod steps;
 mod storage;
+mod succession;
 mod target;
 
 use std::sync::Arc;
 
 use kube::Resource;
-use pawl_api::helm::HelmRelease;
+use pawl_api::helm::{Dependency, HelmRelease};
+use pawl_api::meta::Condition;
 
 pub(crate) use inputs::chart::chart_object;
-pub(crate) use options::Options;
+
 pub(crate) use outline::Outline;
 
-use crate::cluster::{self, Cluster, Remotes};
+use crate::cluster::{self, Access, Cluster, Credentials};
+use crate::runtime::Key;
+use crate::runtime::dependencies::Dependent;
+use crate::runtime::obstacle::Outlook;
+use crate::runtime::options::Options;
 use crate::runtime::queue::{Next, Reconciler, Turn};
 use crate::runtime::store::{Store, is_held};
 use crate::source::Sources;
-use obstacle::Outlook;
+use crate::sync::Standstill;
 use pass::Pass;
 
 /// The field manager of the releases' status and of their HelmCharts.
-pub(crate) const MANAGER: &str = "helm-controller";
+pub(crate) const MANAGER: &str = cluster::FieldManager::Helm.name();
 
 /// What all releases share.
 pub(crate) struct Releases {
     store: Arc<Store<HelmRelease>>,
     sources: Arc<Sources>,
-    remotes: Remotes,
+    access: Access,
+    /// `None` if Kustomizations are not reconciled here.
+    standstill: Option<Standstill>,
     schemas: Option<Arc<render::RemoteSchemas>>,
     options: Options,
 }
@@ -53,16 +62,42 @@ impl Releases {
     pub(crate) fn new(
         store: Arc<Store<HelmRelease>>,
         sources: Arc<Sources>,
+        standstill: Option<Standstill>,
         options: Options,
     ) -> Self {
         let schemas = (!options.no_remote_schemas)
             .then(|| Arc::new(render::RemoteSchemas::new(sources.clone())));
-        Self { store, sources, remotes: Remotes::new(), schemas, options }
+        Self {
+            store,
+            access: Access::new(sources.cluster.clone(), &options),
+            sources,
+            standstill,
+            schemas,
+            options,
+        }
     }
 
     /// The controller's own cluster, with the controller's own rights.
     fn cluster(&self) -> &Cluster {
         &self.sources.cluster
+    }
+}
+
+fn credentials(release: &HelmRelease) -> Credentials<'_> {
+    Credentials {
+        owner: Key::of(release),
+        kube_config: release.spec.kube_config.as_ref(),
+        service_account: release.spec.service_account_name.as_deref(),
+    }
+}
+
+impl Dependent for HelmRelease {
+    fn depends_on(&self) -> &[Dependency] {
+        &self.spec.depends_on
+    }
+
+    fn observed(&self) -> Option<(i64, &[Condition])> {
+        self.status.as_ref().map(|status| (status.observed_generation, &status.conditions[..]))
     }
 }
 

@@ -9,7 +9,7 @@ use pawl_chart::HookEvent;
 use super::decide::{Facts, Failure, PerAction, Request, State};
 use super::inputs::Inputs;
 use super::snapshot;
-use super::storage::{Action, History, HookPhase, PostRendering, Revision, Status};
+use super::storage::{Action, Attempt, History, HookPhase, PostRendering, Revision, Status};
 use crate::runtime::conditions::Kind;
 
 pub(super) struct Scene<'a> {
@@ -81,7 +81,9 @@ impl Scene<'_> {
             Some(_) if self.made_by(newest) == Some(Action::Rollback) => {
                 State::Failed(Failure::Rollback)
             }
-            Some(_) if phase == ReleaseAction::Install => State::Failed(Failure::TestsOfInstall),
+            Some(_) if self.blamed_for_tests(newest) == ReleaseAction::Install => {
+                State::Failed(Failure::TestsOfInstall)
+            }
             Some(_) => State::Failed(Failure::Release),
         }
     }
@@ -93,6 +95,13 @@ impl Scene<'_> {
             (None, Some(Action::Install)) => ReleaseAction::Install,
             (None, _) => ReleaseAction::Upgrade,
         }
+    }
+
+    /// Only tests that belong to the install can undo it. Those that are switched on later cannot.
+    pub(super) fn blamed_for_tests(&self, revision: &Revision) -> ReleaseAction {
+        let attempt =
+            revision.journal.attempt.as_ref().filter(|it| it.inputs == self.inputs.fingerprint);
+        attempt.map_or(ReleaseAction::Upgrade, Attempt::phase)
     }
 
     fn made_by(&self, revision: &Revision) -> Option<Action> {

@@ -3,9 +3,9 @@
 use pawl_api::helm::{HelmRelease, ReleaseAction, StrategyName};
 
 use super::decide::Strategy;
-use super::options::Gates;
 use super::policy::Policy;
 use crate::runtime::conditions::Kind;
+use crate::runtime::options::Gates;
 
 pub(crate) struct Outline {
     pub(crate) strategy: StrategyName,

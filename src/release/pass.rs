@@ -10,12 +10,12 @@ use tokio_util::sync::CancellationToken;
 use super::Releases;
 use super::action::Work;
 use super::inputs::significant;
-use super::obstacle::Obstacle;
 use super::report::Report;
 use super::storage::History;
 use super::target::Target;
 use crate::cluster::{self, Progress};
 use crate::runtime::Key;
+use crate::runtime::obstacle::Obstacle;
 use crate::runtime::queue::Interests;
 use crate::runtime::slots::Slot;
 use crate::runtime::store::generation;
@@ -71,7 +71,7 @@ impl<'a> Pass<'a> {
     where
         'a: 'w,
     {
-        let cluster = self.releases.connect(&self.release).await?;
+        let cluster = self.releases.access.connect(&super::credentials(&self.release)).await?;
         Ok(Work {
             releases: self.releases,
             release: self.release.clone(),

@@ -9,8 +9,8 @@ use pawl_api::helm::{
 };
 
 use super::decide::{PerAction, Remediation, Retry, Strategy};
-use super::obstacle::Obstacle;
-use super::options::Gates;
+use crate::runtime::obstacle::Obstacle;
+use crate::runtime::options::Gates;
 
 const DEFAULT_RETRY_INTERVAL: pawl_api::Duration = pawl_api::Duration::from_secs(300);
 

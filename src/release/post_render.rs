@@ -3,13 +3,13 @@
 
 use pawl_api::helm::{HelmRelease, PostRenderStrategy};
 use pawl_chart::Rendered;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+
 use serde_json::Value;
 
 use super::inputs::chart::origin_labels;
 use super::manifest;
 use crate::cluster::Object;
+use crate::runtime::recast;
 
 /// Each resulting document is one object. They are sorted again, since a patch can make or unmake a hook.
 pub(super) fn run(
@@ -60,30 +60,26 @@ fn transform<'a>(
             format!("spec.postRenderers[{step}].kustomize.{part}[{index}]: {error}")
         };
         for (index, patch) in kustomize.patches.iter().enumerate() {
-            for_kustomize::<pawl_kustomize::Patch>(patch)
+            recast::<pawl_kustomize::Patch>(patch)
                 .apply(&mut bodies)
                 .map_err(|error| failed("patches", index, error))?;
         }
         for (index, image) in kustomize.images.iter().enumerate() {
-            for_kustomize::<pawl_kustomize::Image>(image)
+            recast::<pawl_kustomize::Image>(image)
                 .apply(&mut bodies)
                 .map_err(|error| failed("images", index, error))?;
         }
     }
-    let finish = |(path, body): (&'a str, Value)| {
+    let finish = |(path, mut body): (&'a str, Value)| {
+        // As kustomize does on its way through.
+        if let Some(metadata) = body.get_mut("metadata").and_then(Value::as_object_mut) {
+            metadata.retain(|name, field| name != "annotations" || !field.is_null());
+        }
         let mut object =
             Object::new(body).map_err(|error| format!("after post-rendering {path}: {error}"))?;
-        if let Some(common) = &release.spec.common_metadata {
-            common.labels.iter().for_each(|(key, value)| object.set_label(key, value));
-            common.annotations.iter().for_each(|(key, value)| object.set_annotation(key, value));
-        }
+        release.spec.common_metadata.iter().for_each(|common| object.add_metadata(common));
         origin_labels(release).iter().for_each(|(key, value)| object.set_label(key, value));
         Ok((path, object))
     };
     paths.into_iter().zip(bodies).filter(|(_, body)| !body.is_null()).map(finish).collect()
-}
-
-/// Flux's types are written exactly as a kustomization's are.
-pub(super) fn for_kustomize<T: DeserializeOwned + Default>(part: &impl Serialize) -> T {
-    serde_json::to_value(part).and_then(serde_json::from_value).unwrap_or_default()
 }

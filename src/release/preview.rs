@@ -8,13 +8,15 @@ use serde_json::Value;
 
 use super::action::{Halt, Work};
 use super::inputs::chart::ChartSource;
-use super::obstacle::Obstacle;
 use super::pass::Pass;
 use super::storage::Status;
+use super::succession::reason_to_retire;
 use super::target::Target;
 use super::{Releases, manifest};
-use crate::cluster::{ApplyOptions, ObjectId, difference};
+use crate::cluster::{ApplyOptions, Object, ObjectId, difference};
+use crate::runtime::obstacle::Obstacle;
 use crate::runtime::queue::Interests;
+use crate::runtime::redact::Redactor;
 use crate::runtime::slots::Slots;
 
 /// One object as YAML before and after, with secrets masked. Empty where it does not exist.
@@ -41,8 +43,23 @@ impl Releases {
             self.inputs_with(release.clone(), source, &mut interests).await.map_err(explain)?;
         let (target, mut slot) = (Target::wanted(&release), Slots::new(1).take().await);
         let pass = Pass::new(self, release, &mut interests, wakeups);
-        let mut work = pass.work(&target, &mut slot).await.map_err(explain)?;
-        let pairs = work.states_around(chart, &inputs).await.map_err(|halt| match halt {
+        let old = Target::recorded(&inputs.release)
+            .filter(|old| reason_to_retire(old, &inputs).is_some());
+        let pairs = async {
+            let mut pairs = Vec::new();
+            if let Some(old) = &old {
+                let mut work = pass.work(old, &mut slot).await.map_err(Halt::Obstructed)?;
+                pairs = work.deletions(&[]).await?;
+            }
+            let mut work = pass.work(&target, &mut slot).await.map_err(Halt::Obstructed)?;
+            if old.as_ref() == Some(&target) {
+                work.history.forget();
+            }
+            let gone: Vec<_> = pairs.iter().map(|(id, ..)| id.clone()).collect();
+            pairs.extend(work.states_around(chart, &inputs, &gone).await?);
+            Ok(pairs)
+        };
+        let pairs = pairs.await.map_err(|halt| match halt {
             Halt::Failed(cause) => inputs.redactor.redact(&cause),
             Halt::Obstructed(obstacle) => obstacle.message,
             Halt::Overtaken => "it was interrupted".to_owned(),
@@ -64,11 +81,12 @@ impl Releases {
 }
 
 impl Work<'_> {
-    /// Each object as it is and as it would be; null where it does not exist.
+    /// Each object as it is and as it would be; null where it does not exist. `gone` are deleted first.
     async fn states_around(
         &mut self,
         chart: Arc<Chart>,
         inputs: &super::inputs::Inputs,
+        gone: &[ObjectId],
     ) -> Result<Vec<(ObjectId, Value, Value)>, Halt> {
         let spec = &inputs.release.spec;
         let previous =
@@ -77,21 +95,24 @@ impl Work<'_> {
             Some(_) => (ReleaseAction::Upgrade, spec.upgrade.crds.unwrap_or_default()),
             None => (ReleaseAction::Install, spec.install.crd_policy()),
         };
-        let values = inputs.values_over(previous.as_deref());
+        let values = self.values(inputs).await?;
+        let stored = self.objects_in(previous.as_ref().map_or("", |it| &it.manifest)).await?;
         let crds = if crd_policy == CrdPolicy::Skip {
             Vec::new()
         } else {
             self.crds_of(&chart, &values).await?
         };
         let mut objects = self.render(action, chart, values, inputs).await?.objects;
-        let mut dropped = self.held_objects().await?;
-        dropped.retain(|id| !objects.iter().any(|object| object.id.identity() == id.identity()));
         objects
             .iter_mut()
             .for_each(|object| manifest::mark_as_owned(object, self.history.target()));
 
         let mut states = Vec::new();
         for (index, object) in crds.iter().chain(&objects).enumerate() {
+            if gone.iter().any(|id| id.identity() == object.id.identity()) {
+                states.push((object.id.clone(), Value::Null, object.body().clone()));
+                continue;
+            }
             let live = self.cluster.find(&object.id).await?;
             if index < crds.len() && crd_policy == CrdPolicy::Create && live.is_some() {
                 continue;
@@ -107,7 +128,12 @@ impl Work<'_> {
                 )
                 .await
             {
-                Ok(applied) => applied.live,
+                Ok(applied) => {
+                    match stored.iter().find(|it| it.id.identity() == object.id.identity()) {
+                        Some(stored) => difference::without_leftovers(applied.live, stored.body()),
+                        None => applied.live,
+                    }
+                }
                 // Its namespace or its CRD is new as well.
                 Err(error)
                     if live.is_none()
@@ -125,6 +151,14 @@ impl Work<'_> {
             };
             states.push((object.id.clone(), live.unwrap_or_default(), after));
         }
+        states.extend(self.deletions(&objects).await?);
+        Ok(states)
+    }
+
+    /// The release's objects that go if only `kept` stay.
+    async fn deletions(&mut self, kept: &[Object]) -> Result<Vec<(ObjectId, Value, Value)>, Halt> {
+        let (mut dropped, mut states) = (self.held_objects().await?, Vec::new());
+        dropped.retain(|id| !kept.iter().any(|object| object.id.identity() == id.identity()));
         for id in dropped {
             let live = self.cluster.find(&id).await?;
             let doomed = live.filter(|live| {
@@ -137,7 +171,7 @@ impl Work<'_> {
 }
 
 /// Hides a Secret's data, and any field that holds a value from one, on both sides. It still shows which changed.
-fn mask(id: &ObjectId, before: &mut Value, after: &mut Value, redactor: &super::inputs::Redactor) {
+fn mask(id: &ObjectId, before: &mut Value, after: &mut Value, redactor: &Redactor) {
     let mut hidden = Vec::new();
     for state in [&*before, &*after] {
         visit(state, String::new(), &mut |path, leaf| {

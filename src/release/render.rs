@@ -14,6 +14,7 @@ use super::{manifest, post_render};
 use crate::cluster::{Cluster, Detail, Object};
 use crate::runtime::Key;
 use crate::runtime::cache::Cache;
+use crate::runtime::options::Gates;
 use crate::source::Sources;
 
 /// All that a render needs, owned, so that it can run on another thread.
@@ -26,9 +27,9 @@ pub(super) struct Job {
     pub(super) revision: u32,
     pub(super) purpose: Purpose,
     pub(super) skip_schema_validation: bool,
-    pub(super) hook_rendering: PostRenderStrategy,
+    pub(super) gates: Gates,
     pub(super) capabilities: Capabilities,
-    pub(super) host: LiveHost,
+    pub(super) host: Box<dyn Host + Send>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -84,11 +85,19 @@ impl Job {
             skip_schema_validation: self.skip_schema_validation,
             version_override: Some(&self.version),
         };
-        let rendered = self.chart.render(&options, &self.host).map_err(|error| match error {
+        let rendered = self.chart.render(&options, &*self.host).map_err(|error| match error {
             pawl_chart::Error::Template(error) => format!("{error:#}"),
             other => other.to_string(),
         })?;
-        post_render::run(rendered, &self.release, self.hook_rendering)
+        let default = match self.gates.use_helm3_defaults {
+            true => PostRenderStrategy::NoHooks,
+            false => PostRenderStrategy::Combined,
+        };
+        post_render::run(
+            rendered,
+            &self.release,
+            self.release.spec.post_render_strategy.unwrap_or(default),
+        )
     }
 }
 

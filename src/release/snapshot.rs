@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use pawl_api::helm::{Inventory, InventoryEntry, Snapshot, TestHookStatus};
+use pawl_api::helm::{Snapshot, TestHookStatus};
 use pawl_api::meta::Time;
 use pawl_chart::{HookEvent, Metadata, Values};
 use pawl_yaml::{KeyOrder, Style};
 use serde::Serialize;
 
 use super::storage::{GoTime, Hook, HookPhase, Info, Removal, Revision};
-use crate::cluster::ObjectId;
 use crate::runtime::conditions::whole_seconds;
 use crate::runtime::digest;
 
@@ -108,15 +107,6 @@ pub(super) fn config_digest(values: &Values) -> String {
         pawl_yaml::to_string_with(&values.to_json(), style)
     };
     digest::of(yaml.as_bytes())
-}
-
-pub(super) fn inventory(objects: impl Iterator<Item = ObjectId>) -> Inventory {
-    let entries = objects.map(|id| InventoryEntry {
-        // The colons in the names of RBAC objects are spelt this way by Flux.
-        id: format!("{}_{}_{}_{}", id.namespace, id.name.replace(':', "__"), id.group(), id.kind),
-        v: id.version().to_owned(),
-    });
-    Inventory { entries: entries.collect() }
 }
 
 fn time(time: &GoTime) -> Option<Time> {

@@ -3,20 +3,20 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use pawl_api::helm::{ChartNameChange, ReleaseAction};
+use pawl_api::helm::ReleaseAction;
 
 use super::action::{Halt, Planned, Work};
 use super::decide::{Facts, Rest, State, Step, Strategy, decide};
 use super::inputs::Inputs;
 use super::observe::Scene;
-use super::obstacle::Obstacle;
 use super::pass::{Caption, Pass};
 use super::snapshot;
 use super::storage::{Action, Removal, Revision, Status};
 use super::target::Target;
-use crate::cluster::{ObjectId, Resource};
+use crate::cluster::{ObjectId, Resource, inventory};
 use crate::runtime::Key;
 use crate::runtime::events::Severity;
+use crate::runtime::obstacle::Obstacle;
 use crate::runtime::queue::Next;
 use crate::runtime::slots::Slot;
 
@@ -31,7 +31,8 @@ impl Pass<'_> {
     pub(super) async fn converge(&mut self, slot: &mut Slot) -> Result<Next, Obstacle> {
         let (releases, release) = (self.releases, self.release.clone());
         releases.sync_chart(&release, &mut self.report.status.helm_chart).await?;
-        releases.check_dependencies(&release, self.interests)?;
+        let gates = releases.options.feature_gates;
+        releases.store.check_dependencies(&release, gates, |_| false, self.interests)?;
         let inputs = releases.inputs(release.clone(), self.interests).await?;
         let target = Target::wanted(&release);
         if !target.has_valid_name() {
@@ -41,7 +42,11 @@ impl Pass<'_> {
             );
             return Err(Obstacle::stalled("InvalidReleaseName", message));
         }
-        self.retire_old_release(&target, &inputs, slot).await?;
+        if !self.are_settled(&inputs).await? {
+            return Ok(Next::At(Timestamp::now()));
+        }
+        self.await_predecessor(&target)?;
+        self.retire_old_release(&inputs, slot).await?;
         self.report.inputs(&inputs);
 
         let mut work = self.work(&target, slot).await?;
@@ -90,43 +95,6 @@ impl Pass<'_> {
         Scene { inputs, status: &self.report.status, history: &work.history }
     }
 
-    /// A new name, namespace or chart makes another release, so the old one goes first.
-    async fn retire_old_release(
-        &mut self,
-        wanted: &Target,
-        inputs: &Inputs,
-        slot: &mut Slot,
-    ) -> Result<(), Obstacle> {
-        let Some(old) = Target::recorded(&self.release) else { return Ok(()) };
-        let in_place = self.release.spec.upgrade.chart_name_change_strategy
-            == Some(ChartNameChange::InPlaceUpdate);
-        let old_chart = self
-            .report
-            .status
-            .history
-            .first()
-            .map(|newest| newest.chart_name.as_str())
-            .unwrap_or_default();
-        let message = if old != *wanted {
-            format!(
-                "the release's name or namespaces changed, so the old release {old} is uninstalled"
-            )
-        } else if old_chart != inputs.chart.name && !in_place {
-            format!(
-                "the chart's name changed from {old_chart} to {}, so the release is uninstalled and installed again; \
-                 `upgrade.chartNameChangeStrategy: InPlaceUpdate` would upgrade it instead",
-                inputs.chart.name
-            )
-        } else {
-            return Ok(());
-        };
-        self.report.notify(Severity::Warning, "ReleaseTargetChanged", &message);
-        let mut work = self.work(&old, slot).await?;
-        self.uninstall_unwanted(&mut work).await?;
-        self.report.start_afresh();
-        Ok(self.publish().await?)
-    }
-
     /// Brings the status up to date with Helm's storage. This is the only way in which a revision's end is
     /// accounted for, so a process that died in between loses nothing.
     async fn record(&mut self, work: &mut Work<'_>, inputs: &Inputs) -> Result<(), Obstacle> {
@@ -163,7 +131,7 @@ impl Pass<'_> {
         if let Some(attempt) = attempt.filter(|_| newest.journal.removal.is_none()) {
             self.report.ended(&newest, attempt, inputs);
         }
-        if newest.info.status == Status::Deployed
+        if matches!(newest.info.status, Status::Deployed | Status::Failed)
             && let Ok(objects) = work.objects_in(&newest.manifest).await
         {
             let crds = newest.journal.attempt.iter().flat_map(|attempt| &attempt.crds);
@@ -174,8 +142,8 @@ impl Pass<'_> {
                     Key::new("", name),
                 )
             });
-            self.report.status.inventory =
-                Some(snapshot::inventory(objects.into_iter().map(|object| object.id).chain(crds)));
+            let ids: Vec<_> = objects.into_iter().map(|object| object.id).chain(crds).collect();
+            self.report.status.inventory = Some(inventory::of(&ids));
         }
         Ok(())
     }
@@ -269,7 +237,15 @@ impl Pass<'_> {
             Ok(planned) => {
                 self.supervise(&caption, work.deploy(planned, inputs)).await.map(|()| Then::Decide)
             }
-            Err(Halt::Failed(cause)) => {
+            Err(Halt::Failed(mut cause)) => {
+                if let Some(newest) =
+                    work.history.newest().filter(|newest| newest.was_abandoned_midway())
+                {
+                    cause += &format!(
+                        ". The objects are as revision {} left them, whose health was never seen",
+                        newest.version
+                    );
+                }
                 // They would be repeated with every try.
                 work.warnings.clear();
                 let subject = format!(
@@ -339,8 +315,9 @@ impl Pass<'_> {
         self.announce_start(&caption).await.map_err(Halt::Obstructed)?;
         let run = self.supervise(&caption, work.test(deployed.clone())).await?;
         let policy = &inputs.policy;
-        let counts_for =
-            (!policy.ignores_test_failures.of(phase)).then(|| (phase, policy.strategies.of(phase)));
+        let blamed = self.scene(work, inputs).blamed_for_tests(deployed);
+        let counts_for = (!policy.ignores_test_failures.of(phase))
+            .then(|| (blamed, policy.strategies.of(blamed)));
         self.report.tested(deployed, run.results, run.failure.as_deref(), counts_for);
         Ok(Then::Decide)
     }

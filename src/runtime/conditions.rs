@@ -17,6 +17,8 @@ pub(crate) enum Kind {
     Remediated,
     Retrying,
     Drifted,
+    Healthy,
+    Applying,
     ArtifactInStorage,
     FetchFailed,
 }
@@ -32,6 +34,8 @@ impl Kind {
             Self::Remediated => "Remediated",
             Self::Retrying => "Retrying",
             Self::Drifted => "Drifted",
+            Self::Healthy => "Healthy",
+            Self::Applying => "Applying",
             Self::ArtifactInStorage => "ArtifactInStorage",
             Self::FetchFailed => "FetchFailed",
         }

@@ -2,9 +2,13 @@
 
 pub(crate) mod cache;
 pub(crate) mod conditions;
+pub(crate) mod dependencies;
 pub(crate) mod digest;
 pub(crate) mod events;
+pub(crate) mod obstacle;
+pub(crate) mod options;
 pub(crate) mod queue;
+pub(crate) mod redact;
 pub(crate) mod retry;
 pub(crate) mod serve;
 pub(crate) mod slots;
@@ -69,4 +73,9 @@ pub(crate) fn with_causes(error: &dyn std::error::Error) -> String {
         }
     }
     text
+}
+
+/// Reads a part of a resource as another type that is written in the same way, as a kustomization's are.
+pub(crate) fn recast<T: serde::de::DeserializeOwned + Default>(part: &impl serde::Serialize) -> T {
+    serde_json::to_value(part).and_then(serde_json::from_value).unwrap_or_default()
 }

@@ -87,6 +87,11 @@ impl<K: Stored> Store<K> {
         Ok(found.map(|object| self.put(object, true)))
     }
 
+    /// Asks for a pass, as a change would.
+    pub(crate) fn trigger(&self, key: &Key) {
+        _ = self.triggers.send(key.clone());
+    }
+
     /// Returns once the first listing is in.
     pub(crate) async fn listed(&self) {
         _ = self.listed.subscribe().wait_for(|listed| *listed).await;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 use std::ops::Bound;
+use std::path::Path;
 
 use bytes::Bytes;
 use flate2::Compression;
@@ -90,6 +91,28 @@ impl Files {
     pub(super) fn retain(&mut self, keep: impl Fn(&str) -> bool) {
         self.files.retain(|path, _| keep(path));
         self.size = self.files.iter().map(|(path, file)| path.len() + file.data.len()).sum();
+    }
+
+    /// The regular files of a Git checkout.
+    pub(crate) fn from_folder(root: &Path) -> io::Result<Self> {
+        let (mut files, mut folders) = (Self::default(), vec![root.to_owned()]);
+        while let Some(folder) = folders.pop() {
+            for entry in std::fs::read_dir(folder)? {
+                let (path, kind) = entry.and_then(|entry| Ok((entry.path(), entry.metadata()?)))?;
+                if kind.is_dir() && !path.ends_with(".git") {
+                    folders.push(path);
+                } else if kind.is_file() {
+                    if kind.len() > files.room() {
+                        return Err(io::Error::other(Error::TooLarge));
+                    }
+                    let name = path.strip_prefix(root).unwrap_or(&path).to_string_lossy();
+                    files
+                        .insert(&name, File::plain(std::fs::read(&path)?))
+                        .map_err(io::Error::other)?;
+                }
+            }
+        }
+        Ok(files)
     }
 
     /// Links and anything else that is not a regular file are left out.

@@ -128,6 +128,14 @@ macro_rules! sources {
                 }
             }
 
+            /// Has a source fetch now.
+            pub(crate) fn trigger(&self, kind: SourceKind, key: &Key) {
+                match kind {
+                    $(SourceKind::$kind => self.$store.trigger(key),)*
+                    SourceKind::ExternalArtifact => {}
+                }
+            }
+
             fn own_offer(&self, kind: SourceKind, key: &Key, interests: &mut Interests) -> Offer {
                 match kind {
                     $(SourceKind::$kind => interests.track(&self.$store, key).map(|it| it.offer()),)*
@@ -210,7 +218,6 @@ impl Stores {
     }
 
     /// The sources that a push can change, with their `spec.url`. Suspended ones are left out.
-    #[expect(dead_code, reason = "for the push hook")]
     pub(crate) fn urls(&self) -> Vec<(SourceKind, Key, String)> {
         fn of<K: Source>(stores: &Stores, url: fn(&K) -> &str) -> Vec<(SourceKind, Key, String)> {
             let active = K::store(stores).filter(|source| !source.is_suspended());

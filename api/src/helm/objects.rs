@@ -63,7 +63,7 @@ resource_parts! {
         pub ignore: Vec<DriftIgnore>,
     }
 
-    /// Fields that may differ from the release's manifest.
+    /// Fields that may differ from the manifest.
     pub struct DriftIgnore {
         /// JSON pointers; the empty one stands for the whole object.
         #[serde_with(skip_apply)]

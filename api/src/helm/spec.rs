@@ -167,7 +167,7 @@ resource_parts! {
         pub key: Option<String>,
     }
 
-    /// Another HelmRelease to wait for.
+    /// Another object of the same kind to wait for.
     pub struct Dependency {
         /// Its name.
         pub name: String,

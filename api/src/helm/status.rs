@@ -112,14 +112,14 @@ pub struct Snapshot {
     pub oci_digest: Option<String>,
 }
 
-/// The objects of a release, without its hooks.
+/// The objects that were applied, hooks aside.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Inventory {
     /// One for each object.
     pub entries: Vec<InventoryEntry>,
 }
 
-/// One object of a release.
+/// One object that was applied.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct InventoryEntry {
     /// NAMESPACE_NAME_GROUP_KIND.

@@ -54,4 +54,5 @@ pub use manifest::{Manifest, Rendered, split_manifests};
 pub use metadata::{Dependency, Maintainer, Metadata};
 pub use order::{install_order, uninstall_order};
 pub use render::{RENDER_STACK_BYTES, RenderOptions};
+pub use schema::violations;
 pub use values::{SetKind, Values, ValuesError};

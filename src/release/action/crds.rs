@@ -7,13 +7,10 @@ use pawl_chart::{Chart, Values};
 use serde_json::Value;
 
 use super::{Halt, Work};
-use crate::cluster::{self, ApplyOptions, Goal, HealthRules, Object, ObjectId};
+use crate::cluster::{ApplyOptions, Object, ObjectId};
 use crate::release::inputs::chart::origin_labels;
 use crate::release::manifest;
 use crate::runtime::blocking;
-use crate::runtime::retry::Backoff;
-
-const TIME_TO_ESTABLISH: pawl_api::Duration = pawl_api::Duration::from_secs(60);
 
 impl Work<'_> {
     /// Returns the CRDs' names.
@@ -88,28 +85,7 @@ impl Work<'_> {
         if crds.is_empty() {
             return Ok(());
         }
-        let kinds: Vec<(String, String)> =
-            crds.iter().flat_map(|(_, crd)| served_kinds(crd)).collect();
-        let (cluster, progress) = (&self.cluster, &self.progress);
-        let wait = async {
-            cluster
-                .wait_for(Goal::Healthy(&HealthRules::default()), crds, TIME_TO_ESTABLISH, progress)
-                .await?;
-            // Discovery follows a moment later, and cannot be watched.
-            let (mut backoff, began) = (Backoff::between_requests(), tokio::time::Instant::now());
-            for (api_version, kind) in &kinds {
-                while let Err(error) = cluster.resource(api_version, kind).await {
-                    if !matches!(error, cluster::Error::UnknownKind { .. })
-                        || began.elapsed() > TIME_TO_ESTABLISH.get()
-                    {
-                        return Err(Halt::from(error));
-                    }
-                    tokio::time::sleep(backoff.next()).await;
-                }
-            }
-            Ok(())
-        };
-        self.slot.idle(wait).await
+        Ok(self.slot.idle(self.cluster.await_definitions(crds, &self.progress)).await?)
     }
 }
 
@@ -121,19 +97,4 @@ fn read(chart: &Chart, values: &Values) -> Result<Vec<Object>, String> {
         );
     }
     Ok(objects)
-}
-
-fn served_kinds(crd: &Value) -> impl Iterator<Item = (String, String)> {
-    let spec = &crd["spec"];
-    let served = spec["versions"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter(|version| version["served"] == true);
-    served.filter_map(|version| {
-        Some((
-            format!("{}/{}", spec["group"].as_str()?, version["name"].as_str()?),
-            spec["names"]["kind"].as_str()?.to_owned(),
-        ))
-    })
 }

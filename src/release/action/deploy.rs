@@ -10,7 +10,7 @@ use pawl_chart::HookEvent;
 use serde_json::Value;
 
 use super::{Halt, Planned, Work};
-use crate::cluster::{self, Applied, ApplyOptions, Goal, HealthRules, Object, ObjectId};
+use crate::cluster::{Applied, ApplyOptions, Goal, HealthRules, Object, ObjectId, can_recreate};
 use crate::release::inputs::Inputs;
 use crate::release::manifest;
 use crate::release::storage::{self, Action, Attempt, End, Hook, Revision, Status};
@@ -261,22 +261,15 @@ impl Work<'_> {
         Ok(all_live)
     }
 
-    /// Deletes the live object, once it is sure that the new one is valid. A StatefulSet leaves its pods and claims.
     async fn make_way_for(
         &mut self,
         object: &Object,
         timeout: pawl_api::Duration,
     ) -> Result<(), Halt> {
         let id = &object.id;
-        let refused = |error| Halt::at(format!("cannot recreate {id}"), error);
-        self.cluster.validate_as_new(object).await.map_err(refused)?;
-        let is_stateful = id.group_kind() == ("apps", "StatefulSet");
-        self.remove(
-            id,
-            if is_stateful { Propagation::Orphan } else { Propagation::Background },
-            timeout,
-        )
-        .await?;
+        let deleted = self.cluster.make_way_for(object).await;
+        let deleted = deleted.map_err(|error| Halt::at(format!("cannot recreate {id}"), error))?;
+        self.await_gone(deleted, timeout).await?;
         self.warn(
             "Recreated",
             format!("{id} was deleted and is created again, since an immutable field changed"),
@@ -305,14 +298,4 @@ impl Work<'_> {
             .await
             .ok_or(Halt::Overtaken)??)
     }
-}
-
-/// Deleting one of the excepted kinds would destroy data.
-pub(super) fn can_recreate(id: &ObjectId, error: &cluster::Error) -> bool {
-    let holds_data = id.is_crd()
-        || matches!(
-            id.group_kind(),
-            ("", "PersistentVolumeClaim" | "PersistentVolume" | "Namespace")
-        );
-    error.is_immutable_field() && !holds_data
 }

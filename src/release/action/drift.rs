@@ -4,9 +4,9 @@ use pawl_api::helm::DriftDetection;
 use serde_json::Value;
 
 use super::{Halt, Work};
-use crate::cluster::{ApplyOptions, Object, difference};
+use crate::cluster::{ApplyOptions, IgnoredFields, Object, difference};
 use crate::release::manifest;
-use crate::release::post_render::for_kustomize;
+
 use crate::release::storage::Revision;
 
 const OPT_OUT: &str = "helm.toolkit.fluxcd.io/driftDetection";
@@ -55,22 +55,12 @@ impl Work<'_> {
         deployed: &Revision,
         settings: &DriftDetection,
     ) -> Result<Vec<Drift>, Halt> {
-        let rules = settings.ignore.iter().map(|rule| {
-            let matcher = for_kustomize::<pawl_kustomize::Selector>(&rule.target).compile();
-            Ok((
-                matcher.map_err(|error| {
-                    Halt::Failed(format!("spec.driftDetection.ignore: {error}"))
-                })?,
-                &rule.paths,
-            ))
-        });
-        let rules = rules.collect::<Result<Vec<_>, Halt>>()?;
+        let rules = IgnoredFields::new(&settings.ignore)
+            .map_err(|error| Halt::Failed(format!("spec.driftDetection.ignore: {error}")))?;
         let mut found = Vec::new();
         for mut object in self.objects_in(&deployed.manifest).await? {
             manifest::mark_as_owned(&mut object, self.target());
-            let chosen = rules.iter().filter(|(matcher, _)| matcher.matches(object.body()));
-            let ignored: Vec<&str> =
-                chosen.flat_map(|(_, paths)| paths.iter().map(String::as_str)).collect();
+            let ignored = rules.of(object.body());
             if !ignored.contains(&"") && !opts_out(object.body()) {
                 let id = object.id.clone();
                 let drift = self.drift_of(object, &ignored, deployed).await;

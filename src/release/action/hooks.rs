@@ -6,7 +6,7 @@ use pawl_chart::HookDeletePolicy::{BeforeHookCreation, HookFailed, HookSucceeded
 use pawl_chart::HookEvent;
 
 use super::{Halt, Work};
-use crate::cluster::{ApplyOptions, Object};
+use crate::cluster::{ApplyOptions, Health, Object};
 use crate::release::storage::{GoTime, Hook, HookPhase, HookRun, Revision};
 
 impl Work<'_> {
@@ -105,6 +105,15 @@ impl Work<'_> {
         }
     }
 
+    async fn has_ended(&self, hook: &Object) -> Result<bool, Halt> {
+        let live = self
+            .cluster
+            .find(&hook.id)
+            .await
+            .map_err(|error| Halt::at(format!("cannot read {}", hook.id), error))?;
+        Ok(live.is_some_and(|live| !matches!(Health::of_hook(&live), Health::InProgress(_))))
+    }
+
     async fn start_and_await(
         &mut self,
         revision: &mut Revision,
@@ -122,16 +131,24 @@ impl Work<'_> {
                 phase: HookPhase::Running,
                 ..HookRun::default()
             };
-            if hook.is_deleted(BeforeHookCreation) {
-                for object in &objects {
+            for object in &objects {
+                // One that has ended can never run again, whatever its policy says.
+                if hook.is_deleted(BeforeHookCreation)
+                    || (hook.runs() && self.has_ended(object).await?)
+                {
                     self.remove(&object.id, Propagation::Background, timeout).await?;
                 }
             }
             revision.journal.hooks.entry(event.to_string()).or_default().running = Some(hook.id());
             self.history.save(revision).await?;
         }
+        let spec = &self.release.spec;
+        let is_install = matches!(event, HookEvent::PreInstall | HookEvent::PostInstall);
+        let lenient = if is_install { &spec.install.checks } else { &spec.upgrade.checks }
+            .disable_open_api_validation;
         for object in &objects {
-            let applied = self.cluster.apply(object, ApplyOptions::default()).await;
+            let applied =
+                self.cluster.apply(object, ApplyOptions { dry_run: false, lenient }).await;
             let live = applied
                 .map_err(|error| Halt::at(format!("the API server refuses {}", object.id), error))?
                 .live;

@@ -21,10 +21,10 @@ use tokio_util::sync::CancellationToken;
 pub(super) use drift::Drift;
 
 use super::Releases;
-use super::obstacle::Obstacle;
 use super::storage::{self, History, Revision};
 use super::target::Target;
 use crate::cluster::{self, Cluster, Object, Progress, WaitError};
+use crate::runtime::obstacle::Obstacle;
 use crate::runtime::slots::Slot;
 use crate::runtime::{blocking, events};
 
@@ -80,6 +80,12 @@ impl From<WaitError> for Halt {
             WaitError::Cluster(error) if error.is_outage() => Self::Obstructed(error.into()),
             error => Self::Failed(error.to_string()),
         }
+    }
+}
+
+impl From<storage::Error> for Obstacle {
+    fn from(error: storage::Error) -> Self {
+        Self::passing("StateError", error.to_string())
     }
 }
 

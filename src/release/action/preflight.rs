@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
-use super::deploy::can_recreate;
+use pawl_api::helm::CrdPolicy;
+
 use super::{Halt, Work};
-use crate::cluster::{ApplyOptions, Object};
+use crate::cluster::{ApplyOptions, Object, can_recreate};
 use crate::release::inputs::Inputs;
 use crate::release::manifest;
 use crate::release::storage::Status;
@@ -36,7 +37,7 @@ impl Work<'_> {
             let fault =
                 match self.cluster.apply(&marked, ApplyOptions { dry_run: true, lenient }).await {
                     Err(error) if inputs.policy.recreates && can_recreate(id, &error) => {
-                        self.cluster.validate_as_new(&marked).await.err()
+                        self.cluster.check_recreation(&marked).await.err()
                     }
                     result => result.err(),
                 };
@@ -49,8 +50,10 @@ impl Work<'_> {
                     || (other.id.group_kind() == ("", "Namespace") && other.id.name == id.namespace)
             };
             if !has_pre_hooks && !changed.iter().any(is_prepared_by) {
+                let replaces = inputs.release.spec.upgrade.crds == Some(CrdPolicy::CreateReplace);
+                let crds = if replaces { ", but for the chart's crds folder" } else { "" };
                 return Err(Halt::Failed(format!(
-                    "a dry run shows that {problem}. Nothing was changed"
+                    "a dry run shows that {problem}. Nothing was changed{crds}"
                 )));
             }
             self.warn("DryRunFailed", format!("going ahead, since earlier steps of the upgrade may fix it, but a dry run shows that {problem}"));
@@ -98,7 +101,7 @@ impl Work<'_> {
         }
         let hints =
             if hints.is_empty() { String::new() } else { format!(" ({})", hints.join("; ")) };
-        format!("the API server refuses {id}: {}{hints}", shortened(&message))
+        format!("the API server refuses {id}: {}{hints}", error.brief())
     }
 }
 
@@ -113,15 +116,4 @@ fn is_within(wanted: &serde_json::Value, live: &serde_json::Value) -> bool {
         }
         _ => wanted == live,
     }
-}
-
-/// The server prints a whole pod template between a field's name and what is wrong with it.
-fn shortened(message: &str) -> String {
-    const KEPT: usize = 500;
-    if message.len() <= 3 * KEPT {
-        return message.to_owned();
-    }
-    let (head, tail) =
-        (message.floor_char_boundary(KEPT), message.ceil_char_boundary(message.len() - KEPT));
-    format!("{} ... {}", &message[..head], &message[tail..])
 }

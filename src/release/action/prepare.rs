@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
-use pawl_api::helm::{PostRenderStrategy, ReleaseAction};
+use pawl_api::helm::ReleaseAction;
 use pawl_chart::{Capabilities, Chart, HookEvent, Values};
 use serde_json::json;
 
@@ -32,7 +32,7 @@ impl Work<'_> {
             }
         };
         let chart = self.releases.load_chart(&inputs.chart).await.map_err(Halt::Obstructed)?;
-        let values = inputs.values_over(previous.as_deref());
+        let values = self.values(inputs).await?;
         let crds = self.apply_crds(&chart, &values, crd_policy).await?;
         let render::Output { objects, manifest, hooks, notes, chart } =
             self.render(action, chart, values.clone(), inputs).await?;
@@ -72,6 +72,18 @@ impl Work<'_> {
         Ok(Planned { revision, objects })
     }
 
+    /// As in Helm, `preserveValues` builds on the last good revision, so a bad key goes with its failure.
+    pub(in crate::release) async fn values(&mut self, inputs: &Inputs) -> Result<Values, Halt> {
+        let newest = self.history.current().next().map(|(version, _)| version);
+        let base = match self.history.last_good(|_| true).or(newest) {
+            Some(version) if inputs.release.spec.upgrade.preserve_values => {
+                Some(self.history.load(version).await?)
+            }
+            _ => None,
+        };
+        Ok(inputs.values_over(base.as_deref()))
+    }
+
     fn purpose(&self, action: ReleaseAction) -> Purpose {
         match action {
             ReleaseAction::Install => Purpose::Install,
@@ -105,19 +117,16 @@ impl Work<'_> {
             revision: self.history.next_version(),
             purpose: self.purpose(action),
             skip_schema_validation: checks.disable_schema_validation,
-            hook_rendering: spec.post_render_strategy.unwrap_or(match gates.use_helm3_defaults {
-                true => PostRenderStrategy::NoHooks,
-                false => PostRenderStrategy::Combined,
-            }),
+            gates,
             capabilities: capabilities
                 .map_err(|error| Halt::Failed(error.to_string()))?
                 .with_major_minor(&apis.server.major, &apis.server.minor),
-            host: LiveHost {
+            host: Box::new(LiveHost {
                 runtime: tokio::runtime::Handle::current(),
                 cluster: self.cluster.clone(),
                 schemas: self.releases.schemas.clone(),
                 resolves_names: gates.allow_dns_lookups,
-            },
+            }),
         };
         let mut output = blocking(move || job.run()).await.map_err(Halt::Failed)?;
         self.cluster.place(&mut output.objects, &self.target().namespace).await?;

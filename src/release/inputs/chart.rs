@@ -10,16 +10,17 @@ use pawl_semver::Version;
 
 use serde_json::json;
 
-use crate::release::obstacle::{Obstacle, Outlook};
 use crate::release::{MANAGER, Releases};
 use crate::runtime::conditions::truncate;
+use crate::runtime::obstacle::{Obstacle, Outlook};
+use crate::runtime::options::Gates;
 use crate::runtime::queue::Interests;
 use crate::runtime::store::generation;
 use crate::runtime::{Key, digest};
 use crate::source::{Offer, Sources};
 
 /// Enough to tell whether a release is in sync, without loading the chart.
-pub(in crate::release) struct ChartSource {
+pub(crate) struct ChartSource {
     /// `None` for a chart that was not taken from a source.
     artifact: Option<Artifact>,
     pub(in crate::release) name: String,
@@ -29,7 +30,24 @@ pub(in crate::release) struct ChartSource {
 }
 
 impl ChartSource {
-    pub(in crate::release) fn local(chart: &Chart) -> Self {
+    /// A chart as a release has it, when its source is at this revision.
+    pub(crate) fn at_revision(
+        chart: &Chart,
+        revision: &str,
+        gates: Gates,
+    ) -> Result<Self, Obstacle> {
+        let mut source = Self::local(chart);
+        if let Some(oci_digest) = oci_digest(revision) {
+            let tracked = with_digest(&source.version, revision, oci_digest)?;
+            if !gates.disable_chart_digest_tracking {
+                source.version = tracked;
+            }
+            source.oci_digest = Some(oci_digest.to_owned());
+        }
+        Ok(source)
+    }
+
+    pub(crate) fn local(chart: &Chart) -> Self {
         let (name, version) = (chart.metadata().name.clone(), chart.metadata().version.clone());
         Self { artifact: None, name, version, oci_digest: None }
     }
@@ -42,6 +60,11 @@ pub(crate) fn generated_chart(release: &HelmRelease) -> Option<Key> {
         template.spec.source_ref.namespace.as_deref(),
         &format!("{}-{}", key.namespace, key.name),
     ))
+}
+
+/// That HelmChart, as the spec describes it.
+pub(crate) fn chart_of(release: &HelmRelease) -> Option<HelmChart> {
+    Some(from_template(release, release.spec.chart.as_ref()?, &generated_chart(release)?))
 }
 
 /// The object whose artifact is the release's chart.
@@ -65,7 +88,7 @@ impl Releases {
             *recorded = None;
         }
         let Some((key, template)) = wanted.zip(release.spec.chart.as_ref()) else { return Ok(()) };
-        self.check_reference(release, &key)?;
+        self.options.check_reference(&Key::of(release), &key)?;
         let (wanted, existing) =
             (from_template(release, template, &key), self.sources.stores.charts.get(&key));
         if existing.as_ref().is_some_and(|existing| !is_for(existing, release)) {
@@ -122,7 +145,7 @@ impl Releases {
             )
         };
         let (kind, key) = chart_object(release).ok_or_else(neither)?;
-        self.check_reference(release, &key)?;
+        self.options.check_reference(&Key::of(release), &key)?;
         let artifact = match self.sources.stores.offer(kind.into(), &key, interests) {
             Offer::Ready(artifact) | Offer::Stale(artifact, _) => artifact,
             Offer::Pending => return Err(Obstacle::expected(format!("waiting for {kind} {key}"))),
@@ -148,22 +171,13 @@ impl Releases {
                 version: artifact.revision.clone(),
                 oci_digest: None,
             },
-            None => self.at_revision(&*self.load_artifact(&artifact).await?, &artifact.revision)?,
+            None => ChartSource::at_revision(
+                &*self.load_artifact(&artifact).await?,
+                &artifact.revision,
+                self.options.feature_gates,
+            )?,
         };
         Ok(ChartSource { artifact: Some(artifact), ..source })
-    }
-
-    /// A chart as a release has it, when its source is at this revision.
-    fn at_revision(&self, chart: &Chart, revision: &str) -> Result<ChartSource, Obstacle> {
-        let mut source = ChartSource::local(chart);
-        if let Some(oci_digest) = oci_digest(revision) {
-            let tracked = with_digest(&source.version, revision, oci_digest)?;
-            if !self.options.feature_gates.disable_chart_digest_tracking {
-                source.version = tracked;
-            }
-            source.oci_digest = Some(oci_digest.to_owned());
-        }
-        Ok(source)
     }
 
     /// The chart that a release would get, although its HelmChart may not exist yet or not match its spec.
@@ -179,9 +193,7 @@ impl Releases {
         let key_of =
             |wanted| object.as_ref().filter(|(kind, _)| *kind == wanted).map(|(_, key)| key);
         let existing = key_of(ChartKind::HelmChart).and_then(|key| stores.charts.get(key));
-        let wanted = release.spec.chart.as_ref().zip(generated_chart(release));
-        let outdated = wanted
-            .map(|(template, key)| from_template(release, template, &key))
+        let outdated = chart_of(release)
             .filter(|wanted| existing.as_ref().is_none_or(|existing| !covers(existing, wanted)));
         let failed = |cause: String| Obstacle::passing("ArtifactFailed", cause);
         let upstream = match outdated {
@@ -201,7 +213,10 @@ impl Releases {
                 {
                     let pulled = fetcher.oci_chart(&repository).await;
                     let (revision, chart) = pulled.map_err(|cause| failed(cause.to_string()))?;
-                    return Ok((self.at_revision(&chart, &revision)?, chart));
+                    return Ok((
+                        ChartSource::at_revision(&chart, &revision, self.options.feature_gates)?,
+                        chart,
+                    ));
                 }
                 pinned(Arc::unwrap_or_clone(existing.ok_or(obstacle)?))
             }
@@ -224,19 +239,6 @@ impl Releases {
         loaded.map_err(|cause| {
             Obstacle::passing("ArtifactFailed", format!("cannot load the chart: {cause}"))
         })
-    }
-
-    fn check_reference(&self, release: &HelmRelease, source: &Key) -> Result<(), Obstacle> {
-        if self.options.no_cross_namespace_refs
-            && release.namespace().as_ref() != Some(&source.namespace)
-        {
-            let namespace = &source.namespace;
-            let message = format!(
-                "cannot use a source in the namespace {namespace}: cross-namespace references are off"
-            );
-            return Err(Obstacle::stalled("AccessDenied", message));
-        }
-        Ok(())
     }
 }
 

@@ -1,9 +1,8 @@
 //! What a release should be: its chart, its values and its rules, gathered from the cluster.
 
-mod access;
 pub(super) mod chart;
-pub(super) mod dependencies;
-mod values;
+
+pub(super) mod values;
 
 use std::sync::Arc;
 
@@ -11,15 +10,14 @@ use kube::ResourceExt;
 use pawl_api::helm::{HelmRelease, HelmReleaseSpec};
 use pawl_chart::Values;
 
-pub(super) use values::Redactor;
-
-use super::obstacle::Obstacle;
 use super::policy::Policy;
 use super::storage::{Attempt, PostRendering, Revision};
 use super::{Releases, snapshot};
-use crate::cluster::{CustomCheck, Expression};
+use crate::cluster::CustomCheck;
 use crate::runtime::digest;
+use crate::runtime::obstacle::Obstacle;
 use crate::runtime::queue::Interests;
+use crate::runtime::redact::Redactor;
 use chart::ChartSource;
 
 pub(super) struct Inputs {
@@ -55,7 +53,7 @@ impl Releases {
     ) -> Result<Inputs, Obstacle> {
         let spec = &release.spec;
         let policy = Policy::of(&release, self.options.feature_gates)?;
-        let health_checks = health_checks(spec)?;
+        let health_checks = CustomCheck::all_of(&spec.health_check_exprs)?;
         let values::Composed { values, redactor, warnings } =
             values::compose(self.cluster(), &release, interests).await?;
         let config_digest = snapshot::config_digest(&values);
@@ -108,31 +106,6 @@ impl Inputs {
         values.merge(self.values.clone());
         values
     }
-}
-
-fn health_checks(spec: &HelmReleaseSpec) -> Result<Vec<CustomCheck>, Obstacle> {
-    let checks = spec.health_check_exprs.iter().enumerate().map(|(index, check)| {
-        let compile = |name, source: &str| {
-            expression(&format!("spec.healthCheckExprs[{index}].{name}"), source)
-        };
-        let optional = |name, source: &Option<String>| {
-            source.as_deref().filter(|it| !it.is_empty()).map(|it| compile(name, it)).transpose()
-        };
-        Ok(CustomCheck {
-            api_version: check.api_version.clone(),
-            kind: check.kind.clone().filter(|kind| !kind.is_empty()),
-            in_progress: optional("inProgress", &check.in_progress)?,
-            failed: optional("failed", &check.failed)?,
-            current: compile("current", &check.current)?,
-        })
-    });
-    checks.collect()
-}
-
-fn expression(field: &str, source: &str) -> Result<Expression, Obstacle> {
-    Expression::compile(source).map_err(|cause| {
-        Obstacle::stalled("InvalidCELExpression", format!("{field} is not valid CEL: {cause}"))
-    })
 }
 
 /// The spec without the fields whose change is no reason to cut an action short.

@@ -10,79 +10,49 @@ use pawl_chart::{SetKind, Values};
 use serde_json::Value;
 
 use crate::cluster::{Cluster, Resource};
-use crate::release::obstacle::Obstacle;
 use crate::runtime::Key;
+use crate::runtime::obstacle::Obstacle;
 use crate::runtime::queue::Interests;
+use crate::runtime::redact::Redactor;
 
 const REASON: &str = "ValuesError";
-/// Masking a shorter text would garble messages, and would hide little.
-const SHORTEST_SECRET: usize = 6;
-
-pub(super) struct Composed {
-    pub(super) values: Values,
-    pub(super) redactor: Redactor,
+pub(in crate::release) struct Composed {
+    pub(in crate::release) values: Values,
+    pub(in crate::release) redactor: Redactor,
     pub(super) warnings: Vec<String>,
 }
 
-/// Masks what came from Secrets in a message. Templates and the API server both quote values in their errors.
-#[derive(Clone, Default)]
-pub(in crate::release) struct Redactor(Vec<String>);
+/// The ConfigMaps and Secrets of `valuesFrom`, by kind and name. `None` is for one that does not exist.
+pub(crate) type ValuesObjects = HashMap<(ValuesKind, String), Option<Value>>;
 
-impl Redactor {
-    pub(in crate::release) fn redact(&self, message: &str) -> String {
-        self.0.iter().fold(message.to_owned(), |message, secret| message.replace(secret, "***"))
-    }
-
-    fn add(&mut self, value: &Value) {
-        match value {
-            Value::Array(items) => items.iter().for_each(|item| self.add(item)),
-            Value::Object(fields) => fields.values().for_each(|field| self.add(field)),
-            Value::Number(number) => self.add_text(&number.to_string()),
-            Value::String(text) => self.add_text(text),
-            Value::Null | Value::Bool(_) => {}
-        }
-    }
-
-    fn add_text(&mut self, text: &str) {
-        let forms = [BASE64.encode(text), text.to_owned(), text.escape_debug().to_string()];
-        if text.len() >= SHORTEST_SECRET {
-            let lines = text
-                .lines()
-                .map(str::trim)
-                .filter(|line| line.len() >= SHORTEST_SECRET)
-                .map(str::to_owned);
-            self.0.extend(forms.into_iter().chain(lines));
-        }
-    }
-
-    /// One secret can be part of another, so the longest go first.
-    fn finish(mut self) -> Self {
-        self.0.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
-        self.0.dedup();
-        self
-    }
-}
-
-pub(super) async fn compose(
+pub(in crate::release) async fn compose(
     cluster: &Cluster,
     release: &HelmRelease,
     interests: &mut Interests,
 ) -> Result<Composed, Obstacle> {
-    let mut merger = Merger::new(release.spec.values.as_ref())?;
-    // An object that is named twice is read once, so that both see the same version.
-    let mut objects = HashMap::<_, Option<Value>>::new();
+    let mut objects = ValuesObjects::new();
     for source in &release.spec.values_from {
         let (kind, key) = (source.kind, Key::of(release).refer(None, &source.name));
-        if let Entry::Vacant(unread) = objects.entry((kind, &source.name)) {
-            let resource =
-                if kind == ValuesKind::Secret { Resource::SECRETS } else { Resource::CONFIG_MAPS };
+        // An object that is named twice is read once, so that both see the same version.
+        if let Entry::Vacant(unread) = objects.entry((kind, source.name.clone())) {
+            let resource = Resource::of_values(kind);
             interests.add(|waker| cluster.subscribe(&resource, key.clone(), waker));
             let object = cluster.get(&resource, &key).await;
-            let object = object.map_err(|error| {
+            unread.insert(object.map_err(|error| {
                 Obstacle::passing(REASON, format!("cannot read {kind} {key}: {error}"))
-            })?;
-            unread.insert(object);
+            })?);
         }
+    }
+    merge(release, &objects)
+}
+
+pub(in crate::release) fn merge(
+    release: &HelmRelease,
+    objects: &ValuesObjects,
+) -> Result<Composed, Obstacle> {
+    let mut merger = Merger::new(release.spec.values.as_ref())?;
+    for source in &release.spec.values_from {
+        let (kind, key) = (source.kind, Key::of(release).refer(None, &source.name));
         let name = source.values_key.as_deref().unwrap_or("values.yaml");
         let refuse = |why: &str| {
             Obstacle::watched(
@@ -90,7 +60,7 @@ pub(super) async fn compose(
                 format!("cannot take values from key {name} of {kind} {key}: {why}"),
             )
         };
-        let object = objects.get(&(kind, &source.name)).and_then(Option::as_ref);
+        let object = objects.get(&(kind, source.name.clone())).and_then(Option::as_ref);
         let content = match (object.and_then(|object| object["data"][name].as_str()), kind) {
             (None, _) if source.optional => continue,
             (None, _) if object.is_none() => {

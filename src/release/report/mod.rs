@@ -9,12 +9,14 @@ use pawl_api::meta::ConditionStatus::{self, False, True, Unknown};
 use pawl_api::meta::{FORCE_AT, REQUESTED_AT, RESET_AT};
 
 use super::decide::{Facts, Rest, Stall, Strategy};
-use super::inputs::{Inputs, Redactor};
-use super::obstacle::{Obstacle, Outlook};
+use super::inputs::Inputs;
 use super::snapshot;
 use super::storage::Revision;
 use crate::runtime::conditions::{Conditions, Kind};
+use crate::runtime::dependencies;
 use crate::runtime::events::{Notice, Severity};
+use crate::runtime::obstacle::{Obstacle, Outlook};
+use crate::runtime::redact::Redactor;
 use crate::runtime::store::generation;
 
 const MOST_SNAPSHOTS: usize = 5;
@@ -27,7 +29,7 @@ pub(super) struct Report {
     /// The request annotations as the pass found them: requested, force, reset.
     tokens: [Option<String>; 3],
     tests: pawl_api::helm::Test,
-    redactor: Redactor,
+    pub(super) redactor: Redactor,
     /// How to name the object on a command line.
     cli_name: String,
 }
@@ -53,29 +55,30 @@ impl Report {
     /// Records the inputs. New ones, or a reset request, get a clean slate.
     pub(super) fn inputs(&mut self, inputs: &Inputs) {
         self.redactor = inputs.redactor.clone();
+        let are_new = !self.has_attempted(inputs);
         let (status, [requested, _, reset]) = (&mut self.status, &self.tokens);
         let is_new_token = *requested != status.last_handled_reconcile_at
             && *reset != status.last_handled_reset_at;
         let is_reset = reset.is_some() && reset == requested && is_new_token;
-        let attempted = (
-            self.generation,
-            Some(inputs.chart.version.clone()),
-            Some(inputs.config_digest.clone()),
-        );
-        let before = (
-            std::mem::replace(&mut status.last_attempted_generation, attempted.0),
-            std::mem::replace(&mut status.last_attempted_revision, attempted.1.clone()),
-            std::mem::replace(&mut status.last_attempted_config_digest, attempted.2.clone()),
-        );
+        status.last_attempted_generation = self.generation;
+        status.last_attempted_revision = Some(inputs.chart.version.clone());
+        status.last_attempted_config_digest = Some(inputs.config_digest.clone());
         status.last_attempted_revision_digest.clone_from(&inputs.chart.oci_digest);
         (status.last_attempted_values_checksum, status.last_release_revision) = (None, None);
         status.last_handled_reset_at = reset.clone().or(status.last_handled_reset_at.take());
-        if is_reset || before != attempted {
+        if is_reset || are_new {
             self.forget_failures();
         }
         if !self.tests.enable {
             self.remove(Kind::TestSuccess);
         }
+    }
+
+    pub(super) fn has_attempted(&self, inputs: &Inputs) -> bool {
+        let status = &self.status;
+        status.last_attempted_generation == self.generation
+            && status.last_attempted_revision.as_ref() == Some(&inputs.chart.version)
+            && status.last_attempted_config_digest.as_ref() == Some(&inputs.config_digest)
     }
 
     fn forget_failures(&mut self) {
@@ -98,7 +101,7 @@ impl Report {
         }
         self.handle_requests();
         if self.set(Kind::Ready, False, reason, message) {
-            let is_routine = *reason == "DependencyNotReady";
+            let is_routine = *reason == dependencies::NOT_READY;
             self.notify(
                 if is_routine { Severity::Normal } else { Severity::Warning },
                 reason,

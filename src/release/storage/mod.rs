@@ -97,6 +97,11 @@ impl History {
         Ok(history)
     }
 
+    /// For a preview: as it will be once the release is uninstalled.
+    pub(crate) fn forget(&mut self) {
+        self.entries.clear();
+    }
+
     pub(crate) fn target(&self) -> &Target {
         &self.target
     }

@@ -217,6 +217,11 @@ impl Revision {
         self.journal.attempt.as_ref().filter(|attempt| attempt.owner == owner)
     }
 
+    pub(crate) fn was_abandoned_midway(&self) -> bool {
+        let end = self.journal.attempt.as_ref().and_then(|attempt| attempt.end);
+        end.is_some_and(|end| end.abandoned && end.applied)
+    }
+
     pub(crate) fn set_status(&mut self, status: Status, description: impl Into<String>) {
         (self.info.status, self.info.description) = (status, description.into());
     }

@@ -40,6 +40,7 @@ impl Objects {
             "HelmRelease" => ("helm.toolkit.fluxcd.io", "v2"),
             "HelmChart" | "HelmRepository" | "GitRepository" | "Bucket" | "OCIRepository"
             | "ExternalArtifact" => ("source.toolkit.fluxcd.io", "v1"),
+            "Kustomization" => ("kustomize.toolkit.fluxcd.io", "v1"),
             "Deployment" | "StatefulSet" => ("apps", "v1"),
             "Job" => ("batch", "v1"),
             "Gate" => ("pawl.test", "v1"),

@@ -16,13 +16,25 @@ use pawl_gotemplate::{Executor, Limits, Map, Set, Value};
 
 use crate::functions::FUNCTIONS;
 use crate::tree::Tree;
-use crate::{Error, Host, Limit};
+use crate::{Error, Host, Limit, Offline, Values};
 
 /// Why a schema cannot be applied.
 enum Problem {
     Unusable(String),
     Remote { url: String, problem: String },
     Limit(Limit),
+}
+
+impl Problem {
+    fn in_chart(self, chart: &str) -> Error {
+        match (self, chart.to_owned()) {
+            (Problem::Unusable(problem), chart) => Error::Schema { chart, problem },
+            (Problem::Remote { url, problem }, chart) => {
+                Error::RemoteSchema { chart, url, problem }
+            }
+            (Problem::Limit(limit), _) => limit.into(),
+        }
+    }
 }
 
 impl From<pawl_gotemplate::Error> for Problem {
@@ -47,15 +59,22 @@ pub(crate) fn validate(tree: &Tree<'_>, values: &Map, host: &dyn Host) -> Result
         let checked = Documents::load(source, host, executor.budget()).and_then(|documents| {
             Checker::new(chart, &documents, &mut executor, &mut violations).run(&Value::Map(values))
         });
-        checked.map_err(|problem| match (problem, chart.to_owned()) {
-            (Problem::Unusable(problem), chart) => Error::Schema { chart, problem },
-            (Problem::Remote { url, problem }, chart) => {
-                Error::RemoteSchema { chart, url, problem }
-            }
-            (Problem::Limit(limit), _) => limit.into(),
-        })?;
+        checked.map_err(|problem| problem.in_chart(chart))?;
     }
     if violations.is_empty() { Ok(()) } else { Err(Error::Violations(violations)) }
+}
+
+/// How `document` breaks a JSON schema that refers to no other.
+pub fn violations(schema: &str, document: &Values) -> Result<Vec<String>, Error> {
+    let no_templates = Set::default();
+    let mut executor = Executor::new(&no_templates, &FUNCTIONS, Limits::default());
+    let (chart, mut violations) = ("the document", Vec::new());
+    let checked =
+        Documents::load(&schema.into(), &Offline, executor.budget()).and_then(|documents| {
+            Checker::new(chart, &documents, &mut executor, &mut violations)
+                .run(&Value::Map(crate::values::convert::from_json_map(&document.0)))
+        });
+    checked.map_err(|problem| problem.in_chart(chart)).map(|()| violations)
 }
 
 fn number(value: &Value) -> Option<f64> {

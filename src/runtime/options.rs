@@ -1,31 +1,48 @@
-//! The controller's flags that bear on releases.
+//! The controller's flags that bear on releases and Kustomizations.
 
 use std::str::FromStr;
 
-#[derive(clap::Args, Default)]
+use super::Key;
+use super::obstacle::Obstacle;
+
+#[derive(clap::Args, Clone, Default)]
 pub(crate) struct Options {
-    /// Refuse a chart source in another namespace than its HelmRelease
+    /// Refuse a source in another namespace than the object that uses it
     #[arg(long, num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true")]
     #[arg(action = clap::ArgAction::Set, value_name = "BOOL", hide_possible_values = true)]
-    pub(super) no_cross_namespace_refs: bool,
-    /// The ServiceAccount of a HelmRelease that names none
+    pub(crate) no_cross_namespace_refs: bool,
+    /// The ServiceAccount of a HelmRelease or Kustomization that names none
     #[arg(long, value_name = "NAME")]
-    pub(super) default_service_account: Option<String>,
+    pub(crate) default_service_account: Option<String>,
     /// Refuse a values.schema.json that refers to a URL
     #[arg(long)]
-    pub(super) no_remote_schemas: bool,
-    /// helm-controller's feature gates
+    pub(crate) no_remote_schemas: bool,
+    /// Flux's feature gates
     #[arg(long, value_name = "NAME=BOOL,...", default_value = "", hide_default_value = true)]
-    pub(super) feature_gates: Gates,
+    pub(crate) feature_gates: Gates,
+}
+
+impl Options {
+    pub(crate) fn check_reference(&self, user: &Key, source: &Key) -> Result<(), Obstacle> {
+        if self.no_cross_namespace_refs && user.namespace != source.namespace {
+            let namespace = &source.namespace;
+            let message = format!(
+                "cannot use a source in the namespace {namespace}: cross-namespace references are off"
+            );
+            return Err(Obstacle::stalled("AccessDenied", message));
+        }
+        Ok(())
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Gates {
-    pub(super) default_to_retry_on_failure: bool,
-    pub(super) disable_chart_digest_tracking: bool,
-    pub(super) use_helm3_defaults: bool,
-    pub(super) additive_cel_dependency_check: bool,
-    pub(super) allow_dns_lookups: bool,
+pub(crate) struct Gates {
+    pub(crate) default_to_retry_on_failure: bool,
+    pub(crate) disable_chart_digest_tracking: bool,
+    pub(crate) use_helm3_defaults: bool,
+    pub(crate) additive_cel_dependency_check: bool,
+    pub(crate) allow_dns_lookups: bool,
+    pub(crate) strict_post_build_substitutions: bool,
 }
 
 /// These tune helm-controller's caches and watches, or switch on what pawl always does.
@@ -55,6 +72,7 @@ impl FromStr for Gates {
                 "UseHelm3Defaults" => gates.use_helm3_defaults = value,
                 "AdditiveCELDependencyCheck" => gates.additive_cel_dependency_check = value,
                 "AllowDNSLookups" => gates.allow_dns_lookups = value,
+                "StrictPostBuildSubstitutions" => gates.strict_post_build_substitutions = value,
                 _ if GATES_WITHOUT_EFFECT.contains(&name) => {}
                 _ => return Err(format!("pawl does not support the feature gate {name}")),
             }

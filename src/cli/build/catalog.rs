@@ -1,0 +1,202 @@
+//! The objects that a checkout would put into a cluster, found without one.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow};
+use kube::Resource;
+use pawl_api::kustomize::Kustomization;
+use pawl_chart::Values;
+use pawl_kustomize::{Folder, Overlay};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::cli::output;
+use crate::cluster::Object;
+use crate::runtime::Key;
+use crate::runtime::options::Gates;
+use crate::sync::build::{self, Ingredients};
+
+pub(super) struct Catalog {
+    /// Stands for the GitRepository that holds it.
+    pub(super) checkout: PathBuf,
+    pub(super) gates: Gates,
+    default_namespace: String,
+    objects: Vec<Object>,
+    /// How many of the first objects are only there to be looked up.
+    consulted: usize,
+    crds: Vec<Value>,
+}
+
+impl Catalog {
+    pub(super) fn new(checkout: PathBuf, default_namespace: &str, gates: Gates) -> Self {
+        let (default_namespace, crds) = (default_namespace.to_owned(), pawl_api::crds());
+        Self { checkout, gates, default_namespace, objects: Vec::new(), consulted: 0, crds }
+    }
+
+    pub(super) fn consult(&mut self, folder: &Path) -> Result<()> {
+        self.add(folder).map(|()| self.consulted = self.objects.len())
+    }
+
+    /// As for a Kustomization, the folder needs no kustomization.yaml.
+    pub(super) fn add(&mut self, folder: &Path) -> Result<()> {
+        let files = Folder::unconfined(folder)
+            .with_context(|| format!("cannot read {}", folder.display()))?;
+        let built = Overlay::default()
+            .build(&files, ".", None)
+            .with_context(|| format!("in {}", folder.display()))?;
+        for mut object in built {
+            build::encode_string_data(&mut object.value);
+            self.objects
+                .push(Object::new(object.value).with_context(|| object.source.to_string())?);
+        }
+        Ok(())
+    }
+
+    pub(super) fn built(&self) -> &[Object] {
+        &self.objects[self.consulted..]
+    }
+
+    fn key(&self, object: &Object) -> Key {
+        Key::new(&self.default_namespace, "").refer(Some(&object.id.namespace), &object.id.name)
+    }
+
+    /// One that is encrypted is as good as missing.
+    pub(super) fn find(&self, kind: &str, key: &Key) -> Option<&Object> {
+        let found = self.objects.iter().rfind(|it| it.id.kind == kind && self.key(it) == *key);
+        found.filter(|object| object.body().get("sops").is_none())
+    }
+
+    pub(super) fn get<K: Resource<DynamicType = ()> + DeserializeOwned>(
+        &self,
+        key: &Key,
+    ) -> Result<K> {
+        let kind = K::kind(&());
+        let missing =
+            || format!("{kind} {key} is not among the objects; name its folder with --with");
+        self.parse(self.find(&kind, key).with_context(missing)?)
+            .with_context(|| format!("{kind} {key}"))
+    }
+
+    /// The built objects of a kind, in any version.
+    pub(super) fn all<K: Resource<DynamicType = ()>>(&self) -> impl Iterator<Item = &Object> {
+        self.built().iter().filter(|it| it.id.group_kind() == (&*K::group(&()), &*K::kind(&())))
+    }
+
+    /// Refuses what the CRD's schema would.
+    pub(super) fn parse<K: Resource<DynamicType = ()> + DeserializeOwned>(
+        &self,
+        object: &Object,
+    ) -> Result<K> {
+        let served = K::api_version(&());
+        anyhow::ensure!(object.id.api_version == served, "its apiVersion must be {served}");
+        let crd = self.crds.iter().find(|crd| crd["spec"]["names"]["kind"] == *K::kind(&()));
+        let mut schema =
+            crd.context("it has no CRD")?["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+                .clone();
+        close(&mut schema);
+        let mut body = object.body().clone();
+        drop_nulls(&mut body, &schema);
+        body["metadata"]["namespace"] = self.key(object).namespace.into();
+        let fields = Values::from_json(body.as_object().cloned().unwrap_or_default());
+        let violations = pawl_chart::violations(&schema.to_string(), &fields)?;
+        anyhow::ensure!(
+            violations.is_empty(),
+            "it does not fit its CRD: {}",
+            violations.join("; ")
+        );
+        Ok(serde_json::from_value(body)?)
+    }
+
+    /// Adds the objects of each Kustomization whose path is in the checkout. Returns how many failed.
+    pub(super) fn follow_kustomizations(&mut self) -> usize {
+        let (mut seen, mut failures) = (HashSet::new(), 0);
+        loop {
+            let waiting = || self.all::<Kustomization>().filter(|it| !seen.contains(&self.key(it)));
+            // One may get its variables from another.
+            let is_supplied = |it: &&Object| {
+                self.parse(it).is_ok_and(|sync| self.ingredients(&sync).1.is_empty())
+            };
+            let Some(next) = waiting().find(is_supplied).or_else(|| waiting().next()).cloned()
+            else {
+                return failures;
+            };
+            seen.insert(self.key(&next));
+            match self.objects_of(&next) {
+                Ok(objects) => objects.into_iter().for_each(|object| self.put(object)),
+                Err(error) => {
+                    output::progress(format_args!("✗ {}: {error:#}", next.id));
+                    failures += 1;
+                }
+            }
+        }
+    }
+
+    fn put(&mut self, object: Object) {
+        match self.built().iter().position(|it| it.id.identity() == object.id.identity()) {
+            Some(position) => self.objects[self.consulted + position] = object,
+            None => self.objects.push(object),
+        }
+    }
+
+    fn objects_of(&self, object: &Object) -> Result<Vec<Object>> {
+        let sync: Kustomization = self.parse(object)?;
+        let (spec, id) = (&sync.spec, &object.id);
+        let path = spec.path.as_deref().unwrap_or(".");
+        if spec.source_ref.kind != pawl_api::kustomize::ManifestsKind::GitRepository
+            || !self.has(path)
+        {
+            output::progress(format_args!(
+                "! {id} is not followed: {path} of its source is not in this checkout"
+            ));
+            return Ok(Vec::new());
+        }
+        let (ingredients, missing) = self.ingredients(&sync);
+        missing
+            .iter()
+            .for_each(|name| output::progress(format_args!("! {id} is built without {name}")));
+        let built = build::run(&Folder::confined(&self.checkout)?, spec, ingredients, self.gates);
+        Ok(built.map_err(|obstacle| anyhow!(obstacle.message))?.objects)
+    }
+
+    pub(super) fn has(&self, path: &str) -> bool {
+        self.checkout.join(path.trim_start_matches('/')).exists()
+    }
+
+    /// Also gives the objects that are required but not here.
+    fn ingredients(&self, sync: &Kustomization) -> (Ingredients, Vec<String>) {
+        let (mut found, mut missing) = (Ingredients::default(), Vec::new());
+        for source in sync.spec.post_build.iter().flat_map(|it| &it.substitute_from) {
+            let key = Key::of(sync).refer(None, &source.name);
+            match self.find(&source.kind.to_string(), &key) {
+                Some(object) => found.add_variables(source.kind, object.body()),
+                None if source.optional => {}
+                None => missing.push(format!("{} {key}", source.kind)),
+            }
+        }
+        (found, missing)
+    }
+}
+
+/// In a CRD, an object admits no field that it does not list.
+fn close(schema: &mut Value) {
+    if let Some(fields) = schema.get_mut("properties").and_then(Value::as_object_mut) {
+        fields.values_mut().for_each(close);
+        schema["additionalProperties"] = json!(false);
+    }
+    schema.get_mut("items").map(close);
+}
+
+/// The API server drops a null in any field that the schema lists.
+fn drop_nulls(value: &mut Value, schema: &Value) {
+    match value {
+        Value::Object(fields) if schema["properties"].is_object() => {
+            fields.retain(|_, field| !field.is_null());
+            fields
+                .iter_mut()
+                .for_each(|(name, field)| drop_nulls(field, &schema["properties"][name]));
+        }
+        Value::Array(items) => items.iter_mut().for_each(|item| drop_nulls(item, &schema["items"])),
+        _ => {}
+    }
+}

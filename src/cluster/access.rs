@@ -1,0 +1,91 @@
+//! Which cluster a HelmRelease or a Kustomization acts on, and with whose rights.
+
+use k8s_openapi::api::core::v1::Secret;
+use pawl_api::helm::KubeConfig;
+use serde::de::IgnoredAny;
+
+use super::remote::Remotes;
+use super::{Cluster, Resource};
+use crate::runtime::Key;
+use crate::runtime::obstacle::Obstacle;
+use crate::runtime::options::Options;
+
+/// What an object's spec says about it.
+pub(crate) struct Credentials<'a> {
+    pub(crate) owner: Key,
+    pub(crate) kube_config: Option<&'a KubeConfig>,
+    pub(crate) service_account: Option<&'a str>,
+}
+
+pub(crate) struct Access {
+    /// The controller's own cluster, with the controller's own rights.
+    pub(crate) home: Cluster,
+    remotes: Remotes,
+    default_service_account: Option<String>,
+}
+
+impl Access {
+    pub(crate) fn new(home: Cluster, options: &Options) -> Self {
+        let default_service_account = options.default_service_account.clone();
+        Self { home, remotes: Remotes::new(), default_service_account }
+    }
+
+    pub(crate) async fn connect(&self, credentials: &Credentials<'_>) -> Result<Cluster, Obstacle> {
+        let cluster = match credentials.kube_config {
+            Some(config) => Cluster {
+                manager: self.home.manager,
+                ..self.remote(&credentials.owner, config).await?
+            },
+            None => self.home.clone(),
+        };
+        match self.service_account(credentials) {
+            Some(account) => Ok(cluster.as_service_account(&account)?),
+            None => Ok(cluster),
+        }
+    }
+
+    /// The kubeconfig Secret or the ServiceAccount that is needed, if that no longer exists.
+    pub(crate) async fn lost(
+        &self,
+        credentials: &Credentials<'_>,
+    ) -> Result<Option<String>, Obstacle> {
+        let secret = credentials.kube_config.and_then(|config| config.secret_ref.as_ref());
+        let (kind, resource, key) = match (secret, self.service_account(credentials)) {
+            (Some(secret), _) => {
+                ("Secret", Resource::SECRETS, credentials.owner.refer(None, &secret.name))
+            }
+            (None, Some(account)) => ("ServiceAccount", Resource::SERVICE_ACCOUNTS, account),
+            (None, None) => return Ok(None),
+        };
+        let found = self.home.get::<IgnoredAny>(&resource, &key).await?;
+        Ok(found.is_none().then(|| format!("{kind} {key}")))
+    }
+
+    fn service_account(&self, credentials: &Credentials<'_>) -> Option<Key> {
+        let named = credentials.service_account.filter(|name| !name.is_empty());
+        Some(credentials.owner.refer(None, named.or(self.default_service_account.as_deref())?))
+    }
+
+    async fn remote(&self, owner: &Key, config: &KubeConfig) -> Result<Cluster, Obstacle> {
+        let reference = config.secret_ref.as_ref();
+        let reference =
+            reference.ok_or_else(|| Obstacle::unsupported("spec.kubeConfig.configMapRef"))?;
+        let key = owner.refer(None, &reference.name);
+        let unusable = |why: String| {
+            Obstacle::passing(
+                "RESTClientError",
+                format!("cannot use the kubeconfig in Secret {key}: {why}"),
+            )
+        };
+        let secret = self.home.get::<Secret>(&Resource::SECRETS, &key).await;
+        let secret = secret.map_err(|error| unusable(error.to_string()))?;
+        let data = secret
+            .ok_or_else(|| unusable("it does not exist".to_owned()))?
+            .data
+            .unwrap_or_default();
+        let names = reference.key.as_deref().map_or(vec!["value", "value.yaml"], |name| vec![name]);
+        let text = names.iter().find_map(|name| data.get(*name));
+        let text = text.ok_or_else(|| unusable(format!("it has no key {}", names.join(" or "))))?;
+        self.remotes.connect(&text.0).await.map_err(|error| unusable(error.to_string()))
+    }
+}

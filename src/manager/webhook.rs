@@ -1,0 +1,150 @@
+//! The push hook: a Git host says that a repository has changed, and its sources fetch at once.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use aws_lc_rs::{constant_time, hmac};
+use http::{HeaderMap, Method, Request, StatusCode};
+use http_body_util::{BodyExt, Limited};
+use hyper::body::Incoming;
+use serde::Deserialize;
+use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
+
+use crate::runtime::serve;
+use crate::source::Sources;
+
+const ROUTE: &str = "/hook";
+/// GitHub's own limit.
+const LARGEST_BODY: usize = 25 << 20;
+const TIME_FOR_BODY: Duration = Duration::from_secs(10);
+/// A signature can be checked only once the whole body is in memory.
+const BODIES_AT_ONCE: usize = 4;
+
+pub(super) struct Secret(Vec<u8>);
+
+impl Secret {
+    pub(super) fn read(file: &Path) -> anyhow::Result<Self> {
+        let name = file.display();
+        let bytes = std::fs::read(file)
+            .with_context(|| format!("cannot read the webhook's secret from {name}"))?;
+        ensure!(!bytes.trim_ascii().is_empty(), "the webhook's secret in {name} is empty");
+        Ok(Self(bytes.trim_ascii().to_owned()))
+    }
+
+    fn admits(&self, headers: &HeaderMap, body: &[u8]) -> bool {
+        let header = |name| headers.get(name).map(http::HeaderValue::as_bytes);
+        let github = header("x-hub-signature-256").and_then(|value| value.strip_prefix(b"sha256="));
+        match (github.or(header("x-gitea-signature")), header("x-gitlab-token")) {
+            (Some(signature), _) => hex::decode(signature).is_ok_and(|tag| {
+                hmac::verify(&hmac::Key::new(hmac::HMAC_SHA256, &self.0), body, &tag).is_ok()
+            }),
+            (None, Some(token)) => constant_time::verify_slices_are_equal(token, &self.0).is_ok(),
+            (None, None) => false,
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct Push {
+    repository: Option<Addresses>,
+    project: Option<Addresses>,
+}
+
+#[derive(Deserialize)]
+struct Addresses {
+    #[serde(alias = "git_http_url")]
+    clone_url: Option<String>,
+    ssh_url: Option<String>,
+    git_ssh_url: Option<String>,
+}
+
+struct Hook {
+    secret: Secret,
+    sources: Arc<Sources>,
+    bodies: Semaphore,
+}
+
+pub(super) async fn serve(listener: TcpListener, secret: Secret, sources: Arc<Sources>) {
+    let hook = Arc::new(Hook { secret, sources, bodies: Semaphore::new(BODIES_AT_ONCE) });
+    serve::serve(listener, move |request| {
+        let hook = hook.clone();
+        async move { serve::bare(hook.answer(request).await.err().unwrap_or(StatusCode::OK)) }
+    })
+    .await;
+}
+
+impl Hook {
+    async fn answer(&self, request: Request<Incoming>) -> Result<(), StatusCode> {
+        let (head, body) = request.into_parts();
+        match (head.uri.path(), &head.method) {
+            (ROUTE, &Method::POST) => {}
+            (ROUTE, _) => return Err(StatusCode::METHOD_NOT_ALLOWED),
+            _ => return Err(StatusCode::NOT_FOUND),
+        }
+        let _turn = self.bodies.acquire().await;
+        let body =
+            tokio::time::timeout(TIME_FOR_BODY, Limited::new(body, LARGEST_BODY).collect()).await;
+        let body = body
+            .map_err(|_| StatusCode::REQUEST_TIMEOUT)?
+            .map_err(|_| StatusCode::PAYLOAD_TOO_LARGE)?
+            .to_bytes();
+        if !self.secret.admits(&head.headers, &body) {
+            return Err(StatusCode::UNAUTHORIZED);
+        }
+        let pushed = repositories(&body).ok_or(StatusCode::BAD_REQUEST)?;
+        let mut sources = self.sources.stores.urls();
+        sources.retain(|(_, _, url)| place(url).is_some_and(|place| pushed.contains(&place)));
+        for (kind, key, _) in &sources {
+            tracing::info!(%kind, %key, "a push triggers the source");
+            self.sources.stores.trigger(*kind, key);
+        }
+        // The host shows this beside the delivery, which is how a wrong URL gets noticed.
+        if sources.is_empty() { Err(StatusCode::UNPROCESSABLE_ENTITY) } else { Ok(()) }
+    }
+}
+
+/// The repositories that a push names. GitHub's default is a form with the JSON in one field.
+fn repositories(body: &[u8]) -> Option<Vec<String>> {
+    let in_form = || {
+        let (_, json) = url::form_urlencoded::parse(body).find(|(name, _)| name == "payload")?;
+        serde_json::from_str(&json).ok()
+    };
+    let push: Push = serde_json::from_slice(body).ok().or_else(in_form)?;
+    let addresses = [push.repository, push.project].into_iter().flatten();
+    let urls = addresses.flat_map(|it| [it.clone_url, it.ssh_url, it.git_ssh_url]).flatten();
+    Some(urls.filter_map(|url| place(&url)).collect())
+}
+
+/// Host and path, which are the same however a repository is reached.
+fn place(address: &str) -> Option<String> {
+    let url = match address.contains("://") {
+        true => url::Url::parse(address),
+        false => url::Url::parse(&format!("ssh://{}", address.replacen(':', "/", 1))),
+    };
+    let url = url.ok()?;
+    let path = url.path().trim_matches('/').trim_end_matches(".git");
+    Some(format!("{}/{path}", url.host_str()?).to_lowercase())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_way_to_write_a_repository_means_the_same() {
+        for address in [
+            "https://git.example/Team/app",
+            "https://user@git.example:8443/team/app.git/",
+            "ssh://git@git.example:22/team/app.git",
+            "git@git.example:team/app.git",
+        ] {
+            assert_eq!(place(address).as_deref(), Some("git.example/team/app"), "{address}");
+        }
+        let form =
+            b"payload=%7B%22repository%22%3A%7B%22clone_url%22%3A%22https%3A%2F%2Fa%2Fb%22%7D%7D";
+        assert_eq!(repositories(form).unwrap(), ["a/b"]);
+    }
+}

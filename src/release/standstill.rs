@@ -1,0 +1,38 @@
+//! Keeps a release from acting on a mix of two commits, such as the old chart with the new values.
+
+use super::inputs::Inputs;
+use super::inputs::chart::chart_object;
+use super::pass::Pass;
+use crate::runtime::Key;
+use crate::runtime::obstacle::Obstacle;
+use crate::sync::Standstill;
+
+impl Pass<'_> {
+    /// Whether the inputs are ones that the release's Kustomization has left behind, as a whole.
+    ///
+    /// They were read before the Kustomization was seen at rest, and are read again after it. If both readings
+    /// agree, they are what the cluster held at that moment. The second goes to the API server, as watches lag.
+    pub(super) async fn are_settled(&mut self, inputs: &Inputs) -> Result<bool, Obstacle> {
+        let releases = self.releases;
+        let Some((standstill, owner)) =
+            releases.standstill.as_ref().zip(Standstill::owner(&*self.release))
+        else {
+            return Ok(true);
+        };
+        if self.report.has_attempted(inputs) {
+            return Ok(true);
+        }
+        if standstill.is_changing(&owner, self.interests) {
+            return Err(Obstacle::expected(format!(
+                "waiting for Kustomization {owner} to finish applying"
+            )));
+        }
+        let Some(present) = releases.store.fetch(&Key::of(&*self.release)).await? else {
+            return Ok(false);
+        };
+        if let Some((kind, key)) = chart_object(&present) {
+            releases.sources.stores.fetch(kind.into(), &key).await?;
+        }
+        Ok(releases.inputs(present, self.interests).await?.fingerprint == inputs.fingerprint)
+    }
+}

@@ -1,0 +1,176 @@
+//! Files and a spec become objects. No I/O but reading those files.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use pawl_api::helm::ValuesKind;
+use pawl_api::kustomize::{KustomizationSpec, SubstituteStrategy};
+use pawl_kustomize::{Decrypt, DecryptError, Files, Overlay, Substitution, Unset};
+use pawl_sops::Keys;
+use serde_json::Value;
+
+use super::inputs::ARTIFACT_FAILED;
+use crate::cluster::Object;
+use crate::runtime::obstacle::Obstacle;
+use crate::runtime::options::Gates;
+use crate::runtime::recast;
+use crate::runtime::redact::Redactor;
+
+pub(super) const BUILD_FAILED: &str = "BuildFailed";
+
+/// What a build needs from ConfigMaps and Secrets.
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct Ingredients {
+    variables: BTreeMap<String, String>,
+    secret_values: Vec<String>,
+    /// The data of the decryption Secret.
+    pub(super) keys: Option<Vec<(String, String)>>,
+}
+
+impl Ingredients {
+    pub(crate) fn add_variables(&mut self, kind: ValuesKind, object: &Value) {
+        let entries = entries(object);
+        if kind == ValuesKind::Secret {
+            self.secret_values.extend(entries.iter().map(|(_, value)| value.replace('\n', "")));
+        }
+        self.variables.extend(entries);
+    }
+}
+
+pub(crate) struct Built {
+    /// A Secret among them may still be encrypted.
+    pub(crate) objects: Vec<Object>,
+    pub(super) redactor: Redactor,
+}
+
+pub(crate) fn run(
+    files: &dyn Files,
+    spec: &KustomizationSpec,
+    ingredients: Ingredients,
+    gates: Gates,
+) -> Result<Built, Obstacle> {
+    if !spec.build_metadata.is_empty() {
+        return Err(Obstacle::unsupported("spec.buildMetadata"));
+    }
+    let Ingredients { variables, secret_values, keys } = ingredients;
+    let keys = keys
+        .map(|data| Keys::from_secret(data.iter().map(|(name, text)| (&**name, text.as_bytes()))));
+    let keys = keys.transpose().map_err(|error| {
+        Obstacle::watched(BUILD_FAILED, format!("spec.decryption.secretRef: {error}"))
+    })?;
+    let decrypter = Decrypter { keys, redactor: RefCell::default() };
+    secret_values.iter().for_each(|text| decrypter.redactor.borrow_mut().add_text(text));
+
+    let overlay = Overlay { substitution: substitution(spec, variables, gates), ..recast(spec) };
+    let built = overlay.build(files, spec.path.as_deref().unwrap_or("."), Some(&decrypter));
+    let redactor = decrypter.redactor.into_inner().finish();
+    let failed = |reason, message: String| Obstacle::watched(reason, redactor.redact(&message));
+    let built = built.map_err(|error| {
+        failed(
+            if error.is_missing_folder() { ARTIFACT_FAILED } else { BUILD_FAILED },
+            error.to_string(),
+        )
+    })?;
+    let objects = built.into_iter().map(|pawl_kustomize::Object { mut value, source }| {
+        encode_string_data(&mut value);
+        let mut object = Object::new(value)
+            .map_err(|error| failed(BUILD_FAILED, format!("{source}: {error}")))?;
+        spec.common_metadata.iter().for_each(|common| object.add_metadata(common));
+        Ok(object)
+    });
+    Ok(Built { objects: objects.collect::<Result<_, Obstacle>>()?, redactor })
+}
+
+fn substitution(
+    spec: &KustomizationSpec,
+    mut variables: BTreeMap<String, String>,
+    gates: Gates,
+) -> Option<Substitution> {
+    let post_build = spec.post_build.as_ref()?;
+    variables.extend(post_build.substitute.clone());
+    let unset = if gates.strict_post_build_substitutions { Unset::Refused } else { Unset::Empty };
+    let is_wanted =
+        !variables.is_empty() || post_build.substitute_strategy == Some(SubstituteStrategy::Always);
+    is_wanted.then_some(Substitution { variables, unset })
+}
+
+/// The keys of a ConfigMap or Secret, with their text.
+pub(super) fn entries(object: &Value) -> Vec<(String, String)> {
+    let text = |value: &Value| match object["kind"] == "Secret" {
+        true => Some(String::from_utf8_lossy(&BASE64.decode(value.as_str()?).ok()?).into_owned()),
+        false => value.as_str().map(str::to_owned),
+    };
+    let data = object["data"].as_object().into_iter().flatten();
+    data.filter_map(|(name, value)| Some((name.clone(), text(value)?))).collect()
+}
+
+/// Server-side apply tracks `data` alone, so a key that left `stringData` would never be removed.
+pub(crate) fn encode_string_data(object: &mut Value) {
+    let is_secret = object["apiVersion"] == "v1" && object["kind"] == "Secret";
+    let texts = object["stringData"]
+        .as_object()
+        .filter(|_| is_secret && (object["data"].is_null() || object["data"].is_object()));
+    let encode =
+        |(name, text): (&String, &Value)| Some((name.clone(), BASE64.encode(text.as_str()?)));
+    // What is not text is left for the API server to refuse.
+    let Some(encoded) =
+        texts.and_then(|texts| texts.iter().map(encode).collect::<Option<Vec<_>>>())
+    else {
+        return;
+    };
+    encoded.into_iter().for_each(|(name, text)| object["data"][name] = text.into());
+    object.as_object_mut().map(|fields| fields.remove("stringData"));
+}
+
+/// Decrypts if it has keys, and notes what must be kept out of messages.
+struct Decrypter {
+    keys: Option<Keys>,
+    redactor: RefCell<Redactor>,
+}
+
+impl Decrypt for Decrypter {
+    fn file(&self, name: &str, content: Vec<u8>) -> Result<Vec<u8>, DecryptError> {
+        let Some(keys) = &self.keys else { return Ok(content) };
+        let decrypted = keys.decrypt_file(name, content.clone())?;
+        // A patch can put its values into an object of any kind.
+        if decrypted != content {
+            let documents = pawl_yaml::documents(&content).zip(pawl_yaml::documents(&decrypted));
+            for (before, after) in
+                documents.map_while(|(before, after)| before.ok().zip(after.ok()))
+            {
+                self.note(&before, &after);
+            }
+        }
+        Ok(decrypted)
+    }
+
+    fn env_file(&self, path: &str, content: Vec<u8>) -> Result<Vec<u8>, DecryptError> {
+        let Some(keys) = &self.keys else { return Ok(content) };
+        Ok(keys.decrypt_env_file(path, content)?)
+    }
+
+    fn object(&self, object: &mut Value) -> Result<(), DecryptError> {
+        let Some(keys) = &self.keys else { return Ok(()) };
+        let before = object.get("sops").map(|_| object.clone());
+        keys.decrypt_object(object)?;
+        before.inspect(|before| self.note(before, object));
+        Ok(())
+    }
+}
+
+impl Decrypter {
+    fn note(&self, encrypted: &Value, plain: &Value) {
+        match plain {
+            Value::Object(fields) if encrypted.is_object() => {
+                fields.iter().for_each(|(name, it)| self.note(&encrypted[name], it))
+            }
+            Value::Array(items) => {
+                items.iter().enumerate().for_each(|(index, it)| self.note(&encrypted[index], it))
+            }
+            leaf if leaf != encrypted => self.redactor.borrow_mut().add(leaf),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,281 @@
+//! One reconciliation: build, apply stage by stage, prune, wait.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use kube::{Resource, ResourceExt};
+use pawl_api::kustomize::Kustomization;
+use pawl_api::source::Artifact;
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+use super::apply::{self, Applier, Planned, Stage};
+use super::build::{self, BUILD_FAILED, Ingredients};
+use super::inputs::{ARTIFACT_FAILED, source_of};
+use super::report::{HEALTH_CHECK_FAILED, Report};
+use super::{Syncs, marks};
+use crate::cluster::{
+    self, Cluster, CustomCheck, Goal, HealthRules, IgnoredFields, Object, ObjectId, Progress,
+    inventory,
+};
+use crate::runtime::obstacle::Obstacle;
+use crate::runtime::queue::{Next, Turn};
+use crate::runtime::store::generation;
+use crate::runtime::{Key, blocking, digest};
+
+pub(super) struct Pass<'a> {
+    pub(super) syncs: &'a Syncs,
+    /// As it was when the pass began.
+    pub(super) sync: Arc<Kustomization>,
+    /// With the status as it was last written.
+    pub(super) published: Arc<Kustomization>,
+    pub(super) report: Report,
+    pub(super) turn: &'a mut Turn,
+}
+
+impl<'a> Pass<'a> {
+    pub(super) fn new(syncs: &'a Syncs, sync: Arc<Kustomization>, turn: &'a mut Turn) -> Self {
+        Self { syncs, report: Report::new(&sync), published: sync.clone(), sync, turn }
+    }
+
+    pub(super) async fn converge(&mut self) -> Result<Next, Obstacle> {
+        let (syncs, sync) = (self.syncs, self.sync.clone());
+        let rules = HealthRules {
+            custom: CustomCheck::all_of(&sync.spec.health_check_exprs)?,
+            ..HealthRules::default()
+        };
+        let artifact = syncs.artifact(&sync, &mut self.turn.interests)?;
+        let is_behind = |other: &Kustomization| {
+            let applied = other.status.as_ref().and_then(|it| it.last_applied_revision.as_ref());
+            source_of(other) == source_of(&sync) && applied != Some(&artifact.revision)
+        };
+        syncs.store.check_dependencies(
+            &sync,
+            syncs.options.feature_gates,
+            is_behind,
+            &mut self.turn.interests,
+        )?;
+        self.report.begin(&artifact);
+        self.publish().await?;
+
+        let ingredients = syncs.ingredients(&sync, &mut self.turn.interests).await?;
+        let cluster = syncs.access.connect(&super::credentials(&sync)).await?;
+        let objects = self.build(&artifact, ingredients.clone(), &cluster).await?;
+        if let Some(due) = self.report.next_routine_pass(sync.spec.interval) {
+            return Ok(Next::At(due));
+        }
+        let ids: Vec<_> = objects.iter().map(|object| object.id.clone()).collect();
+        let wanted: HashSet<_> = ids.iter().map(ObjectId::identity).collect();
+        let mut stale = inventory::objects(self.report.status.inventory.as_ref());
+        stale.retain(|id| !wanted.contains(&id.identity()));
+
+        let managed = self.apply(&cluster, objects, ids.iter().chain(&stale)).await?;
+        if sync.spec.prune && !stale.is_empty() {
+            self.publish().await?;
+            self.await_siblings().await;
+            self.delete(&cluster, stale).await?;
+        }
+        self.report.status.inventory = Some(inventory::of(&ids));
+
+        let checked = self.to_check(&cluster, managed).await?;
+        let checks_health = !checked.is_empty();
+        if checks_health
+            && !self.await_health(&cluster, &rules, checked, (&artifact, &ingredients)).await?
+        {
+            return Ok(Next::At(Timestamp::now()));
+        }
+        self.report.succeeded(checks_health);
+        Ok(Next::Interval(sync.spec.interval))
+    }
+
+    /// The objects in the order in which they are applied.
+    async fn build(
+        &mut self,
+        artifact: &Artifact,
+        ingredients: Ingredients,
+        cluster: &Cluster,
+    ) -> Result<Vec<Object>, Obstacle> {
+        let files = self.syncs.sources.files(artifact).await;
+        let files = files.map_err(|cause| Obstacle::passing(ARTIFACT_FAILED, cause))?;
+        let (sync, gates) = (self.sync.clone(), self.syncs.options.feature_gates);
+        let build = move || {
+            let files: BTreeMap<_, _> =
+                files.under("").map(|(path, file)| (path.to_owned(), file.data.clone())).collect();
+            build::run(&files, &sync.spec, ingredients, gates)
+        };
+        let built = blocking(build).await?;
+        self.report.redactor = built.redactor;
+        let (mut objects, own) = (built.objects, Key::of(&*self.sync));
+        self.report.digest =
+            Some(digest::of_json(&objects.iter().map(Object::body).collect::<Vec<_>>()));
+        cluster.place(&mut objects, "").await?;
+        for object in &mut objects {
+            let id = &object.id;
+            if id.namespace.is_empty()
+                && cluster.resource(&id.api_version, &id.kind).await.is_ok_and(|it| it.namespaced)
+            {
+                let message = format!(
+                    "{id} has no namespace: set metadata.namespace, or spec.targetNamespace"
+                );
+                return Err(Obstacle::watched(BUILD_FAILED, message));
+            }
+            if pawl_sops::is_encrypted_secret(object.body()) {
+                return Err(Obstacle::watched(
+                    BUILD_FAILED,
+                    format!("{id} is encrypted with SOPS, and spec.decryption is not set"),
+                ));
+            }
+            marks::claim(object, &own);
+        }
+        objects.sort_by(|a, b| apply::order(&a.id, &b.id));
+        Ok(objects)
+    }
+
+    /// `held` goes into the inventory before the first write, so that no crash leaves an object out of it.
+    async fn apply(
+        &mut self,
+        cluster: &Cluster,
+        mut objects: Vec<Object>,
+        held: impl Iterator<Item = &ObjectId>,
+    ) -> Result<Vec<(ObjectId, Value)>, Obstacle> {
+        let (sync, progress, held) = (self.sync.clone(), Progress::default(), inventory::of(held));
+        let ignored = IgnoredFields::new(&sync.spec.ignore);
+        let ignored = ignored
+            .map_err(|error| Obstacle::stalled(BUILD_FAILED, format!("spec.ignore: {error}")))?;
+        let (applier, mut managed) = (Applier { cluster, spec: &sync.spec, ignored }, Vec::new());
+        for stage in [Stage::Definitions, Stage::Prerequisites, Stage::Rest] {
+            let count = objects.partition_point(|object| Stage::of(&object.id) == stage);
+            let mut plan = applier.plan(objects.drain(..count).collect()).await?;
+            if plan.iter().any(Planned::is_change) {
+                self.report.status.inventory = Some(held.clone());
+                if stage == Stage::Rest {
+                    self.report.applying();
+                }
+                self.publish().await?;
+            }
+            let mut changes = Vec::new();
+            let writes = async {
+                for planned in plan.iter_mut().filter(|planned| planned.is_change()) {
+                    changes.push(applier.carry_out(planned, &progress).await?);
+                }
+                Ok::<_, Obstacle>(())
+            };
+            let result = writes.await;
+            self.report.changed(&changes);
+            result?;
+            managed.extend(plan.into_iter().filter_map(Planned::into_managed));
+            if stage == Stage::Definitions {
+                let crds = managed.iter().filter(|(id, _)| id.is_crd()).cloned().collect();
+                let served = cluster.await_definitions(crds, &progress).await;
+                served.map_err(|error| Obstacle::passing(apply::FAILED, error.to_string()))?;
+            }
+        }
+        self.report.applied();
+        Ok(managed)
+    }
+
+    async fn to_check(
+        &self,
+        cluster: &Cluster,
+        managed: Vec<(ObjectId, Value)>,
+    ) -> Result<Vec<(ObjectId, Value)>, Obstacle> {
+        let (spec, mut named) = (&self.sync.spec, Vec::new());
+        let home = Key::of(&*self.sync).refer(spec.target_namespace.as_deref(), "");
+        for check in spec.health_checks.iter().filter(|_| !spec.wait) {
+            let key = home.refer(check.namespace.as_deref(), &check.name);
+            let mut id =
+                ObjectId::new(check.api_version.as_deref().unwrap_or("apps/v1"), &check.kind, key);
+            if cluster.resource_in_any_version(&id).await?.is_some_and(|it| !it.namespaced) {
+                id.namespace.clear();
+            }
+            named.push((id, Value::Null));
+        }
+        let mut checked = if spec.wait { managed } else { named };
+        checked.retain(|(id, _)| !self.is_itself(id));
+        Ok(checked)
+    }
+
+    pub(super) fn is_itself(&self, id: &ObjectId) -> bool {
+        id.group_kind() == (&*Kustomization::group(&()), &*Kustomization::kind(&()))
+            && id.key() == Key::of(&*self.sync)
+    }
+
+    /// Publishes what it waits for. Returns false if newer inputs ended the wait.
+    async fn await_health(
+        &mut self,
+        cluster: &Cluster,
+        rules: &HealthRules,
+        objects: Vec<(ObjectId, Value)>,
+        inputs: (&Artifact, &Ingredients),
+    ) -> Result<bool, Obstacle> {
+        // Releases that hold still wait for this.
+        self.publish().await?;
+        let (progress, done) = (Progress::default(), CancellationToken::new());
+        let (mut news, mut wakeups) = (progress.subscribe(), self.turn.wakeups.clone());
+        let (timeout, mut slot) = (self.sync.spec.wait_timeout(), self.turn.slot.lend());
+        let wait = async {
+            let _done = done.drop_guard_ref();
+            let wait = cluster.wait_for(Goal::Healthy(rules), objects, timeout, &progress);
+            slot.idle(done.run_until_cancelled(wait)).await
+        };
+        // It stops only between writes: one that was dropped midway could land after a later one.
+        let watch = async {
+            loop {
+                tokio::select! {
+                    biased;
+                    () = done.cancelled() => return,
+                    () = wakeups.next() => {
+                        if self.has_new_inputs(inputs).await {
+                            done.cancel();
+                        }
+                    }
+                    Ok(()) = news.changed() => {
+                        let message = format!("Checking health for revision {}: {}", inputs.0.revision, *news.borrow_and_update());
+                        self.report.checking_health(&message);
+                        if let Err(error) = self.publish().await {
+                            tracing::debug!(%error, "cannot publish progress");
+                        }
+                    }
+                }
+            }
+        };
+        let (result, ()) = tokio::join!(wait, watch);
+        let result = result
+            .transpose()
+            .map_err(|error| Obstacle::passing(HEALTH_CHECK_FAILED, error.to_string()));
+        Ok(result?.is_some())
+    }
+
+    async fn has_new_inputs(&self, (artifact, ingredients): (&Artifact, &Ingredients)) -> bool {
+        let (syncs, mut interests) = (self.syncs, self.turn.interests.fresh());
+        let is_same = |present: Arc<Kustomization>| {
+            present.uid() == self.sync.uid()
+                && generation(&*present) == generation(&*self.sync)
+                && present.meta().deletion_timestamp.is_none()
+        };
+        !syncs.store.get(&Key::of(&*self.sync)).is_some_and(is_same)
+            || syncs
+                .artifact(&self.sync, &mut interests)
+                .is_ok_and(|new| new.revision != artifact.revision)
+            || syncs
+                .ingredients(&self.sync, &mut interests)
+                .await
+                .is_ok_and(|new| new != *ingredients)
+    }
+
+    /// Writes the status if it has changed, and sends the events that are due.
+    pub(super) async fn publish(&mut self) -> Result<(), cluster::Error> {
+        if self.published.status.as_ref() != Some(&self.report.status) {
+            self.published = self.syncs.store.write_status(&self.sync, &self.report.status).await?;
+        }
+        self.announce().await;
+        Ok(())
+    }
+
+    pub(super) async fn announce(&mut self) {
+        for notice in std::mem::take(&mut self.report.notices) {
+            self.syncs.store.announce(&self.sync, notice).await;
+        }
+    }
+}
