@@ -30,6 +30,24 @@ fn the_validation_rules_refuse_what_flux_refuses() {
           spec: {chart: a, interval: 1m, verify: {}, sourceRef: {kind: GitRepository, name: a}}}",
     );
     assert_contains(&world.try_apply(&signed_from_git).unwrap_err(), &["verify needs"]);
+    let (bucket, git) =
+        ("bucketName: a, endpoint: a, suspend: true", "url: 'ssh://a', suspend: true");
+    let sts = |provider| {
+        format!(
+            "{bucket}, sts: {{provider: {provider}, endpoint: 'http://a', secretRef: {{name: a}}}}"
+        )
+    };
+    for (kind, spec, refusal) in [
+        ("GitRepository", format!("{git}, serviceAccountName: a"), "serviceAccountName needs"),
+        ("Bucket", format!("{bucket}, serviceAccountName: a"), "serviceAccountName needs"),
+        ("Bucket", format!("{}, provider: gcp", sts("ldap")), "sts must be"),
+        ("Bucket", format!("{}, provider: aws", sts("aws")), "only the sts provider ldap"),
+    ] {
+        let source = format!(
+            "{{apiVersion: source.toolkit.fluxcd.io/v1, kind: {kind}, metadata: {{name: a}}, spec: {{interval: 1h, {spec}}}}}"
+        );
+        assert_contains(&world.try_apply(&yaml(&source)).unwrap_err(), &[refusal]);
+    }
 }
 
 #[test]

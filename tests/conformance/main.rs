@@ -7,6 +7,7 @@
 mod support;
 
 mod bad_input;
+mod buckets;
 mod built_charts;
 mod cli;
 mod client_side;
@@ -15,9 +16,12 @@ mod dependencies;
 mod drift;
 mod flux_cli;
 mod git;
+mod git_over_ssh;
 mod helm_cli;
 mod hooks;
+mod indexes;
 mod lifecycle;
+mod oci;
 mod options;
 mod placement;
 mod pods;
@@ -29,6 +33,7 @@ mod remediate_on_failure;
 mod retry_on_failure;
 mod safeguards;
 mod sources;
+mod storage;
 mod switching_strategy;
 mod sync;
 mod takeover;

@@ -202,7 +202,7 @@ fn what_is_not_supported_is_refused_by_name_and_gets_no_artifact() {
     let url = &world.repository.url;
     let registry = format!("url: '{}/app'", url.replace("http", "oci"));
     let git = format!("url: '{url}/app'");
-    let bucket = format!("endpoint: '{}', bucketName: b", &url["http://".len()..]);
+    let bucket = format!("endpoint: '{}', bucketName: b", world.repository.server.address());
     let chart = "chart: objects, sourceRef: {kind: HelmRepository, name: charts}".to_owned();
     world.source("HelmRepository", "cloud", &format!("{registry}, type: oci, provider: aws"));
     for (index, (kind, base, extra, field)) in [

@@ -74,6 +74,14 @@ impl Controller {
         }
     }
 
+    /// The most memory that this process has had, in bytes.
+    pub(crate) fn peak_memory(&self) -> usize {
+        let id = self.process.lock().unwrap().as_ref().unwrap().id();
+        let status = std::fs::read_to_string(format!("/proc/{id}/status")).unwrap();
+        let kibibytes = status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap();
+        kibibytes.parse::<usize>().unwrap() << 10
+    }
+
     pub(crate) fn log(&self) -> String {
         std::fs::read_to_string(self.folder.path().join("log")).unwrap_or_default()
     }

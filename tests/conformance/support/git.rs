@@ -85,7 +85,6 @@ fn backend(request: &Request, root: &Path) -> Response {
     _ = process.stdin.take().unwrap().write_all(&request.body);
     let mut output = &process.wait_with_output().unwrap().stdout[..];
     let headers = http::read_headers(&mut output);
-    let status = headers.iter().find(|(name, _)| name == "status");
-    let status = status.map_or(200, |(_, status)| status[..3].parse().unwrap());
+    let status = http::find(&headers, "status").map_or(200, |status| status[..3].parse().unwrap());
     Response { status, headers, body: output.to_vec() }
 }

@@ -1,7 +1,7 @@
 //! An HTTP server on loopback that notes its requests, and can be made to misbehave.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 
 use base64::Engine;
@@ -39,8 +39,45 @@ struct State {
 }
 
 impl Request {
+    pub(crate) fn new(method: &str, target: &str, body: &[u8]) -> Self {
+        let (path, query) = target.split_once('?').unwrap_or((target, ""));
+        let [method, path, query] = [method, path, query].map(str::to_owned);
+        Self { method, path, query, headers: Vec::new(), body: body.to_vec() }
+    }
+
+    /// Sends it to HOST:PORT as it is written, where a library would tidy it.
+    pub(crate) fn send(&self, address: &str) -> io::Result<Response> {
+        let Self { method, path, query, headers, body } = self;
+        let mark = if query.is_empty() { "" } else { "?" };
+        let (mut stream, mut headers) = (TcpStream::connect(address)?, headers.clone());
+        if self.header("host").is_none() {
+            headers.push(("host".to_owned(), address.to_owned()));
+        }
+        stream.set_read_timeout(Some(super::PATIENCE))?;
+        stream.write_all(&message(
+            &format!("{method} {path}{mark}{query} HTTP/1.1"),
+            &headers,
+            body,
+        ))?;
+        let mut stream = BufReader::new(stream);
+        let status = number(read_line(&mut stream)?.get(9..12), 10)? as u16;
+        let mut response =
+            Response { headers: read_headers(&mut stream), ..Response::bare(status) };
+        // Some servers are slow to hang up, so the end of the body goes by its length.
+        if response.headers.extract_if(.., |(name, _)| name == "transfer-encoding").count() > 0 {
+            while let size @ 1.. = number(Some(read_line(&mut stream)?.trim()), 16)? {
+                stream.by_ref().take(size).read_to_end(&mut response.body)?;
+                read_line(&mut stream)?;
+            }
+        } else if method != "HEAD" {
+            let size = number(find(&response.headers, "content-length").or(Some("0")), 10)?;
+            stream.take(size).read_to_end(&mut response.body)?;
+        }
+        Ok(response)
+    }
+
     pub(crate) fn header(&self, name: &str) -> Option<&str> {
-        self.headers.iter().find(|(found, _)| found == name).map(|(_, value)| value.as_str())
+        find(&self.headers, name)
     }
 }
 
@@ -86,6 +123,17 @@ impl Server {
         Self { url, state }
     }
 
+    /// Passes requests on to a real server.
+    pub(crate) fn before(address: &str) -> Self {
+        let address = address.to_owned();
+        Self::start(None, move |request| request.send(&address).unwrap_or(Response::bare(502)))
+    }
+
+    /// HOST:PORT.
+    pub(crate) fn address(&self) -> &str {
+        self.url.split_once("//").unwrap().1
+    }
+
     /// From now on `fault` answers. It is given the request, and the usual way to answer one.
     pub(crate) fn intercept(
         &self,
@@ -126,17 +174,27 @@ pub(crate) fn read_headers(stream: &mut impl BufRead) -> Vec<(String, String)> {
     lines.map_while(split).collect()
 }
 
+pub(super) fn find<'a>(headers: &'a [(String, String)], name: &str) -> Option<&'a str> {
+    headers.iter().find(|(found, _)| found == name).map(|(_, value)| value.as_str())
+}
+
+fn read_line(stream: &mut impl BufRead) -> io::Result<String> {
+    stream.lines().next().unwrap_or_else(|| Ok(String::new()))
+}
+
+fn number(text: Option<&str>, radix: u32) -> io::Result<u64> {
+    u64::from_str_radix(text.unwrap_or_default(), radix).map_err(io::Error::other)
+}
+
 fn serve(stream: impl Read + Write, state: &Mutex<State>, handler: &Handler) -> io::Result<()> {
-    let (mut stream, mut line) = (BufReader::new(stream), String::new());
+    let mut stream = BufReader::new(stream);
     if !stream.fill_buf()?.first().is_some_and(u8::is_ascii_uppercase) {
         return Ok(());
     }
-    stream.read_line(&mut line)?;
+    let line = read_line(&mut stream)?;
     let [method, target, _] = line.split(' ').collect::<Vec<_>>()[..] else { return Ok(()) };
-    let (path, query) = target.split_once('?').unwrap_or((target, ""));
-    let [method, path, query] = [method, path, query].map(str::to_owned);
-    let headers = read_headers(&mut stream);
-    let mut request = Request { method, path, query, headers, body: Vec::new() };
+    let mut request =
+        Request { headers: read_headers(&mut stream), ..Request::new(method, target, &[]) };
     request.body.resize(request.header("content-length").map_or(0, |it| it.parse().unwrap()), 0);
     stream.read_exact(&mut request.body)?;
 
@@ -145,19 +203,19 @@ fn serve(stream: impl Read + Write, state: &Mutex<State>, handler: &Handler) -> 
         state.requests.push(request.clone());
         state.fault.clone()
     };
-    let Response { status, mut headers, body } = match fault {
+    let Response { status, headers, body } = match fault {
         Some(fault) => fault(&request, &**handler),
         None => handler(&request),
     };
-    if !headers.iter().any(|(name, _)| name == "content-length") {
-        headers.push(("content-length".to_owned(), body.len().to_string()));
+    stream.get_mut().write_all(&message(&format!("HTTP/1.1 {status} -"), &headers, &body))?;
+    stream.get_mut().flush()
+}
+
+fn message(first_line: &str, headers: &[(String, String)], body: &[u8]) -> Vec<u8> {
+    let mut head = format!("{first_line}\r\nconnection: close\r\n");
+    if find(headers, "content-length").is_none() {
+        head += &format!("content-length: {}\r\n", body.len());
     }
-    let headers: String =
-        headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
-    let stream = stream.get_mut();
-    stream.write_all(
-        format!("HTTP/1.1 {status} -\r\nconnection: close\r\n{headers}\r\n").as_bytes(),
-    )?;
-    stream.write_all(&body)?;
-    stream.flush()
+    head.extend(headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")));
+    [head.as_bytes(), b"\r\n", body].concat()
 }

@@ -4,9 +4,12 @@ mod controller;
 mod git;
 pub(crate) mod http;
 mod objects;
+mod registry;
 mod release;
 mod repository;
+mod s3;
 mod source;
+mod sshd;
 mod tls;
 mod tools;
 
@@ -17,10 +20,13 @@ use std::time::{Duration, Instant};
 use controller::Controller;
 pub(crate) use git::Git;
 pub(crate) use objects::Objects;
+pub(crate) use registry::Registry;
 pub(crate) use release::Resource;
 pub(crate) use repository::Repository;
+pub(crate) use s3::S3;
 use serde_json::Value;
 pub(crate) use source::sha256;
+pub(crate) use sshd::Sshd;
 pub(crate) use tls::Certificates;
 pub(crate) use tools::{Process, kubeconfig};
 
@@ -84,21 +90,22 @@ impl World {
 
     /// `None`, with the skip recorded, where no pods can run.
     pub(crate) fn with_node() -> Option<Self> {
-        use std::io::Write;
         if std::env::var_os("PAWL_TEST_NO_NODE").is_none() {
-            return Some(Self::new());
+            Some(Self::new())
+        } else {
+            skip("a node")
         }
-        let list =
-            std::env::var_os("PAWL_TEST_SKIPPED").expect("PAWL_TEST_SKIPPED, to record the skip");
-        let mut list = std::fs::OpenOptions::new().append(true).create(true).open(list).unwrap();
-        list.write_all(format!("{}\n", std::thread::current().name().unwrap()).as_bytes()).unwrap();
-        None
     }
 
     /// Adds a version of a chart from charts-testdata, and has the controller fetch the index.
     pub(crate) fn publish(&self, chart: &str, version: &str) {
         self.repository.publish(chart, version);
         self.refresh_index();
+    }
+
+    /// A second process for this namespace, with its own storage folder.
+    pub(crate) fn another_controller(&self, flags: &[&str]) -> Controller {
+        Controller::start(&self.namespace, flags)
     }
 
     pub(crate) fn refresh_index(&self) {
@@ -136,6 +143,26 @@ impl Drop for World {
             assert!(!self.controller.log().contains("panicked"), "{}", self.controller.log());
         }
     }
+}
+
+/// Records that the present test cannot run.
+fn skip<T>(missing: &str) -> Option<T> {
+    use std::io::Write;
+    let list =
+        std::env::var_os("PAWL_TEST_SKIPPED").expect("PAWL_TEST_SKIPPED, to record the skip");
+    let mut list = std::fs::OpenOptions::new().append(true).create(true).open(list).unwrap();
+    let line = format!("{} needs {missing}\n", std::thread::current().name().unwrap());
+    list.write_all(line.as_bytes()).unwrap();
+    None
+}
+
+/// A program on the PATH, or `None` with the skip recorded.
+fn program(name: &str) -> Option<std::path::PathBuf> {
+    let path = std::env::var_os("PATH").unwrap();
+    std::env::split_paths(&path)
+        .map(|folder| folder.join(name))
+        .find(|file| file.is_file())
+        .or_else(|| skip(name))
 }
 
 /// A Gate for the chart `objects`. A release waits for it until it is open.

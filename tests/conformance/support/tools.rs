@@ -1,6 +1,5 @@
 //! The real `helm`, `flux` and `kubectl`, and pawl's own command line.
 
-use std::io::{Read, Write};
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -72,14 +71,11 @@ impl World {
     }
 }
 
-/// Sends the path as it is written, where a library would tidy it.
 pub(super) fn http_get(url: &str) -> (u16, Vec<u8>) {
     let (address, path) = url.strip_prefix("http://").unwrap().split_once('/').unwrap();
-    let (mut stream, mut response) = (std::net::TcpStream::connect(address).unwrap(), Vec::new());
-    stream.write_all(format!("GET /{path} HTTP/1.0\r\n\r\n").as_bytes()).unwrap();
-    stream.read_to_end(&mut response).unwrap();
-    let body = response.windows(4).position(|window| window == b"\r\n\r\n").unwrap() + 4;
-    (std::str::from_utf8(&response[9..12]).unwrap().parse().unwrap(), response.split_off(body))
+    let response =
+        super::http::Request::new("GET", &format!("/{path}"), &[]).send(address).unwrap();
+    (response.status, response.body)
 }
 
 /// A server that a test has started. It ends with the test.
@@ -92,19 +88,16 @@ pub(crate) struct Process {
 impl Process {
     pub(crate) fn start(command: &mut Command) -> Self {
         let output = tempfile::NamedTempFile::new().unwrap();
-        let child = command
-            .stdout(output.reopen().unwrap())
-            .stderr(std::process::Stdio::null())
-            .spawn()
-            .unwrap();
+        let file = output.reopen().unwrap();
+        let child = command.stdout(file.try_clone().unwrap()).stderr(file).spawn().unwrap();
         Self { child, address: String::new(), output }
     }
 
-    /// Waits for the line on stdout in which `prefix` is followed by the address.
+    /// Waits for the line of output in which `prefix` is followed by the address.
     pub(crate) fn listening(mut command: Command, prefix: &str) -> Self {
         let mut process = Self::start(&mut command);
         process.address = super::eventually("the server to listen", || {
-            Some(process.output().split_once(prefix)?.1.split_once('\n')?.0.to_owned())
+            Some(process.output().split_once(prefix)?.1.split_once(['\n', ',', '"'])?.0.to_owned())
         });
         process
     }
