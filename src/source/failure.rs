@@ -57,6 +57,12 @@ impl Failure {
         Self::passing("StorageOperationFailed", format!("cannot use the storage folder: {error}"))
     }
 
+    /// For what upstream content caused: no change of the spec would wake the source when that is mended.
+    pub(super) fn passing_as(self, reason: &'static str) -> Self {
+        let is_throttled = matches!(self.outlook, Outlook::Throttled(_));
+        Self { reason, outlook: if is_throttled { self.outlook } else { Outlook::Passing }, ..self }
+    }
+
     /// Says what was being done.
     pub(super) fn during(self, what: impl Display) -> Self {
         Self { message: format!("{what}: {}", self.message), ..self }

@@ -120,8 +120,7 @@ macro_rules! sources {
                 (Self { $($store: $store.0,)* external }, AllTriggers { $($store: $store.1,)* })
             }
 
-            /// Reads one source into a store that follows nothing.
-            pub(crate) async fn fetch(&self, kind: SourceKind, key: &Key) -> Result<(), cluster::Error> {
+            async fn fetch_one(&self, kind: SourceKind, key: &Key) -> Result<(), cluster::Error> {
                 match kind {
                     $(SourceKind::$kind => self.$store.fetch(key).await.map(drop),)*
                     SourceKind::ExternalArtifact => self.external.fetch(key).await.map(drop),
@@ -196,25 +195,45 @@ sources! {
 impl Stores {
     /// What a source offers now. The task is woken when that may have changed.
     pub(crate) fn offer(&self, kind: SourceKind, key: &Key, interests: &mut Interests) -> Offer {
-        let lags = || kind == SourceKind::HelmChart && self.chart_lags(key);
-        match self.own_offer(kind, key, interests) {
+        let offer = self.own_offer(kind, key, interests);
+        // Only a chart that lags makes its source's changes wake the task; any other changes itself.
+        let mut lags = || {
+            kind == SourceKind::HelmChart
+                && self.chart_lags(key, &mut Interests::detached().0)
+                && self.chart_lags(key, interests)
+        };
+        match offer {
             Offer::Ready(_) if lags() => Offer::Pending,
             Offer::Stale(_, cause) if lags() => Offer::Failed(cause),
             offer => offer,
         }
     }
 
-    /// Whether a chart has yet to see its source's newest files. The same commit may have brought its values.
-    fn chart_lags(&self, key: &Key) -> bool {
+    /// Whether a chart is not of its source's present files. The commit that changed those may have changed its values too.
+    fn chart_lags(&self, key: &Key, interests: &mut Interests) -> bool {
         let Some(chart) = self.charts.get(key).filter(|chart| !chart.spec.suspend) else {
             return false;
         };
-        let (kind, source) =
-            (chart.spec.source_ref.kind.into(), key.refer(None, &chart.spec.source_ref.name));
+        let (kind, source) = source_of(&chart);
         let seen = chart.status().and_then(|it| it.observed_source_artifact_revision.as_ref());
         kind != SourceKind::HelmRepository
-            && matches!(self.own_offer(kind, &source, &mut Interests::detached().0),
-                Offer::Ready(newest) | Offer::Stale(newest, _) if Some(&newest.revision) != seen)
+            && !matches!(self.own_offer(kind, &source, interests),
+                Offer::Ready(present) | Offer::Stale(present, _) if Some(&present.revision) == seen)
+    }
+
+    /// Reads what [`Self::offer`] needs into stores that follow nothing.
+    pub(crate) async fn fetch(&self, kind: SourceKind, key: &Key) -> Result<(), cluster::Error> {
+        self.fetch_one(kind, key).await?;
+        match self
+            .charts
+            .get(key)
+            .filter(|_| kind == SourceKind::HelmChart)
+            .as_deref()
+            .map(source_of)
+        {
+            Some((kind, key)) => self.fetch_one(kind, &key).await,
+            None => Ok(()),
+        }
     }
 
     /// The sources that a push can change, with their `spec.url`. Suspended ones are left out.
@@ -226,6 +245,10 @@ impl Stores {
         [of::<GitRepository>(self, |it| &it.spec.url), of::<OciRepository>(self, |it| &it.spec.url)]
             .concat()
     }
+}
+
+pub(super) fn source_of(chart: &HelmChart) -> (SourceKind, Key) {
+    (chart.spec.source_ref.kind.into(), Key::of(chart).refer(None, &chart.spec.source_ref.name))
 }
 
 /// A failed fetch leaves the last artifact usable, unless the spec has changed since.

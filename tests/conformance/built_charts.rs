@@ -95,6 +95,26 @@ fn under_revision_every_commit_upgrades_and_an_outage_or_a_broken_commit_changes
 }
 
 #[test]
+fn new_values_wait_for_the_chart_that_the_source_is_now_asked_for() {
+    let world = World::new();
+    let git = repository(&world);
+    world.release("app", &format!("chart: {{spec: {{{FROM_GIT}}}}}"));
+    world.ready("app");
+    world.patch("GitRepository", "app", "spec: {ref: {tag: next}}");
+    world.failed("GitRepository", "app", "no tag");
+    world.change("app", "values: {note: second}");
+    assert_contains(&world.unready("app", "SourceNotReady"), &[r#"no tag "next""#]);
+
+    git.commit(&[
+        (CHART_YAML, &chart_yaml("2.0.0", "")),
+        (TEMPLATE, &template("{{ .Values.note }}")),
+    ]);
+    git.run("tag next");
+    world.ready("app");
+    assert_eq!([world.history("app"), world.note("app")], ["1 superseded, 2 deployed", "second"]);
+}
+
+#[test]
 fn dependencies_come_from_the_source_or_their_repository_at_the_locked_version() {
     let world = World::new();
     let (git, url) = (repository(&world), &world.repository.url);

@@ -30,7 +30,7 @@ fn each_kind_of_key_logs_in() {
     for (name, args, passphrase) in [
         ("plain", "-t ed25519", ""),
         ("locked", "-t ed25519 -a 1", "open-sesame"),
-        ("rsa", "-t rsa -b 2048 -m PEM", ""),
+        ("pem", "-t rsa -b 2048 -m PEM", ""),
         ("p384", "-t ecdsa -b 384 -m PKCS8", ""),
     ] {
         sshd.keygen(&format!("{args} -f {name}"), passphrase);
@@ -73,7 +73,7 @@ fn only_a_known_host_is_trusted_and_refusals_say_why() {
         assert_contains(refused.message("FetchFailed"), &[words]);
         assert!(refused.status()["artifact"].is_null());
     }
-    sshd.write("known_hosts", &host);
+    sshd.write("known_hosts", &sshd.known_as("rsa"));
     sshd.keygen("-H -f known_hosts", "");
     assert!(fetch_with(&world, &key, &sshd.read("known_hosts"), "").is("Ready", "True"));
     world.assert_untold(KIND, "sesame");

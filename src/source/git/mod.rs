@@ -136,7 +136,9 @@ impl Fetcher {
                 let choice = Wanted::Commit(commit, None).choose(&remote.listing)?;
                 checkout.add(remote.fetch(&choice).await?, &path).await
             };
-            checkout = add.await.map_err(|failure| failure.during(format!("submodule {path}")))?;
+            checkout = add.await.map_err(|failure| {
+                failure.passing_as(FAILED).during(format!("submodule {path}"))
+            })?;
         }
         checkout.check_sparse_folders()?;
         Ok(checkout)

@@ -21,6 +21,9 @@ use crate::source::secrets::Credentials;
 
 pub(super) const LARGEST_LISTING_MEBIBYTES: u64 = 64;
 pub(super) const LARGEST_PACK_MEBIBYTES: u64 = 1024;
+/// Some hosts answer with a web page unless the client's name starts like this.
+const AGENT: HeaderValue =
+    HeaderValue::from_static(concat!("git/2 (pawl/", env!("CARGO_PKG_VERSION"), ")"));
 const SERVICE: &str = "git-upload-pack";
 
 /// How a GitRepository reaches its server, and those of its submodules.
@@ -162,6 +165,7 @@ async fn open_http(
     listing.query_pairs_mut().append_pair("service", SERVICE);
     let session = fetcher.downloader.session(url, &access.route, access.timeout).await?;
     let request = Request::get(listing, LARGEST_LISTING_MEBIBYTES)
+        .with(header::USER_AGENT, AGENT)
         .with(header::AUTHORIZATION, authorization.clone());
     let reply =
         session.fetch::<Vec<u8>>(&request).await.map_err(|error| error.into_failure(FAILED))?;
@@ -172,6 +176,7 @@ async fn open_http(
     service.set_path(&format!("{}/{SERVICE}", reply.url.path().trim_end_matches("/info/refs")));
     service.set_query(url.query().filter(|_| is_same_server));
     let request = Request::get(service, LARGEST_PACK_MEBIBYTES)
+        .with(header::USER_AGENT, AGENT)
         .with(header::AUTHORIZATION, authorization.filter(|_| is_same_server))
         .with(header::ACCEPT, HeaderValue::from_static("application/x-git-upload-pack-result"));
     Ok((Transport::Http(session, Box::new(request)), reply.body))

@@ -77,9 +77,10 @@ impl Fetcher {
     ) -> Result<Built, Failure> {
         for dependency in std::mem::take(&mut package.missing) {
             let (name, file) =
-                self.dependency(&dependency, repositories).await.map_err(|failure| Failure {
-                    reason: DEPENDENCY_FAILED,
-                    ..failure.during(format!("dependency {}", dependency.name))
+                self.dependency(&dependency, repositories).await.map_err(|failure| {
+                    failure
+                        .passing_as(DEPENDENCY_FAILED)
+                        .during(format!("dependency {}", dependency.name))
                 })?;
             package.add(&format!("charts/{name}"), file)?;
         }

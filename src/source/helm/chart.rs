@@ -15,7 +15,7 @@ use crate::runtime::queue::Interests;
 use crate::runtime::{Key, digest};
 use crate::source::failure::Failure;
 use crate::source::reconciler::{Fetch, Fetched, Pass};
-use crate::source::stores::Source;
+use crate::source::stores::{Source, source_of};
 use crate::source::{Offer, SourceKind, Sources};
 
 const UNAVAILABLE: &str = "SourceUnavailable";
@@ -38,10 +38,6 @@ impl Fetch for HelmChart {
             (kind, key) => from_files(self, (kind, &key), status, pass).await,
         }
     }
-}
-
-fn source_of(chart: &HelmChart) -> (SourceKind, Key) {
-    (chart.spec.source_ref.kind.into(), Key::of(chart).refer(None, &chart.spec.source_ref.name))
 }
 
 async fn from_repository(

@@ -147,10 +147,12 @@ impl Fetcher {
             // Before there was a certSecretRef, certificates went here.
             let has_certificates =
                 spec.cert_secret_ref.is_none() && secret.add_certificates(&mut route)?;
-            if !has_certificates || secret.login()?.is_some() {
-                let login =
-                    download::basic(&secret.require("username")?, &secret.require("password")?)?;
-                authorization = (is_same_server || spec.pass_credentials).then_some(login);
+            match secret.login()? {
+                Some((user, password)) if is_same_server || spec.pass_credentials => {
+                    authorization = Some(download::basic(&user, &password)?);
+                }
+                None if !has_certificates => return Err(secret.fault("has no key username")),
+                _ => {}
             }
         }
         let session = self.downloader.session(&url, &route, spec.timeout()).await?;

@@ -13,7 +13,7 @@ pub(crate) struct Sshd {
 }
 
 impl Sshd {
-    /// With the host keys `ed25519` and `ecdsa`. `None`, with the skip recorded, where it is not installed.
+    /// With the host keys `ed25519`, `ecdsa` and `rsa`. `None`, with the skip recorded, where it is not installed.
     pub(crate) fn start() -> Option<Self> {
         let (program, listener) =
             (super::program("sshd")?, TcpListener::bind("127.0.0.1:0").unwrap());
@@ -26,8 +26,8 @@ impl Sshd {
             "AuthorizedKeysFile {folder}/authorized\nStrictModes no\nUsePAM no\nAuthenticationMethods publickey\n\
              DisableForwarding yes\nForceCommand git-shell -c \"$SSH_ORIGINAL_COMMAND\"\n"
         );
-        for kind in ["ed25519", "ecdsa"] {
-            sshd.keygen(&format!("-t {kind} -f {kind}"), "");
+        for (kind, bits) in [("ed25519", 256), ("ecdsa", 256), ("rsa", 2048)] {
+            sshd.keygen(&format!("-t {kind} -b {bits} -f {kind}"), "");
             settings += &format!("HostKey {folder}/{kind}\n");
         }
         std::fs::write(format!("{folder}/settings"), settings).unwrap();
