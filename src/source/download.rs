@@ -313,7 +313,7 @@ impl Refusal {
     }
 }
 
-fn is_overload(status: StatusCode) -> bool {
+pub(super) fn is_overload(status: StatusCode) -> bool {
     status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS
 }
 

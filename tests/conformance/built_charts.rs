@@ -158,6 +158,13 @@ fn dependencies_come_from_the_source_or_their_repository_at_the_locked_version()
         &["shared", "charts/extra/"],
     );
 
+    // What was built can itself be committed.
+    std::fs::copy(&archive, git.folder().join("packed.tgz")).unwrap();
+    git.commit(&[]);
+    world.request("GitRepository", "app", &[]);
+    world.source("HelmChart", "packed", &format!("{FROM_GIT}, chart: packed.tgz"));
+    assert_eq!(world.files(&world.fetched("HelmChart", "packed")), world.files(&built));
+
     for (dependency, words) in [
         ("{name: lib, version: 1.x, repository: 'file://../lib'}", "has the version 0.3.0"),
         ("{name: lib, version: 0.x, repository: 'file://../../../lib'}", "the source has no chart"),

@@ -19,8 +19,6 @@ fn fetch_with(world: &World, identity: &str, known_hosts: &str, password: &str) 
         "ssh",
         &[("identity", identity), ("known_hosts", known_hosts), ("password", password)],
     );
-    // The first request may be answered by a pass that has read the Secret as it was.
-    world.request(KIND, "app", &[]);
     world.request(KIND, "app", &[])
 }
 

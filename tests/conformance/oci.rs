@@ -77,6 +77,11 @@ fn a_tag_a_range_or_a_digest_chooses_the_artifact_and_an_unchanged_one_is_not_pu
         registry.server.requests().iter().map(|it| &it.method).collect::<Vec<_>>(),
         ["HEAD"]
     );
+    registry
+        .server
+        .intercept(|it, usual| if it.method == "HEAD" { Response::bare(400) } else { usual(it) });
+    assert!(world.request(KIND, "app", &[]).is("Ready", "True"));
+    assert!(registry.server.requests().iter().all(|it| it.path.ends_with("/manifests/latest")));
     let moved = registry.push_files("latest", &[("tag", "moved")]);
     assert_contains(&world.run("flux reconcile source oci app").stderr(), &[&moved]);
 
@@ -91,6 +96,43 @@ fn a_tag_a_range_or_a_digest_chooses_the_artifact_and_an_unchanged_one_is_not_pu
         follow(&world, url, spec);
         world.failed(KIND, "app", words);
     }
+}
+
+#[test]
+fn an_index_of_manifests_and_a_layer_on_another_server_are_followed() {
+    let Some(registry) = Registry::start() else { return };
+    let (world, address) = (World::new(), registry.server.address());
+    let kind = "application/vnd.oci.image";
+    let manifests = ["arm64", "amd64"].map(|name| {
+        json!({
+            "mediaType": format!("{kind}.manifest.v1+json"),
+            "digest": registry.push_files(name, &[(name, "")]),
+            "platform": { "os": "linux", "architecture": name },
+        })
+    });
+    let index = json!({ "schemaVersion": 2, "manifests": manifests }).to_string();
+    let mut put = Request::new("PUT", "/v2/app/manifests/latest", index.as_bytes());
+    put.headers.push(("content-type".to_owned(), format!("{kind}.index.v1+json")));
+    assert_eq!(put.send(address).unwrap().status, 201);
+
+    let (guarded, store) = (Server::before(address), Server::before(address));
+    let (login, elsewhere) = (basic("reader:open-sesame"), store.url.clone());
+    guarded.intercept(move |request, usual| match request.header("authorization") {
+        found if found != Some(&login) => Response::bare(401).with("www-authenticate", "Basic"),
+        _ if request.path.contains("/blobs/") => {
+            Response::bare(307).with("location", &format!("{elsewhere}{}", request.path))
+        }
+        _ => usual(request),
+    });
+    world.secret("login", &[("username", "reader"), ("password", "open-sesame")]);
+    let source =
+        fetch(&world, &format!("oci://{}/app", guarded.address()), "secretRef: {name: login}");
+    assert_eq!(source.revision(), format!("latest@{}", crate::support::sha256(index.as_bytes())));
+    assert_eq!(world.paths(&source), "amd64");
+    assert_eq!(
+        store.requests().iter().map(|it| it.header("authorization")).collect::<Vec<_>>(),
+        [None]
+    );
 }
 
 #[test]

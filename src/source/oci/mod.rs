@@ -49,10 +49,7 @@ impl Fetch for OciRepository {
         let pull = async {
             let (mut registry, reference) = fetcher.find_artifact(self).await?;
             if let Some(held) = held
-                && registry
-                    .digest(&reference)
-                    .await?
-                    .is_some_and(|it| reference.revision(&it) == held.revision)
+                && reference.revision(&registry.digest(&reference).await?) == held.revision
             {
                 return Ok(Update::Unchanged(held));
             }

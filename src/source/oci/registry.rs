@@ -135,18 +135,19 @@ impl Registry {
         Ok(tags)
     }
 
-    /// What the registry says the manifest's digest is. Registries do not count this as a pull.
-    pub(super) async fn digest(
-        &mut self,
-        reference: &Reference,
-    ) -> Result<Option<String>, Failure> {
+    /// The manifest's digest, by a request that registries do not count as a pull, if they answer that.
+    pub(super) async fn digest(&mut self, reference: &Reference) -> Result<String, Failure> {
         let request = Request { method: Method::HEAD, ..self.manifest_request(reference)? };
-        match self.try_send::<Vec<u8>>(request).await? {
-            Ok(reply) => {
-                Ok(download::text(&reply.headers, "docker-content-digest").map(str::to_owned))
+        let told = match self.try_send::<Vec<u8>>(request).await? {
+            Ok(reply) => download::text(&reply.headers, "docker-content-digest").map(str::to_owned),
+            Err(error) if error.refusal().is_some_and(|it| !download::is_overload(it.status)) => {
+                None
             }
-            Err(error) if error.is(StatusCode::METHOD_NOT_ALLOWED) => Ok(None),
-            Err(error) => Err(self.explain(error)),
+            Err(error) => return Err(self.explain(error)),
+        };
+        match told {
+            Some(digest) => Ok(digest),
+            None => Ok(self.document(reference).await?.0),
         }
     }
 
