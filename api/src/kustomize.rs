@@ -150,7 +150,7 @@ resource_parts! {
     pub struct KustomizationStatus {
         /// The last generation that was reconciled to an end.
         pub observed_generation: i64,
-        /// Ready, Healthy, and while they hold Reconciling, Applying and Stalled.
+        /// Ready, Applied, Healthy, and while they hold Reconciling and Stalled.
         pub conditions: Vec<Condition>,
         /// The source's revision that last succeeded.
         pub last_applied_revision: Option<String>,

@@ -433,7 +433,7 @@ spec:
             description: The state of the Kustomization.
             properties:
               conditions:
-                description: Ready, Healthy, and while they hold Reconciling, Applying
+                description: Ready, Applied, Healthy, and while they hold Reconciling
                   and Stalled.
                 items:
                   description: One aspect of an object's state.

@@ -214,11 +214,21 @@ impl Cluster {
     }
 
     /// For objects of an old manifest, whose API version may have been removed since.
-    pub(crate) async fn resource_in_any_version(
+    pub(super) async fn resource_in_any_version(
         &self,
         id: &ObjectId,
     ) -> Result<Option<Resource>, Error> {
         self.look_up(&id.api_version, |apis| apis.in_any_version(id)).await
+    }
+
+    /// Takes the namespace from the id of a cluster-scoped object. An API that is down leaves it as it is.
+    pub(crate) async fn fit_scope(&self, id: &mut ObjectId) -> Result<(), Error> {
+        match self.resource_in_any_version(id).await {
+            Ok(Some(resource)) if !resource.namespaced => id.namespace.clear(),
+            Ok(_) | Err(Error::ApiUnavailable(_)) => {}
+            Err(error) => return Err(error),
+        }
+        Ok(())
     }
 
     /// Gives namespaced objects a namespace, `default` if they name none, and takes it from the others.

@@ -82,6 +82,8 @@ pub(super) fn group_of(api_version: &str) -> &str {
 pub(crate) struct Object {
     pub(crate) id: ObjectId,
     body: Value,
+    /// Its file and line, if they are known.
+    pub(crate) origin: Option<Box<str>>,
 }
 
 /// A document that is not a Kubernetes object.
@@ -120,7 +122,7 @@ impl Object {
                 other => other.as_str().ok_or(MissingField("metadata.namespace"))?.to_owned(),
             },
         };
-        Ok(Self { id, body })
+        Ok(Self { id, body, origin: None })
     }
 
     pub(crate) fn body(&self) -> &Value {

@@ -1,5 +1,7 @@
 //! Keeps a release from acting on a mix of two commits, such as the old chart with the new values.
 
+use pawl_api::helm::ChartKind;
+
 use super::inputs::Inputs;
 use super::inputs::chart::chart_object;
 use super::pass::Pass;
@@ -22,7 +24,20 @@ impl Pass<'_> {
         if self.report.has_attempted(inputs) {
             return Ok(true);
         }
-        if standstill.is_changing(&owner, self.interests) {
+        // A new chart from the Kustomization's own source belongs to a commit that must be applied first.
+        let is_new_chart = self
+            .report
+            .status
+            .last_attempted_revision
+            .as_ref()
+            .is_some_and(|it| *it != inputs.chart.version);
+        let chart = chart_object(&self.release)
+            .filter(|(kind, _)| is_new_chart && *kind == ChartKind::HelmChart);
+        let source = chart.and_then(|(_, key)| {
+            let reference = releases.sources.stores.charts.get(&key)?.spec.source_ref.clone();
+            Some((reference.kind.into(), key.refer(None, &reference.name)))
+        });
+        if standstill.is_changing(&owner, source.as_ref(), self.interests) {
             return Err(Obstacle::expected(format!(
                 "waiting for Kustomization {owner} to finish applying"
             )));

@@ -18,7 +18,7 @@ pub(crate) enum Kind {
     Retrying,
     Drifted,
     Healthy,
-    Applying,
+    Applied,
     ArtifactInStorage,
     FetchFailed,
 }
@@ -35,7 +35,7 @@ impl Kind {
             Self::Retrying => "Retrying",
             Self::Drifted => "Drifted",
             Self::Healthy => "Healthy",
-            Self::Applying => "Applying",
+            Self::Applied => "Applied",
             Self::ArtifactInStorage => "ArtifactInStorage",
             Self::FetchFailed => "FetchFailed",
         }

@@ -87,9 +87,9 @@ impl Applier<'_> {
     /// Changes nothing.
     pub(super) async fn plan(&self, objects: Vec<Object>) -> Result<Vec<Planned>, Obstacle> {
         let plans = futures::stream::iter(objects).map(async |object| {
-            let id = object.id.clone();
+            let (id, origin) = (object.id.clone(), object.origin.clone());
             let planned = self.plan_one(object).await;
-            planned.map_err(|error| refusal("a dry run of", &id, &error))
+            planned.map_err(|error| refusal("a dry run of", &id, origin.as_deref(), &error))
         });
         plans.buffered(DRY_RUNS_AT_ONCE).boxed().try_collect().await
     }
@@ -134,7 +134,7 @@ impl Applier<'_> {
         progress: &Progress,
     ) -> Result<String, Obstacle> {
         let Planned { object, live, need } = planned;
-        let refused = |error| refusal("applying", &object.id, &error);
+        let refused = |error| refusal("applying", &object.id, object.origin.as_deref(), &error);
         if *need == Need::Recreate {
             let deleted = self.cluster.make_way_for(object).await.map_err(refused)?;
             let gone = self
@@ -157,11 +157,12 @@ fn differs(object: &Object, before: &Value, after: &Value) -> bool {
         || (object.body().get("status").is_some() && before["status"] != after["status"])
 }
 
-fn refusal(step: &str, id: &ObjectId, error: &cluster::Error) -> Obstacle {
+fn refusal(step: &str, id: &ObjectId, origin: Option<&str>, error: &cluster::Error) -> Obstacle {
+    let place = origin.map(|origin| format!("{origin}: ")).unwrap_or_default();
     let hint = if can_recreate(id, error) {
         " (`force: true` lets pawl delete and recreate it)"
     } else {
         ""
     };
-    Obstacle::passing(FAILED, format!("{step} {id} failed: {}{hint}", error.brief()))
+    Obstacle::passing(FAILED, format!("{place}{step} {id} failed: {}{hint}", error.brief()))
 }

@@ -77,6 +77,7 @@ pub(crate) fn run(
         encode_string_data(&mut value);
         let mut object = Object::new(value)
             .map_err(|error| failed(BUILD_FAILED, format!("{source}: {error}")))?;
+        object.origin = Some(source.to_string().into());
         spec.common_metadata.iter().for_each(|common| object.add_metadata(common));
         Ok(object)
     });

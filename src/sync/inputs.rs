@@ -1,16 +1,19 @@
 //! What a Kustomization is built from, gathered from the cluster.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use pawl_api::helm::ValuesKind;
 use pawl_api::kustomize::{Kustomization, ManifestsKind};
 use pawl_api::source::Artifact;
 use serde_json::Value;
 
 use super::Syncs;
-use super::build::{BUILD_FAILED, Ingredients, entries};
+use super::build::{self, BUILD_FAILED, Built, Ingredients, entries};
 use crate::cluster::Resource;
-use crate::runtime::Key;
 use crate::runtime::obstacle::Obstacle;
 use crate::runtime::queue::Interests;
+use crate::runtime::{Key, blocking};
 use crate::source::{Offer, SourceKind};
 
 pub(super) const ARTIFACT_FAILED: &str = "ArtifactFailed";
@@ -45,6 +48,25 @@ impl Syncs {
                 format!("{kind} {key} is not ready: {cause}"),
             )),
         }
+    }
+
+    pub(super) async fn build(
+        &self,
+        sync: Arc<Kustomization>,
+        artifact: &Artifact,
+        ingredients: Ingredients,
+    ) -> Result<Built, Obstacle> {
+        let files = self.sources.files(artifact).await;
+        let (files, gates) = (
+            files.map_err(|cause| Obstacle::passing(ARTIFACT_FAILED, cause))?,
+            self.options.feature_gates,
+        );
+        blocking(move || {
+            let files: BTreeMap<_, _> =
+                files.under("").map(|(path, file)| (path.to_owned(), file.data.clone())).collect();
+            build::run(&files, &sync.spec, ingredients, gates)
+        })
+        .await
     }
 
     pub(super) async fn ingredients(

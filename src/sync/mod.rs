@@ -7,6 +7,7 @@ mod marks;
 mod pass;
 mod prune;
 mod report;
+mod siblings;
 mod standstill;
 
 use std::sync::Arc;

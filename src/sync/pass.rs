@@ -1,6 +1,6 @@
 //! One reconciliation: build, apply stage by stage, prune, wait.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -11,10 +11,10 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::apply::{self, Applier, Planned, Stage};
-use super::build::{self, BUILD_FAILED, Ingredients};
-use super::inputs::{ARTIFACT_FAILED, source_of};
+use super::build::{BUILD_FAILED, Ingredients};
+use super::inputs::source_of;
 use super::report::{HEALTH_CHECK_FAILED, Report};
-use super::{Syncs, marks};
+use super::{Syncs, marks, siblings};
 use crate::cluster::{
     self, Cluster, CustomCheck, Goal, HealthRules, IgnoredFields, Object, ObjectId, Progress,
     inventory,
@@ -22,7 +22,7 @@ use crate::cluster::{
 use crate::runtime::obstacle::Obstacle;
 use crate::runtime::queue::{Next, Turn};
 use crate::runtime::store::generation;
-use crate::runtime::{Key, blocking, digest};
+use crate::runtime::{Key, digest};
 
 pub(super) struct Pass<'a> {
     pub(super) syncs: &'a Syncs,
@@ -46,6 +46,9 @@ impl<'a> Pass<'a> {
             ..HealthRules::default()
         };
         let artifact = syncs.artifact(&sync, &mut self.turn.interests)?;
+        if !self.has_settled_spec(&artifact).await? {
+            return Ok(Next::At(Timestamp::now()));
+        }
         let is_behind = |other: &Kustomization| {
             let applied = other.status.as_ref().and_then(|it| it.last_applied_revision.as_ref());
             source_of(other) == source_of(&sync) && applied != Some(&artifact.revision)
@@ -68,15 +71,20 @@ impl<'a> Pass<'a> {
         let ids: Vec<_> = objects.iter().map(|object| object.id.clone()).collect();
         let wanted: HashSet<_> = ids.iter().map(ObjectId::identity).collect();
         let mut stale = inventory::objects(self.report.status.inventory.as_ref());
+        // A kind counts as namespaced until its CRD is there.
+        for id in &mut stale {
+            cluster.fit_scope(id).await?;
+        }
         stale.retain(|id| !wanted.contains(&id.identity()));
+        let children = siblings::kustomizations(&objects);
 
         let managed = self.apply(&cluster, objects, ids.iter().chain(&stale)).await?;
+        let mut kept = Vec::new();
         if sync.spec.prune && !stale.is_empty() {
             self.publish().await?;
-            self.await_siblings().await;
-            self.delete(&cluster, stale).await?;
+            kept = self.prune(&cluster, stale, children, &artifact).await?;
         }
-        self.report.status.inventory = Some(inventory::of(&ids));
+        self.report.status.inventory = Some(inventory::of(ids.iter().chain(&kept)));
 
         let checked = self.to_check(&cluster, managed).await?;
         let checks_health = !checked.is_empty();
@@ -89,6 +97,23 @@ impl<'a> Pass<'a> {
         Ok(Next::Interval(sync.spec.interval))
     }
 
+    /// A commit can change the files, and through the parent also the spec. They must come together.
+    async fn has_settled_spec(&mut self, artifact: &Artifact) -> Result<bool, Obstacle> {
+        let is_new =
+            self.report.status.last_attempted_revision.as_ref() != Some(&artifact.revision);
+        let standstill = self.syncs.standstill();
+        let Some(parent) = standstill.parent(&self.sync).filter(|_| is_new) else {
+            return Ok(true);
+        };
+        if standstill.is_changing(&parent, None, &mut self.turn.interests) {
+            return Err(Obstacle::expected(format!(
+                "waiting for Kustomization {parent} to finish applying"
+            )));
+        }
+        let present = self.syncs.store.fetch(&Key::of(&*self.sync)).await?;
+        Ok(present.is_none_or(|it| generation(&*it) == generation(&*self.sync)))
+    }
+
     /// The objects in the order in which they are applied.
     async fn build(
         &mut self,
@@ -96,15 +121,7 @@ impl<'a> Pass<'a> {
         ingredients: Ingredients,
         cluster: &Cluster,
     ) -> Result<Vec<Object>, Obstacle> {
-        let files = self.syncs.sources.files(artifact).await;
-        let files = files.map_err(|cause| Obstacle::passing(ARTIFACT_FAILED, cause))?;
-        let (sync, gates) = (self.sync.clone(), self.syncs.options.feature_gates);
-        let build = move || {
-            let files: BTreeMap<_, _> =
-                files.under("").map(|(path, file)| (path.to_owned(), file.data.clone())).collect();
-            build::run(&files, &sync.spec, ingredients, gates)
-        };
-        let built = blocking(build).await?;
+        let built = self.syncs.build(self.sync.clone(), artifact, ingredients).await?;
         self.report.redactor = built.redactor;
         let (mut objects, own) = (built.objects, Key::of(&*self.sync));
         self.report.digest =
@@ -186,9 +203,7 @@ impl<'a> Pass<'a> {
             let key = home.refer(check.namespace.as_deref(), &check.name);
             let mut id =
                 ObjectId::new(check.api_version.as_deref().unwrap_or("apps/v1"), &check.kind, key);
-            if cluster.resource_in_any_version(&id).await?.is_some_and(|it| !it.namespaced) {
-                id.namespace.clear();
-            }
+            cluster.fit_scope(&mut id).await?;
             named.push((id, Value::Null));
         }
         let mut checked = if spec.wait { managed } else { named };
@@ -197,8 +212,7 @@ impl<'a> Pass<'a> {
     }
 
     pub(super) fn is_itself(&self, id: &ObjectId) -> bool {
-        id.group_kind() == (&*Kustomization::group(&()), &*Kustomization::kind(&()))
-            && id.key() == Key::of(&*self.sync)
+        siblings::is_kustomization(id) && id.key() == Key::of(&*self.sync)
     }
 
     /// Publishes what it waits for. Returns false if newer inputs ended the wait.

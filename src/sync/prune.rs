@@ -1,13 +1,14 @@
 //! Deletes the objects that a Kustomization no longer has, and all of them when it goes itself.
 
-use std::time::Duration;
+use std::sync::Arc;
 
 use pawl_api::helm::Propagation;
-use pawl_api::kustomize::DeletionPolicy;
+use pawl_api::kustomize::{DeletionPolicy, Kustomization};
+use pawl_api::source::Artifact;
 use serde_json::Value;
 
 use super::apply::order;
-use super::inputs::source_of;
+
 use super::marks::{self, KEEP};
 use super::pass::Pass;
 use crate::cluster::{self, Cluster, Goal, ObjectId, Progress, inventory};
@@ -16,32 +17,38 @@ use crate::runtime::events::Severity;
 use crate::runtime::obstacle::Obstacle;
 
 const FAILED: &str = "PruneFailed";
-const TIME_TO_CLAIM: Duration = Duration::from_secs(15);
+const DEFERRED: &str = "PruneDeferred";
 
 impl Pass<'_> {
-    /// A commit can move an object to another Kustomization, which must get to claim it first.
-    pub(super) async fn await_siblings(&mut self) {
-        let (own, source) = (Key::of(&*self.sync), source_of(&self.sync));
-        let (syncs, standstill) = (self.syncs, self.syncs.standstill());
-        let (mut interests, mut wakeups) = crate::runtime::queue::Interests::detached();
-        let wait = async {
-            loop {
-                wakeups.clear();
-                interests = interests.fresh();
-                let siblings = syncs.store.filter(|other| source_of(other) == source);
-                let mut keys =
-                    siblings.iter().map(|other| Key::of(&**other)).filter(|key| *key != own);
-                if !keys.any(|key| standstill.is_changing(&key, &mut interests)) {
-                    return;
-                }
-                wakeups.next().await;
+    /// Returns the objects that must stay in the inventory: those that have not been handed over yet.
+    pub(super) async fn prune(
+        &mut self,
+        cluster: &Cluster,
+        stale: Vec<ObjectId>,
+        children: Vec<Arc<Kustomization>>,
+        artifact: &Artifact,
+    ) -> Result<Vec<ObjectId>, Obstacle> {
+        let wanted = match self.syncs.wanted_by_siblings(&self.sync, children, artifact).await {
+            Ok(wanted) => wanted,
+            // Ready is not withheld: those that depend on this one have done nothing wrong.
+            Err(broken) => {
+                self.report.notify(Severity::Warning, DEFERRED, &deferral(&broken));
+                return Ok(stale);
             }
         };
-        _ = self.turn.slot.idle(tokio::time::timeout(TIME_TO_CLAIM, wait)).await;
+        let (moved, unwanted): (Vec<_>, _) = stale.into_iter().partition(|id| wanted.holds(id));
+        self.delete(cluster, unwanted).await?;
+        let (own, mut kept) = (Key::of(&*self.sync), Vec::new());
+        for id in moved {
+            if cluster.find(&id).await?.is_some_and(|live| marks::is_claimed(&live, &own)) {
+                kept.push(id);
+            }
+        }
+        Ok(kept)
     }
 
     /// Returns what it deleted. It spares what asks to be kept, and what now belongs to someone else.
-    pub(super) async fn delete(
+    async fn delete(
         &mut self,
         cluster: &Cluster,
         mut ids: Vec<ObjectId>,
@@ -65,7 +72,7 @@ impl Pass<'_> {
 
     pub(super) async fn finalize(&mut self) -> Result<(), Obstacle> {
         let sync = self.sync.clone();
-        let (policy, ids) = (
+        let (policy, mut ids) = (
             sync.spec.deletion_policy.unwrap_or_default(),
             inventory::objects(self.report.status.inventory.as_ref()),
         );
@@ -86,7 +93,12 @@ impl Pass<'_> {
             );
         } else {
             let cluster = access.connect(&credentials).await?;
-            self.await_siblings().await;
+            if let Ok(artifact) = self.syncs.artifact(&sync, &mut self.turn.interests) {
+                let wanted = self.syncs.wanted_by_siblings(&sync, Vec::new(), &artifact).await;
+                let wanted =
+                    wanted.map_err(|broken| Obstacle::passing(DEFERRED, deferral(&broken)))?;
+                ids.retain(|id| !wanted.holds(id));
+            }
             let mut deleted = self.delete(&cluster, ids).await?;
             deleted.retain(|(id, _)| {
                 policy == DeletionPolicy::WaitForTermination && !self.is_itself(id)
@@ -115,4 +127,10 @@ async fn delete_if_claimed(
         cluster.delete(id, live["metadata"]["uid"].as_str(), Propagation::Background).await?;
     }
     Ok(live)
+}
+
+fn deferral(broken: &Key) -> String {
+    format!(
+        "nothing is deleted while Kustomization {broken} cannot be built, since objects may have moved to it; fix or suspend it"
+    )
 }

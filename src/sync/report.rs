@@ -69,6 +69,7 @@ impl Report {
     pub(super) fn next_routine_pass(&self, interval: pawl_api::Duration) -> Option<Timestamp> {
         let (status, last) = (&self.status, self.status.history.first()?);
         let is_settled = Kind::Ready.holds(&status.conditions)
+            && Kind::Applied.holds(&status.conditions)
             && Some(&last.digest) == self.digest.as_ref()
             && (self.request.is_none() || self.request == status.last_handled_reconcile_at);
         // Jitter can bring the routine pass a little forward.
@@ -78,17 +79,27 @@ impl Report {
 
     /// Releases hold still from here until `applied`, even across failures and restarts.
     pub(super) fn applying(&mut self) {
-        self.set(Kind::Applying, True, "Progressing", "The objects may be of two revisions");
+        self.set(Kind::Applied, Unknown, "Progressing", "The objects may be of two revisions");
     }
 
     pub(super) fn applied(&mut self) {
-        self.conditions().remove(Kind::Applying);
-        self.attempted();
+        self.set(
+            Kind::Applied,
+            True,
+            "Succeeded",
+            "All objects of the last attempted revision are applied",
+        );
+        self.status.last_attempted_revision = self.revision.clone().map(|(revision, _)| revision);
     }
 
+    /// A revision that has failed before it was applied.
     fn attempted(&mut self) {
-        if let Some((revision, _)) = &self.revision {
-            self.status.last_attempted_revision = Some(revision.clone());
+        let revision = self.revision.clone().map(|(revision, _)| revision);
+        if revision.is_some() && revision != self.status.last_attempted_revision {
+            self.status.last_attempted_revision = revision;
+            if Kind::Applied.holds(&self.status.conditions) {
+                self.conditions().remove(Kind::Applied);
+            }
         }
     }
 

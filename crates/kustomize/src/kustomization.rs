@@ -76,7 +76,8 @@ impl Kustomization {
             let problem = Problem::Setting(format!("apiVersion: expected {version}"));
             return Err(problem.at(&this.api_version.place.locate(file)));
         }
-        if dialect == Dialect::Strict && says_nothing(bytes) {
+        // Flux would take it, and prune everything.
+        if says_nothing(bytes) {
             let problem = Problem::Invalid("it is empty (write `resources: []` if that is meant)");
             return Err(problem.at(&Location::new(file, 1)));
         }

@@ -95,7 +95,7 @@ fn a_refused_object_stops_all_until_force_recreates_it() {
     site.push(&[("app/all.yaml", &both("two"))]);
     assert_contains(
         &site.failed("app", "ReconciliationFailed"),
-        &["/z", "immutable", "force: true"],
+        &["app/all.yaml:", "/z", "immutable", "force: true"],
     );
     assert_eq!(site.note("a"), "one");
     site.sync("app", "force: true");

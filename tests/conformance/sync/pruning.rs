@@ -45,6 +45,8 @@ fn a_broken_commit_applies_nothing_and_prunes_nothing() {
         ("app/kustomization.yaml", "resources:\n- a.yaml\n- b.yaml\n"),
     ]);
     assert_contains(&site.failed("app", "BuildFailed"), &["app/kustomization.yaml:3", "b.yaml"]);
+    site.push(&[("app/kustomization.yaml", "\n")]);
+    assert_contains(&site.failed("app", "BuildFailed"), &["it is empty"]);
     site.push(&[("app/a.yaml", ""), ("app/kustomization.yaml", ""), ("other.txt", "x")]);
     assert_contains(&site.failed("app", "ArtifactFailed"), &["app", "no such folder"]);
     assert_eq!([site.note("a"), site.note("b")], ["one", "one"]);
@@ -127,4 +129,71 @@ fn deletion_can_wait_for_termination_and_a_suspended_one_leaves_all() {
     assert!(site.exists(KIND, "slow") && site.exists("ConfigMap", "paused"));
     site.patch("ConfigMap", "slow", "metadata: {finalizers: null}");
     site.await_gone(KIND, "slow");
+}
+
+#[test]
+fn a_move_is_safe_when_the_new_owner_is_broken_waits_or_only_creates() {
+    let moved = [map("plain", "x"), marked("once", "x", "ssa: IfNotPresent")].join("---\n");
+    let site = Site::new(&[
+        ("old/m.yaml", &moved),
+        ("old/a.yaml", &map("old", "x")),
+        ("old/gone.yaml", &map("gone", "x")),
+        ("new/a.yaml", &map("new", "x")),
+    ]);
+    site.sync("old", "{}");
+    site.sync("new", "dependsOn: [{name: old}]");
+    site.synced("new");
+    let uids = || ["plain", "once"].map(|name| site.uid("ConfigMap", name));
+    let before = uids();
+    site.push(&[
+        ("old/m.yaml", ""),
+        ("old/gone.yaml", ""),
+        ("new/m.yaml", &moved),
+        ("new/bad.yaml", "{"),
+    ]);
+    site.failed("new", "BuildFailed");
+    assert!(site.exists("ConfigMap", "gone") && uids() == before);
+    site.push(&[("new/bad.yaml", "")]);
+    site.synced("new");
+    assert!(!site.exists("ConfigMap", "gone") && uids() == before);
+}
+
+#[test]
+fn a_renamed_child_keeps_its_objects_even_with_a_wrong_path() {
+    let site = Site::new(&[("app/a.yaml", &map("a", "x"))]);
+    let child = |name, path| {
+        site.push(&[("root/child.yaml", &site.kustomization(name, &format!("path: {path}")))])
+    };
+    child("before", "app");
+    site.sync("root", "{}");
+    site.synced("before");
+    let uid = site.uid("ConfigMap", "a");
+    child("after", "typo");
+    site.failed("after", "ArtifactFailed");
+    site.synced("root");
+    child("after", "app");
+    site.synced("after");
+    site.await_gone(KIND, "before");
+    assert_eq!(site.uid("ConfigMap", "a"), uid);
+}
+
+#[test]
+fn a_cluster_scoped_object_whose_crd_comes_late_is_not_pruned() {
+    let site = Site::new(&[]);
+    let group = format!("{}.test", site.namespace);
+    let account = "{apiVersion: v1, kind: ServiceAccount, metadata: {name: early}}";
+    site.push(&[(
+        "app/all.yaml",
+        &format!("{account}\n---\n{{apiVersion: {group}/v1, kind: Issuer, metadata: {{name: a}}}}"),
+    )]);
+    site.sync("app", "{}");
+    site.failed("app", "ReconciliationFailed");
+    let versions =
+        "[{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]";
+    site.apply(&format!(
+        "{{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {{name: issuers.{group}}}, \
+          spec: {{group: {group}, scope: Cluster, names: {{kind: Issuer, plural: issuers}}, versions: {versions}}}}}"
+    ));
+    site.synced("app");
+    site.run(&format!("kubectl get issuers.{group} a")).stdout();
 }

@@ -1,7 +1,7 @@
 //! One commit makes one upgrade.
 
 use super::{KIND, Site, map};
-use crate::support::Repository;
+use crate::support::{Registry, Repository};
 
 fn values(note: &str) -> String {
     format!(
@@ -75,7 +75,66 @@ fn a_chart_and_its_values_in_one_repository_make_one_upgrade() {
         ]);
     };
     push("1.0.0", "one");
+    site.push(&[("base/a.yaml", &map("base", "x"))]);
+    site.sync("base", "{}");
+    site.sync("site", "{wait: true, dependsOn: [{name: base}]}");
+    site.synced("site");
+    site.git.commit(&[("site/bad.yaml", "{")]);
+    push("2.0.0", "two");
+    site.failed("site", "BuildFailed");
+    site.waiting("app", "to finish applying");
+    site.push(&[("site/bad.yaml", "")]);
+    site.assert_one_upgrade();
+}
+
+#[test]
+fn a_new_oci_tag_and_new_values_make_one_upgrade() {
+    let Some(registry) = Registry::start() else { return };
+    let site = Site::new(&[]);
+    site.publish("objects", "2.0.0");
+    let push = |version, note| {
+        registry.push_chart(&site.repository, version);
+        let spec = format!(
+            "{{url: '{}', insecure: true, interval: 1h, ref: {{tag: {version}}}}}",
+            registry.url("charts/objects")
+        );
+        let source = format!(
+            "{{apiVersion: source.toolkit.fluxcd.io/v1, kind: OCIRepository, metadata: {{name: chart}}, spec: {spec}}}"
+        );
+        let release = site.release_of("chart: null, chartRef: {kind: OCIRepository, name: chart}");
+        site.push(&[
+            ("site/a.yaml", &values(note)),
+            ("site/b.yaml", &filler(note)),
+            ("site/c.yaml", &release),
+            ("site/d.yaml", &source),
+        ]);
+    };
+    push("1.0.0", "one");
     site.sync("site", "wait: true");
+    site.synced("site");
+    push("2.0.0", "two");
+    site.assert_one_upgrade();
+}
+
+#[test]
+fn a_version_from_the_parent_and_values_from_the_child_make_one_upgrade() {
+    let site = Site::new(&[]);
+    site.publish("objects", "2.0.0");
+    let push = |version, note| {
+        let child = site.kustomization(
+            "site",
+            &format!("{{wait: true, postBuild: {{substitute: {{version: {version}}}}}}}"),
+        );
+        let release = site.release_of("chart: {spec: {version: '${version}'}}");
+        site.push(&[
+            ("root/a.yaml", &filler(note)),
+            ("root/b.yaml", &child),
+            ("site/a.yaml", &values(note)),
+            ("site/c.yaml", &release),
+        ]);
+    };
+    push("1.0.0", "one");
+    site.sync("root", "{}");
     site.synced("site");
     push("2.0.0", "two");
     site.assert_one_upgrade();

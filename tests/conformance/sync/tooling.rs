@@ -143,7 +143,12 @@ fn build_renders_the_releases_that_a_checkout_leads_to() {
     ] {
         assert_contains(&build(spec).failure(), &["HelmRelease/", words]);
     }
+    site.git.commit(&[("cluster/apps.yaml", &site.kustomization("typo", "{}"))]);
     let folder = site.git.folder().join("cluster");
+    assert_contains(
+        &site.run(&format!("pawl build --render {}", folder.display())).failure(),
+        &["typo", "no such folder"],
+    );
     let reference =
         std::process::Command::new("kustomize").arg("build").arg(&folder).output().unwrap();
     assert_eq!(
