@@ -1,6 +1,6 @@
 TARGET ?= $(shell uname -m)-unknown-linux-gnu
 
-.PHONY: help demo test lint build crds
+.PHONY: help demo test lint build image dist crds
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-6s %s\n", $$1, $$2 }' Makefile
@@ -18,6 +18,13 @@ lint: ## Run shellcheck, ruff, mypy, rustfmt and clippy
 build: ## Build the static release binary
 	RUSTFLAGS="$$RUSTFLAGS -C target-feature=+crt-static" cargo build --release --locked --target $(TARGET)
 	@echo "$${CARGO_TARGET_DIR:-target}/$(TARGET)/release/pawl"
+
+image: build ## Write target/pawl-image.tar, tagged localhost/pawl:dev
+	scripts/image "$${CARGO_TARGET_DIR:-target}/$(TARGET)/release/pawl" target/pawl-image.tar
+
+dist: build ## Write target/pawl-TARGET.tar.gz, with the binary and its licence
+	mkdir -p target
+	tar -czf target/pawl-$(TARGET).tar.gz LICENSE -C "$${CARGO_TARGET_DIR:-target}/$(TARGET)/release" pawl
 
 crds: ## Regenerate config/crd from api/
 	PAWL_UPDATE_CRDS=1 cargo test -p pawl-api --test crds

@@ -1,11 +1,13 @@
 //! The command line. Data goes to stdout, progress to stderr.
 
 mod build;
+mod config;
 mod connect;
 mod crds;
 mod diff;
 mod get;
 mod host;
+mod install;
 mod kinds;
 mod output;
 mod reconcile;
@@ -16,8 +18,8 @@ mod template;
 
 use std::process::ExitCode;
 
-use anyhow::{Result, anyhow};
-use clap::Parser;
+use anyhow::{Context, Result, anyhow, bail};
+use clap::{CommandFactory, Parser};
 
 use crate::manager;
 use connect::Connection;
@@ -37,6 +39,18 @@ enum Command {
     /// Run the controllers, in a pod or from a kubeconfig
     #[command(args_override_self = true)]
     Controller(Box<manager::Settings>),
+    /// Put pawl into a cluster, or upgrade it there [default namespace: flux-system]
+    #[command(
+        after_help = "Example:\n  pawl install --image registry.example/pawl:0.1.0 --replicas 2 -- --concurrent=8"
+    )]
+    Install(install::Args),
+    /// Take pawl out of a cluster, and leave all releases running
+    Uninstall,
+    /// Print the completions for a shell
+    #[command(after_help = "Example:\n  source <(pawl completion bash)")]
+    Completion {
+        shell: clap_complete::Shell,
+    },
     /// Print the CustomResourceDefinitions
     #[command(after_help = "Example:\n  pawl crds | kubectl apply --server-side -f -")]
     Crds,
@@ -80,6 +94,13 @@ pub(crate) fn main() -> ExitCode {
 fn run(Cli { connection, command }: Cli) -> Result<ExitCode> {
     match command {
         Command::Crds => crds::run(),
+        Command::Install(args) => block_on(install::install(args, &connection)),
+        Command::Uninstall => block_on(install::uninstall(&connection)),
+        Command::Completion { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "pawl", &mut script);
+            Ok(output::data(&String::from_utf8_lossy(&script))?)
+        }
         Command::Template(args) => on_deep_stack(move || {
             template::run(*args, connection.namespace.as_deref(), &host::HttpHost)
         }),
@@ -87,7 +108,8 @@ fn run(Cli { connection, command }: Cli) -> Result<ExitCode> {
             on_deep_stack(move || build::run(args, connection.namespace.as_deref()))
         }
         Command::Controller(settings) => {
-            block_on(async { manager::run(connection.client().await?, *settings).await })
+            let settings = with_config(*settings)?;
+            block_on(async { manager::run(connection.client().await?, settings).await })
         }
         Command::Get(args) => block_on(get::run(args, &connection)),
         Command::Status(named) => block_on(status::run(named, &connection)),
@@ -97,6 +119,39 @@ fn run(Cli { connection, command }: Cli) -> Result<ExitCode> {
         Command::Resume(args) => block_on(suspend::resume(args, &connection)),
     }?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// The file's settings come before the flags, which so override them.
+fn with_config(settings: manager::Settings) -> Result<manager::Settings> {
+    let Some(file) = &settings.config else { return Ok(settings) };
+    let merged = config::flags(file).and_then(|mut flags| {
+        flags.extend(
+            std::env::args_os()
+                .map(|it| it.to_string_lossy().into_owned())
+                .skip_while(|it| it != "controller")
+                .skip(1),
+        );
+        controller_settings(&flags)
+    });
+    merged.with_context(|| format!("cannot use {}", file.display()))
+}
+
+fn controller_settings(flags: &[String]) -> Result<manager::Settings> {
+    match Cli::try_parse_from(
+        ["pawl", "controller"].into_iter().chain(flags.iter().map(String::as_str)),
+    ) {
+        Ok(Cli { command: Command::Controller(settings), .. }) => Ok(*settings),
+        Ok(_) => bail!("these are not the controller's flags"),
+        Err(error) => bail!(
+            "{}",
+            error
+                .to_string()
+                .split("\n\n")
+                .next()
+                .unwrap_or_default()
+                .trim_start_matches("error: ")
+        ),
+    }
 }
 
 fn on_deep_stack(command: impl FnOnce() -> Result<()> + Send + 'static) -> Result<()> {

@@ -15,6 +15,8 @@ const MOST_AMENDMENTS: usize = 50;
 pub(crate) enum FieldManager {
     Helm,
     Kustomize,
+    /// For pawl's own objects.
+    Installer,
 }
 
 impl FieldManager {
@@ -22,6 +24,7 @@ impl FieldManager {
         match self {
             Self::Helm => "helm-controller",
             Self::Kustomize => "kustomize-controller",
+            Self::Installer => "pawl",
         }
     }
 }

@@ -6,20 +6,26 @@ use http::{HeaderValue, Response, StatusCode, header};
 use http_body_util::{BodyExt, Full};
 use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 
-use crate::runtime::queue::Observer;
+use super::vitals::Vitals;
+use crate::runtime::queue::{Observation, Observer};
 use crate::runtime::serve::{self, Reply};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-type ObjectLabels = [(&'static str, String); 3];
+/// By this many labels.
+type Histograms<const N: usize> = Family<[(&'static str, String); N], Histogram, fn() -> Histogram>;
 
 pub(super) struct Metrics {
     registry: Registry,
-    durations: Family<ObjectLabels, Histogram, fn() -> Histogram>,
+    durations: Histograms<3>,
+    times_to_ready: Histograms<1>,
+    pub(super) leader: Gauge,
+    pub(super) vitals: Vitals,
 }
 
 impl Metrics {
@@ -32,20 +38,34 @@ impl Metrics {
             "How long a reconciliation took",
             durations.clone(),
         );
-        Self { registry, durations }
+        let (times_to_ready, leader, vitals) =
+            (Family::new_with_constructor(histogram), Gauge::default(), Vitals::default());
+        registry.register(
+            "pawl_time_to_ready_seconds",
+            "How long an object was not Ready before it was",
+            times_to_ready.clone(),
+        );
+        registry.register("pawl_leader", "Whether this process reconciles", leader.clone());
+        registry.register_collector(Box::new(vitals.clone()));
+        Self { registry, durations, times_to_ready, leader, vitals }
     }
 
     pub(super) fn observer(&self) -> Observer {
-        let durations = self.durations.clone();
-        Arc::new(move |kind, key, duration| {
+        let (durations, times_to_ready) = (self.durations.clone(), self.times_to_ready.clone());
+        Arc::new(move |kind, key, observation| {
             let labels = [
                 ("kind", kind.to_owned()),
                 ("name", key.name.clone()),
                 ("namespace", key.namespace.clone()),
             ];
-            match duration {
-                Some(duration) => durations.get_or_create(&labels).observe(duration.as_secs_f64()),
-                None => _ = durations.remove(&labels),
+            match observation {
+                Observation::Pass(time) => {
+                    durations.get_or_create(&labels).observe(time.as_secs_f64())
+                }
+                Observation::Ready(time) => times_to_ready
+                    .get_or_create(&[("kind", kind.to_owned())])
+                    .observe(time.as_secs_f64()),
+                Observation::Gone => _ = durations.remove(&labels),
             }
         })
     }

@@ -1,12 +1,17 @@
 //! The controller process: wiring, servers and shutdown.
 
+mod forward;
+mod lease;
 mod logging;
 mod metrics;
+mod rivals;
 mod settings;
+mod vitals;
 mod webhook;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use anyhow::Context;
 use futures::future::BoxFuture;
@@ -19,43 +24,97 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 
 use crate::cluster::Cluster;
+use crate::runtime::events;
+use crate::runtime::shard::Shard;
 use crate::runtime::store::{Store, Stored, Triggers};
 use crate::runtime::{queue, serve};
 use crate::source::artifacts::Artifacts;
 use crate::source::{Sources, Stores};
 use crate::{release, sync};
-pub(crate) use settings::Settings;
-use settings::{Address, Controller};
+use lease::Election;
+pub(crate) use rivals::refuse_rivals;
+use settings::Address;
+pub(crate) use settings::{Controller, Settings};
+pub(crate) use webhook::place as repository_place;
+
+/// Tasks stop at their next await, which for one that is running is a moment away.
+const TIME_TO_STOP: Duration = Duration::from_millis(250);
 
 /// Runs until SIGTERM or SIGINT. Stopping needs no care: whatever is under way is resumed from the cluster.
 pub(crate) async fn run(client: kube::Client, settings: Settings) -> anyhow::Result<()> {
-    // Huge pages make a short command a third faster, and would only make a long-lived process larger.
-    #[cfg(target_os = "linux")]
-    let _ = rustix::thread::disable_transparent_huge_pages(true);
     logging::init(settings.log_level, settings.log_encoding);
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let shard = settings.watch_label_selector.as_ref().map(|shard| format!("-{}", shard.id));
+    let name = format!("pawl{}", shard.unwrap_or_default());
+    let election = settings.enable_leader_election.then(|| Election::new(client.clone(), name));
     tokio::select! {
-        result = work(client, settings) => return result,
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
+    result = serve(client, settings, election.as_ref()) => return result,
+    _ = terminate.recv() => {}
+    _ = interrupt.recv() => {}
     }
     tracing::info!("stopping");
+    if let Some(election) = election {
+        tokio::time::sleep(TIME_TO_STOP).await;
+        election.resign().await.context("cannot give up the Lease")?;
+    }
     Ok(())
 }
 
-async fn work(client: kube::Client, settings: Settings) -> anyhow::Result<()> {
+/// What every replica does. Losing the Lease ends the process, and with it all writes.
+async fn serve(
+    client: kube::Client,
+    settings: Settings,
+    election: Option<&Election>,
+) -> anyhow::Result<()> {
     let webhook_secret =
         settings.webhook_secret_file.as_deref().map(webhook::Secret::read).transpose()?;
-    let namespace = (!settings.watch_all_namespaces).then(|| client.default_namespace().to_owned());
-    let mut process =
-        Process { cluster: Cluster::new(client.clone()), client, namespace, tasks: JoinSet::new() };
+    let (namespace, controllers) = settings.scope(client.default_namespace());
+    // A shard can be meant to share the cluster with Flux.
+    if settings.watch_label_selector.is_none() {
+        refuse_rivals(&client, namespace, controllers).await?;
+    }
+    let mut process = Process {
+        cluster: Cluster::new(client.clone()),
+        namespace: namespace.map(str::to_owned),
+        shard: settings.watch_label_selector.clone(),
+        metrics: Arc::new(metrics::Metrics::new()),
+        tasks: JoinSet::new(),
+        client,
+    };
     let ready = process.serve_probes(&settings.health_addr).await?;
-    let metrics = Arc::new(metrics::Metrics::new());
-    process
-        .tasks
-        .spawn(metrics.clone().serve(listen("metrics", &settings.metrics_addr, 8080).await?));
+    process.tasks.spawn(
+        process.metrics.clone().serve(listen("metrics", &settings.metrics_addr, 8080).await?),
+    );
+    if let Some(secret) = webhook_secret {
+        let listener = listen("webhook", &settings.webhook_addr, 0).await?;
+        process.tasks.spawn(webhook::serve(
+            listener,
+            secret,
+            process.client.clone(),
+            process.namespace.clone(),
+        ));
+    }
+    if let Some(address) = settings.events_addr.clone() {
+        process.tasks.spawn(forward::forward(
+            events::forwarded(),
+            reqwest::Client::builder().build()?,
+            address,
+        ));
+    }
+    let Some(election) = election else { return work(process, settings, &ready).await };
+    // A replica that stands by is as ready as it can be.
+    ready.store(true, Ordering::Relaxed);
+    let since = election.win().await;
+    tokio::select! {
+    biased;
+    loss = election.keep(since) => Err(loss),
+    result = work(process, settings, &ready) => result,
+    }
+}
 
+async fn work(mut process: Process, settings: Settings, ready: &AtomicBool) -> anyhow::Result<()> {
+    let metrics = process.metrics.clone();
     let scratch = settings.storage_path.is_none().then(tempfile::tempdir).transpose()?;
     let folder = settings.storage_path.as_deref().or(scratch.as_ref().map(tempfile::TempDir::path));
     let folder = folder.context("no storage folder")?.to_owned();
@@ -81,11 +140,6 @@ async fn work(client: kube::Client, settings: Settings) -> anyhow::Result<()> {
     } else {
         drop(source_triggers);
     }
-    if let Some(secret) = webhook_secret {
-        anyhow::ensure!(runs_sources, "--webhook-addr needs the source controller");
-        let listener = listen("webhook", &settings.webhook_addr, 0).await?;
-        process.tasks.spawn(webhook::serve(listener, secret, sources.clone()));
-    }
     let (mut standstill, concurrent) = (None, settings.concurrent.get());
     if settings.controllers.contains(&Controller::Sync) {
         let (store, triggers) = process.follow::<Kustomization>(sync::MANAGER).await?;
@@ -98,6 +152,7 @@ async fn work(client: kube::Client, settings: Settings) -> anyhow::Result<()> {
         let releases = release::Releases::new(store, sources, standstill, settings.options);
         process.tasks.spawn(queue::run(releases, triggers, concurrent, metrics.observer()));
     }
+    metrics.leader.set(1);
     ready.store(true, Ordering::Relaxed);
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "started");
 
@@ -110,13 +165,15 @@ struct Process {
     cluster: Cluster,
     /// The only one to watch, if not all.
     namespace: Option<String>,
+    shard: Option<Shard>,
+    metrics: Arc<metrics::Metrics>,
     /// Each runs for ever.
     tasks: JoinSet<()>,
 }
 
 impl Process {
     /// Returns once all objects of the kind are known.
-    async fn follow<K: Stored>(
+    async fn follow<K: Stored + serde::Serialize>(
         &mut self,
         manager: &'static str,
     ) -> anyhow::Result<(Arc<Store<K>>, Triggers)> {
@@ -140,7 +197,7 @@ impl Process {
     }
 
     /// What it returns waits for the first listing, unless the kind is neither served nor needed.
-    async fn watch<K: Stored>(
+    async fn watch<K: Stored + serde::Serialize>(
         &mut self,
         store: &Arc<Store<K>>,
         is_needed: bool,
@@ -149,6 +206,9 @@ impl Process {
             Err(crate::cluster::Error::UnknownKind { .. }) => false,
             other => other.map(|_| true)?,
         };
+        if is_needed {
+            self.metrics.vitals.add(store);
+        }
         if is_needed && !is_served {
             // CRDs that were applied a moment ago take a moment to be served.
             let kind = K::kind(&());
@@ -157,7 +217,8 @@ impl Process {
             );
         }
         let (followed, namespace, store) = (store.clone(), self.namespace.clone(), store.clone());
-        self.tasks.spawn(async move { followed.follow(namespace.as_deref()).await });
+        let shard = self.shard.clone();
+        self.tasks.spawn(async move { followed.follow(namespace.as_deref(), shard).await });
         Ok(Box::pin(async move {
             if is_needed || is_served {
                 store.listed().await;

@@ -8,16 +8,30 @@ use std::str::FromStr;
 
 use super::logging::Encoding;
 use crate::runtime::options::Options;
+use crate::runtime::shard::Shard;
 
 #[derive(clap::Args)]
 pub(crate) struct Settings {
+    /// A YAML file with these settings, by the flags' names. Flags override it
+    #[arg(long, value_name = "FILE")]
+    pub(crate) config: Option<PathBuf>,
     /// The controllers to run. With `release` alone, charts come from another source controller
-    #[arg(long, value_delimiter = ',', default_value = "source,sync,release")]
+    #[arg(long, value_delimiter = ',', action = clap::ArgAction::Set, default_value = "source,sync,release")]
     pub(super) controllers: Vec<Controller>,
     /// With `=false`, reconcile only the objects in the controller's own namespace
     #[arg(long, num_args = 0..=1, require_equals = true, default_value = "true", default_missing_value = "true")]
     #[arg(action = clap::ArgAction::Set, value_name = "BOOL", hide_possible_values = true)]
     pub(super) watch_all_namespaces: bool,
+    /// Reconcile only the objects with these labels. Each selector has a Lease of its own
+    #[arg(long, value_name = "SELECTOR")]
+    pub(super) watch_label_selector: Option<Shard>,
+    /// Work only while holding a Lease in the controller's namespace
+    #[arg(long, num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true")]
+    #[arg(action = clap::ArgAction::Set, value_name = "BOOL", hide_possible_values = true)]
+    pub(super) enable_leader_election: bool,
+    /// Also post events to notification-controller at this URL
+    #[arg(long, value_name = "URL")]
+    pub(super) events_addr: Option<url::Url>,
     /// The folder for artifacts; it refills if it is lost [default: a temporary one]
     #[arg(long, value_name = "DIR")]
     pub(super) storage_path: Option<PathBuf>,
@@ -52,8 +66,15 @@ pub(crate) struct Settings {
     pub(super) log_encoding: Encoding,
 }
 
+impl Settings {
+    /// The only namespace that a controller in `home` looks after, if not all, and with which controllers.
+    pub(crate) fn scope<'a>(&self, home: &'a str) -> (Option<&'a str>, &[Controller]) {
+        ((!self.watch_all_namespaces).then_some(home), &self.controllers)
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub(super) enum Controller {
+pub(crate) enum Controller {
     Source,
     Sync,
     Release,

@@ -9,12 +9,15 @@ use aws_lc_rs::{constant_time, hmac};
 use http::{HeaderMap, Method, Request, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
+use kube::ResourceExt;
+use kube::api::{Api, ListParams, Patch, PatchParams};
+use pawl_api::meta::REQUESTED_AT;
+use pawl_api::source::GitRepository;
 use serde::Deserialize;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
 use crate::runtime::serve;
-use crate::source::Sources;
 
 const ROUTE: &str = "/hook";
 /// GitHub's own limit.
@@ -63,12 +66,19 @@ struct Addresses {
 
 struct Hook {
     secret: Secret,
-    sources: Arc<Sources>,
+    client: kube::Client,
+    /// The only one to look in, if not all.
+    namespace: Option<String>,
     bodies: Semaphore,
 }
 
-pub(super) async fn serve(listener: TcpListener, secret: Secret, sources: Arc<Sources>) {
-    let hook = Arc::new(Hook { secret, sources, bodies: Semaphore::new(BODIES_AT_ONCE) });
+pub(super) async fn serve(
+    listener: TcpListener,
+    secret: Secret,
+    client: kube::Client,
+    namespace: Option<String>,
+) {
+    let hook = Arc::new(Hook { secret, client, namespace, bodies: Semaphore::new(BODIES_AT_ONCE) });
     serve::serve(listener, move |request| {
         let hook = hook.clone();
         async move { serve::bare(hook.answer(request).await.err().unwrap_or(StatusCode::OK)) }
@@ -95,14 +105,35 @@ impl Hook {
             return Err(StatusCode::UNAUTHORIZED);
         }
         let pushed = repositories(&body).ok_or(StatusCode::BAD_REQUEST)?;
-        let mut sources = self.sources.stores.urls();
-        sources.retain(|(_, _, url)| place(url).is_some_and(|place| pushed.contains(&place)));
-        for (kind, key, _) in &sources {
-            tracing::info!(%kind, %key, "a push triggers the source");
-            self.sources.stores.trigger(*kind, key);
+        match self.trigger(&pushed).await {
+            // The host shows this beside the delivery, which is how a wrong URL gets noticed.
+            Ok(0) => Err(StatusCode::UNPROCESSABLE_ENTITY),
+            Ok(_) => Ok(()),
+            Err(error) => {
+                tracing::warn!(%error, "cannot pass a push on");
+                Err(StatusCode::SERVICE_UNAVAILABLE)
+            }
         }
-        // The host shows this beside the delivery, which is how a wrong URL gets noticed.
-        if sources.is_empty() { Err(StatusCode::UNPROCESSABLE_ENTITY) } else { Ok(()) }
+    }
+
+    /// By way of the API server, since another replica or shard may be the one that fetches. Returns how many.
+    async fn trigger(&self, pushed: &[String]) -> kube::Result<usize> {
+        let within =
+            |namespace: &str| Api::<GitRepository>::namespaced(self.client.clone(), namespace);
+        let all = self.namespace.as_deref().map_or_else(|| Api::all(self.client.clone()), within);
+        let mut sources = all.list(&ListParams::default()).await?.items;
+        sources.retain(|it| {
+            !it.spec.suspend && place(&it.spec.url).is_some_and(|it| pushed.contains(&it))
+        });
+        let request = serde_json::json!({ "metadata": { "annotations": { REQUESTED_AT: jiff::Timestamp::now() } } });
+        let params =
+            PatchParams { field_manager: Some("pawl".to_owned()), ..PatchParams::default() };
+        for source in &sources {
+            within(&source.namespace().unwrap_or_default())
+                .patch(&source.name_any(), &params, &Patch::Merge(&request))
+                .await?;
+        }
+        Ok(sources.len())
     }
 }
 
@@ -119,7 +150,7 @@ fn repositories(body: &[u8]) -> Option<Vec<String>> {
 }
 
 /// Host and path, which are the same however a repository is reached.
-fn place(address: &str) -> Option<String> {
+pub(crate) fn place(address: &str) -> Option<String> {
     let url = match address.contains("://") {
         true => url::Url::parse(address),
         false => url::Url::parse(&format!("ssh://{}", address.replacen(':', "/", 1))),

@@ -11,6 +11,7 @@ pub(crate) mod queue;
 pub(crate) mod redact;
 pub(crate) mod retry;
 pub(crate) mod serve;
+pub(crate) mod shard;
 pub(crate) mod slots;
 pub(crate) mod store;
 pub(crate) mod wake;

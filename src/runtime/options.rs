@@ -15,7 +15,8 @@ pub(crate) struct Options {
     #[arg(long, value_name = "NAME")]
     pub(crate) default_service_account: Option<String>,
     /// Refuse a values.schema.json that refers to a URL
-    #[arg(long)]
+    #[arg(long, num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true")]
+    #[arg(action = clap::ArgAction::Set, value_name = "BOOL", hide_possible_values = true)]
     pub(crate) no_remote_schemas: bool,
     /// Flux's feature gates
     #[arg(long, value_name = "NAME=BOOL,...", default_value = "", hide_default_value = true)]

@@ -32,8 +32,17 @@ pub(crate) enum Next {
     BackoffUpTo(pawl_api::Duration),
 }
 
-/// Is told each pass's kind, object and duration, and `None` when an object is gone.
-pub(crate) type Observer = Arc<dyn Fn(&str, &Key, Option<Duration>) + Send + Sync>;
+/// Is told about each object, with its kind.
+pub(crate) type Observer = Arc<dyn Fn(&str, &Key, Observation) + Send + Sync>;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Observation {
+    /// A pass took this long.
+    Pass(Duration),
+    /// It is Ready, after this long of not being so.
+    Ready(Duration),
+    Gone,
+}
 
 pub(crate) trait Reconciler: Send + Sync + 'static {
     type Kind: Stored;
@@ -106,16 +115,20 @@ pub(crate) async fn run<R: Reconciler>(
         };
         if let Some(waker) = wakers.get(&key) {
             waker.wake();
-        } else if reconciler.store().get(&key).is_some() {
+        } else if own(&*reconciler, &key).is_some() {
             let (waker, wakeups) = wake::channel();
             wakers.insert(key.clone(), waker.clone());
             let kind = R::Kind::kind(&());
-            let span = tracing::error_span!("reconcile", %kind, namespace = key.namespace, name = key.name);
+            let span = tracing::error_span!("reconcile", controllerKind = %kind, namespace = key.namespace, name = key.name);
             let task =
                 tend(reconciler.clone(), slots.clone(), observer.clone(), key, (waker, wakeups));
             tasks.spawn(task.instrument(span));
         }
     }
+}
+
+fn own<R: Reconciler>(reconciler: &R, key: &Key) -> Option<Arc<R::Kind>> {
+    reconciler.store().get(key).filter(|object| reconciler.store().is_ours(object))
 }
 
 /// Looks after one key until its object is gone.
@@ -131,8 +144,8 @@ async fn tend<R: Reconciler>(
     loop {
         let slot = slots.take().await;
         wakeups.clear();
-        let Some(object) = reconciler.store().get(&key) else {
-            observer(&R::Kind::kind(&()), &key, None);
+        let Some(object) = own(&*reconciler, &key) else {
+            observer(&R::Kind::kind(&()), &key, Observation::Gone);
             return key;
         };
         let began = Instant::now();
@@ -152,7 +165,10 @@ async fn tend<R: Reconciler>(
         };
         interests = turn.interests;
         drop(turn.slot);
-        observer(&R::Kind::kind(&()), &key, Some(began.elapsed()));
+        observer(&R::Kind::kind(&()), &key, Observation::Pass(began.elapsed()));
+        if let Some(since) = reconciler.store().take_recovery(&key) {
+            observer(&R::Kind::kind(&()), &key, Observation::Ready(since));
+        }
 
         let delay = match next {
             Next::WhenWoken => Duration::MAX,

@@ -3,9 +3,11 @@
 //! Because a write's answer goes into the store, a pass never sees a status older than the one
 //! that the pass before it wrote.
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::fmt::Debug;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use k8s_openapi::NamespaceResourceScope;
@@ -13,7 +15,7 @@ use kube::api::{Api, ApiResource, DeleteParams, DynamicObject, Patch, PatchParam
 use kube::core::DeserializeGuard;
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Resource, ResourceExt};
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use pawl_api::meta::FINALIZER;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -21,6 +23,7 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
 
 use super::events::{self, Notice};
+use super::shard::Shard;
 use super::wake::{Match, Subscribers, Subscription, Waker};
 use super::{Key, with_causes};
 use crate::cluster::Error;
@@ -55,6 +58,9 @@ pub(crate) struct Store<K> {
     subscribers: Subscribers,
     triggers: mpsc::UnboundedSender<Key>,
     listed: watch::Sender<bool>,
+    shard: OnceLock<Shard>,
+    /// Since when each has not been Ready by our own writes, and whether it is again.
+    unready: Mutex<HashMap<Key, (Instant, bool)>>,
 }
 
 /// The keys of objects that came, went, or changed in more than their status.
@@ -63,8 +69,20 @@ pub(crate) type Triggers = mpsc::UnboundedReceiver<Key>;
 impl<K: Stored> Store<K> {
     pub(crate) fn new(client: kube::Client, manager: &'static str) -> (Arc<Self>, Triggers) {
         let (triggers, receiver) = mpsc::unbounded_channel();
-        let (objects, subscribers, listed) = Default::default();
-        (Arc::new(Self { client, manager, objects, subscribers, triggers, listed }), receiver)
+        let (objects, subscribers, listed, shard, unready) = Default::default();
+        (
+            Arc::new(Self {
+                client,
+                manager,
+                objects,
+                subscribers,
+                triggers,
+                listed,
+                shard,
+                unready,
+            }),
+            receiver,
+        )
     }
 
     pub(crate) fn get(&self, key: &Key) -> Option<Arc<K>> {
@@ -87,9 +105,9 @@ impl<K: Stored> Store<K> {
         Ok(found.map(|object| self.put(object, true)))
     }
 
-    /// Asks for a pass, as a change would.
-    pub(crate) fn trigger(&self, key: &Key) {
-        _ = self.triggers.send(key.clone());
+    /// Whether it is for this process to reconcile.
+    pub(crate) fn is_ours(&self, object: &K) -> bool {
+        self.shard.get().is_none_or(|shard| shard.holds(object))
     }
 
     /// Returns once the first listing is in.
@@ -98,7 +116,8 @@ impl<K: Stored> Store<K> {
     }
 
     /// Follows the API server for ever, in one namespace or in all.
-    pub(crate) async fn follow(&self, namespace: Option<&str>) {
+    pub(crate) async fn follow(&self, namespace: Option<&str>, shard: Option<Shard>) {
+        shard.map(|shard| self.shard.set(shard));
         let api: Api<DeserializeGuard<K>> = match namespace {
             Some(namespace) => Api::namespaced(self.client.clone(), namespace),
             None => Api::all(self.client.clone()),
@@ -158,6 +177,7 @@ impl<K: Stored> Store<K> {
         let mut objects = self.objects.write();
         if objects.get(key).is_some_and(|object| only_uid.is_none() || object.uid() == only_uid) {
             objects.remove(key);
+            self.unready.lock().remove(key);
             drop(objects);
             self.subscribers.wake(key);
             _ = self.triggers.send(key.clone());
@@ -191,12 +211,26 @@ impl<K: Stored> Store<K> {
         object: &K,
         status: &impl Serialize,
     ) -> Result<Arc<K>, Error> {
+        let status = serde_json::to_value(status)?;
+        let mut conditions = status["conditions"].as_array().into_iter().flatten();
+        let is_ready = conditions.any(|it| it["type"] == "Ready" && it["status"] == "True");
+        match self.unready.lock().entry(Key::of(object)) {
+            Entry::Vacant(_) if is_ready => {}
+            entry => entry.or_insert((Instant::now(), false)).1 = is_ready,
+        }
         let operations = json!([
             { "op": "test", "path": "/metadata/uid", "value": object.uid() },
             { "op": "add", "path": "/status", "value": status },
         ]);
         let patch = Patch::Json(serde_json::from_value(operations)?);
         Ok(self.put(self.patch(&Key::of(object), patch, self.manager, true).await?, false))
+    }
+
+    /// How long an object was not Ready, once, when it is Ready again.
+    pub(super) fn take_recovery(&self, key: &Key) -> Option<Duration> {
+        let mut unready = self.unready.lock();
+        unready.get(key).filter(|(_, is_over)| *is_over)?;
+        unready.remove(key).map(|(since, _)| since.elapsed())
     }
 
     /// Adds our finalizer if it is missing.
@@ -268,6 +302,6 @@ fn is_not_newer<K: Resource>(new: &K, old: &K) -> bool {
 
 fn differs_beyond_status<K: Resource>(old: &K, new: &K) -> bool {
     let (old, new) = (old.meta(), new.meta());
-    (&old.uid, old.generation, &old.annotations, &old.deletion_timestamp)
-        != (&new.uid, new.generation, &new.annotations, &new.deletion_timestamp)
+    (&old.uid, old.generation, &old.annotations, &old.labels, &old.deletion_timestamp)
+        != (&new.uid, new.generation, &new.annotations, &new.labels, &new.deletion_timestamp)
 }

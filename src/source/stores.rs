@@ -127,14 +127,6 @@ macro_rules! sources {
                 }
             }
 
-            /// Has a source fetch now.
-            pub(crate) fn trigger(&self, kind: SourceKind, key: &Key) {
-                match kind {
-                    $(SourceKind::$kind => self.$store.trigger(key),)*
-                    SourceKind::ExternalArtifact => {}
-                }
-            }
-
             fn own_offer(&self, kind: SourceKind, key: &Key, interests: &mut Interests) -> Offer {
                 match kind {
                     $(SourceKind::$kind => interests.track(&self.$store, key).map(|it| it.offer()),)*
@@ -234,16 +226,6 @@ impl Stores {
             Some((kind, key)) => self.fetch_one(kind, &key).await,
             None => Ok(()),
         }
-    }
-
-    /// The sources that a push can change, with their `spec.url`. Suspended ones are left out.
-    pub(crate) fn urls(&self) -> Vec<(SourceKind, Key, String)> {
-        fn of<K: Source>(stores: &Stores, url: fn(&K) -> &str) -> Vec<(SourceKind, Key, String)> {
-            let active = K::store(stores).filter(|source| !source.is_suspended());
-            active.iter().map(|it| (K::KIND, Key::of(&**it), url(it).to_owned())).collect()
-        }
-        [of::<GitRepository>(self, |it| &it.spec.url), of::<OciRepository>(self, |it| &it.spec.url)]
-            .concat()
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 use kube::Resource;
-use pawl_api::kustomize::Kustomization;
+use pawl_api::kustomize::{Kustomization, ManifestsKind};
 use pawl_chart::Values;
 use pawl_kustomize::{Folder, Overlay};
 use serde::de::DeserializeOwned;
@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 
 use crate::cli::output;
 use crate::cluster::Object;
+use crate::manager::repository_place;
 use crate::runtime::Key;
 use crate::runtime::options::Gates;
 use crate::sync::build::{self, Ingredients};
@@ -108,7 +109,7 @@ impl Catalog {
         Ok(serde_json::from_value(body)?)
     }
 
-    /// Adds the objects of each Kustomization whose path is in the checkout. Returns how many failed.
+    /// Adds the objects of each Kustomization whose source is the checkout. Returns how many failed.
     pub(super) fn follow_kustomizations(&mut self) -> usize {
         let (mut seen, mut failures) = (HashSet::new(), 0);
         loop {
@@ -142,12 +143,11 @@ impl Catalog {
     fn objects_of(&self, object: &Object) -> Result<Vec<Object>> {
         let sync: Kustomization = self.parse(object)?;
         let (spec, id) = (&sync.spec, &object.id);
-        let path = spec.path.as_deref().unwrap_or(".");
-        if spec.source_ref.kind != pawl_api::kustomize::ManifestsKind::GitRepository
-            || !self.has(path)
-        {
+        let source =
+            Key::of(&sync).refer(spec.source_ref.namespace.as_deref(), &spec.source_ref.name);
+        if spec.source_ref.kind != ManifestsKind::GitRepository || !self.is_checkout(&source) {
             output::progress(format_args!(
-                "! {id} is not followed: {path} of its source is not in this checkout"
+                "! {id} is not followed: its source is not this checkout"
             ));
             return Ok(Vec::new());
         }
@@ -159,8 +159,15 @@ impl Catalog {
         Ok(built.map_err(|obstacle| anyhow!(obstacle.message))?.objects)
     }
 
-    pub(super) fn has(&self, path: &str) -> bool {
-        self.checkout.join(path.trim_start_matches('/')).exists()
+    /// A GitRepository is taken for the checkout, unless its URL is none of the checkout's remotes.
+    pub(super) fn is_checkout(&self, repository: &Key) -> bool {
+        let config = std::fs::read_to_string(self.checkout.join(".git/config")).unwrap_or_default();
+        let urls = config.lines().filter_map(|line| line.trim().strip_prefix("url = "));
+        let remotes: Vec<_> = urls.filter_map(repository_place).collect();
+        let url =
+            self.find("GitRepository", repository).and_then(|it| it.body()["spec"]["url"].as_str());
+        remotes.is_empty()
+            || url.and_then(repository_place).is_none_or(|place| remotes.contains(&place))
     }
 
     /// Also gives the objects that are required but not here.

@@ -90,7 +90,7 @@ async fn pull(chart: &HelmChart, catalog: &Catalog, fetcher: &Fetcher) -> Result
         SourceKind::HelmRepository => {
             return Ok(fetcher.repository_chart(chart, &catalog.get(&source)?).await?);
         }
-        SourceKind::GitRepository if catalog.has(&chart.spec.chart) => {
+        SourceKind::GitRepository if catalog.is_checkout(&source) => {
             (format!("sha1:{:040}", 0), Files::from_folder(&catalog.checkout)?)
         }
         SourceKind::GitRepository => {

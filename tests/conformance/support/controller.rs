@@ -19,21 +19,55 @@ pub(crate) struct Controller {
 
 impl Controller {
     pub(crate) fn start(namespace: &str, flags: &[&str]) -> Self {
-        let flags = flags.iter().map(ToString::to_string).collect();
-        let controller = Self {
-            namespace: namespace.to_owned(),
-            flags,
-            folder: TempDir::new().unwrap(),
-            process: Mutex::default(),
-        };
+        let controller = Self::new(namespace, flags);
         controller.restart();
         controller
     }
 
+    /// One that does not get the Lease.
+    pub(crate) fn stand_by(namespace: &str, flags: &[&str]) -> Self {
+        let controller = Self::new(namespace, flags);
+        controller.run_until("waiting for the Lease");
+        controller
+    }
+
+    fn new(namespace: &str, flags: &[&str]) -> Self {
+        let flags = flags.iter().map(ToString::to_string).collect();
+        Self {
+            namespace: namespace.to_owned(),
+            flags,
+            folder: TempDir::new().unwrap(),
+            process: Mutex::default(),
+        }
+    }
+
     /// Kills it without warning, if it runs, and starts it again.
     pub(crate) fn restart(&self) {
+        self.run_until("started");
+    }
+
+    pub(crate) fn has_started(&self) -> bool {
+        self.log().contains(r#""msg":"started""#)
+    }
+
+    pub(crate) fn signal(&self, name: &str) {
+        let id = self.process.lock().unwrap().as_ref().unwrap().id();
+        assert!(
+            Command::new("kill").args(["-s", name, &id.to_string()]).status().unwrap().success()
+        );
+    }
+
+    /// Waits for it to end by itself.
+    pub(crate) fn exit_code(&self) -> Option<i32> {
+        eventually("the controller to exit", || {
+            self.process.lock().unwrap().as_mut().unwrap().try_wait().unwrap()
+        })
+        .code()
+    }
+
+    fn run_until(&self, message: &str) {
         self.kill();
-        let starts = || self.log().matches(r#""message":"started""#).count();
+        let starts = || self.log().matches(&format!(r#""msg":"{message}""#)).count();
         let before = starts();
         let log =
             File::options().append(true).create(true).open(self.folder.path().join("log")).unwrap();

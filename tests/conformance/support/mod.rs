@@ -17,7 +17,7 @@ use std::sync::Once;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
-use controller::Controller;
+pub(crate) use controller::Controller;
 pub(crate) use git::Git;
 pub(crate) use objects::Objects;
 pub(crate) use registry::Registry;

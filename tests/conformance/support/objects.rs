@@ -42,6 +42,8 @@ impl Objects {
             | "ExternalArtifact" => ("source.toolkit.fluxcd.io", "v1"),
             "Kustomization" => ("kustomize.toolkit.fluxcd.io", "v1"),
             "Deployment" | "StatefulSet" => ("apps", "v1"),
+            "Lease" => ("coordination.k8s.io", "v1"),
+            "EndpointSlice" => ("discovery.k8s.io", "v1"),
             "Job" => ("batch", "v1"),
             "Gate" => ("pawl.test", "v1"),
             "NetworkPolicy" | "Ingress" => ("networking.k8s.io", "v1"),

@@ -1,0 +1,18 @@
+# What `pawl install` applies. The namespace is Flux's, so that `flux check` and `flux logs` need no flag.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: flux-system
+labels:
+  - pairs:
+      app.kubernetes.io/part-of: flux
+      app.kubernetes.io/component: pawl
+resources:
+  - crd/buckets.source.toolkit.fluxcd.io.yaml
+  - crd/externalartifacts.source.toolkit.fluxcd.io.yaml
+  - crd/gitrepositories.source.toolkit.fluxcd.io.yaml
+  - crd/helmcharts.source.toolkit.fluxcd.io.yaml
+  - crd/helmreleases.helm.toolkit.fluxcd.io.yaml
+  - crd/helmrepositories.source.toolkit.fluxcd.io.yaml
+  - crd/kustomizations.kustomize.toolkit.fluxcd.io.yaml
+  - crd/ocirepositories.source.toolkit.fluxcd.io.yaml
+  - manager/manager.yaml

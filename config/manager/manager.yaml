@@ -1,0 +1,105 @@
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: flux-system
+  labels:
+    pod-security.kubernetes.io/warn: restricted
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: pawl
+---
+# A chart can hold any object. Tenants are limited by impersonation: see docs/security.md.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: pawl
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: cluster-admin
+subjects:
+  - kind: ServiceAccount
+    name: pawl
+---
+# Artifacts are served without a login, so only this namespace may fetch them.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: pawl
+spec:
+  podSelector:
+    matchLabels:
+      app: pawl
+  policyTypes: [Ingress]
+  ingress:
+    - from:
+        - podSelector: {}
+      ports:
+        - port: 9090
+    - ports:
+        - port: 8080 # metrics
+        - port: 9292 # the push hook, if it is on
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: pawl
+spec:
+  selector:
+    matchLabels:
+      app: pawl
+  template:
+    metadata:
+      labels:
+        app: pawl
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "8080"
+    spec:
+      serviceAccountName: pawl
+      nodeSelector:
+        kubernetes.io/os: linux
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65534
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: manager
+          image: localhost/pawl:dev
+          args:
+            - controller
+            - --enable-leader-election
+            - --storage-path=/tmp/artifacts
+            - --storage-adv-addr=$(POD_IP):9090
+          env:
+            - name: POD_IP
+              valueFrom:
+                fieldRef:
+                  fieldPath: status.podIP
+          ports:
+            - {name: http-prom, containerPort: 8080}
+            - {name: http, containerPort: 9090}
+            - {name: healthz, containerPort: 9440}
+          livenessProbe:
+            httpGet: {path: /healthz, port: healthz}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: healthz}
+            periodSeconds: 2
+            timeoutSeconds: 5
+          resources:
+            requests: {cpu: 50m, memory: 64Mi}
+            limits: {memory: 1Gi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        - name: tmp
+          emptyDir: {}

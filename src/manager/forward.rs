@@ -1,0 +1,44 @@
+//! Posts events to notification-controller, which turns them into alerts.
+
+use std::time::Duration;
+
+use http::header::CONTENT_TYPE;
+use serde_json::Value;
+use tokio::sync::mpsc;
+use url::Url;
+
+use crate::runtime::{retry, with_causes};
+
+/// One at a time, so that they arrive in order.
+pub(super) async fn forward(
+    mut events: mpsc::Receiver<Value>,
+    client: reqwest::Client,
+    address: Url,
+) {
+    while let Some(event) = events.recv().await {
+        let post = || async {
+            let request = client.post(address.clone()).header(CONTENT_TYPE, "application/json");
+            request
+                .timeout(Duration::from_secs(5))
+                .body(event.to_string())
+                .send()
+                .await?
+                .error_for_status()
+        };
+        match retry::briefly(
+            |error: &reqwest::Error| error.status().is_none_or(|it| it.is_server_error()),
+            post,
+        )
+        .await
+        {
+            // That is how it says that it has seen this event already.
+            Err(error) if error.status() != Some(http::StatusCode::TOO_MANY_REQUESTS) => {
+                tracing::warn!(
+                    error = with_causes(&error.without_url()),
+                    "cannot post an event to --events-addr"
+                );
+            }
+            _ => {}
+        }
+    }
+}
