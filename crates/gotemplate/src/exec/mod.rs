@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
-use crate::functions::RegexCache;
+use crate::functions::{RegexCache, RsaKeys};
 use crate::set::Entry;
 use crate::value::CycleBreaker;
 use crate::{
@@ -64,6 +64,7 @@ pub struct Executor<'a> {
     /// The data of the outermost template, from which errors trace the path of a missing value.
     root: Value,
     pub(crate) regexes: RegexCache,
+    pub(crate) rsa_keys: Rc<RsaKeys>,
     pub(crate) cycles: CycleBreaker,
     pub(crate) dns_enabled: bool,
 }
@@ -85,6 +86,7 @@ impl<'a> Executor<'a> {
             nesting: 0,
             root: Value::Nil,
             regexes: RegexCache::default(),
+            rsa_keys: Rc::default(),
             cycles: CycleBreaker::default(),
             dns_enabled: false,
         }

@@ -1,5 +1,7 @@
 //! Generated certificates and hashes are real: an independent reader verifies them.
 
+use std::collections::HashSet;
+
 use aws_lc_rs::signature::{RSA_PKCS1_2048_8192_SHA256, UnparsedPublicKey};
 use x509_parser::extensions::GeneralName;
 use x509_parser::pem::Pem;
@@ -61,4 +63,11 @@ fn a_certificate_is_the_same_however_it_is_read() {
     let source = r#"{{ $ca := genCA "root" 1 }}{{ $read := toJson $ca | fromJson }}
         {{- eq $read.Cert $ca.Cert }} {{ eq $read.Key $ca.Key }} {{ eq $ca.Key (genCA "root" 1).Key }}"#;
     assert_eq!(render(source).unwrap(), "true true false");
+}
+
+#[test]
+fn no_key_is_given_twice() {
+    let source = r#"{{ range 3 }}{{ (genCA "root" 1).Key | sha256sum }} {{ end }}"#;
+    let output = render(source).unwrap() + &render(source).unwrap();
+    assert_eq!(output.split_whitespace().collect::<HashSet<_>>().len(), 6);
 }

@@ -4,10 +4,10 @@ use aws_lc_rs::encoding::AsDer;
 use aws_lc_rs::signature::{self, EcdsaKeyPair, Ed25519KeyPair};
 use num_bigint::BigUint;
 use pem::{EncodeConfig, LineEnding, Pem};
-use rcgen::{KeyPair, RsaKeySize};
+use rcgen::KeyPair;
 
 use crate::functions::random;
-use crate::{Budget, Error, Result, Str};
+use crate::{Error, Executor, Result, Str};
 
 const DSA_LABEL: &str = "DSA PRIVATE KEY";
 
@@ -33,10 +33,6 @@ const DSA_G: &str = "\
 pub(super) struct PrivateKey(pub(super) KeyPair);
 
 impl PrivateKey {
-    pub(super) fn generate_rsa(size: RsaKeySize) -> Result<Self> {
-        KeyPair::generate_rsa_for(&rcgen::PKCS_RSA_SHA256, size).map(Self).map_err(Error::new)
-    }
-
     fn generate(algorithm: &'static rcgen::SignatureAlgorithm) -> Result<Self> {
         KeyPair::generate_for(algorithm).map(Self).map_err(Error::new)
     }
@@ -98,11 +94,11 @@ pub(super) fn encode_pem(label: &str, der: &[u8]) -> String {
     pem::encode_config(&Pem::new(label, der), EncodeConfig::new().set_line_ending(LineEnding::LF))
 }
 
-pub(super) fn generate_pem(kind: &Str, budget: &Budget) -> Result<String> {
+pub(super) fn generate_pem(kind: &Str, x: &Executor<'_>) -> Result<String> {
     let is_rsa = matches!(kind.as_bytes(), b"" | b"rsa");
-    super::charge(budget, if is_rsa { 800 } else { 5 })?;
+    super::charge(x.budget(), if is_rsa { 800 } else { 5 })?;
     match kind.as_bytes() {
-        _ if is_rsa => PrivateKey::generate_rsa(RsaKeySize::_4096)?.to_pem(),
+        _ if is_rsa => x.rsa_keys.standalone.take()?.to_pem(),
         b"ecdsa" => PrivateKey::generate(&rcgen::PKCS_ECDSA_P256_SHA256)?.to_pem(),
         b"ed25519" => PrivateKey::generate(&rcgen::PKCS_ED25519)?.to_pem(),
         b"dsa" => generate_dsa(),

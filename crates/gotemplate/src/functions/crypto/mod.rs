@@ -3,9 +3,11 @@
 mod certificate;
 mod key;
 mod password;
+mod rsa;
 
 use self::certificate::{Certificate, Request};
 use self::key::PrivateKey;
+pub(crate) use self::rsa::RsaKeys;
 use crate::Param::{Int, Slice, Text};
 use crate::{Args, Budget, Executor, Function, Param, Result, Value};
 
@@ -28,7 +30,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
         password::decrypt(a.text(0), a.text(1)).map(Value::from)
     }),
     Function::new("genPrivateKey", &[Text], |x, a| {
-        key::generate_pem(a.text(0), x.budget()).map(Value::from)
+        key::generate_pem(a.text(0), x).map(Value::from)
     }),
     Function::new("buildCustomCert", &[Text, Text], |_, a| {
         Certificate::from_base64(a.text(0), a.text(1)).map(Value::object)
@@ -70,5 +72,5 @@ fn issue(
     charge(x.budget(), 80)?;
     x.budget().reserve(0)?;
     let key = pem.and_then(Value::as_str).map(|pem| PrivateKey::from_pem(pem)).transpose()?;
-    Certificate::issue(request, key, authority).map(Value::object)
+    Certificate::issue(request, key, authority, &x.rsa_keys).map(Value::object)
 }
