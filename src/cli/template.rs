@@ -2,12 +2,12 @@
 
 use std::collections::HashSet;
 use std::fs;
-use std::io::{self, Read, Write};
+use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use pawl_chart::{
-    Capabilities, Chart, Glob, HookEvent, Host, RenderOptions, Rendered, SetKind, Values,
+    Capabilities, Chart, Glob, HookEvent, Host, Manifest, RenderOptions, Rendered, SetKind, Values,
     split_manifests,
 };
 
@@ -92,13 +92,26 @@ pub(crate) fn run(args: Args, namespace: Option<&str>, host: &dyn Host) -> Resul
     };
     let rendered = chart.render(&options, host)?;
 
-    let (objects, hooks) = documents(&rendered, &args);
-    let output = match &args.output_dir {
-        Some(folder) => write_files(folder, objects.iter().chain(&hooks))? + "\n",
-        None if args.show_only.is_empty() => listing(&objects, &hooks),
-        None => only(&listing(&objects, &hooks), &args.show_only)?,
+    let crds = rendered.crds.iter().filter(|_| args.include_crds);
+    let crds: Vec<_> = crds.cloned().map(Manifest::from).collect();
+    let (objects, hooks) = documents(&crds, &rendered, &args);
+    let printed = match &args.output_dir {
+        Some(folder) => print(&[&write_files(folder, objects.iter().chain(&hooks))?, "\n"]),
+        None if args.show_only.is_empty() => print(&listing(&objects, &hooks)),
+        None => print(&[&only(&listing(&objects, &hooks).concat(), &args.show_only)?]),
     };
-    match io::stdout().write_all(output.as_bytes()) {
+    // The process ends next, which frees them much faster.
+    std::mem::forget((chart, rendered));
+    printed
+}
+
+fn print(pieces: &[&str]) -> Result<()> {
+    /// What a pipe holds.
+    const BUFFER_BYTES: usize = 64 << 10;
+
+    let mut stdout = BufWriter::with_capacity(BUFFER_BYTES, io::stdout().lock());
+    let written = pieces.iter().try_for_each(|piece| stdout.write_all(piece.as_bytes()));
+    match written.and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         result => result.context("cannot write the manifests"),
     }
@@ -160,7 +173,9 @@ pub(super) fn load(path: &Path) -> Result<Chart> {
         let mut archive = Vec::new();
         fs::File::open(path)
             .and_then(|file| {
-                file.take(pawl_chart::MAX_ARCHIVE_BYTES as u64 + 1).read_to_end(&mut archive)
+                let most = pawl_chart::MAX_ARCHIVE_BYTES as u64 + 1;
+                archive.reserve_exact(file.metadata()?.len().min(most) as usize);
+                file.take(most).read_to_end(&mut archive)
             })
             .with_context(|| {
                 format!("cannot read {}: expected a chart folder or archive", path.display())
@@ -174,8 +189,12 @@ pub(super) fn load(path: &Path) -> Result<Chart> {
 type Document<'a> = (&'a str, &'a str);
 
 /// The objects and the hooks that the flags ask for.
-fn documents<'a>(rendered: &'a Rendered, args: &Args) -> (Vec<Document<'a>>, Vec<Document<'a>>) {
-    let objects = rendered.crds.iter().filter(|_| args.include_crds).chain(&rendered.manifests);
+fn documents<'a>(
+    crds: &'a [Manifest],
+    rendered: &'a Rendered,
+    args: &Args,
+) -> (Vec<Document<'a>>, Vec<Document<'a>>) {
+    let objects = crds.iter().chain(&rendered.manifests);
     let is_skipped = |events: &[HookEvent]| {
         args.no_hooks || (args.skip_tests && events.contains(&HookEvent::Test))
     };
@@ -190,12 +209,11 @@ fn framed<'a>(&(path, text): &Document<'a>) -> [&'a str; 5] {
     ["---\n# Source: ", path, "\n", text, "\n"]
 }
 
-fn listing(objects: &[Document<'_>], hooks: &[Document<'_>]) -> String {
-    let size: usize = objects.iter().chain(hooks).flat_map(framed).map(str::len).sum();
-    let mut listing = String::with_capacity(size + 1);
-    listing.extend(objects.iter().flat_map(framed));
-    listing.truncate(listing.trim_end().len());
-    listing.push('\n');
+/// The output in pieces, which saves a copy of it.
+fn listing<'a>(objects: &[Document<'a>], hooks: &[Document<'a>]) -> Vec<&'a str> {
+    let mut listing: Vec<_> = objects.iter().flat_map(framed).collect();
+    let last = std::iter::from_fn(|| listing.pop()).map(str::trim_end).find(|end| !end.is_empty());
+    listing.extend([last.unwrap_or_default(), "\n"]);
     listing.extend(hooks.iter().flat_map(framed));
     listing
 }

@@ -4,9 +4,10 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use pawl_gotemplate::{Str, Template};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use crate::load::{self, File};
+use crate::values::Defaults;
 use crate::{Error, Metadata};
 
 /// A chart with its subcharts. It never changes, and threads can share it. Its templates
@@ -17,7 +18,7 @@ pub struct Chart {
     pub(crate) declares_dependencies: bool,
     pub(crate) is_handlebars: bool,
     pub(crate) lock: Option<Value>,
-    pub(crate) values: Map<String, Value>,
+    pub(crate) values: Defaults,
     pub(crate) schema: Option<Str>,
     pub(crate) templates: Vec<TemplateFile>,
     /// What `.Files` holds.

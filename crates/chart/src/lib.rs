@@ -50,7 +50,7 @@ pub use hook::{Hook, HookDeletePolicy, HookEvent};
 pub use host::{Host, Offline};
 pub use limits::{Limit, MAX_ARCHIVE_BYTES};
 pub use load::IgnoreRules;
-pub use manifest::{Manifest, Rendered, split_manifests};
+pub use manifest::{CrdFile, Manifest, Rendered, split_manifests};
 pub use metadata::{Dependency, Maintainer, Metadata};
 pub use order::{install_order, uninstall_order};
 pub use render::{RENDER_STACK_BYTES, RenderOptions};

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use pawl_gotemplate::Str;
 use pawl_yaml::{Content, Mapping, Node, Reader, Scalar};
 use serde::de::DeserializeOwned;
 use serde::de::value::StrDeserializer;
@@ -21,6 +22,28 @@ pub struct Manifest {
     pub text: String,
 }
 
+/// A file of `crds/`. It shares the chart's memory, as such files are large and seldom wanted.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct CrdFile {
+    /// Such as `app/charts/db/crds/cluster.yaml`.
+    pub path: String,
+    pub(crate) data: Str,
+}
+
+impl CrdFile {
+    /// The text, which can hold several documents.
+    pub fn text(&self) -> Cow<'_, str> {
+        self.data.to_str_lossy()
+    }
+}
+
+impl From<CrdFile> for Manifest {
+    fn from(file: CrdFile) -> Self {
+        let text = file.text().into_owned();
+        Self { path: file.path, kind: "CustomResourceDefinition".to_owned(), text }
+    }
+}
+
 /// What a chart renders to. Manifests and hooks are in Helm's install order.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Rendered {
@@ -29,7 +52,7 @@ pub struct Rendered {
     /// The hooks.
     pub hooks: Vec<Hook>,
     /// The files in `crds/` of the chart and its enabled subcharts.
-    pub crds: Vec<Manifest>,
+    pub crds: Vec<CrdFile>,
     /// The chart's own `NOTES.txt`.
     pub notes: String,
 }

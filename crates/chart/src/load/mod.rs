@@ -19,7 +19,8 @@ use crate::limits::{
     MAX_YAML_NODES,
 };
 use crate::metadata::respell_keys;
-use crate::values::file::{read_first_document, read_values};
+use crate::values::Defaults;
+use crate::values::file::read_first_document;
 use crate::{Chart, Error, Limit, Metadata};
 pub use ignore::Rules as IgnoreRules;
 
@@ -138,7 +139,7 @@ impl Loader {
             metadata,
             declares_dependencies,
             lock: None,
-            values: Map::new(),
+            values: Defaults::default(),
             schema: None,
             templates: Vec::new(),
             files: Vec::new(),
@@ -155,7 +156,7 @@ impl Loader {
                 "Chart.yaml" | "Chart.lock" => {}
                 "requirements.yaml" | "requirements.lock" if !is_v1 => {}
                 "values.yaml" => {
-                    chart.values = read_values(&file.data, &mut self.allowance.nodes)
+                    chart.values = Defaults::read(&file.data, &mut self.allowance.nodes)
                         .map_err(|error| Error::file(&file.name, error))?;
                 }
                 "values.schema.json" => {

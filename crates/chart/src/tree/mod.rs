@@ -8,7 +8,7 @@ use pawl_gotemplate::{Budget, Limits, Map};
 
 use crate::limits::{MAX_ALIASED_BYTES, MAX_SUBCHARTS, MAX_UNPACKED_BYTES};
 use crate::values::convert::from_json_map;
-use crate::{Chart, Error, Limit, Manifest, Metadata, Values};
+use crate::{Chart, CrdFile, Error, Limit, Manifest, Metadata, Values};
 pub(crate) use coalesce::{table, value_at};
 pub(crate) use enable::is_in_range;
 
@@ -78,7 +78,7 @@ impl<'a> Tree<'a> {
         Self {
             chart,
             metadata: chart.metadata.clone(),
-            defaults: from_json_map(&chart.values),
+            defaults: chart.values.to_map(),
             children: chart.subcharts.iter().map(Self::as_loaded).collect(),
         }
     }
@@ -87,7 +87,7 @@ impl<'a> Tree<'a> {
         &self.metadata.name
     }
 
-    pub(crate) fn crds(&self) -> Result<Vec<Manifest>, Error> {
+    pub(crate) fn crds(&self) -> Result<Vec<CrdFile>, Error> {
         let mut crds = Vec::new();
         self.collect_crds(self.name(), &mut crds, &mut 0)?;
         Ok(crds)
@@ -96,7 +96,7 @@ impl<'a> Tree<'a> {
     fn collect_crds(
         &self,
         path: &str,
-        crds: &mut Vec<Manifest>,
+        crds: &mut Vec<CrdFile>,
         bytes: &mut u64,
     ) -> Result<(), Error> {
         let is_manifest = |name: &str| {
@@ -111,8 +111,7 @@ impl<'a> Tree<'a> {
             if *bytes > MAX_UNPACKED_BYTES {
                 return Err(Limit::UnpackedSize.into());
             }
-            let text = file.data.to_str_lossy().into_owned();
-            crds.push(Manifest { path, kind: "CustomResourceDefinition".to_owned(), text });
+            crds.push(CrdFile { path, data: file.data.clone() });
         }
         self.children.iter().try_for_each(|child| {
             child.collect_crds(&format!("{path}/charts/{}", child.name()), crds, bytes)
@@ -123,6 +122,7 @@ impl<'a> Tree<'a> {
 impl Chart {
     /// The files in `crds/` of the chart and of the subcharts that `values` leave on.
     pub fn crds(&self, values: &Values) -> Result<Vec<Manifest>, Error> {
-        Tree::resolve(self, values, None, &mut Account::new())?.crds()
+        let files = Tree::resolve(self, values, None, &mut Account::new())?.crds()?;
+        Ok(files.into_iter().map(Manifest::from).collect())
     }
 }

@@ -1,6 +1,6 @@
 //! Reads the YAML files of users and charts.
 
-use pawl_yaml::{Content, Node, Reader, Scalars};
+use pawl_yaml::{Content, Mapping, Node, Reader, Scalars};
 use serde_json::{Map, Value};
 
 use super::{ValuesError, merge};
@@ -11,6 +11,23 @@ pub(crate) fn read_values(
     bytes: &[u8],
     nodes_left: &mut usize,
 ) -> Result<Map<String, Value>, ValuesError> {
+    let mut values = Map::new();
+    for_each_document(bytes, nodes_left, |mapping| {
+        let mut document = Map::new();
+        mapping.for_each(|key, value| {
+            document.insert(key.into_owned(), value.to_json(Scalars::Floats));
+        });
+        merge(&mut values, document);
+    })?;
+    Ok(values)
+}
+
+/// Visits the documents of a values file that are not empty.
+pub(super) fn for_each_document(
+    bytes: &[u8],
+    nodes_left: &mut usize,
+    mut visit: impl FnMut(Mapping<'_>),
+) -> Result<(), ValuesError> {
     let mut text = pawl_yaml::decode_text(bytes)?;
     // Helm ends the last line, which shows in a block scalar.
     if !text.ends_with('\n') {
@@ -18,7 +35,6 @@ pub(crate) fn read_values(
     }
     let line_at = |offset: usize| memchr::memchr_iter(b'\n', &text.as_bytes()[..offset]).count();
     let separators = memchr::memmem::find_iter(text.as_bytes(), b"\n---").map(|at| at + 1);
-    let mut values = Map::new();
     let mut start = 0;
     for end in separators.chain([text.len()]) {
         let document = &text[start..end];
@@ -29,16 +45,19 @@ pub(crate) fn read_values(
         {
             return Err(ValuesError::Separator { line: line_at(start) + 1 });
         }
-        match read_first_document(document.as_bytes(), Scalars::Floats, nodes_left) {
-            Ok(Value::Object(more)) => merge(&mut values, more),
-            Ok(Value::Null) => {}
-            Ok(_) => return Err(ValuesError::NotAMap { line: line_at(start) + 1 }),
-            Err(ValuesError::Yaml(error)) => return Err(error.after_lines(line_at(start)).into()),
-            Err(error) => return Err(error),
+        let in_file = |error: pawl_yaml::Error| error.after_lines(line_at(start));
+        let mut reader = Reader::new(document.as_bytes()).map_err(in_file)?;
+        if let Some(root) = reader.next_document().map_err(in_file)? {
+            count(root, nodes_left)?;
+            match root.content() {
+                Content::Mapping(mapping) => visit(mapping),
+                Content::Scalar(pawl_yaml::Scalar::Null) => {}
+                _ => return Err(ValuesError::NotAMap { line: line_at(start) + 1 }),
+            }
         }
         start = end;
     }
-    Ok(values)
+    Ok(())
 }
 
 pub(crate) fn read_first_document(
@@ -48,8 +67,13 @@ pub(crate) fn read_first_document(
 ) -> Result<Value, ValuesError> {
     let mut reader = Reader::new(bytes)?;
     let Some(root) = reader.next_document()? else { return Ok(Value::Null) };
-    *nodes_left = nodes_left.checked_sub(weight(root)).ok_or(Limit::ValueCount)?;
+    count(root, nodes_left)?;
     Ok(root.to_json(scalars))
+}
+
+fn count(root: Node<'_>, nodes_left: &mut usize) -> Result<(), Limit> {
+    *nodes_left = nodes_left.checked_sub(weight(root)).ok_or(Limit::ValueCount)?;
+    Ok(())
 }
 
 /// Counts values. Aliases can repeat a long string, so that counts as several.

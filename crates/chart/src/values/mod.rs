@@ -1,11 +1,13 @@
 //! The values that a user gives.
 
 pub(crate) mod convert;
+mod defaults;
 pub(crate) mod file;
 mod set;
 
 use std::fmt;
 
+pub(crate) use defaults::Defaults;
 use pawl_yaml::Scalar;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value};

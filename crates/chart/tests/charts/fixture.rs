@@ -130,8 +130,9 @@ pub(crate) fn render(
 
 pub(crate) fn listing(rendered: &Rendered) -> String {
     let frame = |path: &str, text: &str| format!("---\n# Source: {path}\n{text}\n");
-    let objects = rendered.crds.iter().chain(&rendered.manifests);
-    let objects: String = objects.map(|object| frame(&object.path, &object.text)).collect();
+    let crds = rendered.crds.iter().map(|file| frame(&file.path, &file.text()));
+    let objects = rendered.manifests.iter().map(|object| frame(&object.path, &object.text));
+    let objects: String = crds.chain(objects).collect();
     let hooks: String = rendered.hooks.iter().map(|hook| frame(&hook.path, &hook.text)).collect();
     format!("{}\n{hooks}", objects.trim_end())
 }

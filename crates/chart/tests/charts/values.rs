@@ -89,3 +89,15 @@ fn indexes_cannot_fill_memory() {
         "limit",
     );
 }
+
+#[test]
+fn the_documents_of_a_charts_own_values_are_merged_as_in_helm() {
+    for text in [
+        "a: {b: 1}\na: {c: 2}\nbig: 12345678901234567890",
+        "a: &a {x: 1, z: [1, {}]}\nb: {<<: *a, x: 2}",
+        "a: {b: {c: 1}, d: 1}\n---\na: {b: {e: 2}, d: {f: 3}}\n---\n---\ng: 4",
+        "a: {b: 1}\nc: {d: 1}\n---\na: text\nc: ~\n---\na: {e: 2}\n---\na: {f: 3}",
+    ] {
+        Fixture::template(SHOW_VALUES).file("values.yaml", text).assert_renders_as_helm("");
+    }
+}
