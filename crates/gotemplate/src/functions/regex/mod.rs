@@ -51,16 +51,24 @@ const MAX_CACHED: usize = 32;
 
 /// The patterns that one render has compiled. Their memory is not metered, so it is kept small.
 #[derive(Default)]
-pub(crate) struct RegexCache(HashMap<Str, Rc<Pattern>>);
+pub(crate) struct RegexCache(HashMap<(Str, Alphabet), Rc<Pattern>>);
+
+/// What the searched text is made of. Compiling `.` or `[^a]` for all of Unicode takes longer than
+/// many a whole render.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Alphabet {
+    Ascii,
+    Unicode,
+}
 
 impl RegexCache {
-    fn insert(&mut self, source: &Str, pattern: Pattern) -> Rc<Pattern> {
+    fn insert(&mut self, key: (Str, Alphabet), pattern: Pattern) -> Rc<Pattern> {
         if self.0.len() == MAX_CACHED {
             self.0.clear();
         } else if !pattern.is_small {
             self.0.retain(|_, cached| cached.is_small);
         }
-        Rc::clone(self.0.entry(source.clone()).or_insert(Rc::new(pattern)))
+        Rc::clone(self.0.entry(key).or_insert(Rc::new(pattern)))
     }
 }
 
@@ -76,12 +84,14 @@ struct Pattern {
 /// Compiles argument 0, and charges for one search of argument 1.
 fn compile(x: &mut Executor<'_>, args: Args<'_>) -> Result<Rc<Pattern>> {
     let source = args.text(0);
-    let pattern = match x.regexes.0.get(source) {
+    let alphabet = if args.text(1).is_ascii() { Alphabet::Ascii } else { Alphabet::Unicode };
+    let key = (source.clone(), alphabet);
+    let pattern = match x.regexes.0.get(&key) {
         Some(pattern) => Rc::clone(pattern),
         None => {
             x.budget().step(1000)?;
             x.budget().check_time()?;
-            x.regexes.insert(source, Pattern::new(source)?)
+            x.regexes.insert(key, Pattern::new(source, alphabet)?)
         }
     };
     x.budget().scan(args.text(1).len().saturating_mul(pattern.states))?;
@@ -89,7 +99,7 @@ fn compile(x: &mut Executor<'_>, args: Args<'_>) -> Result<Rc<Pattern>> {
 }
 
 impl Pattern {
-    fn new(source: &[u8]) -> Result<Self> {
+    fn new(source: &[u8], alphabet: Alphabet) -> Result<Self> {
         if source.len() > MAX_PATTERN {
             return Err(Limit::PatternSize.into());
         }
@@ -98,8 +108,13 @@ impl Pattern {
             .map_err(|_| "invalid UTF-8")
             .and_then(translate::translate)
             .map_err(invalid)?;
+        // Other letters can fold to ASCII ones, and `\p` has no meaning without Unicode.
+        let needs_unicode = alphabet == Alphabet::Unicode
+            || !translated.pattern.is_ascii()
+            || translated.pattern.contains(r"\p");
         let build = |size: usize| {
             RegexBuilder::new(&translated.pattern)
+                .unicode(needs_unicode)
                 .size_limit(MAX_COMPILED.min(size / (translated.names.len() + 1)))
                 .dfa_size_limit(SMALL_SIZE / 2)
                 .nest_limit(100)
