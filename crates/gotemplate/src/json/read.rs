@@ -28,8 +28,13 @@ impl Reader<'_> {
         self.bytes.get(self.position).copied()
     }
 
+    fn skip_while(&mut self, keep_going: impl Fn(u8) -> bool) {
+        let rest = self.bytes.get(self.position..).unwrap_or_default();
+        self.position += rest.iter().position(|&byte| !keep_going(byte)).unwrap_or(rest.len());
+    }
+
     fn peek_token(&mut self) -> Option<u8> {
-        while self.eat(b" \t\r\n") {}
+        self.skip_while(|byte| matches!(byte, b' ' | b'\t' | b'\r' | b'\n'));
         self.peek()
     }
 
@@ -40,8 +45,9 @@ impl Reader<'_> {
     }
 
     fn eat_token(&mut self, byte: u8) -> bool {
-        self.peek_token();
-        self.eat(&[byte])
+        let found = self.peek_token() == Some(byte);
+        self.position += usize::from(found);
+        found
     }
 
     /// The error for what stands between two tokens.
@@ -147,8 +153,8 @@ impl Reader<'_> {
 
     fn string(&mut self) -> Result<Str> {
         let start = self.position + 1;
-        let is_plain = |byte: &&u8| matches!(byte, b' '..=0x7f) && !matches!(byte, b'"' | b'\\');
-        self.position = start + self.bytes[start..].iter().take_while(is_plain).count();
+        self.position = start;
+        self.skip_plain_text();
         if self.eat(b"\"") {
             return Ok(self.text.slice(start..self.position - 1));
         }
@@ -163,7 +169,21 @@ impl Reader<'_> {
                 '\\' => unicode::push(&mut out, self.escape()?),
                 _ => unicode::push(&mut out, c),
             }
+            let run = self.position;
+            self.skip_plain_text();
+            out.extend_from_slice(&self.bytes[run..self.position]);
         }
+    }
+
+    /// Steps over the characters of a string that stand for themselves and are one byte long.
+    fn skip_plain_text(&mut self) {
+        const BLOCK: usize = 16;
+        let is_plain = |byte: u8| (b' '..=0x7f).contains(&byte) & (byte != b'"') & (byte != b'\\');
+        // A branch-free test of a whole block compiles to vector instructions.
+        let (blocks, _) = self.bytes[self.position..].as_chunks::<BLOCK>();
+        let all_plain = |block: &&[u8; BLOCK]| block.iter().fold(true, |all, &b| all & is_plain(b));
+        self.position += BLOCK * blocks.iter().take_while(all_plain).count();
+        self.skip_while(is_plain);
     }
 
     fn escape(&mut self) -> Result<char> {
