@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs;
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, IoSlice, Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -106,15 +106,25 @@ pub(crate) fn run(args: Args, namespace: Option<&str>, host: &dyn Host) -> Resul
 }
 
 fn print(pieces: &[&str]) -> Result<()> {
-    /// What a pipe holds.
-    const BUFFER_BYTES: usize = 64 << 10;
-
-    let mut stdout = BufWriter::with_capacity(BUFFER_BYTES, io::stdout().lock());
-    let written = pieces.iter().try_for_each(|piece| stdout.write_all(piece.as_bytes()));
-    match written.and_then(|()| stdout.flush()) {
+    match write_pieces(&mut io::stdout().lock(), pieces) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         result => result.context("cannot write the manifests"),
     }
+}
+
+fn write_pieces(out: &mut impl Write, pieces: &[&str]) -> io::Result<()> {
+    let pieces = pieces.iter().filter(|piece| !piece.is_empty());
+    let mut slices: Vec<_> = pieces.map(|piece| IoSlice::new(piece.as_bytes())).collect();
+    let mut rest = slices.as_mut_slice();
+    while !rest.is_empty() {
+        match out.write_vectored(rest) {
+            Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
+            Ok(written) => IoSlice::advance_slices(&mut rest, written),
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+    out.flush()
 }
 
 pub(super) fn capabilities(kube_version: Option<&str>, more: &[String]) -> Result<Capabilities> {

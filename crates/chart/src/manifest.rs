@@ -111,6 +111,8 @@ pub fn split_manifests(text: &str) -> impl Iterator<Item = &str> {
 }
 
 const HOOK: &str = "helm.sh/hook";
+/// The steps from an object to the value of an annotation.
+const ANNOTATION_DEPTH: usize = 3;
 
 /// The part of a document that decides its place.
 #[derive(Default)]
@@ -133,7 +135,7 @@ enum Problem {
 
 impl Head {
     fn read(text: &str) -> Result<Self, Problem> {
-        let mut reader = Reader::new(text.as_bytes())?;
+        let mut reader = Reader::new(text.as_bytes())?.down_to(ANNOTATION_DEPTH);
         let mut head = Self::default();
         let Some(object) = mapping(reader.next_document()?, "each document")? else {
             return Ok(head);

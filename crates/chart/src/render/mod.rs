@@ -144,16 +144,19 @@ fn run(jobs: &[Job<'_>], chart_name: &str, host: &dyn Host) -> Result<Rendered, 
     let mut well_formed = Ok(());
     for job @ Job { path, scope, .. } in jobs.iter().filter(|job| !is_partial(&job.path)) {
         let context = scope.context_for(path);
-        let output = if scope.chart.is_handlebars {
-            handlebars.render(job.as_handlebars()?, context, &mut executor)?
-        } else {
-            executor.execute(path, context)?
+        let mut keep = |output: &[u8]| {
+            let cleaned = without_no_value(output);
+            let output = cleaned.as_deref().unwrap_or(output);
+            if *path == own_notes {
+                rendered.notes = String::from_utf8_lossy(output).into_owned();
+            } else if !path.ends_with(NOTES) && well_formed.is_ok() {
+                well_formed = rendered.add(path, output);
+            }
         };
-        let output = without_no_value(&output).unwrap_or(output);
-        if *path == own_notes {
-            rendered.notes = String::from_utf8_lossy(&output).into_owned();
-        } else if !path.ends_with(NOTES) && well_formed.is_ok() {
-            well_formed = rendered.add(path, &output);
+        if scope.chart.is_handlebars {
+            keep(&handlebars.render(job.as_handlebars()?, context, &mut executor)?);
+        } else {
+            executor.execute_with(path, context, keep)?;
         }
     }
     well_formed.map(|()| rendered)

@@ -115,10 +115,21 @@ impl<'a> Executor<'a> {
 
     /// Runs a template of the set. Its output counts as memory for the rest of the render.
     pub fn execute(&mut self, name: impl AsRef<[u8]>, data: Value) -> Result<Vec<u8>> {
+        self.execute_with(name, data, <[u8]>::to_vec)
+    }
+
+    /// Like [`execute`](Self::execute), but lends the output to `read`, which saves a copy.
+    pub fn execute_with<T>(
+        &mut self,
+        name: impl AsRef<[u8]>,
+        data: Value,
+        read: impl FnOnce(&[u8]) -> T,
+    ) -> Result<T> {
         self.root = data.clone();
-        let output = self.capture(|this| this.run_named(name.as_ref(), data), <[u8]>::to_vec)?;
-        self.budget.retain(output.len());
-        Ok(output)
+        let run = |this: &mut Self| this.run_named(name.as_ref(), data);
+        let (len, result) = self.capture(run, |output| (output.len(), read(output)))?;
+        self.budget.retain(len);
+        Ok(result)
     }
 
     /// Runs a template by name from inside a function, as Helm's `include` does.

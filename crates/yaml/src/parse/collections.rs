@@ -38,6 +38,9 @@ impl Reader<'_> {
         self.depth += 1;
         body(self, &mut open)?;
         self.depth -= 1;
+        if self.depth >= self.kept_depth {
+            self.cells.truncate(cell + 1);
+        }
         // Contents that a tap has seen are gone, or must not be seen again.
         if self.tap.as_ref().is_none_or(|tap| !tap.reaches(self.depth + 1)) {
             self.cells[cell] = head(self.cells.len(), is_flow);

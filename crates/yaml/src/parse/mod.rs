@@ -27,6 +27,8 @@ pub struct Reader<'a> {
     tag_prefixes: HashMap<String, String>,
     depth: usize,
     alias_bytes: usize,
+    /// Collections inside this many others are emptied once they have been checked.
+    kept_depth: usize,
     is_first: bool,
     /// Syntax errors come first, so a problem of meaning waits for the end of the document.
     meaningless: Option<Error>,
@@ -76,10 +78,17 @@ impl<'a> Reader<'a> {
             tag_prefixes: HashMap::new(),
             depth: 0,
             alias_bytes: 0,
+            kept_depth: usize::MAX,
             is_first: true,
             meaningless: None,
             tap: None,
         })
+    }
+
+    /// Saves memory for a caller that looks at most `depth` steps below the root. All of the text
+    /// is still checked, but a collection that far down may seem empty.
+    pub fn down_to(self, depth: usize) -> Self {
+        Self { kept_depth: depth, ..self }
     }
 
     pub(crate) fn with_tap(self, tap: Tap<'a>) -> Self {
@@ -176,6 +185,11 @@ impl<'a> Reader<'a> {
         if ends.contains(&self.scanner.peek()?) { Ok(self.null()) } else { self.node(place) }
     }
 
+    /// Aliases and merges can bring what is deep up to any level.
+    fn keep_everything(&mut self) {
+        self.kept_depth = usize::MAX;
+    }
+
     fn null(&mut self) -> Extent {
         self.cells.push(Cell::Plain(Text::EMPTY));
         Extent::LEAF
@@ -207,6 +221,7 @@ impl<'a> Reader<'a> {
         // An alias may need this node later, so none of it can be handed over and dropped.
         let tap = name.as_ref().and_then(|name| {
             self.anchors.insert(name.clone(), Anchor { cell, extent: None });
+            self.keep_everything();
             self.tap.take()
         });
         let extent = match self.content(place, tag.as_deref())? {
@@ -255,6 +270,9 @@ impl<'a> Reader<'a> {
                 Cell::Plain(Text::EMPTY)
             }),
         };
+        if matches!(cell, Cell::MergeKey) {
+            self.keep_everything();
+        }
         self.cells.push(cell);
         extent
     }

@@ -1,4 +1,4 @@
-use pawl_yaml::{PathSegment, Scalars, for_each_at_depth};
+use pawl_yaml::{PathSegment, Reader, Scalars, for_each_at_depth};
 
 fn visits(text: &str, depth: usize, scalars: Scalars) -> Vec<String> {
     let mut seen = Vec::new();
@@ -40,4 +40,18 @@ fn anchors_outlive_the_values_that_held_them() {
 fn depth_zero_is_the_document() {
     assert_eq!(visits("a: [1]", 0, Scalars::Typed), [r#"={"a":[1]}"#]);
     assert!(visits("", 0, Scalars::Typed).is_empty());
+}
+
+#[test]
+fn a_shallow_reader_checks_everything_and_keeps_what_can_come_up() {
+    let read = |text: &str| {
+        let mut reader = Reader::new(text.as_bytes())?.down_to(2);
+        reader.next_document().map(|root| root.unwrap().to_json(Scalars::Typed).to_string())
+    };
+    assert_eq!(read("a: {b: [1], c: 2}\nd: 3").unwrap(), r#"{"a":{"b":[],"c":2},"d":3}"#);
+    assert_eq!(read("a: {<<: [{b: 1}]}").unwrap(), r#"{"a":{"b":1}}"#);
+    assert!(read("a: {b: [&x [1]]}\nc: *x").unwrap().ends_with(r#""c":[1]}"#));
+    for text in ["a: {b: [[.inf]]}", "a: {b: [{~: 1}]}", "a: {b: [{<<: [1]}]}"] {
+        assert!(read(text).is_err(), "{text}");
+    }
 }
