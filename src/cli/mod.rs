@@ -154,10 +154,8 @@ fn controller_settings(flags: &[String]) -> Result<manager::Settings> {
     }
 }
 
-fn on_deep_stack(command: impl FnOnce() -> Result<()> + Send + 'static) -> Result<()> {
-    let thread =
-        std::thread::Builder::new().stack_size(pawl_chart::RENDER_STACK_BYTES).spawn(command)?;
-    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+fn on_deep_stack(command: impl FnOnce() -> Result<()>) -> Result<()> {
+    stacker::grow(pawl_chart::RENDER_STACK_BYTES, command)
 }
 
 fn block_on<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
