@@ -1,15 +1,18 @@
 TARGET ?= $(shell uname -m)-unknown-linux-gnu
 
-.PHONY: help demo test lint build image dist crds
+.PHONY: help demo test test-etcd lint build image dist crds
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-6s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' Makefile
 
 demo: ## Show both failure strategies on a throw-away control plane
 	@scripts/demo
 
 test: ## Run all tests against a throw-away cluster; ARGS go to cargo test
 	@scripts/test $(ARGS)
+
+test-etcd: ## Run each rollout case for every version, size and login of etcd; half an hour
+	@scripts/test --test conformance rollout::quorum -- --ignored
 
 lint: ## Run shellcheck, ruff, mypy, rustfmt and clippy
 	@scripts/lint

@@ -15,4 +15,5 @@ resources:
   - crd/helmrepositories.source.toolkit.fluxcd.io.yaml
   - crd/kustomizations.kustomize.toolkit.fluxcd.io.yaml
   - crd/ocirepositories.source.toolkit.fluxcd.io.yaml
+  - crd/rolloutpolicies.pawl.dev.yaml
   - manager/manager.yaml

@@ -2,8 +2,10 @@
 
 mod cli;
 mod cluster;
+mod etcd;
 mod manager;
 mod release;
+mod rollout;
 mod runtime;
 mod source;
 mod sync;

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use crate::helm::HelmRelease;
 use crate::kustomize::Kustomization;
+use crate::rollout::RolloutPolicy;
 use crate::source::{
     Bucket, ExternalArtifact, GitRepository, HelmChart, HelmRepository, OciRepository,
 };
@@ -20,6 +21,7 @@ pub fn crds() -> Vec<Value> {
         Bucket::crd(),
         ExternalArtifact::crd(),
         Kustomization::crd(),
+        RolloutPolicy::crd(),
     ]
     .into_iter()
     .map(|crd| {

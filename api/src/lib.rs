@@ -1,6 +1,6 @@
 //! The custom resources that pawl reconciles, with their defaults. No I/O.
 //!
-//! The kinds are Flux's, field for field. Doc comments on fields become the descriptions in the CRDs.
+//! The kinds outside `pawl.dev` are Flux's, field for field. Doc comments on fields become the descriptions in the CRDs.
 
 #![expect(clippy::duplicated_attributes, reason = "kube's printcolumn is repeated for each column")]
 
@@ -42,6 +42,7 @@ mod duration;
 pub mod helm;
 pub mod kustomize;
 pub mod meta;
+pub mod rollout;
 pub mod source;
 
 pub use crds::crds;

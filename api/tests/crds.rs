@@ -45,7 +45,7 @@ fn the_schemas_are_a_superset_of_those_that_flux_installs() {
     let installed: Vec<Value> = pawl_yaml::documents(&output.stdout).map(Result::unwrap).collect();
 
     let mut additions = Vec::new();
-    for ours in pawl_api::crds() {
+    for ours in pawl_api::crds().into_iter().filter(|crd| crd["spec"]["group"] != "pawl.dev") {
         let theirs = installed
             .iter()
             .find(|crd| crd["metadata"]["name"] == ours["metadata"]["name"])

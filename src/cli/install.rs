@@ -60,8 +60,7 @@ pub(super) async fn install(args: Args, connection: &Connection) -> Result<()> {
     let client = connection.client().await?;
     let (scope, controllers): (_, &[Controller]) = settings.scope(namespace);
     refuse_rivals(&client, scope, controllers).await?;
-    let (cluster, mut applied) =
-        (Cluster::new(client).as_manager(FieldManager::Installer), Vec::new());
+    let (cluster, mut applied) = (Cluster::new(client).as_manager(FieldManager::Pawl), Vec::new());
     for object in built.into_iter().map(|it| Object::new(it.value)) {
         let object = object?;
         let result = cluster.apply(&object, ApplyOptions::default()).await;

@@ -5,6 +5,7 @@ mod config;
 mod connect;
 mod crds;
 mod diff;
+mod etcd;
 mod get;
 mod host;
 mod install;
@@ -70,6 +71,9 @@ enum Command {
     Suspend(kinds::Named),
     /// Reconcile a suspended object again, and follow it
     Resume(suspend::ResumeArgs),
+    /// Look at an etcd cluster
+    #[command(subcommand)]
+    Etcd(etcd::Command),
     Template(Box<template::Args>),
     /// Build a kustomization, as `kustomize build --load-restrictor LoadRestrictionsNone` does
     #[command(after_help = "Example:\n  pawl build clusters/production --render")]
@@ -115,6 +119,7 @@ fn run(Cli { connection, command }: Cli) -> Result<ExitCode> {
         Command::Status(named) => block_on(status::run(named, &connection)),
         Command::Diff(args) => return Ok(u8::from(block_on(diff::run(args, &connection))?).into()),
         Command::Reconcile(args) => block_on(reconcile::run(args, &connection)),
+        Command::Etcd(command) => block_on(etcd::run(command, &connection)),
         Command::Suspend(named) => block_on(suspend::suspend(named, &connection)),
         Command::Resume(args) => block_on(suspend::resume(args, &connection)),
     }?;

@@ -52,7 +52,7 @@ fn folded(live: &Value, manager: FieldManager) -> Option<Vec<Value>> {
     let came_before = |name: &str| match manager {
         FieldManager::Helm => name == "helm",
         FieldManager::Kustomize => name.starts_with("kubectl") || name == "before-first-apply",
-        FieldManager::Installer => false,
+        FieldManager::Pawl => false,
     };
     let is_ours =
         |owner: &Value| owner["manager"] == manager.name() && owner["operation"] == "Apply";

@@ -15,8 +15,8 @@ const MOST_AMENDMENTS: usize = 50;
 pub(crate) enum FieldManager {
     Helm,
     Kustomize,
-    /// For pawl's own objects.
-    Installer,
+    /// For pawl's own objects, and for what a RolloutPolicy changes.
+    Pawl,
 }
 
 impl FieldManager {
@@ -24,7 +24,7 @@ impl FieldManager {
         match self {
             Self::Helm => "helm-controller",
             Self::Kustomize => "kustomize-controller",
-            Self::Installer => "pawl",
+            Self::Pawl => "pawl",
         }
     }
 }
@@ -48,6 +48,8 @@ impl Cluster {
         object: &Object,
         options: ApplyOptions,
     ) -> Result<Applied, Error> {
+        let governed = self.under_policy(object).await?;
+        let object = governed.as_ref().unwrap_or(object);
         let mut result = self.apply_as_is(object, options).await;
         let mut amended = None;
         for _ in 0..MOST_AMENDMENTS {

@@ -5,22 +5,16 @@ use serde_json::Value;
 use super::health::{condition, items, text, why};
 use super::request::{Call, Page};
 use super::{Cluster, ObjectId, Resource};
-use crate::runtime::Key;
-use crate::runtime::conditions::truncate;
-use crate::runtime::wake::{Match, Subscription, Waker};
+use crate::runtime::wake::{Subscription, Waker};
 
 /// Enough pods to meet a troubled one, without reading all of a large DaemonSet.
 const SAMPLE: &str = "100";
-/// Kubernetes shortens a long name before it adds a pod's suffix.
-const STABLE_PREFIX: usize = 40;
 
 impl Cluster {
     /// Wakes `waker` when the diagnosis may have changed: pods and events are named after their owner.
     pub(super) fn subscribe_to_symptoms(&self, id: &ObjectId, waker: &Waker) -> [Subscription; 2] {
-        let prefix = Key::new(&id.namespace, truncate(&id.name, STABLE_PREFIX));
-        [Resource::PODS, Resource::EVENTS].map(|resource| {
-            self.shared.watches.subscribe(&resource, Match::Prefix, prefix.clone(), waker)
-        })
+        [Resource::PODS, Resource::EVENTS]
+            .map(|resource| self.subscribe_to_offspring(&resource, &id.key(), waker))
     }
 
     /// Best effort: what may not be read is passed over.
@@ -76,7 +70,7 @@ impl Cluster {
     }
 }
 
-fn pod_trouble(pod: &Value) -> Option<String> {
+pub(crate) fn pod_trouble(pod: &Value) -> Option<String> {
     let status = &pod["status"];
     let mut containers =
         items(&status["initContainerStatuses"]).iter().chain(items(&status["containerStatuses"]));
@@ -105,7 +99,7 @@ fn container_trouble(container: &Value) -> Option<String> {
     }
 }
 
-fn label_selector(selector: &Value) -> Option<String> {
+pub(crate) fn label_selector(selector: &Value) -> Option<String> {
     use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
     let selector: LabelSelector = serde_json::from_value(selector.clone()).ok()?;
     Some(kube::core::Selector::try_from(selector).ok()?.to_string())

@@ -38,11 +38,24 @@ impl Resource {
     pub(crate) const SECRETS: Self = Self::core("secrets");
     pub(crate) const CONFIG_MAPS: Self = Self::core("configmaps");
     pub(crate) const SERVICE_ACCOUNTS: Self = Self::core("serviceaccounts");
-    pub(super) const PODS: Self = Self::core("pods");
+    pub(crate) const PODS: Self = Self::core("pods");
     pub(super) const EVENTS: Self = Self::core("events");
+    pub(crate) const CLAIMS: Self = Self::core("persistentvolumeclaims");
+    pub(crate) const DEPLOYMENTS: Self = Self::of("apps/v1", "deployments");
+    pub(crate) const REPLICA_SETS: Self = Self::of("apps/v1", "replicasets");
+    pub(crate) const STATEFUL_SETS: Self = Self::of("apps/v1", "statefulsets");
+    pub(crate) const ROLLOUT_POLICIES: Self = Self::of("pawl.dev/v1alpha1", "rolloutpolicies");
 
     const fn core(plural: &'static str) -> Self {
-        Self { api_version: Cow::Borrowed("v1"), plural: Cow::Borrowed(plural), namespaced: true }
+        Self::of("v1", plural)
+    }
+
+    const fn of(api_version: &'static str, plural: &'static str) -> Self {
+        Self {
+            api_version: Cow::Borrowed(api_version),
+            plural: Cow::Borrowed(plural),
+            namespaced: true,
+        }
     }
 }
 

@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::Expression;
 use super::object::group_of;
+use super::strategy::is_governed;
 use crate::runtime::obstacle::Obstacle;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -185,12 +186,16 @@ fn deployment(live: &Value) -> Option<Health> {
 
 fn stateful_set(live: &Value) -> Option<Health> {
     let (strategy, status) = (&live["spec"]["updateStrategy"], &live["status"]);
-    if strategy["type"] == "OnDelete" {
+    let on_delete = strategy["type"] == "OnDelete";
+    // Without a RolloutPolicy, nothing is going to replace its pods.
+    if on_delete && !is_governed(live) {
         return None;
     }
     let wanted = live["spec"]["replicas"].as_i64().unwrap_or(1);
     let partition = strategy["rollingUpdate"]["partition"].as_i64();
-    let switching = partition.is_none() && status["currentRevision"] != status["updateRevision"];
+    // Under OnDelete, currentRevision never catches up.
+    let switching =
+        !on_delete && partition.is_none() && status["currentRevision"] != status["updateRevision"];
     never_seen(live)
         .or_else(|| short_of(live, wanted, &[("readyReplicas", "ready")]))
         .or_else(|| surplus(live, wanted))
@@ -273,7 +278,7 @@ fn count(live: &Value, field: &str) -> i64 {
     live["status"][field].as_i64().unwrap_or(0)
 }
 
-pub(super) fn condition<'a>(live: &'a Value, kind: &str, status: &str) -> Option<&'a Value> {
+pub(crate) fn condition<'a>(live: &'a Value, kind: &str, status: &str) -> Option<&'a Value> {
     items(&live["status"]["conditions"])
         .iter()
         .find(|found| found["type"] == kind && found["status"] == status)
@@ -288,11 +293,11 @@ pub(super) fn why(report: &Value) -> String {
     }
 }
 
-pub(super) fn text(value: &Value) -> &str {
+pub(crate) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-pub(super) fn items(value: &Value) -> &[Value] {
+pub(crate) fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
@@ -317,6 +322,13 @@ mod tests {
             )
         };
         let partitioned = "updateStrategy: {rollingUpdate: {partition: 2}}";
+        let governed = |updated: u8| {
+            let status = format!(
+                "observedGeneration: 1, readyReplicas: 3, updatedReplicas: {updated}, updateRevision: b"
+            );
+            let note = "metadata: {annotations: {pawl.dev/original-update-strategy: '{}'}}, spec:";
+            set("updateStrategy: {type: OnDelete}", &status).replace("spec:", note)
+        };
         let custom = |kind: &str, status: &str| {
             format!(
                 "{{apiVersion: a.test/v1, kind: A, status: {{conditions: [{{type: {kind}, status: '{status}'}}]}}}}"
@@ -341,6 +353,8 @@ mod tests {
             ),
             ("{apiVersion: apps/v1, kind: Deployment, spec: {paused: true}}".to_owned(), "Current"),
             (set("updateStrategy: {type: OnDelete}", ""), "Current"),
+            (governed(2), "InProgress"),
+            (governed(3), "Current"),
             (
                 set(partitioned, "observedGeneration: 1, readyReplicas: 3, updatedReplicas: 1"),
                 "Current",

@@ -17,6 +17,8 @@ mod object;
 mod recreate;
 mod remote;
 mod request;
+mod strategy;
+mod tunnel;
 mod wait;
 mod watches;
 
@@ -27,10 +29,11 @@ use tokio::sync::Semaphore;
 
 pub(crate) use access::{Access, Credentials};
 pub(crate) use apply::{Applied, ApplyOptions, FieldManager};
+pub(crate) use diagnose::{label_selector, pod_trouble};
 pub(crate) use discovery::Resource;
 pub(crate) use error::Error;
 pub(crate) use expression::Expression;
-pub(crate) use health::{CustomCheck, Health, HealthRules};
+pub(crate) use health::{CustomCheck, Health, HealthRules, condition, items, text};
 pub(crate) use ignored::IgnoredFields;
 pub(crate) use object::{Object, ObjectId};
 pub(crate) use recreate::can_recreate;
@@ -38,10 +41,13 @@ pub(crate) use request::Detail;
 pub(crate) use wait::{Goal, Progress, WaitError};
 
 use crate::runtime::Key;
+use crate::runtime::conditions::truncate;
 use crate::runtime::wake::{Match, Subscription, Waker};
 
 /// Requests in flight to one API server, watches aside.
 const MOST_REQUESTS: usize = 32;
+/// Kubernetes shortens a long name before it adds a pod's suffix.
+const STABLE_PREFIX: usize = 40;
 
 /// A cluster, as one user sees it.
 #[derive(Clone)]
@@ -86,5 +92,16 @@ impl Cluster {
     /// Wakes `waker` whenever the object may have changed. Subscribe first, then read.
     pub(crate) fn subscribe(&self, resource: &Resource, key: Key, waker: &Waker) -> Subscription {
         self.shared.watches.subscribe(resource, Match::Exact, key, waker)
+    }
+
+    /// The same for the objects that are named after `owner`.
+    pub(crate) fn subscribe_to_offspring(
+        &self,
+        resource: &Resource,
+        owner: &Key,
+        waker: &Waker,
+    ) -> Subscription {
+        let prefix = Key::new(&owner.namespace, truncate(&owner.name, STABLE_PREFIX));
+        self.shared.watches.subscribe(resource, Match::Prefix, prefix, waker)
     }
 }

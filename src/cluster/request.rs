@@ -67,6 +67,11 @@ impl Call {
         Ok(call)
     }
 
+    pub(super) fn subresource(mut self, name: &'static str) -> Self {
+        self.path = format!("{}/{name}", self.path);
+        self
+    }
+
     pub(super) fn sending(
         mut self,
         method: Method,
@@ -208,6 +213,21 @@ impl Cluster {
                 return Ok(items);
             }
         }
+    }
+
+    /// Sends a JSON merge patch.
+    pub(crate) async fn merge(
+        &self,
+        resource: &Resource,
+        key: &Key,
+        patch: &Value,
+    ) -> Result<(), Error> {
+        let call = Call::object(resource, key)?.sending(
+            Method::PATCH,
+            "application/merge-patch+json",
+            patch,
+        );
+        self.send(&call.query("fieldManager", self.manager.name())).await.map(drop)
     }
 
     /// Creates `object`, or replaces it if it carries a resourceVersion. Returns its new resourceVersion.

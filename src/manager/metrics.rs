@@ -12,6 +12,7 @@ use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 
 use super::vitals::Vitals;
+use crate::rollout;
 use crate::runtime::queue::{Observation, Observer};
 use crate::runtime::serve::{self, Reply};
 
@@ -26,6 +27,7 @@ pub(super) struct Metrics {
     times_to_ready: Histograms<1>,
     pub(super) leader: Gauge,
     pub(super) vitals: Vitals,
+    pub(super) rollouts: rollout::Metrics,
 }
 
 impl Metrics {
@@ -47,7 +49,8 @@ impl Metrics {
         );
         registry.register("pawl_leader", "Whether this process reconciles", leader.clone());
         registry.register_collector(Box::new(vitals.clone()));
-        Self { registry, durations, times_to_ready, leader, vitals }
+        let rollouts = rollout::Metrics::register(&mut registry);
+        Self { registry, durations, times_to_ready, leader, vitals, rollouts }
     }
 
     pub(super) fn observer(&self) -> Observer {

@@ -30,7 +30,7 @@ use crate::runtime::store::{Store, Stored, Triggers};
 use crate::runtime::{queue, serve};
 use crate::source::artifacts::Artifacts;
 use crate::source::{Sources, Stores};
-use crate::{release, sync};
+use crate::{release, rollout, sync};
 use lease::Election;
 pub(crate) use rivals::refuse_rivals;
 use settings::Address;
@@ -146,6 +146,18 @@ async fn work(mut process: Process, settings: Settings, ready: &AtomicBool) -> a
         let syncs = sync::Syncs::new(store, sources.clone(), settings.options.clone());
         standstill = Some(syncs.standstill());
         process.tasks.spawn(queue::run(syncs, triggers, concurrent, metrics.observer()));
+    }
+    if settings.controllers.contains(&Controller::Rollout) {
+        // A cluster that kept Flux's CRDs need not have this one.
+        let (store, triggers) = Store::new(process.client.clone(), rollout::MANAGER);
+        process.watch(&store, false).await?.await;
+        let rollouts = rollout::Rollouts::new(
+            store,
+            &process.cluster,
+            &settings.options,
+            metrics.rollouts.clone(),
+        );
+        process.tasks.spawn(queue::run(rollouts, triggers, concurrent, metrics.observer()));
     }
     if settings.controllers.contains(&Controller::Release) {
         let (store, triggers) = process.follow::<HelmRelease>(release::MANAGER).await?;

@@ -16,7 +16,7 @@ pub(crate) struct Settings {
     #[arg(long, value_name = "FILE")]
     pub(crate) config: Option<PathBuf>,
     /// The controllers to run. With `release` alone, charts come from another source controller
-    #[arg(long, value_delimiter = ',', action = clap::ArgAction::Set, default_value = "source,sync,release")]
+    #[arg(long, value_delimiter = ',', action = clap::ArgAction::Set, default_value = "source,sync,release,rollout")]
     pub(super) controllers: Vec<Controller>,
     /// With `=false`, reconcile only the objects in the controller's own namespace
     #[arg(long, num_args = 0..=1, require_equals = true, default_value = "true", default_missing_value = "true")]
@@ -78,6 +78,7 @@ pub(crate) enum Controller {
     Source,
     Sync,
     Release,
+    Rollout,
 }
 
 /// HOST:PORT to listen on. As in Go, `:PORT` means every interface.

@@ -105,6 +105,11 @@ impl<K: Stored> Store<K> {
         Ok(found.map(|object| self.put(object, true)))
     }
 
+    /// Asks for a pass, as a change would.
+    pub(crate) fn trigger(&self, key: &Key) {
+        _ = self.triggers.send(key.clone());
+    }
+
     /// Whether it is for this process to reconcile.
     pub(crate) fn is_ours(&self, object: &K) -> bool {
         self.shard.get().is_none_or(|shard| shard.holds(object))

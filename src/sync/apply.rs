@@ -31,6 +31,8 @@ impl Stage {
             ("rbac.authorization.k8s.io", "ClusterRole" | "Role") | ("", "ServiceAccount") => {
                 Self::Prerequisites
             }
+            // It decides how its workload is applied.
+            ("pawl.dev", "RolloutPolicy") => Self::Prerequisites,
             (_, kind) if kind.ends_with("Class") => Self::Prerequisites,
             _ => Self::Rest,
         }

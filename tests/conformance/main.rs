@@ -34,6 +34,7 @@ mod preview;
 mod recovery;
 mod remediate_on_failure;
 mod retry_on_failure;
+mod rollout;
 mod safeguards;
 mod sources;
 mod storage;

@@ -1,0 +1,83 @@
+{{- $name := .Release.Name }}
+{{- $domain := printf "%s.%s.svc.cluster.local" $name .Release.Namespace }}
+{{- $scheme := ternary "https" "http" (ne .Values.tlsSecret "") }}
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ $name }}
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector: {app: {{ $name }}}
+---
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  name: {{ $name }}
+spec:
+  replicas: {{ .Values.replicas }}
+  serviceName: {{ $name }}
+  podManagementPolicy: Parallel
+  minReadySeconds: {{ .Values.minReadySeconds }}
+  updateStrategy: {{ toJson .Values.updateStrategy }}
+  selector:
+    matchLabels: {app: {{ $name }}}
+  template:
+    metadata:
+      labels: {app: {{ $name }}}
+      annotations: {note: {{ quote .Values.note }}}
+    spec:
+      terminationGracePeriodSeconds: 10
+      containers:
+        - name: server
+          image: localhost/etcd:{{ .Values.version }}
+          imagePullPolicy: Never
+          command:
+            - sh
+            - -c
+            - |
+              # The file lasts as long as the pod, and makes it crash-loop.
+              [ ! -e /scratch/crash ] || exit 1
+              last=$((FOUNDERS - 1)) own=${ETCD_NAME##*-}
+              [ "$own" -le "$last" ] || export last="$own" ETCD_INITIAL_CLUSTER_STATE=existing
+              for i in `seq 0 "$last"`; do peers="$peers,{{ $name }}-$i=http://{{ $name }}-$i.{{ $domain }}:2380"; done
+              ETCD_INITIAL_CLUSTER=${peers#,} exec etcd
+          env:
+            - {name: FOUNDERS, value: {{ .Values.founders | default .Values.replicas | quote }}}
+            - {name: ETCD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+            - {name: ETCD_DATA_DIR, value: /data/etcd}
+            - {name: ETCD_LISTEN_CLIENT_URLS, value: "{{ $scheme }}://0.0.0.0:2379"}
+            - {name: ETCD_ADVERTISE_CLIENT_URLS, value: "{{ $scheme }}://$(ETCD_NAME).{{ $domain }}:2379"}
+            - {name: ETCD_LISTEN_PEER_URLS, value: "http://0.0.0.0:2380"}
+            - {name: ETCD_INITIAL_ADVERTISE_PEER_URLS, value: "http://$(ETCD_NAME).{{ $domain }}:2380"}
+            - {name: ETCD_LISTEN_METRICS_URLS, value: "http://0.0.0.0:2381"}
+            - {name: ETCD_ELECTION_TIMEOUT, value: {{ quote .Values.electionMillis }}}
+            - {name: ETCD_HEARTBEAT_INTERVAL, value: {{ div .Values.electionMillis 10 | quote }}}
+            - {name: ETCD_UNSAFE_NO_FSYNC, value: {{ not .Values.fsync | quote }}}
+            - {name: ETCD_PRE_VOTE, value: "true"}
+            - {name: ETCD_BCRYPT_COST, value: "4"}
+            {{- if .Values.tlsSecret }}
+            - {name: ETCD_CLIENT_CERT_AUTH, value: "true"}
+            - {name: ETCD_CERT_FILE, value: /certs/tls.crt}
+            - {name: ETCD_KEY_FILE, value: /certs/tls.key}
+            - {name: ETCD_TRUSTED_CA_FILE, value: /certs/ca.crt}
+            {{- end }}
+            {{- with .Values.passwordSecret }}
+            - {name: ETCD_ROOT_PASSWORD, valueFrom: {secretKeyRef: {name: {{ . }}, key: password}}}
+            {{- end }}
+          # With no readiness probe, a member that has joined stays Ready even when it is cut off.
+          startupProbe: {httpGet: {port: 2381, path: /health}, periodSeconds: 1, timeoutSeconds: 10, failureThreshold: 600}
+          volumeMounts:
+            - {name: data, mountPath: /data}
+            - {name: scratch, mountPath: /scratch}
+            {{- if .Values.tlsSecret }}
+            - {name: certs, mountPath: /certs}
+            {{- end }}
+      volumes:
+        - {name: scratch, emptyDir: {}}
+        {{- with .Values.tlsSecret }}
+        - {name: certs, secret: {secretName: {{ . }}}}
+        {{- end }}
+  volumeClaimTemplates:
+    - metadata: {name: data}
+      spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: {{ .Values.storage }}}}}

@@ -1,0 +1,230 @@
+//! One pod's way out: it is marked unhealthy, seen to be so, stamped, and left alone for the delay.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::HOST;
+use http::{Request, StatusCode};
+use http_body_util::Empty;
+use hyper_util::rt::TokioIo;
+use jiff::Timestamp;
+use pawl_api::rollout::{DRAIN_MARKED, DRAIN_STARTED_AT, Drain, Fallback, MarkUnhealthy};
+use serde_json::json;
+
+use super::after;
+use super::pod::Pod;
+use crate::cluster::{self, Cluster, items, text};
+use crate::runtime::with_causes;
+
+const TIME_TO_MARK: Duration = Duration::from_secs(10);
+const BETWEEN_TRIES: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Step {
+    Mark,
+    /// It was marked, but is Ready still, or again.
+    Remind,
+    Stamp,
+    WaitUntil(Timestamp),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Progress {
+    #[error("it cannot be marked unhealthy: {0}")]
+    Unmarked(Failure),
+    #[error("it was marked unhealthy, and has yet to fail its readiness probe")]
+    StillReady,
+    #[error("it drains until {0:.0}")]
+    Until(Timestamp),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Failure {
+    #[error("the request was answered with {0}")]
+    Answered(StatusCode),
+    #[error("the request failed: {0}")]
+    Unanswered(String),
+    #[error("no answer within {} s", TIME_TO_MARK.as_secs())]
+    TooSlow,
+    #[error(
+        "SIGTERM was not sent, since process 1 is not the container's own under hostPID or shareProcessNamespace"
+    )]
+    SharedProcesses,
+    #[error("cannot send SIGTERM: {0}")]
+    Signal(cluster::Error),
+    #[error("the pod has no container {0}")]
+    NoContainer(String),
+    #[error(transparent)]
+    Cluster(#[from] cluster::Error),
+}
+
+impl Progress {
+    pub(super) fn due(&self) -> Timestamp {
+        match self {
+            Self::Until(end) => *end,
+            Self::Unmarked(_) | Self::StillReady => after(BETWEEN_TRIES),
+        }
+    }
+}
+
+pub(super) fn delay(settings: &Drain) -> Duration {
+    Duration::from_secs(settings.graceful_shutdown_delete_delay_seconds.unwrap_or(0).into())
+}
+
+fn end(start: Timestamp, settings: &Drain) -> Timestamp {
+    start.saturating_add(delay(settings)).unwrap_or(Timestamp::MAX)
+}
+
+fn container<'a>(pod: &'a Pod, settings: &'a Drain) -> &'a str {
+    let port = settings.mark_unhealthy.as_ref().map(|request| request.port);
+    let declares = |container: &&serde_json::Value| {
+        items(&container["ports"])
+            .iter()
+            .any(|it| port.is_some_and(|port| it["containerPort"] == port))
+    };
+    let found = pod.containers().iter().find(declares).or(pod.containers().first());
+    settings.container.as_deref().or(found.map(|it| text(&it["name"]))).unwrap_or_default()
+}
+
+/// `None` once the pod may be deleted.
+pub(super) fn decide(pod: &Pod, settings: &Drain, now: Timestamp) -> Option<Step> {
+    let (name, marked) = (container(pod, settings), pod.annotation(DRAIN_MARKED));
+    if delay(settings).is_zero() {
+        return None;
+    }
+    if pod.container(name).is_none() {
+        return Some(Step::Mark);
+    }
+    // A container that has ended, has restarted or has never been Ready holds no connections.
+    let started = pod.running_since(name)?;
+    let has_restarted = marked.is_some_and(|id| pod.status_of(name)["containerID"] != id);
+    let has_served =
+        marked.is_some() || pod.readiness_since("False").is_none_or(|since| since > started);
+    let stamp = pod.annotation(DRAIN_STARTED_AT).and_then(|stamp| stamp.parse().ok());
+    let deadline = stamp.map(|start| end(start, settings));
+    if has_restarted || !has_served || deadline.is_some_and(|deadline| now >= deadline) {
+        return None;
+    }
+    Some(match (&settings.mark_unhealthy, marked) {
+        (Some(_), None) => Step::Mark,
+        (Some(_), Some(_)) if pod.is_ready() => Step::Remind,
+        _ => deadline.map_or(Step::Stamp, Step::WaitUntil),
+    })
+}
+
+pub(super) async fn carry_out(
+    step: Step,
+    cluster: &Cluster,
+    pod: &Pod,
+    settings: &Drain,
+) -> Progress {
+    let work = async {
+        match (step, &settings.mark_unhealthy) {
+            (Step::WaitUntil(end), _) => return Ok(Progress::Until(end)),
+            (Step::Stamp, _) => {
+                let now = Timestamp::now();
+                pod.amend(cluster, json!({ "annotations": { DRAIN_STARTED_AT: now } })).await?;
+                return Ok(Progress::Until(end(now, settings)));
+            }
+            (Step::Mark, _) => mark(cluster, pod, settings).await?,
+            // No second signal: many a process takes that as the order to exit at once.
+            (Step::Remind, Some(request)) => _ = call(cluster, pod, request).await,
+            (Step::Remind, None) => {}
+        }
+        Ok(Progress::StillReady)
+    };
+    let result = tokio::time::timeout(TIME_TO_MARK, work).await;
+    result.unwrap_or(Err(Failure::TooSlow)).unwrap_or_else(Progress::Unmarked)
+}
+
+async fn mark(cluster: &Cluster, pod: &Pod, settings: &Drain) -> Result<(), Failure> {
+    let (name, spec) = (container(pod, settings), &pod.0["spec"]);
+    let request = settings.mark_unhealthy.as_ref().filter(|_| pod.container(name).is_some());
+    let request = request.ok_or_else(|| Failure::NoContainer(name.to_owned()))?;
+    match call(cluster, pod, request).await? {
+        status if status.is_success() => {}
+        StatusCode::NOT_FOUND if settings.fallback == Some(Fallback::Sigterm) => {
+            if spec["hostPID"] == true || spec["shareProcessNamespace"] == true {
+                return Err(Failure::SharedProcesses);
+            }
+            cluster
+                .exec(&pod.key(), name, &["sh", "-c", "kill -TERM 1"])
+                .await
+                .map_err(Failure::Signal)?;
+        }
+        status => return Err(Failure::Answered(status)),
+    }
+    let id = &pod.status_of(name)["containerID"];
+    Ok(pod.amend(cluster, json!({ "annotations": { DRAIN_MARKED: id } })).await?)
+}
+
+async fn call(
+    cluster: &Cluster,
+    pod: &Pod,
+    settings: &MarkUnhealthy,
+) -> Result<StatusCode, Failure> {
+    fn unanswered(error: impl std::error::Error) -> Failure {
+        Failure::Unanswered(with_causes(&error))
+    }
+    let request = Request::builder()
+        .method(settings.method.unwrap_or_default().to_string().as_str())
+        .uri(settings.path.parse::<http::uri::PathAndQuery>().map_err(unanswered)?)
+        .header(HOST, format!("localhost:{}", settings.port))
+        .body(Empty::<Bytes>::new())
+        .map_err(unanswered)?;
+    let stream = TokioIo::new(cluster.forward(&pod.key(), settings.port).await?);
+    let (mut sender, connection) =
+        hyper::client::conn::http1::handshake(stream).await.map_err(unanswered)?;
+    let mut driver = tokio::task::JoinSet::new();
+    driver.spawn(connection);
+    Ok(sender.send_request(request).await.map_err(unanswered)?.status())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_timer_runs_before_the_pod_is_marked_and_unready() {
+        const HOOKED: &str =
+            "{gracefulShutdownDeleteDelaySeconds: 20, markUnhealthy: {port: 1, path: /}}";
+        const MARKED: &str = "pawl.dev/drain-marked: this";
+        let at = |second| Timestamp::from_second(second).unwrap();
+        let stamped = |second| format!("{MARKED}, pawl.dev/drain-started-at: '{}'", at(second));
+        // The container started at 10, and it is now 50.
+        for (settings, annotations, ready, expected) in [
+            (HOOKED, "", ("True", 11), Some(Step::Mark)),
+            (HOOKED, "", ("False", 30), Some(Step::Mark)),
+            (HOOKED, "", ("False", 9), None),
+            (HOOKED, MARKED, ("True", 11), Some(Step::Remind)),
+            (HOOKED, MARKED, ("False", 30), Some(Step::Stamp)),
+            (HOOKED, &stamped(31), ("False", 30), Some(Step::WaitUntil(at(51)))),
+            (HOOKED, &stamped(31), ("True", 40), Some(Step::Remind)),
+            (HOOKED, &stamped(30), ("False", 30), None),
+            (HOOKED, "pawl.dev/drain-marked: earlier", ("True", 11), None),
+            ("{gracefulShutdownDeleteDelaySeconds: 20}", "", ("True", 11), Some(Step::Stamp)),
+            (
+                "{gracefulShutdownDeleteDelaySeconds: 20, container: typo}",
+                "",
+                ("True", 11),
+                Some(Step::Mark),
+            ),
+            ("{markUnhealthy: {port: 1, path: /}}", "", ("True", 11), None),
+        ] {
+            let pod = Pod::of_yaml(&format!(
+                "{{metadata: {{annotations: {{{annotations}}}}}, spec: {{containers: [{{name: main}}]}}, status: {{\
+                 conditions: [{{type: Ready, status: '{}', lastTransitionTime: '{}'}}], \
+                 containerStatuses: [{{name: main, containerID: this, state: {{running: {{startedAt: '{}'}}}}}}]}}}}",
+                ready.0,
+                at(ready.1),
+                at(10),
+            ));
+            let drain = serde_json::from_value(Pod::of_yaml(settings).0).unwrap();
+            assert_eq!(
+                decide(&pod, &drain, at(50)),
+                expected,
+                "{settings} {annotations} {ready:?}"
+            );
+        }
+    }
+}

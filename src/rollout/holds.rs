@@ -1,0 +1,63 @@
+//! Undoing all that a policy has done to a workload.
+
+use kube::ResourceExt;
+use pawl_api::meta::FINALIZER;
+use pawl_api::rollout::{DRAINING, HELD, RolloutPolicy, TargetKind};
+use serde_json::{Value, json};
+
+use super::pass::Target;
+use super::pod::Pod;
+use crate::cluster::{Cluster, Detail, Error, FieldManager, Resource};
+use crate::runtime::Key;
+
+/// Frees the pods that the policy holds, and deletes those that it drains: they are unhealthy for good.
+pub(super) async fn lift(cluster: &Cluster, policy: &RolloutPolicy) -> Result<(), Error> {
+    let (key, uid) = (Key::of(policy), policy.uid().unwrap_or_default());
+    let labelled = async |label: &str| {
+        let selector = format!("{label}={uid}");
+        cluster.list::<Value>(&Resource::PODS, &key.namespace, &selector, Detail::Metadata).await
+    };
+    for pod in labelled(HELD).await? {
+        Pod(pod).amend(cluster, json!({ "labels": { HELD: null } })).await?;
+    }
+    for pod in labelled(DRAINING).await?.into_iter().map(Pod).filter(|pod| !pod.is_terminating()) {
+        pod.delete(cluster).await?;
+    }
+    Ok(())
+}
+
+/// For a policy that is being deleted.
+pub(super) async fn hand_back(cluster: &Cluster, policy: &RolloutPolicy) -> Result<(), Error> {
+    lift(cluster, policy).await?;
+    let key = Target::key_of(policy);
+    if policy.spec.target_ref.kind == TargetKind::StatefulSet
+        && let Some(live) = cluster.get(&Resource::STATEFUL_SETS, &key).await?
+    {
+        cluster.align_strategy(&key, &live).await?;
+    }
+    Ok(())
+}
+
+/// Hands every workload in a namespace, or in all with "", back to Kubernetes and takes the finalizer off
+/// its policy. The policies stay, so stop the controller first. It can be repeated.
+#[allow(dead_code, reason = "it is for `pawl uninstall`")]
+pub(crate) async fn lift_all_holds(cluster: &Cluster, namespace: &str) -> Result<(), Error> {
+    let cluster = cluster.as_manager(FieldManager::Pawl);
+    let policies = match cluster
+        .list::<RolloutPolicy>(&Resource::ROLLOUT_POLICIES, namespace, "", Detail::Whole)
+        .await
+    {
+        Err(error) if error.is_not_found() => return Ok(()),
+        listed => listed?,
+    };
+    for policy in policies {
+        lift(&cluster, &policy).await?;
+        if policy.spec.target_ref.kind == TargetKind::StatefulSet {
+            cluster.restore_strategy(&Target::key_of(&policy)).await?;
+        }
+        let others: Vec<_> = policy.finalizers().iter().filter(|name| *name != FINALIZER).collect();
+        let patch = json!({ "metadata": { "resourceVersion": policy.resource_version(), "finalizers": others } });
+        cluster.merge(&Resource::ROLLOUT_POLICIES, &Key::of(&policy), &patch).await?;
+    }
+    Ok(())
+}
