@@ -105,6 +105,9 @@ pub(super) async fn uninstall(connection: &Connection) -> Result<()> {
             let flags: Vec<String> = serde_json::from_value(watched).unwrap_or_default();
             let settings = super::controller_settings(flags.get(1..).unwrap_or_default());
             let scope = settings.as_ref().ok().and_then(|it| it.scope(namespace).0);
+            crate::rollout::lift_all_holds(&cluster, scope.unwrap_or_default())
+                .await
+                .context("cannot hand the rollouts back")?;
             drop_finalizers(&cluster, &client, scope.unwrap_or_default()).await?;
         }
     }

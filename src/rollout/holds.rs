@@ -40,7 +40,6 @@ pub(super) async fn hand_back(cluster: &Cluster, policy: &RolloutPolicy) -> Resu
 
 /// Hands every workload in a namespace, or in all with "", back to Kubernetes and takes the finalizer off
 /// its policy. The policies stay, so stop the controller first. It can be repeated.
-#[allow(dead_code, reason = "it is for `pawl uninstall`")]
 pub(crate) async fn lift_all_holds(cluster: &Cluster, namespace: &str) -> Result<(), Error> {
     let cluster = cluster.as_manager(FieldManager::Pawl);
     let policies = match cluster

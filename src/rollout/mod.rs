@@ -29,7 +29,6 @@ use crate::runtime::obstacle::Outlook;
 use crate::runtime::options::Options;
 use crate::runtime::queue::{Next, Reconciler, Turn};
 use crate::runtime::store::{Store, is_held};
-#[expect(unused_imports, reason = "it is for `pawl uninstall`")]
 pub(crate) use holds::lift_all_holds;
 pub(crate) use metrics::Metrics;
 use pass::Pass;

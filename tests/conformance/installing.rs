@@ -128,7 +128,18 @@ fn two_replicas_deploy_from_git_and_one_finishes_what_the_killed_leader_began() 
     world.open_until("door", "app", |release| release.is("Ready", "True"));
     assert_eq!(world.history("app"), "1 superseded, 2 deployed");
 
+    let pod = "{metadata: {labels: {a: b}}, spec: {containers: [{name: a, image: none}]}}";
+    world.apply(&format!(
+        "{{apiVersion: apps/v1, kind: StatefulSet, metadata: {{name: set}}, spec: {{replicas: 0, selector: {{matchLabels: {{a: b}}}}, template: {pod}}}}}\n---\n\
+         {{apiVersion: pawl.dev/v1alpha1, kind: RolloutPolicy, metadata: {{name: set}}, spec: {{targetRef: {{kind: StatefulSet, name: set}}, \
+           drain: {{gracefulShutdownDeleteDelaySeconds: 5, markUnhealthy: {{port: 80, path: /bye}}}}}}}}"
+));
+    let strategy = || world.get("StatefulSet", "set")["spec"]["updateStrategy"]["type"].clone();
+    eventually("the policy to take hold", || (strategy() == "OnDelete").then_some(()));
+
     world.run("pawl uninstall").stdout();
+    assert_eq!(strategy(), "RollingUpdate");
+    assert!(world.get("RolloutPolicy", "set")["metadata"]["finalizers"].is_null());
     assert!(world.list("Pod").is_empty());
     world.delete("HelmRelease", "app");
     world.await_gone("HelmRelease", "app");
