@@ -21,7 +21,11 @@ pub(super) async fn lift(cluster: &Cluster, policy: &RolloutPolicy) -> Result<()
         Pod(pod).amend(cluster, json!({ "labels": { HELD: null } })).await?;
     }
     for pod in labelled(DRAINING).await?.into_iter().map(Pod).filter(|pod| !pod.is_terminating()) {
-        pod.delete(cluster).await?;
+        match policy.spec.etcd {
+            // Nothing here knows whether the others could do without it.
+            Some(_) => pod.amend(cluster, json!({ "labels": { DRAINING: null } })).await?,
+            None => pod.delete(cluster).await?,
+        }
     }
     Ok(())
 }

@@ -222,6 +222,7 @@ fn seat_of(set: &Value, pod: &Pod, etcd: Option<&Etcd>, now: Timestamp) -> Seat 
             .is_some_and(|since| now.duration_since(since) >= SignedDuration::from_secs(settling)),
         has_crashed: pod.status_of(main)["lastState"]["terminated"].is_object() && !pod.is_ready(),
         is_draining: pod.is_draining(),
+        holds_up_higher: set["spec"]["podManagementPolicy"] != "Parallel" && !pod.is_ready(),
         ..Seat::default()
     }
 }

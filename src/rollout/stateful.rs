@@ -14,7 +14,7 @@ use super::pass::{Pass, Target};
 use super::pod::{Pod, is_observed, is_owned_by};
 use super::survey::Sessions;
 use super::{BETWEEN_CHECKS, after, claims, holds};
-use crate::cluster::Resource;
+use crate::cluster::{Resource, items};
 use crate::runtime::Key;
 use crate::runtime::events::Severity::{Normal, Warning};
 use crate::runtime::obstacle::Obstacle;
@@ -107,8 +107,8 @@ impl Pass<'_> {
             return Ok(after(LATER));
         };
         let Some(pod) = picture.pods[at] else { return Ok(after(LATER)) };
-        // Asking etcd took a while, in which the template or the policy may have changed.
-        if !self.is_still_current(target).await? {
+        // Asking etcd took a while, in which the template, the policy or the pods may have changed.
+        if !self.is_still_current(target).await? || !are_unchanged(target, picture).await? {
             return Ok(after(SOON));
         }
         if let Step::MoveLeader { to, .. } = step {
@@ -169,4 +169,21 @@ impl Pass<'_> {
         }
         Ok(Some(self.turn.slot.idle(drain::carry_out(step, &target.cluster, pod, settings)).await))
     }
+}
+
+/// Whether each pod that was counted on still runs as it did.
+async fn are_unchanged(target: &Target, picture: &Picture<'_>) -> Result<bool, Obstacle> {
+    let present = target.pods().await?;
+    let runs = |pod: &Pod| {
+        let containers = items(&pod.0["status"]["containerStatuses"]).iter();
+        containers.map(|it| it["state"]["running"].clone()).collect::<Vec<_>>()
+    };
+    let seats = picture.facts.seats.iter().zip(&picture.pods);
+    let mut counted =
+        seats.filter(|(seat, _)| seat.state == MemberState::Healthy).filter_map(|(_, pod)| *pod);
+    Ok(counted.all(|before| {
+        present.iter().any(|now| {
+            now.uid() == before.uid() && !now.is_terminating() && runs(now) == runs(before)
+        })
+    }))
 }

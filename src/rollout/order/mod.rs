@@ -17,6 +17,8 @@ pub(super) struct Seat {
     pub(super) is_settled: bool,
     pub(super) has_crashed: bool,
     pub(super) is_draining: bool,
+    /// Under OrderedReady it is not Ready, so no pod above it would come back.
+    pub(super) holds_up_higher: bool,
     /// `None` unless it is known to be a member of etcd.
     pub(super) role: Option<Role>,
     pub(super) lag: u64,
@@ -158,6 +160,7 @@ fn next_healthy(facts: &Facts) -> Step {
     }
     let next = facts.best(|at, seat| {
         seat.is_outdated.then_some((
+            if seat.holds_up_higher { at } else { usize::MAX },
             seat.role == Some(Leader),
             !seat.is_draining,
             std::cmp::Reverse(at),

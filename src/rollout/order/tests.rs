@@ -66,7 +66,7 @@ fn the_order_is_dead_starting_unready_followers_leader() {
 }
 
 #[test]
-fn lag_crashes_drains_and_alarms_have_a_say() {
+fn lag_crashes_drains_readiness_and_alarms_have_a_say() {
     let decide_after = |letters: &str, edit: fn(&mut Facts)| {
         let mut facts = cluster(letters, 0);
         edit(&mut facts);
@@ -78,6 +78,7 @@ fn lag_crashes_drains_and_alarms_have_a_say() {
         Step::Wait(Block::Failed(2))
     );
     assert_eq!(decide_after("FLF", |it| it.seats[0].is_draining = true), Step::Replace(0));
+    assert_eq!(decide_after("FLF", |it| it.seats[0].holds_up_higher = true), Step::Replace(0));
     assert_eq!(decide_after("UU", |it| it.quorum = None), Step::Replace(0));
     let corrupt = |it: &mut Facts| it.quorum.as_mut().unwrap().is_corrupt = true;
     assert_eq!(decide_after("LFD", corrupt), Step::Wait(Block::Corrupt));
