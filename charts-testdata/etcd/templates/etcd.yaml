@@ -55,6 +55,8 @@ spec:
             - {name: ETCD_HEARTBEAT_INTERVAL, value: {{ div .Values.electionMillis 10 | quote }}}
             - {name: ETCD_UNSAFE_NO_FSYNC, value: {{ not .Values.fsync | quote }}}
             - {name: ETCD_PRE_VOTE, value: "true"}
+            # A late failure to reach a replaced pod can mark its successor inactive for good, and no member can be added.
+            - {name: ETCD_STRICT_RECONFIG_CHECK, value: "false"}
             - {name: ETCD_BCRYPT_COST, value: "4"}
             {{- if .Values.tlsSecret }}
             - {name: ETCD_CLIENT_CERT_AUTH, value: "true"}
