@@ -10,11 +10,14 @@ use pawl_chart::HookEvent;
 use serde_json::Value;
 
 use super::{Halt, Planned, Work};
-use crate::cluster::{Applied, ApplyOptions, Goal, HealthRules, Object, ObjectId, can_recreate};
+use crate::cluster::{
+    self, Applied, ApplyOptions, Goal, HealthRules, Object, ObjectId, can_recreate,
+};
 use crate::release::inputs::Inputs;
 use crate::release::manifest;
 use crate::release::storage::{self, Action, Attempt, End, Hook, Revision, Status};
 use crate::runtime::conditions::truncate;
+use crate::runtime::retry;
 
 /// It has to fit into the room that a revision leaves in its Secret.
 const LONGEST_DESCRIPTION: usize = 4096;
@@ -235,7 +238,12 @@ impl Work<'_> {
         let mut all_live = Vec::with_capacity(objects.len());
         for object in &objects {
             let apply_options = ApplyOptions { dry_run: false, lenient: options.lenient };
-            let mut result = self.cluster.apply(object, apply_options).await;
+            // The API server takes up a CRD's new schema a moment after it has accepted it.
+            let may_be_early = |error: &cluster::Error| {
+                error.is_invalid_object() && objects.iter().any(|other| other.defines(&object.id))
+            };
+            let mut result =
+                retry::briefly(may_be_early, || self.cluster.apply(object, apply_options)).await;
             if recreates && result.as_ref().is_err_and(|error| can_recreate(&object.id, error)) {
                 self.make_way_for(object, options.timeout).await?;
                 result = self
