@@ -1,5 +1,7 @@
 //! What keeps a pass from doing its work. What it looks after stays as it is.
 
+use super::dependencies;
+use super::events::Severity;
 use crate::cluster;
 
 #[derive(Debug)]
@@ -36,6 +38,11 @@ impl Obstacle {
 
     pub(crate) fn stalled(reason: &'static str, message: String) -> Self {
         Self { reason, message, outlook: Outlook::Stalled }
+    }
+
+    /// Waiting for a dependency is routine.
+    pub(crate) fn severity(&self) -> Severity {
+        if self.reason == dependencies::NOT_READY { Severity::Normal } else { Severity::Warning }
     }
 
     pub(crate) fn unsupported(field: &str) -> Self {

@@ -139,17 +139,13 @@ impl Report {
         self.conclude(SUCCEEDED);
     }
 
-    pub(super) fn obstructed(&mut self, Obstacle { reason, message, outlook }: &Obstacle) {
+    pub(super) fn obstructed(&mut self, obstacle: &Obstacle) {
+        let Obstacle { reason, message, outlook } = obstacle;
         if *outlook == Outlook::Expected {
             return self.working(message);
         }
         if self.set(Kind::Ready, False, reason, message) {
-            let is_routine = *reason == dependencies::NOT_READY;
-            self.notify(
-                if is_routine { Severity::Normal } else { Severity::Warning },
-                reason,
-                message,
-            );
+            self.notify(obstacle.severity(), reason, message);
         }
         if *reason == HEALTH_CHECK_FAILED {
             self.set(Kind::Healthy, False, reason, message);

@@ -13,7 +13,7 @@ use super::inputs::Inputs;
 use super::snapshot;
 use super::storage::Revision;
 use crate::runtime::conditions::{Conditions, Kind};
-use crate::runtime::dependencies;
+
 use crate::runtime::events::{Notice, Severity};
 use crate::runtime::obstacle::{Obstacle, Outlook};
 use crate::runtime::redact::Redactor;
@@ -101,12 +101,7 @@ impl Report {
         }
         self.handle_requests();
         if self.set(Kind::Ready, False, reason, message) {
-            let is_routine = *reason == dependencies::NOT_READY;
-            self.notify(
-                if is_routine { Severity::Normal } else { Severity::Warning },
-                reason,
-                message,
-            );
+            self.notify(obstacle.severity(), reason, message);
         }
         match outlook {
             Outlook::Stalled => self.stall(reason, message),
