@@ -11,7 +11,7 @@ demo: ## Show both failure strategies on a throw-away control plane
 test: ## Run all tests against a throw-away cluster; ARGS go to cargo test
 	@scripts/test $(ARGS)
 
-test-etcd: ## Run each rollout case for every version, size and login of etcd; half an hour
+test-etcd: ## Run each rollout case for every version, size and login of etcd
 	@scripts/test --test conformance rollout::quorum -- --ignored
 
 lint: ## Run shellcheck, ruff, mypy, rustfmt and clippy

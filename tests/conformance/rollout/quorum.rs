@@ -125,7 +125,7 @@ fn three_plain_members_go_from_3_4_to_3_5_with_one_crash_looping() {
 }
 
 #[test]
-#[ignore = "it takes half an hour: make test-etcd"]
+#[ignore = "too long for CI: make test-etcd"]
 fn every_case_for_every_version_size_and_login() {
     for version in ["3.4", "3.5"] {
         for size in [3, 5] {
