@@ -1,6 +1,7 @@
 //! TLS to a member that the stream already leads to, so that no host name is checked.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{self, WebPkiSupportedAlgorithms};
@@ -8,11 +9,14 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite};
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
 use super::Error;
+
+/// etcd greets at once. Another server may wait for us to speak.
+const TIME_TO_GREET: Duration = Duration::from_secs(3);
 
 /// All in PEM. It has no `Debug`, so that it cannot reach a log.
 #[derive(Clone, PartialEq)]
@@ -29,8 +33,16 @@ impl Tls {
         stream: S,
     ) -> Result<TlsStream<S>, Error> {
         let name = ServerName::from(std::net::Ipv4Addr::LOCALHOST);
-        let connected = TlsConnector::from(Arc::new(self.config()?)).connect(name, stream).await;
-        connected.map_err(|error| match error.downcast::<rustls::Error>() {
+        let connector = TlsConnector::from(Arc::new(self.config()?));
+        let greeted = async {
+            let mut stream = connector.connect(name, stream).await?;
+            // TLS 1.3 refuses a client's certificate after the handshake, and writing first could lose the alert.
+            if let Ok(greeting) = tokio::time::timeout(TIME_TO_GREET, stream.fill_buf()).await {
+                greeting?;
+            }
+            Ok(stream)
+        };
+        greeted.await.map_err(|error: std::io::Error| match error.downcast::<rustls::Error>() {
             Ok(error) => failed(error),
             Err(error) => Error::Unreachable(error.to_string()),
         })
