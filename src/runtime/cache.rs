@@ -28,6 +28,12 @@ impl<V> Cache<V> {
         Self { limit, size_of, table: Mutex::new(Table { clock: 0, entries: HashMap::new() }) }
     }
 
+    /// Only what has been loaded already.
+    pub(crate) fn get(&self, key: &str) -> Option<Arc<V>> {
+        let is_known = self.table.lock().entries.contains_key(key);
+        is_known.then(|| self.touch(key).get().cloned())?
+    }
+
     /// Callers that ask for the same key at once share one `load`. A failure is not kept.
     pub(crate) async fn get_or_load<E>(
         &self,

@@ -27,7 +27,7 @@ pub(crate) struct Fetcher {
     /// Where indexes may be already.
     pub(super) artifacts: Option<Arc<Artifacts>>,
     pub(super) indexes: Cache<Index>,
-    charts: Cache<Chart>,
+    pub(super) charts: Cache<Chart>,
 }
 
 impl Fetcher {

@@ -1,5 +1,6 @@
 //! Reading artifacts: from memory, from our own folder, or from whoever serves them.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use aws_lc_rs::digest::{SHA256, SHA384, SHA512};
@@ -17,7 +18,8 @@ impl Sources {
     /// The files in an artifact, whose digest is checked. An error may pass.
     pub(crate) async fn files(&self, artifact: &Artifact) -> Result<Arc<Files>, String> {
         let unpack = async {
-            let bytes = self.bytes(artifact, files::MOST_MEBIBYTES).await?;
+            let file = self.artifacts.locate(artifact).await;
+            let bytes = self.bytes(artifact, file, files::MOST_MEBIBYTES).await?;
             let files = blocking(move || Files::unpack(&bytes[..])).await;
             files.map_err(|error| format!("cannot unpack the artifact: {error}"))
         };
@@ -26,12 +28,22 @@ impl Sources {
 
     /// The chart in an artifact, whose digest is checked. An error may pass.
     pub(crate) async fn chart(&self, artifact: &Artifact) -> Result<Arc<Chart>, String> {
-        let bytes = self.bytes(artifact, LARGEST_CHART_MEBIBYTES);
+        if let Some(chart) = self.fetcher.charts.get(&artifact.digest) {
+            return Ok(chart);
+        }
+        // Before the load begins: a source that refills the file shares that load, and would wait for us.
+        let file = self.artifacts.locate(artifact).await;
+        let bytes = self.bytes(artifact, file, LARGEST_CHART_MEBIBYTES);
         self.fetcher.load_chart(&artifact.digest, bytes).await
     }
 
-    async fn bytes(&self, artifact: &Artifact, most_mebibytes: u64) -> Result<Vec<u8>, String> {
-        if let Some(file) = self.artifacts.locate(artifact).await
+    async fn bytes(
+        &self,
+        artifact: &Artifact,
+        file: Option<PathBuf>,
+        most_mebibytes: u64,
+    ) -> Result<Vec<u8>, String> {
+        if let Some(file) = file
             && let Ok(bytes) = tokio::fs::read(file).await
             && let Ok(bytes) = verified(bytes, artifact).await
         {

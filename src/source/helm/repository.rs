@@ -102,14 +102,18 @@ impl Fetcher {
     pub(super) async fn stored_index(&self, artifact: &Artifact) -> Result<Arc<Index>, ParseError> {
         let artifacts =
             self.artifacts.as_ref().ok_or(std::io::Error::from(std::io::ErrorKind::NotFound))?;
-        let file = async { artifacts.locate(artifact).await.unwrap_or_default() };
+        if let Some(index) = self.indexes.get(&artifact.digest) {
+            return Ok(index);
+        }
+        // Before the load begins: a repository that refills the file shares that load, and would wait for us.
+        let file = artifacts.locate(artifact).await.unwrap_or_default();
         self.index(&artifact.digest, file)
             .await
             .inspect_err(|_| artifacts.report_loss(&artifact.path))
     }
 
     async fn index_in(&self, reply: &Reply<Draft>) -> Result<Arc<Index>, Failure> {
-        let index = self.index(&reply.body.digest, async { reply.body.path.to_path_buf() }).await;
+        let index = self.index(&reply.body.digest, reply.body.path.to_path_buf()).await;
         index.map_err(|cause| {
             Failure::passing(
                 "IndexationFailed",
@@ -119,13 +123,8 @@ impl Fetcher {
     }
 
     /// The index with this digest; `file` is read only if it has not been parsed yet.
-    async fn index(
-        &self,
-        digest: &str,
-        file: impl Future<Output = PathBuf>,
-    ) -> Result<Arc<Index>, ParseError> {
+    async fn index(&self, digest: &str, file: PathBuf) -> Result<Arc<Index>, ParseError> {
         let parse = async {
-            let file = file.await;
             tracing::debug!(digest, "parsing an index");
             blocking(move || Index::read(std::io::BufReader::new(std::fs::File::open(file)?))).await
         };
