@@ -309,7 +309,12 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("--pawl", required=True, help="the binary")
-    pawl = parser.parse_args().pawl
+    parser.add_argument(
+        "words", nargs="*", help="run only the cases with these words, in this order"
+    )
+    args = parser.parse_args()
+    pawl = args.pawl
+    cases = [case for word in args.words or [""] for case in CASES if word in case.name]
     if "PAWL_CLUSTER_STATE" not in os.environ or "PAWL_TEST_NO_NODE" in os.environ:
         sys.exit(
             "this changes firewall rules, so it runs only under `scripts/cluster run --node`"
@@ -329,7 +334,7 @@ def main() -> None:
         "| Case | Rolled by | Failed writes | Longest gap | Elections | Duration |\n|---|---|---|---|---|---|"
     )
     try:
-        for case, (name, etcd) in itertools.product(CASES, clusters.items()):
+        for case, (name, etcd) in itertools.product(cases, clusters.items()):
             if etcd.pawl or not case.needs_pawl:
                 print(f"| {case.name} | {name} | {measure(etcd, case)} |", flush=True)
     finally:

@@ -15,6 +15,8 @@ pub const DRAINING: &str = "pawl.dev/draining";
 pub const DRAIN_STARTED_AT: &str = "pawl.dev/drain-started-at";
 /// On a draining pod: the ID of the container that has been told to turn unhealthy.
 pub const DRAIN_MARKED: &str = "pawl.dev/drain-marked";
+/// On a draining pod: when SIGTERM was about to be sent, in RFC 3339.
+pub const DRAIN_SIGNALLED_AT: &str = "pawl.dev/drain-signalled-at";
 
 resource_parts! {
     /// How the pods of one workload are replaced.
@@ -41,6 +43,8 @@ resource_parts! {
         /// Who replaces a StatefulSet's pods. Default: OnDelete.
         pub update_strategy: Option<UpdateStrategy>,
         /// The pods are the members of one etcd cluster, whose quorum is to be kept.
+        // Otherwise a server-side apply that drops the last override leaves null, which is refused.
+        #[schemars(extend("x-kubernetes-map-type" = "atomic"))]
         pub etcd: Option<Etcd>,
         /// Let each old pod drain before it is deleted.
         pub drain: Option<Drain>,

@@ -124,6 +124,7 @@ spec:
                     - name
                     type: object
                 type: object
+                x-kubernetes-map-type: atomic
               serviceAccountName:
                 description: A ServiceAccount in this namespace whose rights the work
                   is limited to.

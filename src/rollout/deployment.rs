@@ -47,7 +47,7 @@ impl Pass<'_> {
         pods.retain(|pod| !pod.is_terminating());
         sets.retain(|set| is_owned_by(set, live));
 
-        let Plan { kept, surplus, draining } = Plan::of(live, &sets, &pods);
+        let Plan { kept, surplus, draining, queued } = Plan::of(live, &sets, &pods);
         let uid = policy.uid();
         for pod in kept.iter().filter(|pod| pod.label(HELD) != uid.as_deref()) {
             pod.amend(cluster, json!({ "labels": { HELD: uid } })).await?;
@@ -78,9 +78,12 @@ impl Pass<'_> {
         }
         let progress = self.turn.slot.idle(futures::future::join_all(steps)).await;
         self.report.holding(kept.len(), &progress);
+        if queued > 0 {
+            self.report.crowded(queued);
+        }
         if self.lacks_admission_policy().await? {
             let message = format!(
-                "no pod is held without the ValidatingAdmissionPolicy {ADMISSION_POLICY} and its binding; apply config/admission"
+                "no pod is held without the ValidatingAdmissionPolicy {ADMISSION_POLICY} and its binding; `pawl install` or config/admission has them"
             );
             self.report.obstructed(&Obstacle::passing("AdmissionPolicyMissing", message));
         }
@@ -121,6 +124,8 @@ struct Plan<'a> {
     kept: Vec<&'a Pod>,
     surplus: Vec<&'a Pod>,
     draining: Vec<&'a Pod>,
+    /// How many of the kept ones would be surplus if there were room.
+    queued: usize,
 }
 
 impl<'a> Plan<'a> {
@@ -138,12 +143,11 @@ impl<'a> Plan<'a> {
                 pods.iter().filter(|pod| is_owned_by(&pod.0, set) && !pod.has_ended()).collect();
             own.sort_by_key(|pod| rank(pod));
             // A ReplicaSet that has not seen its new size would make up for the pod that it loses.
-            let extra = if is_observed(set) {
-                own.len().saturating_sub(replicas(set)).min(room)
-            } else {
-                0
-            };
+            let unwanted =
+                if is_observed(set) { own.len().saturating_sub(replicas(set)) } else { 0 };
+            let extra = unwanted.min(room);
             room -= extra;
+            plan.queued += unwanted - extra;
             plan.surplus.extend(own.drain(..extra));
             plan.kept.extend(own);
         }
@@ -178,13 +182,13 @@ mod tests {
                 "status": { "observedGeneration": observed },
             })
         };
-        for (wanted, observed, draining, expected) in [
-            (2, 2, 0, ""),
-            (1, 2, 0, "b"),
-            (0, 2, 0, "ba"),
-            (0, 1, 0, ""),
-            (0, 2, 5, "b"),
-            (0, 2, 6, ""),
+        for (wanted, observed, draining, expected, queued) in [
+            (2, 2, 0, "", 0),
+            (1, 2, 0, "b", 0),
+            (0, 2, 0, "ba", 0),
+            (0, 1, 0, "", 0),
+            (0, 2, 5, "b", 1),
+            (0, 2, 6, "", 2),
         ] {
             let mut pods = vec![pod("a", "set", "True"), pod("b", "set", "False")];
             pods.extend(vec![pod("old", "web", "False"); draining]);
@@ -192,6 +196,7 @@ mod tests {
                 Plan::of(&workload("web", 2, 2), &[workload("set", wanted, observed)], &pods);
             assert_eq!(plan.surplus.iter().map(|pod| pod.name()).collect::<String>(), expected);
             assert_eq!((plan.kept.len(), plan.draining.len()), (2 - expected.len(), draining));
+            assert_eq!(plan.queued, queued);
         }
     }
 }

@@ -7,8 +7,10 @@ use http::header::HOST;
 use http::{Request, StatusCode};
 use http_body_util::Empty;
 use hyper_util::rt::TokioIo;
-use jiff::Timestamp;
-use pawl_api::rollout::{DRAIN_MARKED, DRAIN_STARTED_AT, Drain, Fallback, MarkUnhealthy};
+use jiff::{SignedDuration, Timestamp};
+use pawl_api::rollout::{
+    DRAIN_MARKED, DRAIN_SIGNALLED_AT, DRAIN_STARTED_AT, Drain, Fallback, MarkUnhealthy,
+};
 use serde_json::json;
 
 use super::after;
@@ -18,6 +20,8 @@ use crate::runtime::with_causes;
 
 const TIME_TO_MARK: Duration = Duration::from_secs(10);
 const BETWEEN_TRIES: Duration = Duration::from_secs(3);
+/// For a process to act on a signal, and for the kubelet to report a failed probe.
+const SECONDS_TO_REACT: i64 = 30;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Step {
@@ -86,28 +90,40 @@ fn container<'a>(pod: &'a Pod, settings: &'a Drain) -> &'a str {
     settings.container.as_deref().or(found.map(|it| text(&it["name"]))).unwrap_or_default()
 }
 
+/// After this long, a signal that has left the pod Ready is taken not to have been sent.
+fn time_to_show(container: &serde_json::Value) -> SignedDuration {
+    let probe = |field: &str| container["readinessProbe"][field].as_i64().unwrap_or(0);
+    let round = probe("periodSeconds").saturating_add(probe("timeoutSeconds"));
+    let rounds = round.saturating_mul(probe("failureThreshold"));
+    SignedDuration::from_secs(rounds.saturating_add(SECONDS_TO_REACT))
+}
+
 /// `None` once the pod may be deleted.
 pub(super) fn decide(pod: &Pod, settings: &Drain, now: Timestamp) -> Option<Step> {
     let (name, marked) = (container(pod, settings), pod.annotation(DRAIN_MARKED));
     if delay(settings).is_zero() {
         return None;
     }
-    if pod.container(name).is_none() {
-        return Some(Step::Mark);
-    }
+    let Some(container) = pod.container(name) else { return Some(Step::Mark) };
     // A container that has ended, has restarted or has never been Ready holds no connections.
     let started = pod.running_since(name)?;
-    let has_restarted = marked.is_some_and(|id| pod.status_of(name)["containerID"] != id);
-    let has_served =
-        marked.is_some() || pod.readiness_since("False").is_none_or(|since| since > started);
-    let stamp = pod.annotation(DRAIN_STARTED_AT).and_then(|stamp| stamp.parse().ok());
-    let deadline = stamp.map(|start| end(start, settings));
+    let time = |annotation| pod.annotation(annotation)?.parse::<Timestamp>().ok();
+    let (has_restarted, is_marked) = match (marked, time(DRAIN_SIGNALLED_AT)) {
+        (Some(id), _) => (pod.status_of(name)["containerID"] != id, true),
+        // pawl died just before or just after the signal. Readiness tells which.
+        (None, Some(at)) => {
+            (started > at, !pod.is_ready() || now.duration_since(at) < time_to_show(container))
+        }
+        (None, None) => (false, false),
+    };
+    let has_served = is_marked || pod.readiness_since("False").is_none_or(|since| since > started);
+    let deadline = time(DRAIN_STARTED_AT).map(|start| end(start, settings));
     if has_restarted || !has_served || deadline.is_some_and(|deadline| now >= deadline) {
         return None;
     }
-    Some(match (&settings.mark_unhealthy, marked) {
-        (Some(_), None) => Step::Mark,
-        (Some(_), Some(_)) if pod.is_ready() => Step::Remind,
+    Some(match settings.mark_unhealthy {
+        Some(_) if !is_marked => Step::Mark,
+        Some(_) if pod.is_ready() => Step::Remind,
         _ => deadline.map_or(Step::Stamp, Step::WaitUntil),
     })
 }
@@ -138,24 +154,29 @@ pub(super) async fn carry_out(
 }
 
 async fn mark(cluster: &Cluster, pod: &Pod, settings: &Drain) -> Result<(), Failure> {
-    let (name, spec) = (container(pod, settings), &pod.0["spec"]);
+    let name = container(pod, settings);
     let request = settings.mark_unhealthy.as_ref().filter(|_| pod.container(name).is_some());
     let request = request.ok_or_else(|| Failure::NoContainer(name.to_owned()))?;
     match call(cluster, pod, request).await? {
         status if status.is_success() => {}
         StatusCode::NOT_FOUND if settings.fallback == Some(Fallback::Sigterm) => {
-            if spec["hostPID"] == true || spec["shareProcessNamespace"] == true {
-                return Err(Failure::SharedProcesses);
-            }
-            cluster
-                .exec(&pod.key(), name, &["sh", "-c", "kill -TERM 1"])
-                .await
-                .map_err(Failure::Signal)?;
+            terminate(cluster, pod, name).await?;
         }
         status => return Err(Failure::Answered(status)),
     }
     let id = &pod.status_of(name)["containerID"];
     Ok(pod.amend(cluster, json!({ "annotations": { DRAIN_MARKED: id } })).await?)
+}
+
+async fn terminate(cluster: &Cluster, pod: &Pod, container: &str) -> Result<(), Failure> {
+    let (key, spec) = (pod.key(), &pod.0["spec"]);
+    if spec["hostPID"] == true || spec["shareProcessNamespace"] == true {
+        return Err(Failure::SharedProcesses);
+    }
+    // A signal that cannot be sent must not be noted as one that may have been.
+    cluster.exec(&key, container, &["sh", "-c", "kill -0 1"]).await.map_err(Failure::Signal)?;
+    pod.amend(cluster, json!({ "annotations": { DRAIN_SIGNALLED_AT: Timestamp::now() } })).await?;
+    cluster.exec(&key, container, &["sh", "-c", "kill -TERM 1"]).await.map_err(Failure::Signal)
 }
 
 async fn call(
@@ -191,6 +212,7 @@ mod tests {
         const MARKED: &str = "pawl.dev/drain-marked: this";
         let at = |second| Timestamp::from_second(second).unwrap();
         let stamped = |second| format!("{MARKED}, pawl.dev/drain-started-at: '{}'", at(second));
+        let signalled = |second| format!("pawl.dev/drain-signalled-at: '{}'", at(second));
         // The container started at 10, and it is now 50.
         for (settings, annotations, ready, expected) in [
             (HOOKED, "", ("True", 11), Some(Step::Mark)),
@@ -202,6 +224,10 @@ mod tests {
             (HOOKED, &stamped(31), ("True", 40), Some(Step::Remind)),
             (HOOKED, &stamped(30), ("False", 30), None),
             (HOOKED, "pawl.dev/drain-marked: earlier", ("True", 11), None),
+            (HOOKED, &signalled(21), ("True", 11), Some(Step::Remind)),
+            (HOOKED, &signalled(20), ("True", 11), Some(Step::Mark)),
+            (HOOKED, &signalled(20), ("False", 30), Some(Step::Stamp)),
+            (HOOKED, &signalled(9), ("True", 11), None),
             ("{gracefulShutdownDeleteDelaySeconds: 20}", "", ("True", 11), Some(Step::Stamp)),
             (
                 "{gracefulShutdownDeleteDelaySeconds: 20, container: typo}",

@@ -162,17 +162,18 @@ impl<'a> Picture<'a> {
                 format!("the pods are members of {} different etcd clusters", clusters.len());
             return Err(Obstacle::passing("SplitCluster", message));
         }
-        if members.is_empty() { self.check_access(&servers, answers) } else { Ok(()) }
+        self.check_access(&servers, answers, !members.is_empty())
     }
 
-    /// When no member is healthy, the fault may be in how we ask.
+    /// The fault may be in how we ask, unless others do answer and the kubelet agrees that this one is unwell.
     fn check_access(
         &self,
         servers: &[Server],
         answers: &HashMap<String, Answer>,
+        is_any_healthy: bool,
     ) -> Result<(), Obstacle> {
         let has_answered = answers.values().any(|answer| answer.status.is_some());
-        for pod in self.pods.iter().flatten() {
+        for pod in self.pods.iter().flatten().filter(|pod| pod.is_ready() || !is_any_healthy) {
             let Some(trouble) = answers.get(pod.uid()).and_then(|it| it.trouble.as_ref()) else {
                 continue;
             };
@@ -299,7 +300,8 @@ mod tests {
         assert_eq!(troubled(&[0], Trouble::Unwell), Ok(Step::Replace(0)));
         assert_eq!(troubled(&[2], Trouble::Unwell), Ok(Step::Wait(Block::Needed(1))));
         assert_eq!(troubled(&[0, 1, 2], Trouble::Unwell), Ok(Step::Wait(Block::NoQuorum)));
-        assert_eq!(troubled(&[0], Trouble::Credentials), Ok(Step::Replace(0)));
+        assert_eq!(troubled(&[0], Trouble::Credentials), Err("AuthenticationFailed"));
+        assert_eq!(troubled(&[0], Trouble::Forbidden), Err("AccessDenied"));
         assert_eq!(troubled(&[0, 1, 2], Trouble::Credentials), Err("AuthenticationFailed"));
         assert_eq!(step_after(|at, it| status(it).header.cluster_id = at), Err("SplitCluster"));
         assert_eq!(

@@ -76,6 +76,12 @@ impl Pod {
         time(&self.status_of(container)["state"]["running"]["startedAt"])
     }
 
+    /// When it was made, or last turned Ready or unready.
+    pub(super) fn last_change(&self) -> Option<Timestamp> {
+        let readiness = ["True", "False"].map(|status| self.readiness_since(status));
+        readiness.into_iter().chain([time(&self.0["metadata"]["creationTimestamp"])]).max()?
+    }
+
     /// `None` while the container runs.
     pub(super) fn why_not_running(&self, container: &str, now: Timestamp) -> Option<MemberState> {
         let (state, inits) = (

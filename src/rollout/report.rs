@@ -179,6 +179,16 @@ impl Report {
             };
     }
 
+    /// A pod that cannot be marked is the better explanation, since it is why there is no room.
+    pub(super) fn crowded(&mut self, queued: usize) {
+        if let Verdict::Ready(_, tally) = &self.verdict {
+            let message = format!(
+                "{tally}, which is the most allowed: the rollout of {queued} more waits until some have drained"
+            );
+            self.verdict = Verdict::Blocked("TooManyDraining", message);
+        }
+    }
+
     pub(super) fn notify(&mut self, severity: Severity, reason: &str, message: String) {
         self.notices.push(Notice::new(severity, reason, message));
     }

@@ -73,7 +73,7 @@ impl Pass<'_> {
             return Ok(Next::Interval(BETWEEN_CHECKS));
         }
         let due = match step {
-            Step::Wait(Block::Pending(_)) => after(SOON),
+            Step::Wait(Block::Pending(_)) => after(pause(&pods, Timestamp::now())),
             Step::Replace(at)
                 if spec.etcd.is_some() && self.is_newly_unready(&picture.rows[at]) =>
             {
@@ -171,6 +171,15 @@ impl Pass<'_> {
     }
 }
 
+/// A member mostly joins moments after its pod has changed. The longer it has not, the less often it is asked.
+fn pause(pods: &[Pod], now: Timestamp) -> Duration {
+    let Some(changed) = pods.iter().filter_map(Pod::last_change).max() else {
+        return BETWEEN_CHECKS.get();
+    };
+    let quiet = Duration::try_from(now.duration_since(changed)).unwrap_or_default();
+    (quiet / 20).clamp(SOON, BETWEEN_CHECKS.get())
+}
+
 /// Whether each pod that was counted on still runs as it did.
 async fn are_unchanged(target: &Target, picture: &Picture<'_>) -> Result<bool, Obstacle> {
     let present = target.pods().await?;
@@ -186,4 +195,23 @@ async fn are_unchanged(target: &Target, picture: &Picture<'_>) -> Result<bool, O
             now.uid() == before.uid() && !now.is_terminating() && runs(now) == runs(before)
         })
     }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_member_that_does_not_join_is_asked_less_and_less() {
+        let at = |second| Timestamp::from_second(second).unwrap();
+        let pods = [
+            Pod::of_yaml(&format!("metadata: {{creationTimestamp: '{}'}}", at(0))),
+            Pod::of_yaml(&format!(
+                "status: {{conditions: [{{type: Ready, status: 'False', lastTransitionTime: '{}'}}]}}",
+                at(100)
+            )),
+        ];
+        let millis = [90, 105, 160, 86_400].map(|now| pause(&pods, at(now)).as_millis());
+        assert_eq!(millis, [500, 500, 3000, 30_000]);
+    }
 }
