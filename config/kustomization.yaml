@@ -7,6 +7,7 @@ labels:
       app.kubernetes.io/part-of: flux
       app.kubernetes.io/component: pawl
 resources:
+  - admission/hold-pods.yaml
   - crd/buckets.source.toolkit.fluxcd.io.yaml
   - crd/externalartifacts.source.toolkit.fluxcd.io.yaml
   - crd/gitrepositories.source.toolkit.fluxcd.io.yaml

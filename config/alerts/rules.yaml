@@ -20,3 +20,8 @@ groups:
         for: 5m
         annotations:
           summary: No pawl process is reconciling
+      - alert: PawlRolloutBlocked
+        expr: pawl_rollout_blocked == 1
+        for: 5m
+        annotations:
+          summary: "RolloutPolicy {{ $labels.namespace }}/{{ $labels.name }} cannot go on; its status says why"

@@ -14,7 +14,7 @@ metadata:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: pawl
+  name: pawl-flux-system # with the namespace, so that each installation has its own
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use console::style;
 use kube::ResourceExt;
 use pawl_api::helm::HelmRelease;
 use similar::TextDiff;
@@ -74,12 +75,9 @@ pub(super) async fn run(args: Args, connection: &Connection) -> Result<bool> {
             }
         };
         let diff = TextDiff::from_lines(&change.before, &change.after);
-        output::data(
-            &diff
-                .unified_diff()
-                .header(&side(&change.before, "live"), &side(&change.after, "upgraded"))
-                .to_string(),
-        )?;
+        let (before, after) = (side(&change.before, "live"), side(&change.after, "upgraded"));
+        let text = diff.unified_diff().header(&before, &after).to_string();
+        output::data(&text.split_terminator('\n').enumerate().map(coloured).collect::<String>())?;
     }
     output::progress(match changes.len() {
         0 => "No object would change.".to_owned(),
@@ -87,6 +85,17 @@ pub(super) async fn run(args: Args, connection: &Connection) -> Result<bool> {
         many => format!("{many} objects would change."),
     });
     Ok(!changes.is_empty())
+}
+
+fn coloured((number, line): (usize, &str)) -> String {
+    let styled = match line.as_bytes().first() {
+        _ if number < 2 => style(line).bold(),
+        Some(b'+') => style(line).green(),
+        Some(b'-') => style(line).red(),
+        Some(b'@') => style(line).cyan(),
+        _ => style(line),
+    };
+    format!("{styled}\n")
 }
 
 /// The file may hold other objects too, and may leave the namespace to a Kustomization.

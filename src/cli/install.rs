@@ -9,17 +9,25 @@ use pawl_api::meta::FINALIZER;
 use serde_json::{Value, json};
 
 use super::connect::Connection;
+use super::installations;
 use super::kinds::{self, Handle, Kind};
-use super::output::{self, one_line, progress};
+use super::output::{self, Waiting};
 use crate::cluster::{
-    ApplyOptions, Cluster, Detail, FieldManager, Goal, HealthRules, Object, ObjectId, Progress,
+    ApplyOptions, Cluster, Detail, Error, FieldManager, Goal, HealthRules, Object, ObjectId,
+    Progress, Resource,
 };
-use crate::manager::{Controller, refuse_rivals};
+use crate::manager::refuse_rivals;
 use crate::runtime::Key;
 
 /// As `config/` has them.
 const NAMESPACE: &str = "flux-system";
 const IMAGE: &str = "localhost/pawl:dev";
+
+const FILES: [(&str, &str); 3] = [
+    ("kustomization.yaml", include_str!("../../config/kustomization.yaml")),
+    ("admission/hold-pods.yaml", include_str!("../../config/admission/hold-pods.yaml")),
+    ("manager/manager.yaml", include_str!("../../config/manager/manager.yaml")),
+];
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -41,7 +49,8 @@ pub(super) struct Args {
 }
 
 pub(super) async fn install(args: Args, connection: &Connection) -> Result<()> {
-    let (namespace, settings) = (namespace(connection)?, super::controller_settings(&args.flags)?);
+    let namespace = namespace(connection)?;
+    let (settings, named) = super::controller_settings(&args.flags)?;
     let mut built = manifests(namespace)?;
     for deployment in
         built.iter_mut().map(|it| &mut it.value).filter(|it| it["kind"] == "Deployment")
@@ -58,20 +67,23 @@ pub(super) async fn install(args: Args, connection: &Connection) -> Result<()> {
         return Ok(output::data(&pawl_kustomize::print(&built))?);
     }
     let client = connection.client().await?;
-    let (scope, controllers): (_, &[Controller]) = settings.scope(namespace);
+    let (scope, controllers) = settings.scope(named.as_deref().unwrap_or(namespace));
     refuse_rivals(&client, scope, controllers).await?;
     let (cluster, mut applied) = (Cluster::new(client).as_manager(FieldManager::Pawl), Vec::new());
     for object in built.into_iter().map(|it| Object::new(it.value)) {
         let object = object?;
-        let result = cluster.apply(&object, ApplyOptions::default()).await;
-        applied.push((
-            object.id.clone(),
-            result.with_context(|| format!("cannot apply {}", object.id))?.live,
-        ));
+        match cluster.apply(&object, ApplyOptions::default()).await {
+            Ok(done) => applied.push((object.id, done.live)),
+            Err(Error::UnknownKind { .. }) if is_shared(&object.id) => output::step(format_args!(
+                "left out the {}: draining a Deployment takes Kubernetes 1.30",
+                object.id.kind
+            )),
+            Err(error) => return Err(error).context(format!("cannot apply {}", object.id)),
+        }
     }
-    progress(format_args!("► applied {} objects in the namespace {namespace}", applied.len()));
+    output::step(format_args!("applied {} objects in the namespace {namespace}", applied.len()));
     wait(&cluster, Goal::Healthy(&HealthRules::default()), applied, args.timeout).await?;
-    progress("✔ pawl is running");
+    output::success("pawl is running");
     Ok(())
 }
 
@@ -84,38 +96,58 @@ pub(super) async fn uninstall(connection: &Connection) -> Result<()> {
         .map(|it| Object::new(it.value))
         .collect::<Result<Vec<_>, _>>()?;
     objects.retain(|it| !it.id.is_crd() && it.id.kind != "Namespace");
+    let (shared, mut own): (Vec<_>, Vec<_>) =
+        objects.into_iter().map(|it| it.id).partition(is_shared);
     // The controller goes first, and keeps its rights until it has stopped.
-    objects.sort_by_key(|it| it.id.kind != "Deployment");
+    own.sort_by_key(|id| id.kind != "Deployment");
     let mut has_found = false;
-    for Object { id, .. } in objects {
-        let Some(live) = cluster.find(&id).await? else { continue };
-        if id.kind == "ClusterRoleBinding" && live["subjects"][0]["namespace"] != namespace {
-            continue;
-        }
+    for id in own {
+        let Some(live) = remove(&cluster, &id).await? else { continue };
         has_found = true;
-        cluster
-            .delete(&id, None, Propagation::Foreground)
-            .await
-            .with_context(|| format!("cannot delete {id}"))?;
-        progress(format_args!("► deleted {id}"));
-        let is_controller = id.kind == "Deployment";
-        let watched = live["spec"]["template"]["spec"]["containers"][0]["args"].clone();
-        wait(&cluster, Goal::Gone, vec![(id, live)], pawl_api::Duration::from_secs(120)).await?;
-        if is_controller {
-            let flags: Vec<String> = serde_json::from_value(watched).unwrap_or_default();
-            let settings = super::controller_settings(flags.get(1..).unwrap_or_default());
-            let scope = settings.as_ref().ok().and_then(|it| it.scope(namespace).0);
-            crate::rollout::lift_all_holds(&cluster, scope.unwrap_or_default())
+        if id.kind == "Deployment" {
+            let scope = installations::scope(&serde_json::from_value(live.clone())?);
+            let scope = scope.unwrap_or_default();
+            wait(&cluster, Goal::Gone, vec![(id, live)], pawl_api::Duration::from_secs(120))
+                .await?;
+            crate::rollout::lift_all_holds(&cluster, &scope)
                 .await
                 .context("cannot hand the rollouts back")?;
-            drop_finalizers(&cluster, &client, scope.unwrap_or_default()).await?;
+            drop_finalizers(&cluster, &client, &scope).await?;
         }
     }
     if !has_found {
         bail!("pawl is not installed in the namespace {namespace}");
     }
-    progress("✔ pawl is uninstalled; releases keep running, and the CRDs and their objects stay");
+    let deployments = &Resource::DEPLOYMENTS;
+    if cluster
+        .list::<Value>(deployments, "", installations::LABEL, Detail::Metadata)
+        .await?
+        .is_empty()
+    {
+        for id in shared {
+            remove(&cluster, &id).await?;
+        }
+    }
+    output::success(
+        "pawl is uninstalled; releases keep running, and the CRDs and their objects stay",
+    );
     Ok(())
+}
+
+/// One admission policy serves all installations in a cluster.
+fn is_shared(id: &ObjectId) -> bool {
+    id.kind.starts_with("ValidatingAdmissionPolicy")
+}
+
+/// Returns the object, if there was one.
+async fn remove(cluster: &Cluster, id: &ObjectId) -> Result<Option<Value>> {
+    let Some(live) = cluster.find(id).await? else { return Ok(None) };
+    // Only the Deployment has dependents to wait for.
+    let propagation =
+        if id.kind == "Deployment" { Propagation::Foreground } else { Propagation::Background };
+    cluster.delete(id, None, propagation).await.with_context(|| format!("cannot delete {id}"))?;
+    output::step(format_args!("deleted {id}"));
+    Ok(Some(live))
 }
 
 fn namespace(connection: &Connection) -> Result<&str> {
@@ -124,16 +156,11 @@ fn namespace(connection: &Connection) -> Result<&str> {
 }
 
 fn manifests(namespace: &str) -> Result<Vec<pawl_kustomize::Object>> {
-    let kustomization = include_str!("../../config/kustomization.yaml");
-    let kustomization = kustomization
-        .replace(&format!("namespace: {NAMESPACE}"), &format!("namespace: {namespace:?}"));
-    let mut files = BTreeMap::from([
-        ("kustomization.yaml".to_owned(), kustomization),
-        (
-            "manager/manager.yaml".to_owned(),
-            include_str!("../../config/manager/manager.yaml").to_owned(),
-        ),
-    ]);
+    let moved = |text: &str| {
+        text.replace(&format!("namespace: {NAMESPACE}"), &format!("namespace: {namespace:?}"))
+            .replace(&format!("pawl-{NAMESPACE}"), &format!("pawl-{namespace}"))
+    };
+    let mut files = BTreeMap::from(FILES.map(|(name, text)| (name.to_owned(), moved(text))));
     for crd in pawl_api::crds() {
         let name = crd["metadata"]["name"].as_str().unwrap_or_default();
         files.insert(format!("crd/{name}.yaml"), pawl_yaml::to_string(&crd));
@@ -150,8 +177,9 @@ async fn wait(
     let sender = Progress::default();
     let mut news = sender.subscribe();
     let show = async {
+        let waiting = Waiting::default();
         while news.changed().await.is_ok() {
-            progress(format_args!("◎ {}", one_line(&news.borrow_and_update())));
+            waiting.show(&news.borrow_and_update());
         }
     };
     tokio::select! {

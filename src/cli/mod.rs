@@ -9,6 +9,7 @@ mod etcd;
 mod get;
 mod host;
 mod install;
+mod installations;
 mod kinds;
 mod output;
 mod reconcile;
@@ -28,6 +29,9 @@ use connect::Connection;
 /// A GitOps release reconciler: Flux's HelmRelease on Helm's own storage
 #[derive(Parser)]
 #[command(name = "pawl", version, max_term_width = 110)]
+#[command(
+    after_help = "The exit code is 0 for success, 1 for a failure and 2 for bad arguments; but see `diff`."
+)]
 struct Cli {
     #[command(flatten, next_help_heading = "Cluster")]
     connection: Connection,
@@ -39,6 +43,7 @@ struct Cli {
 enum Command {
     /// Run the controllers, in a pod or from a kubeconfig
     #[command(args_override_self = true)]
+    #[command(after_help = "Example:\n  pawl controller --log-encoding console")]
     Controller(Box<manager::Settings>),
     /// Put pawl into a cluster, or upgrade it there [default namespace: flux-system]
     #[command(
@@ -46,6 +51,7 @@ enum Command {
     )]
     Install(install::Args),
     /// Take pawl out of a cluster, and leave all releases running
+    #[command(after_help = "Example:\n  pawl uninstall -n flux-system")]
     Uninstall,
     /// Print the completions for a shell
     #[command(after_help = "Example:\n  source <(pawl completion bash)")]
@@ -68,8 +74,10 @@ enum Command {
     #[command(after_help = "Example:\n  pawl reconcile hr web -n apps --with-source")]
     Reconcile(reconcile::Args),
     /// Stop reconciling an object; a release keeps running
+    #[command(after_help = "Example:\n  pawl suspend hr web -n apps")]
     Suspend(kinds::Named),
     /// Reconcile a suspended object again, and follow it
+    #[command(after_help = "Example:\n  pawl resume hr web -n apps")]
     Resume(suspend::ResumeArgs),
     /// Look at an etcd cluster
     #[command(subcommand)]
@@ -89,7 +97,7 @@ pub(crate) fn main() -> ExitCode {
         Ok(code) => code,
         Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
-            output::progress(format_args!("Error: {}", crate::runtime::with_causes(&*error)));
+            output::failure(crate::runtime::with_causes(&*error));
             failure
         }
     }
@@ -136,16 +144,19 @@ fn with_config(settings: manager::Settings) -> Result<manager::Settings> {
                 .skip_while(|it| it != "controller")
                 .skip(1),
         );
-        controller_settings(&flags)
+        Ok(controller_settings(&flags)?.0)
     });
     merged.with_context(|| format!("cannot use {}", file.display()))
 }
 
-fn controller_settings(flags: &[String]) -> Result<manager::Settings> {
+/// With the namespace that the flags name.
+fn controller_settings(flags: &[String]) -> Result<(manager::Settings, Option<String>)> {
     match Cli::try_parse_from(
         ["pawl", "controller"].into_iter().chain(flags.iter().map(String::as_str)),
     ) {
-        Ok(Cli { command: Command::Controller(settings), .. }) => Ok(*settings),
+        Ok(Cli { command: Command::Controller(settings), connection }) => {
+            Ok((*settings, connection.namespace))
+        }
         Ok(_) => bail!("these are not the controller's flags"),
         Err(error) => bail!(
             "{}",

@@ -1,7 +1,12 @@
-//! Writing to stdout and stderr without a panic when the reader has gone.
+//! Writing to stdout and stderr without a panic when the reader has gone. Only a terminal gets colour.
 
+use std::cell::OnceCell;
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
+use std::time::Duration;
+
+use console::style;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 pub(super) fn data(text: &str) -> io::Result<()> {
     let mut stdout = io::stdout().lock();
@@ -11,6 +16,39 @@ pub(super) fn data(text: &str) -> io::Result<()> {
 
 pub(super) fn progress(line: impl Display) {
     _ = writeln!(io::stderr(), "{line}");
+}
+
+pub(super) fn step(line: impl Display) {
+    progress(format_args!("{} {line}", style("►").for_stderr().cyan()));
+}
+
+pub(super) fn success(line: impl Display) {
+    progress(format_args!("{} {line}", style("✔").for_stderr().green()));
+}
+
+pub(super) fn failure(line: impl Display) {
+    progress(format_args!("{} {line}", style("Error:").for_stderr().red().bold()));
+}
+
+/// What is being waited for: on a terminal one line that changes and goes, elsewhere a line for each change.
+#[derive(Default)]
+pub(super) struct Waiting(OnceCell<ProgressBar>);
+
+impl Waiting {
+    pub(super) fn show(&self, message: &str) {
+        if !io::stderr().is_terminal() || std::env::var_os("TERM").is_none_or(|it| it == "dumb") {
+            return progress(format_args!("◎ {}", one_line(message)));
+        }
+        let spinner = self.0.get_or_init(|| {
+            let look = ProgressStyle::with_template("{spinner:.yellow} {elapsed:.dim} {msg}");
+            let spinner = ProgressBar::new_spinner()
+                .with_style(look.unwrap_or_else(|_| ProgressStyle::default_spinner()))
+                .with_finish(ProgressFinish::AndClear);
+            spinner.enable_steady_tick(Duration::from_millis(100));
+            spinner
+        });
+        spinner.set_message(one_line(message));
+    }
 }
 
 /// As in `pawl crds | head`.

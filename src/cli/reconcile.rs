@@ -12,13 +12,14 @@ use pawl_api::meta::{ConditionStatus, FORCE_AT, REQUESTED_AT, RESET_AT};
 use serde_json::json;
 
 use super::connect::Connection;
+use super::installations::check_running;
 use super::kinds::{self, Handle, Kind, Named};
-use super::output::{one_line, progress};
+use super::output::{self, Waiting, one_line};
 use crate::release::chart_object;
 use crate::runtime::conditions::Kind as ConditionKind;
 
 /// A running controller answers within moments.
-const SUSPICIOUS_SILENCE: Duration = Duration::from_secs(10);
+const SUSPICIOUS_SILENCE: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -104,13 +105,13 @@ pub(super) async fn request(
     if kinds::is_static(&requested) {
         return Ok(());
     }
-    progress(format_args!("► reconciling {handle}"));
+    output::step(format_args!("reconciling {handle}"));
     let timeout = patience.timeout;
     let outcome = tokio::time::timeout(timeout.get(), follow(handle, &requested)).await;
     let message = outcome.map_err(|_| {
         anyhow!("{handle} did not finish within {timeout}; the controller carries on")
     })??;
-    progress(format_args!("✔ {message}"));
+    output::success(message);
     Ok(())
 }
 
@@ -119,6 +120,7 @@ async fn follow(handle: &Handle, requested: &DynamicObject) -> Result<String> {
     let mut events = watcher(handle.api(), config).default_backoff().boxed();
     let handled = |object: &DynamicObject| object.data["status"]["lastHandledReconcileAt"].clone();
     let (mut shown, mut has_answered, mut has_warned) = (activity(requested), false, false);
+    let waiting = Waiting::default();
     loop {
         let object = match tokio::time::timeout(SUSPICIOUS_SILENCE, events.next()).await {
             Ok(Some(Ok(watcher::Event::Apply(object) | watcher::Event::InitApply(object)))) => {
@@ -126,7 +128,9 @@ async fn follow(handle: &Handle, requested: &DynamicObject) -> Result<String> {
             }
             Ok(Some(Ok(watcher::Event::Delete(_))) | None) => bail!("{handle} was deleted"),
             Err(_) if !has_answered && !std::mem::replace(&mut has_warned, true) => {
-                progress("◎ no answer yet; is `pawl controller` running?");
+                check_running(&handle.client, &handle.key.namespace).await?;
+                waiting.show("no answer yet; is `pawl controller` running?");
+                shown = None;
                 continue;
             }
             _ => continue,
@@ -166,7 +170,7 @@ async fn follow(handle: &Handle, requested: &DynamicObject) -> Result<String> {
             _ => {}
         }
         if let Some(now) = activity(&object).filter(|now| Some(now) != shown.as_ref()) {
-            progress(format_args!("◎ {now}"));
+            waiting.show(&now);
             shown = Some(now);
         }
     }
@@ -175,5 +179,5 @@ async fn follow(handle: &Handle, requested: &DynamicObject) -> Result<String> {
 fn activity(object: &DynamicObject) -> Option<String> {
     ConditionKind::Reconciling
         .find(&kinds::conditions(object))
-        .map(|reconciling| one_line(&reconciling.message))
+        .map(|reconciling| reconciling.message.clone())
 }

@@ -18,7 +18,7 @@ pub(super) struct ResumeArgs {
 pub(super) async fn suspend(named: Named, connection: &Connection) -> Result<()> {
     let handle = Handle::new(connection.client().await?, &named)?;
     handle.patch(json!({ "spec": { "suspend": true } })).await?;
-    output::progress(format_args!("✔ {handle} is suspended"));
+    output::success(format_args!("{handle} is suspended"));
     Ok(())
 }
 

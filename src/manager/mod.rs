@@ -33,8 +33,8 @@ use crate::source::{Sources, Stores};
 use crate::{release, rollout, sync};
 use lease::Election;
 pub(crate) use rivals::refuse_rivals;
-use settings::Address;
-pub(crate) use settings::{Controller, Settings};
+pub(crate) use settings::Settings;
+use settings::{Address, Controller};
 pub(crate) use webhook::place as repository_place;
 
 /// Tasks stop at their next await, which for one that is running is a moment away.
@@ -151,6 +151,7 @@ async fn work(mut process: Process, settings: Settings, ready: &AtomicBool) -> a
         // A cluster that kept Flux's CRDs need not have this one.
         let (store, triggers) = Store::new(process.client.clone(), rollout::MANAGER);
         process.watch(&store, false).await?.await;
+        metrics.vitals.add(&store);
         let rollouts = rollout::Rollouts::new(
             store,
             &process.cluster,

@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use pawl_api::helm::HelmRelease;
+use pawl_api::meta::ConditionStatus;
+use pawl_api::rollout::RolloutPolicy;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::metrics::MetricType;
@@ -27,7 +29,7 @@ struct Sample {
 
 type Reading = fn(&Sample) -> Option<i64>;
 
-const GAUGES: [(&str, &str, Reading); 5] = [
+const GAUGES: [(&str, &str, Reading); 6] = [
     ("pawl_resource_ready", "Whether Ready is True", |it| {
         Some(Kind::Ready.holds(&it.conditions).into())
     }),
@@ -42,6 +44,11 @@ const GAUGES: [(&str, &str, Reading); 5] = [
     ),
     ("pawl_release_retrying", "Whether it waits under RetryOnFailure", |it| {
         it.failures.map(|_| Kind::Retrying.holds(&it.conditions).into())
+    }),
+    ("pawl_rollout_blocked", "Whether a RolloutPolicy cannot go on", |it| {
+        let ready = Kind::Ready.find(&it.conditions).map(|ready| ready.status);
+        let is_policy = it.kind == <RolloutPolicy as kube::Resource>::kind(&());
+        is_policy.then_some((ready == Some(ConditionStatus::False)).into())
     }),
 ];
 
