@@ -1,9 +1,10 @@
 TARGET ?= $(shell uname -m)-unknown-linux-gnu
+IMAGE = localhost/pawl:dev
 
-.PHONY: help demo test test-etcd lint build image dist crds
+.PHONY: help demo test test-etcd conformance conformance-kind lint build image dist crds
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' Makefile
 
 demo: ## Show both failure strategies on a throw-away control plane
 	@scripts/demo
@@ -14,7 +15,13 @@ test: ## Run all tests against a throw-away cluster; ARGS go to cargo test
 test-etcd: ## Run each rollout case for every version, size and login of etcd
 	@scripts/test --test conformance rollout::quorum -- --ignored
 
-lint: ## Run shellcheck, ruff, mypy, rustfmt and clippy
+conformance: ## Test IMAGE on the cluster whose kubeconfig is the file CLUSTER; ARGS name other tests
+	@scripts/conformance "$(CLUSTER)" "$(IMAGE)" $(ARGS)
+
+conformance-kind: image ## The same on a new kind cluster, of NODE_IMAGE if that is given
+	@scripts/conformance-kind target/pawl-image.tar $(NODE_IMAGE)
+
+lint: ## Run shellcheck, ruff, mypy, actionlint, promtool, cargo deny, rustfmt and clippy
 	@scripts/lint
 
 # Naming the target keeps crt-static away from proc macros, which cannot be static.

@@ -13,4 +13,9 @@ electionMillis: 5000
 fsync: false
 storage: 64Mi
 minReadySeconds: 0
+podManagementPolicy: Parallel
+# The conventions of bitnami's chart: the container's name, named ports, the password in a file, and JWTs.
+bitnami: false
+# A first container of the same image. It is Ready until a POST to /cgi-bin/unhealthy.
+sidecar: false
 updateStrategy: {type: RollingUpdate}

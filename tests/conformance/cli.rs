@@ -104,6 +104,34 @@ fn reconcile_follows_the_attempt_and_fails_with_it() {
 }
 
 #[test]
+fn a_terminal_gets_colour_and_a_line_that_changes_and_a_pipe_gets_neither() {
+    let world = World::new();
+    world.release("app", "{}");
+    world.ready("app");
+    let on_terminal = |args: &str, no_colour: &str| {
+        let line = format!("{} {args} -n {}", env!("CARGO_BIN_EXE_pawl"), world.namespace);
+        let mut script = std::process::Command::new("script");
+        script.args(["-qc", &line, "/dev/null"]).env("KUBECONFIG", crate::support::kubeconfig());
+        script.env("TERM", "xterm").env_remove("NO_COLOR");
+        script.envs(no_colour.split_once('='));
+        String::from_utf8(script.output().unwrap().stdout).unwrap()
+    };
+    assert_contains(&on_terminal("get hr", ""), &["\x1b[1mREADY", "\x1b[32mTrue"]);
+    for plain in [on_terminal("get hr", "NO_COLOR=1"), world.run("pawl get hr").stdout()] {
+        assert!(plain.contains("True") && !plain.contains('\x1b'), "{plain:?}");
+    }
+
+    let shut =
+        format!("{{timeout: 3s, values: {{objects: {{door: {}}}}}}}", crate::support::gate(false));
+    world.change("app", &shut);
+    world.stalled("app");
+    let live = on_terminal("reconcile hr app --reset", "");
+    assert_contains(&live, &["\x1b[2K", "\x1b[31m", "Gate/"]);
+    let piped = world.run("pawl reconcile hr app --reset").failure();
+    assert!(piped.contains("\n◎ ") && !piped.contains(['\x1b', '\r']), "{piped:?}");
+}
+
+#[test]
 fn suspend_and_resume() {
     let world = World::new();
     world.release("app", "{}");

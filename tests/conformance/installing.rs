@@ -3,18 +3,12 @@
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::process::Command;
 
-use crate::support::{Git, Repository, World, assert_contains, eventually, gate};
+use crate::support::{
+    Git, Repository, World, admission_policy, assert_contains, eventually, gate, script,
+};
 
-const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 /// As scripts/cluster sets it, in the node's own network.
 const NODE: &str = "10.244.0.1";
-
-#[track_caller]
-fn run(program: &str, args: &[&str]) -> String {
-    let output = Command::new(program).current_dir(ROOT).args(args).output().unwrap();
-    assert!(output.status.success(), "{program}: {}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
-}
 
 /// Lets pods reach a server on loopback, and returns the port.
 fn expose(url: &str) -> u16 {
@@ -36,31 +30,16 @@ fn expose(url: &str) -> u16 {
 }
 
 #[test]
-fn the_export_is_the_kustomize_base() {
-    assert!(
-        run(env!("CARGO_BIN_EXE_pawl"), &["install", "--export"])
-            == run("kustomize", &["build", "config"])
-    );
-}
-
-#[test]
-fn the_samples_are_valid() {
-    let world = World::new();
-    world
-        .run(&format!("kubectl apply --server-side --dry-run=server -f {ROOT}/config/samples"))
-        .stdout();
-}
-
-#[test]
 fn two_replicas_deploy_from_git_and_one_finishes_what_the_killed_leader_began() {
+    let _alone = admission_policy();
     let Some(world) = World::with_node() else { return };
     world.controller.kill();
     world.delete("HelmRepository", "charts");
     let (namespace, git) = (&world.namespace, Git::serve());
     let state = std::env::var("PAWL_CLUSTER_STATE").unwrap();
     let image = git.folder().with_file_name("image.tar");
-    run("scripts/image", &[env!("CARGO_BIN_EXE_pawl"), image.to_str().unwrap()]);
-    run("scripts/cluster", &["load", &state, image.to_str().unwrap()]);
+    script("image", &[env!("CARGO_BIN_EXE_pawl"), image.to_str().unwrap()]);
+    script("cluster", &["load", &state, image.to_str().unwrap()]);
     world
         .run(&format!(
             "kubectl label namespace {namespace} pod-security.kubernetes.io/enforce=restricted"
@@ -73,9 +52,13 @@ fn two_replicas_deploy_from_git_and_one_finishes_what_the_killed_leader_began() 
     };
     install(1);
 
-    run(
-        "cp",
-        &["-r", Repository::source("objects").to_str().unwrap(), git.folder().to_str().unwrap()],
+    let mut copy = Command::new("cp");
+    assert!(
+        copy.arg("-r")
+            .args([Repository::source("objects"), git.folder()])
+            .status()
+            .unwrap()
+            .success()
     );
     let commit = |values: &str| {
         let chart = "chart: {spec: {sourceRef: {kind: GitRepository, name: repo}}}";
@@ -117,12 +100,7 @@ fn two_replicas_deploy_from_git_and_one_finishes_what_the_killed_leader_began() 
     commit(&format!("{{objects: {{door: {}}}}}", gate(false)));
     world.waiting("app", "Gate");
     let first = leader();
-    let container =
-        world.get("Pod", &first)["status"]["containerStatuses"][0]["containerID"].clone();
-    run(
-        "scripts/cluster",
-        &["kill", &state, container.as_str().unwrap().trim_start_matches("containerd://")],
-    );
+    world.signal_container(&first, "KILL");
     world.run(&format!("kubectl delete pod {first} --wait=false")).stdout();
     eventually("another leader", || (leader() != first).then_some(()));
     world.open_until("door", "app", |release| release.is("Ready", "True"));
@@ -137,10 +115,37 @@ fn two_replicas_deploy_from_git_and_one_finishes_what_the_killed_leader_began() 
     let strategy = || world.get("StatefulSet", "set")["spec"]["updateStrategy"]["type"].clone();
     eventually("the policy to take hold", || (strategy() == "OnDelete").then_some(()));
 
+    let sleeper = "{metadata: {labels: {app: held}}, spec: {terminationGracePeriodSeconds: 0, \
+        securityContext: {runAsUser: 1, runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}, \
+        containers: [{name: a, image: 'localhost/busybox:test', command: [sleep, inf], \
+          securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}}]}}";
+    world.apply(&format!(
+        "{{apiVersion: apps/v1, kind: Deployment, metadata: {{name: held}}, spec: {{selector: {{matchLabels: {{app: held}}}}, template: {sleeper}}}}}\n---\n\
+         {{apiVersion: pawl.dev/v1alpha1, kind: RolloutPolicy, metadata: {{name: held}}, spec: {{targetRef: {{kind: Deployment, name: held}}, \
+           drain: {{gracefulShutdownDeleteDelaySeconds: 3600}}}}}}"
+    ));
+    let tally = |words: &str| {
+        world.until_object("RolloutPolicy", "held", |it| it.message("Ready") == words)
+    };
+    tally("1 pods are held, and 0 are draining");
+    world.run("kubectl rollout status deployment/held").stdout();
+    world.run("kubectl rollout restart deployment/held").stdout();
+    tally("1 pods are held, and 1 are draining");
+
+    world.run("kubectl scale deployment/pawl --replicas 0").stdout();
+    world.until_object("Deployment", "pawl", |it| it.status()["readyReplicas"].is_null());
+    eventually("the replicas to stop", || (world.list("Pod").len() == 2).then_some(()));
+    assert_contains(&world.run("pawl reconcile hr app").failure(), &["no ready pod", namespace]);
+    install(1);
+
     world.run("pawl uninstall").stdout();
+    assert!(!world.exists("ValidatingAdmissionPolicy", "pawl-hold-pods"));
     assert_eq!(strategy(), "RollingUpdate");
     assert!(world.get("RolloutPolicy", "set")["metadata"]["finalizers"].is_null());
-    assert!(world.list("Pod").is_empty());
+    let left = eventually("one pod to be left", || <[_; 1]>::try_from(world.list("Pod")).ok());
+    assert_eq!(left[0]["metadata"]["ownerReferences"][0]["kind"], "ReplicaSet");
+    assert_eq!(left[0]["metadata"]["labels"]["app"], "held");
+    assert!(left[0]["metadata"]["labels"]["pawl.dev/held"].is_null());
     world.delete("HelmRelease", "app");
     world.await_gone("HelmRelease", "app");
     assert_eq!([world.history("app"), world.note("app")], ["1 superseded, 2 deployed", "first"]);

@@ -23,6 +23,7 @@ mod hooks;
 mod indexes;
 mod installing;
 mod lifecycle;
+mod manifests;
 mod observing;
 mod oci;
 mod options;

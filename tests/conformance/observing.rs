@@ -14,10 +14,7 @@ fn metrics_show_readiness_and_retries_and_the_log_names_the_object() {
     world.retrying("bad", 1);
     world.ready("good");
     world.nudge("good");
-    let page = String::from_utf8(
-        world.download(&format!("{}/metrics", world.controller.url("metrics"))).1,
-    )
-    .unwrap();
+    let page = world.controller.metrics();
     for (metric, name, value) in [
         ("resource_ready", "good", 1),
         ("resource_ready", "bad", 0),

@@ -166,13 +166,7 @@ fn a_service_account_limits_applying_and_lookup() {
         &world.unready("app", "StateError"),
         &[&format!("system:serviceaccount:{}:tenant", world.namespace), "forbidden"],
     );
-    world.run("kubectl create role own --verb=* --resource=secrets,configmaps").stdout();
-    world
-        .run(&format!(
-            "kubectl create rolebinding own --role=own --serviceaccount={}:tenant",
-            world.namespace
-        ))
-        .stdout();
+    world.grant("tenant", "secrets, configmaps");
     world.ready("app");
 
     world.release("applies", "{serviceAccountName: tenant, values: {service: true}}");
@@ -199,16 +193,6 @@ fn a_kubeconfig_secret_sends_the_release_through_its_own_credentials() {
         world.try_apply(&secret).unwrap();
     };
     world.release("app", "kubeConfig: {secretRef: {name: remote, key: config}}");
-    for (user, field) in
-        [("exec: {command: 'true'}", "exec"), ("tokenFile: /nonexistent", "tokenFile")]
-    {
-        config["users"][0]["user"] = yaml(user);
-        store(&config);
-        assert_contains(
-            world.request("HelmRelease", "app", &[]).message("Ready"),
-            &["kubeconfig", field],
-        );
-    }
     config["users"][0]["user"] =
         yaml(&format!("token: {}", world.run("kubectl create token remote").stdout()));
     store(&config);
@@ -216,13 +200,7 @@ fn a_kubeconfig_secret_sends_the_release_through_its_own_credentials() {
         world.request("HelmRelease", "app", &[]).message("Ready"),
         &[":remote", "forbidden"],
     );
-    world.run("kubectl create role own --verb=* --resource=secrets,configmaps").stdout();
-    world
-        .run(&format!(
-            "kubectl create rolebinding own --role=own --serviceaccount={}:remote",
-            world.namespace
-        ))
-        .stdout();
+    world.grant("remote", "secrets, configmaps");
     world.ready("app");
 }
 

@@ -1,6 +1,8 @@
 //! What a tenant cannot get at, and where a secret must not turn up.
 
-use crate::support::{World, assert_contains};
+use serde_json::json;
+
+use crate::support::{World, assert_contains, eventually, yaml};
 
 const PLANTED: &str = "planted-s3cret&value";
 
@@ -8,13 +10,7 @@ const PLANTED: &str = "planted-s3cret&value";
 fn lookup_sees_only_what_the_service_account_may() {
     let world = World::new();
     world.run("kubectl create serviceaccount tenant").stdout();
-    world.run("kubectl create role own --verb=* --resource=configmaps,secrets").stdout();
-    world
-        .run(&format!(
-            "kubectl create rolebinding own --role=own --serviceaccount={}:tenant",
-            world.namespace
-        ))
-        .stdout();
+    world.grant("tenant", "configmaps, secrets");
     let peek = "{apiVersion: v1, kind: ConfigMap, data: {a: '{{ (lookup `v1` `ConfigMap` `default` `kube-root-ca.crt`).kind }}'}}";
     // The controller's own release reads it first, so a shared cache would hold it.
     world.release("trusted", &format!("values: {{objects: {{seen: {peek}}}}}"));
@@ -31,6 +27,64 @@ fn lookup_sees_only_what_the_service_account_may() {
         &world.unready("app", "InstallFailed"),
         &["jobs.batch", "forbidden", ":tenant"],
     );
+}
+
+#[test]
+fn a_wait_tells_of_pods_only_to_an_account_that_may_list_them() {
+    let Some(world) = World::with_node() else { return };
+    world.publish("web", "1.0.0");
+    world.grant("tenant", "secrets, deployments, services");
+    let crash = "chart: {spec: {chart: web}}, values: {container: {command: [sh, -c, exit 42]}}";
+    world.release("web", &format!("{{{crash}, serviceAccountName: tenant, timeout: 2s}}"));
+    world.stalled("web");
+    let retry = || world.request("HelmRelease", "web", &["resetAt"]).message("Ready").to_owned();
+    eventually("the crash", || {
+        json!(world.list("Pod")).to_string().contains(r#""exitCode":42"#).then_some(())
+    });
+    let blind = retry();
+    assert!(blind.contains("Deployment/") && !blind.contains("exit code"), "{blind}");
+    world.grant("tenant", "secrets, deployments, services, pods");
+    eventually("the cause", || retry().contains("exit code 42").then_some(()));
+}
+
+#[test]
+fn a_kubeconfig_may_run_no_program_read_no_file_and_skip_no_check() {
+    let world = World::new();
+    world.release("app", "kubeConfig: {secretRef: {name: remote}}");
+    for (part, field, value) in [
+        ("user", "exec", "{command: 'true'}"),
+        ("user", "auth-provider", "{name: oidc, config: {}}"),
+        ("user", "tokenFile", "/nonexistent"),
+        ("user", "client-certificate", "/nonexistent"),
+        ("user", "client-key", "/nonexistent"),
+        ("cluster", "certificate-authority", "/nonexistent"),
+        ("cluster", "insecure-skip-tls-verify", "true"),
+    ] {
+        let config = format!("{part}s: [{{name: a, {part}: {{{field}: {value}}}}}]");
+        world.secret("remote", &[("value", config)]);
+        let refused = world.request("HelmRelease", "app", &[]);
+        assert_contains(refused.message("Ready"), &["kubeconfig", field]);
+    }
+}
+
+#[test]
+fn a_chart_or_a_workload_in_another_namespace_is_out_of_reach() {
+    let world =
+        World::with_flags(&["--default-service-account=tenant", "--no-cross-namespace-refs"]);
+    world.release("app", "{chart: null, chartRef: {kind: HelmChart, namespace: default, name: a}}");
+    assert_eq!(world.stalled("app").verdict("Stalled"), "True/AccessDenied");
+
+    let govern = |target: &str| {
+        world.try_apply(&yaml(&format!(
+            "{{apiVersion: pawl.dev/v1alpha1, kind: RolloutPolicy, metadata: {{name: a}}, \
+              spec: {{etcd: {{}}, targetRef: {{kind: StatefulSet, {target}}}}}}}"
+        )))
+    };
+    assert_contains(&govern("name: a, namespace: default").unwrap_err(), &["targetRef.namespace"]);
+    assert_contains(&govern("name: default/a").unwrap_err(), &["targetRef.name"]);
+    govern("name: a").unwrap();
+    let refused = world.until_object("RolloutPolicy", "a", |it| it.is("Ready", "False"));
+    assert_contains(refused.message("Ready"), &["forbidden", ":tenant"]);
 }
 
 #[test]
@@ -54,9 +108,6 @@ fn a_planted_secret_is_in_no_log_event_status_metric_or_diff() {
     assert_contains(&seen, &["***"]);
     seen += &world.run("kubectl get events -o yaml").stdout();
     seen += &world.controller.log();
-    seen += &String::from_utf8(
-        world.download(&format!("{}/metrics", world.controller.url("metrics"))).1,
-    )
-    .unwrap();
+    seen += &world.controller.metrics();
     assert!(!seen.contains("s3cret"), "{seen}");
 }

@@ -1,6 +1,17 @@
 {{- $name := .Release.Name }}
 {{- $domain := printf "%s.%s.svc.cluster.local" $name .Release.Namespace }}
 {{- $scheme := ternary "https" "http" (ne .Values.tlsSecret "") }}
+{{- $container := ternary "etcd" "server" .Values.bitnami }}
+{{- if .Values.bitnami }}
+{{- $kept := dig "data" "key" "" (lookup "v1" "Secret" .Release.Namespace "jwt") }}
+apiVersion: v1
+kind: Secret
+metadata:
+  name: jwt
+data:
+  key: {{ $kept | default (genPrivateKey "ecdsa" | b64enc) }}
+---
+{{- end }}
 apiVersion: v1
 kind: Service
 metadata:
@@ -17,7 +28,7 @@ metadata:
 spec:
   replicas: {{ .Values.replicas }}
   serviceName: {{ $name }}
-  podManagementPolicy: Parallel
+  podManagementPolicy: {{ .Values.podManagementPolicy }}
   minReadySeconds: {{ .Values.minReadySeconds }}
   updateStrategy: {{ toJson .Values.updateStrategy }}
   selector:
@@ -25,11 +36,30 @@ spec:
   template:
     metadata:
       labels: {app: {{ $name }}}
-      annotations: {note: {{ quote .Values.note }}}
+      annotations:
+        note: {{ quote .Values.note }}
+        kubectl.kubernetes.io/default-container: {{ $container }}
     spec:
       terminationGracePeriodSeconds: 10
       containers:
-        - name: server
+        {{- if .Values.sidecar }}
+        - name: sidecar
+          image: localhost/etcd:{{ .Values.version }}
+          imagePullPolicy: Never
+          command:
+            - sh
+            - -c
+            - |
+              cd /tmp && mkdir cgi-bin && touch healthy
+              printf '#!/bin/sh\nrm -f /tmp/healthy\necho\n' >cgi-bin/unhealthy
+              chmod +x cgi-bin/unhealthy
+              trap exit TERM
+              httpd -f -p 3080 &
+              wait
+          ports: [{containerPort: 3080}]
+          readinessProbe: {httpGet: {port: 3080, path: /healthy}, periodSeconds: 1, timeoutSeconds: 10, failureThreshold: 1}
+        {{- end }}
+        - name: {{ $container }}
           image: localhost/etcd:{{ .Values.version }}
           imagePullPolicy: Never
           command:
@@ -64,21 +94,45 @@ spec:
             - {name: ETCD_KEY_FILE, value: /certs/tls.key}
             - {name: ETCD_TRUSTED_CA_FILE, value: /certs/ca.crt}
             {{- end }}
-            {{- with .Values.passwordSecret }}
-            - {name: ETCD_ROOT_PASSWORD, valueFrom: {secretKeyRef: {name: {{ . }}, key: password}}}
+            {{- if .Values.bitnami }}
+            - {name: ETCD_ROOT_PASSWORD_FILE, value: /opt/etcd/secrets/etcd-root-password}
+            - {name: ETCD_AUTH_TOKEN, value: "jwt,priv-key=/opt/etcd/token/key,sign-method=ES256,ttl=10m"}
+            {{- else if .Values.passwordSecret }}
+            - {name: ETCD_ROOT_PASSWORD, valueFrom: {secretKeyRef: {name: {{ .Values.passwordSecret }}, key: password}}}
             {{- end }}
+          {{- if .Values.bitnami }}
+          ports: [{name: client, containerPort: 2379}, {name: peer, containerPort: 2380}]
+          {{- end }}
           # With no readiness probe, a member that has joined stays Ready even when it is cut off.
-          startupProbe: {httpGet: {port: 2381, path: /health}, periodSeconds: 1, timeoutSeconds: 10, failureThreshold: 600}
+          startupProbe:
+            {{- if eq .Values.podManagementPolicy "Parallel" }}
+            httpGet: {port: 2381, path: /health}
+            {{- else }}
+            # The first member has no quorum until the second is let in.
+            tcpSocket: {port: 2380}
+            {{- end }}
+            periodSeconds: 1
+            timeoutSeconds: 10
+            failureThreshold: 600
           volumeMounts:
             - {name: data, mountPath: /data}
             - {name: scratch, mountPath: /scratch}
             {{- if .Values.tlsSecret }}
             - {name: certs, mountPath: /certs}
             {{- end }}
+            {{- if .Values.bitnami }}
+            - {name: password, mountPath: /opt/etcd/secrets}
+            - {name: token, mountPath: /opt/etcd/token}
+            {{- end }}
       volumes:
         - {name: scratch, emptyDir: {}}
         {{- with .Values.tlsSecret }}
         - {name: certs, secret: {secretName: {{ . }}}}
+        {{- end }}
+        {{- if .Values.bitnami }}
+        - name: password
+          projected: {sources: [{secret: {name: {{ .Values.passwordSecret }}, items: [{key: password, path: etcd-root-password}]}}]}
+        - {name: token, secret: {secretName: jwt}}
         {{- end }}
   volumeClaimTemplates:
     - metadata: {name: data}

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{KIND, is_ready, text};
-use crate::support::{World, assert_contains, eventually};
+use crate::support::{World, admission_policy, assert_contains, eventually};
 
 const STAMP: &str = "pawl.dev/drain-started-at";
 
@@ -75,6 +75,7 @@ fn await_none(world: &World, label: &str) {
 /// One test, since the admission policy is the whole cluster's.
 #[test]
 fn a_deployments_old_pods_drain_while_the_new_ones_serve() {
+    let _alone = admission_policy();
     let Some(world) = install("") else { return };
     let admission = concat!(env!("CARGO_MANIFEST_DIR"), "/config/admission");
     world.run(&format!("kubectl delete --ignore-not-found -f {admission}")).stdout();
@@ -138,6 +139,15 @@ fn a_deployments_old_pods_drain_while_the_new_ones_serve() {
     world.policy_says("proxy", "True/UpToDate", "2 pods are held");
     world.run("kubectl scale deployment/proxy --replicas 1").stdout();
     stamps(&world, 1);
+    for draining in [2, 3] {
+        let note =
+            format!("spec: {{template: {{metadata: {{annotations: {{a: '{draining}'}}}}}}}}");
+        world.patch("Deployment", "proxy", &note);
+        stamps(&world, draining);
+    }
+    world.run("kubectl scale deployment/proxy --replicas 0").stdout();
+    world.policy_says("proxy", "False/TooManyDraining", "3 are draining");
+    assert_eq!(world.list("Pod").iter().filter(|pod| is_ready(pod)).count(), 1);
     world.delete("HelmRelease", "proxy");
     await_none(&world, "app");
     world.policy_says("proxy", "False/TargetNotFound", "");
@@ -155,7 +165,13 @@ fn a_stateful_sets_pods_get_one_sigterm_each_and_drain_one_at_a_time() {
 
     world.change("proxy", "values: {note: second}");
     stamps(&world, 1);
+    // As a controller leaves it that dies right after the signal.
+    world.controller.kill();
+    let unnoted =
+        format!("metadata: {{annotations: {{pawl.dev/drain-marked: null, {STAMP}: null}}}}");
+    world.patch("Pod", "proxy-1", &unnoted);
     world.controller.restart();
+    stamps(&world, 1);
     world.prod("proxy");
     assert_contains(
         world.policy_says("proxy", "Unknown/Progressing", "drains until").message("Ready"),

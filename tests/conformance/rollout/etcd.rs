@@ -1,7 +1,7 @@
-//! A release of the chart `etcd`, seen through etcd's JSON gateway: no code is shared with pawl's client.
+//! A release of the chart `etcd`, and the faults that can befall it.
 
 use std::process::Command;
-use std::sync::Mutex;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -9,7 +9,9 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use serde_json::{Value, json};
 
+use super::gateway::Gateway;
 use super::trace::Trace;
+use super::witness::Witness;
 use super::{is_ready, text};
 use crate::support::{Certificates, World, eventually};
 
@@ -25,10 +27,7 @@ pub(super) enum Login {
 pub(super) struct Etcd {
     world: World,
     size: usize,
-    login: Login,
-    client: reqwest::Client,
-    runtime: tokio::runtime::Runtime,
-    token: Mutex<String>,
+    pub(super) gateway: Arc<Gateway>,
 }
 
 impl std::ops::Deref for Etcd {
@@ -42,29 +41,27 @@ impl std::ops::Deref for Etcd {
 impl Etcd {
     /// The release and the policy are both named `db`.
     pub(super) fn install(version: &str, size: usize, login: Login) -> Option<Self> {
+        Self::install_with(version, size, login, json!({}))
+    }
+
+    pub(super) fn install_with(
+        version: &str,
+        size: usize,
+        login: Login,
+        mut values: Value,
+    ) -> Option<Self> {
         let world = World::with_node()?;
-        let mut values = json!({ "version": version, "replicas": size, "founders": size });
-        let mut client = reqwest::Client::builder().timeout(Duration::from_secs(2));
-        let secret = |name: &str, data: Value| {
-            let secret = json!({ "apiVersion": "v1", "kind": "Secret", "metadata": { "name": name }, "stringData": data });
-            world.try_apply(&secret).unwrap()["metadata"]["name"].clone()
-        };
-        if login == Login::MutualTls {
-            let files = Certificates::new();
-            let [ca, certificate, key] =
-                ["ca.crt", "tls.crt", "tls.key"].map(|name| files.read(name));
-            let identity =
-                reqwest::Identity::from_pem(format!("{certificate}{key}").as_bytes()).unwrap();
-            let root = reqwest::Certificate::from_pem(ca.as_bytes()).unwrap();
-            client = client
-                .identity(identity)
-                .tls_certs_only([root])
-                .tls_danger_accept_invalid_hostnames(true)
-                .http1_only();
-            values["tlsSecret"] =
-                secret("tls", json!({ "ca.crt": ca, "tls.crt": certificate, "tls.key": key }));
-        } else if login == Login::Password {
-            values["passwordSecret"] = secret("root", json!({ "password": PASSWORD }));
+        let basics = json!({ "version": version, "replicas": size, "founders": size });
+        json_patch::merge(&mut values, &basics);
+        let tls = (login == Login::MutualTls).then(Certificates::new);
+        if let Some(files) = &tls {
+            world.secret("tls", &["ca.crt", "tls.crt", "tls.key"].map(|it| (it, files.read(it))));
+            values["tlsSecret"] = "tls".into();
+        }
+        let password = (login == Login::Password).then_some(PASSWORD);
+        if let Some(password) = password {
+            world.secret("root", &[("password", password)]);
+            values["passwordSecret"] = "root".into();
         }
         world.publish("etcd", "1.0.0");
         world.govern("StatefulSet", "db", "etcd: {}");
@@ -73,19 +70,8 @@ impl Etcd {
             &format!("{{chart: {{spec: {{chart: etcd}}}}, timeout: 10m, values: {values}}}"),
         );
         world.ready("db");
-        let runtime = tokio::runtime::Builder::new_multi_thread()
-            .worker_threads(1)
-            .enable_all()
-            .build()
-            .unwrap();
-        let etcd = Self {
-            world,
-            size,
-            login,
-            client: client.build().unwrap(),
-            runtime,
-            token: Mutex::default(),
-        };
+        let gateway = Arc::new(Gateway::new(&world.namespace, tls.as_ref(), password));
+        let etcd = Self { world, size, gateway };
         if login == Login::Password {
             for command in
                 [&format!("user add root:{PASSWORD}"), "user grant-role root root", "auth enable"]
@@ -100,58 +86,18 @@ impl Etcd {
         Some(etcd)
     }
 
-    pub(super) fn host(&self, ordinal: usize) -> String {
-        format!("db-{ordinal}.db.{}.svc.cluster.local", self.namespace)
-    }
-
-    fn post(&self, ordinal: usize, path: &str, body: &Value, token: &str) -> Option<Value> {
-        let scheme = if self.login == Login::MutualTls { "https" } else { "http" };
-        let mut request =
-            self.client.post(format!("{scheme}://{}:2379/v3/{path}", self.host(ordinal)));
-        if !token.is_empty() {
-            request = request.header("authorization", token);
-        }
-        self.runtime.block_on(async {
-            let response =
-                request.body(body.to_string()).send().await.ok()?.error_for_status().ok()?;
-            serde_json::from_slice(&response.bytes().await.ok()?).ok()
-        })
-    }
-
-    /// One try, but for logging in anew.
-    fn try_call(&self, ordinal: usize, path: &str, body: &Value) -> Option<Value> {
-        let token = self.token.lock().unwrap().clone();
-        self.post(ordinal, path, body, &token).or_else(|| {
-            let root = (self.login == Login::Password)
-                .then(|| json!({ "name": "root", "password": PASSWORD }))?;
-            let token =
-                text(&self.post(ordinal, "auth/authenticate", &root, "")?["token"]).to_owned();
-            self.token.lock().unwrap().clone_from(&token);
-            self.post(ordinal, path, body, &token)
-        })
-    }
-
-    #[track_caller]
-    pub(super) fn call(&self, ordinal: usize, path: &str, body: &Value) -> Value {
-        eventually(&format!("member {ordinal} to take {path}"), || {
-            self.try_call(ordinal, path, body)
-        })
-    }
-
-    fn status(&self, ordinal: usize) -> Value {
-        self.call(ordinal, "maintenance/status", &json!({}))
-    }
-
     fn term(&self) -> u64 {
-        text(&self.status(self.size - 1)["raftTerm"]).parse().unwrap()
+        text(&self.gateway.status(self.size - 1)["raftTerm"]).parse().unwrap()
     }
 
     pub(super) fn lead_from(&self, ordinal: usize) {
-        let target = json!({ "targetID": self.status(ordinal)["header"]["member_id"] });
+        let target = json!({ "targetID": self.gateway.status(ordinal)["header"]["member_id"] });
         eventually("leadership to move", || {
             let mut others = (0..self.size).filter(|at| *at != ordinal);
-            others.find_map(|at| self.try_call(at, "maintenance/transfer-leadership", &target));
-            (self.status(ordinal)["leader"] == target["targetID"]).then_some(())
+            others.find_map(|at| {
+                self.gateway.try_call(at, "maintenance/transfer-leadership", &target)
+            });
+            (self.gateway.status(ordinal)["leader"] == target["targetID"]).then_some(())
         });
     }
 
@@ -179,8 +125,8 @@ impl Etcd {
         partition
     }
 
-    /// Runs a rollout under a writer, and returns the order of its deletions. Asserts that no more than one
-    /// member was ever out, the one that is cut off included, that there was one election, and that no write is lost.
+    /// Runs a rollout under a writer, and returns the order of its deletions. Asserts that each deletion
+    /// left all other members in a quorum and Ready, that there was one election, and that no write is lost.
     #[track_caller]
     pub(super) fn observe(
         &self,
@@ -194,13 +140,15 @@ impl Etcd {
             }
         }
         let (trace, term, stop) = (Trace::start(self), self.term(), AtomicBool::new(false));
+        let witness = Witness::start(self, self.gateway.clone(), self.size);
         let key = |number: usize| BASE64.encode(format!("{term}/{number}"));
         let acknowledged: Vec<_> = std::thread::scope(|scope| {
             let writer = scope.spawn(|| {
                 let numbers = (0..5000).take_while(|_| !stop.load(Ordering::Relaxed));
                 let put = |number: &usize| {
                     std::thread::sleep(Duration::from_millis(150));
-                    self.try_call(number % self.size, "kv/put", &json!({ "key": key(*number) }))
+                    self.gateway
+                        .try_call(number % self.size, "kv/put", &json!({ "key": key(*number) }))
                         .is_some()
                 };
                 numbers.filter(put).collect()
@@ -210,12 +158,14 @@ impl Etcd {
             drop(stop);
             writer.join().unwrap()
         });
+        let deleted = trace.deleted(self);
+        assert_eq!(witness.answers(), vec![self.size - 1; deleted.len()], "at {deleted:?}");
         assert_eq!(trace.fewest_ready(self, cut_off.map_or("", |it| &it.uid)), self.size - 1);
         assert_eq!(self.term(), term + 1);
         assert!(!acknowledged.is_empty());
         let range = json!({ "key": BASE64.encode(format!("{term}/")), "range_end": BASE64.encode(format!("{term}0")) });
         for ordinal in 0..self.size {
-            let stored = self.call(ordinal, "kv/range", &range);
+            let stored = self.gateway.call(ordinal, "kv/range", &range);
             let has = |number: &&usize| {
                 stored["kvs"].as_array().unwrap().iter().any(|it| it["key"] == key(**number))
             };
@@ -225,7 +175,7 @@ impl Etcd {
                 "lost on member {ordinal}"
             );
         }
-        trace.deleted(self)
+        deleted
     }
 
     pub(super) fn set(&self, values: &str) {

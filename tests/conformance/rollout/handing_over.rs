@@ -11,33 +11,42 @@ fn strategy(world: &World) -> Value {
     world.get("StatefulSet", "db")["spec"]["updateStrategy"].clone()
 }
 
-#[test]
-fn the_strategy_switches_both_ways_in_one_rollout_and_no_pod_is_repeated() {
-    let Some(etcd) = Etcd::install("3.5", 3, Login::Password) else { return };
+/// pawl replaces the highest pod, Kubernetes the next, and pawl the rest.
+pub(super) fn the_strategy_switches_both_ways(etcd: &Etcd, size: usize) {
     etcd.lead_from(0);
+    let (top, next) = (size - 1, size - 2);
     let deleted = etcd.observe(None, |trace| {
-        etcd.set(
-            "note: second, minReadySeconds: 3600, updateStrategy: {rollingUpdate: {partition: 1}}",
-        );
-        etcd.policy_says("db", "Unknown/Progressing", "db-2 has not been Ready for long enough");
-        assert_eq!(trace.deleted(&etcd), [2]);
+        etcd.set(&format!(
+            "note: switched, minReadySeconds: 3600, updateStrategy: {{rollingUpdate: {{partition: {next}}}}}"
+        ));
+        let settling = format!("db-{top} has not been Ready for long enough");
+        etcd.policy_says("db", "Unknown/Progressing", &settling);
+        assert_eq!(trace.deleted(etcd), [top]);
 
         // The chart's partition holds Kubernetes after one more.
         etcd.govern("StatefulSet", "db", "{etcd: {}, updateStrategy: RollingUpdate}");
         eventually("the switch", || {
-            (strategy(&etcd)["rollingUpdate"]["partition"] == 1).then_some(())
+            (strategy(etcd)["rollingUpdate"]["partition"] == next).then_some(())
         });
         etcd.set("minReadySeconds: 0");
         etcd.ready("db");
-        etcd.policy_says("db", "Unknown/Progressing", "2 of 3 pods are updated; next: Kubernetes");
+        let tally = format!("2 of {size} pods are updated; next: Kubernetes");
+        etcd.policy_says("db", "Unknown/Progressing", &tally);
         etcd.prod("db");
-        assert_eq!(trace.deleted(&etcd), [2, 1]);
+        assert_eq!(trace.deleted(etcd), [top, next]);
 
         etcd.govern("StatefulSet", "db", "etcd: {}");
-        etcd.policy_says("db", "True/UpToDate", "3 of 3");
-        etcd.await_note("second");
+        trace.await_deletions(size);
+        etcd.policy_says("db", "True/UpToDate", &format!("{size} of {size}"));
+        etcd.await_note("switched");
     });
-    assert_eq!(deleted, [2, 1, 0]);
+    assert_eq!(deleted, (0..size).rev().collect::<Vec<_>>());
+}
+
+#[test]
+fn the_strategy_switches_both_ways_in_one_rollout_and_no_pod_is_repeated() {
+    let Some(etcd) = Etcd::install("3.5", 3, Login::Password) else { return };
+    the_strategy_switches_both_ways(&etcd, 3);
 }
 
 #[test]
@@ -54,14 +63,14 @@ fn a_rollout_outlasts_a_timeout_waits_for_a_new_learner_and_is_handed_back() {
     etcd.retrying("db", 1);
 
     let learner =
-        json!({ "peerURLs": [format!("http://{}:2380", etcd.host(3))], "isLearner": true });
-    let id = etcd.call(2, "cluster/member/add", &learner)["member"]["ID"].clone();
+        json!({ "peerURLs": [format!("http://{}:2380", etcd.gateway.host(3))], "isLearner": true });
+    let id = etcd.gateway.call(2, "cluster/member/add", &learner)["member"]["ID"].clone();
     etcd.set("replicas: 4, minReadySeconds: 0");
     etcd.until_object(KIND, "db", |it| {
         let member = &it.status()["members"][3];
         member["role"] == "Learner" && member["state"] == "Healthy"
     });
-    etcd.call(2, "cluster/member/promote", &json!({ "ID": id }));
+    etcd.gateway.call(2, "cluster/member/promote", &json!({ "ID": id }));
     trace.await_deletions(3);
     etcd.await_note("second");
     assert_eq!(trace.deleted(&etcd), [1, 0, 2]);

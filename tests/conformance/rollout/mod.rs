@@ -3,9 +3,12 @@
 mod bad_input;
 mod draining;
 mod etcd;
+mod gateway;
 mod handing_over;
+mod hazards;
 mod quorum;
 mod trace;
+mod witness;
 
 use serde_json::{Value, json};
 
@@ -27,6 +30,10 @@ fn is_ready(pod: &Value) -> bool {
 
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
+}
+
+fn ordinal(pod: &str) -> usize {
+    pod.rsplit('-').next().unwrap().parse().unwrap()
 }
 
 impl World {
@@ -59,8 +66,7 @@ impl World {
 
     /// The sum of a series over its labels.
     fn metric(&self, series: &str) -> f64 {
-        let page = self.download(&format!("{}/metrics", self.controller.url("metrics"))).1;
-        let page = String::from_utf8(page).unwrap();
+        let page = self.controller.metrics();
         let lines = page.lines().filter(|line| line.starts_with(series));
         lines.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
     }

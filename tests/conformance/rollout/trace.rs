@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::process::Command;
 
-use super::text;
+use super::{ordinal, text};
 use crate::support::{Process, World, eventually, kubeconfig};
 
 /// Some fields of each state.
@@ -73,7 +73,7 @@ impl Trace {
     fn deleted_so_far(&self) -> Vec<usize> {
         let (mut pods, mut seen) = (self.0.states(), HashSet::new());
         pods.retain(|[_, uid, deleted, ..]| !deleted.is_empty() && seen.insert(uid.clone()));
-        pods.iter().map(|[name, ..]| name.rsplit('-').next().unwrap().parse().unwrap()).collect()
+        pods.iter().map(|[name, ..]| ordinal(name)).collect()
     }
 
     /// The ordinals of the pods that were deleted, in order.

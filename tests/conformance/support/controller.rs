@@ -8,13 +8,16 @@ use std::sync::Mutex;
 use serde_json::Value;
 use tempfile::TempDir;
 
+use super::installation::Installation;
 use super::{eventually, tools};
 
 pub(crate) struct Controller {
     namespace: String,
     flags: Vec<String>,
     folder: TempDir,
+    /// With an installation, this only copies the pod's log.
     process: Mutex<Option<Child>>,
+    installation: Option<Installation>,
 }
 
 impl Controller {
@@ -38,6 +41,7 @@ impl Controller {
             flags,
             folder: TempDir::new().unwrap(),
             process: Mutex::default(),
+            installation: Installation::beside(namespace),
         }
     }
 
@@ -65,34 +69,27 @@ impl Controller {
         .code()
     }
 
+    fn command(&self) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_pawl"));
+        command
+            .args(["controller", "--watch-all-namespaces=false", "--log-level=debug"])
+            .args(["-n", &self.namespace])
+            .args(["storage", "health", "metrics"].map(|it| format!("--{it}-addr=127.0.0.1:0")))
+            .args(["--storage-path".into(), self.storage()])
+            .args(["--kubeconfig".into(), tools::kubeconfig()])
+            .args(&self.flags);
+        command
+    }
+
     fn run_until(&self, message: &str) {
         self.kill();
         let starts = || self.log().matches(&format!(r#""msg":"{message}""#)).count();
         let before = starts();
         let log =
             File::options().append(true).create(true).open(self.folder.path().join("log")).unwrap();
-        let process = Command::new(env!("CARGO_BIN_EXE_pawl"))
-            .args([
-                "controller",
-                "--watch-all-namespaces=false",
-                "--log-level=debug",
-                "-n",
-                &self.namespace,
-            ])
-            .args([
-                "--storage-addr=127.0.0.1:0",
-                "--health-addr=127.0.0.1:0",
-                "--metrics-addr=127.0.0.1:0",
-            ])
-            .args([
-                "--storage-path".into(),
-                self.storage(),
-                "--kubeconfig".into(),
-                tools::kubeconfig(),
-            ])
-            .args(&self.flags)
-            .stderr(log)
-            .spawn();
+        let installed = self.installation.as_ref().map(|it| it.start(&self.flags));
+        let mut command = installed.unwrap_or_else(|| self.command());
+        let process = command.stdout(log.try_clone().unwrap()).stderr(log).spawn();
         *self.process.lock().unwrap() = Some(process.unwrap());
         eventually("the controller to start", || {
             let exit = self.process.lock().unwrap().as_mut().unwrap().try_wait().unwrap();
@@ -105,6 +102,7 @@ impl Controller {
         if let Some(mut process) = self.process.lock().ok().and_then(|mut process| process.take()) {
             process.kill().unwrap();
             process.wait().unwrap();
+            self.installation.as_ref().inspect(|it| it.stop());
         }
     }
 
@@ -135,11 +133,17 @@ impl Controller {
         )
     }
 
+    pub(crate) fn metrics(&self) -> String {
+        let local = || tools::http_get(&format!("{}/metrics", self.url("metrics"))).1;
+        match &self.installation {
+            Some(installation) => installation.metrics(),
+            None => String::from_utf8(local()).unwrap(),
+        }
+    }
+
     /// How often this process has finished reconciling a HelmRelease.
     pub(crate) fn passes(&self, release: &str) -> u32 {
-        let metrics =
-            String::from_utf8(tools::http_get(&format!("{}/metrics", self.url("metrics"))).1)
-                .unwrap();
+        let metrics = self.metrics();
         let series = format!(
             r#"gotk_reconcile_duration_seconds_count{{kind="HelmRelease",name="{release}","#
         );

@@ -3,6 +3,7 @@
 mod controller;
 mod git;
 pub(crate) mod http;
+mod installation;
 mod objects;
 mod registry;
 mod release;
@@ -13,8 +14,8 @@ mod sshd;
 mod tls;
 mod tools;
 
-use std::sync::Once;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 use std::time::{Duration, Instant};
 
 pub(crate) use controller::Controller;
@@ -28,7 +29,7 @@ use serde_json::Value;
 pub(crate) use source::sha256;
 pub(crate) use sshd::Sshd;
 pub(crate) use tls::Certificates;
-pub(crate) use tools::{Process, kubeconfig};
+pub(crate) use tools::{Process, kubeconfig, script};
 
 /// Only a test that is failing waits this long.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -78,7 +79,7 @@ impl World {
         objects.apply(&format!(
             "{{apiVersion: v1, kind: Namespace, metadata: {{name: {namespace}}}}}"
         ));
-        let repository = Repository::serve();
+        let repository = Repository::serve_for(&namespace);
         repository.publish("objects", "1.0.0");
         objects.apply(&format!(
             "{{apiVersion: source.toolkit.fluxcd.io/v1, kind: HelmRepository, metadata: {{name: charts}}, \
@@ -112,6 +113,23 @@ impl World {
         self.request("HelmRepository", "charts", &[]);
     }
 
+    /// Sends a signal, such as KILL, to the first container of a pod on the node of scripts/cluster.
+    pub(crate) fn signal_container(&self, pod: &str, signal: &str) {
+        let id = self.get("Pod", pod)["status"]["containerStatuses"][0]["containerID"].take();
+        let id = id.as_str().unwrap().trim_start_matches("containerd://");
+        script("cluster", &["kill", &std::env::var("PAWL_CLUSTER_STATE").unwrap(), id, signal]);
+    }
+
+    /// Gives a ServiceAccount, which need not exist, all rights to these resources and no others.
+    pub(crate) fn grant(&self, account: &str, resources: &str) {
+        self.apply(&format!(
+            "{{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {{name: {account}}}, \
+               rules: [{{apiGroups: ['*'], verbs: ['*'], resources: [{resources}]}}]}}\n---\n\
+             {{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {{name: {account}}}, \
+               roleRef: {{kind: Role, name: {account}}}, subjects: [{{kind: ServiceAccount, name: {account}}}]}}"
+        ));
+    }
+
     /// Makes the API server refuse new objects of a resource, such as "services", through a real quota.
     pub(crate) fn forbid(&self, resource: &str) {
         self.apply(&format!(
@@ -143,6 +161,12 @@ impl Drop for World {
             assert!(!self.controller.log().contains("panicked"), "{}", self.controller.log());
         }
     }
+}
+
+/// config/admission is the whole cluster's, so one test at a time may add or remove it.
+pub(crate) fn admission_policy() -> MutexGuard<'static, ()> {
+    static IN_USE: Mutex<()> = Mutex::new(());
+    IN_USE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Records that the present test cannot run.

@@ -45,12 +45,13 @@ impl Objects {
             "Lease" => ("coordination.k8s.io", "v1"),
             "EndpointSlice" => ("discovery.k8s.io", "v1"),
             "RolloutPolicy" => ("pawl.dev", "v1alpha1"),
+            "Role" | "RoleBinding" => ("rbac.authorization.k8s.io", "v1"),
             "Job" => ("batch", "v1"),
             "Gate" => ("pawl.test", "v1"),
             "NetworkPolicy" | "Ingress" => ("networking.k8s.io", "v1"),
-            "ValidatingAdmissionPolicy" | "ValidatingAdmissionPolicyBinding" => {
-                ("admissionregistration.k8s.io", "v1")
-            }
+            "ValidatingAdmissionPolicy"
+            | "ValidatingAdmissionPolicyBinding"
+            | "ValidatingWebhookConfiguration" => ("admissionregistration.k8s.io", "v1"),
             "CustomResourceDefinition" => ("apiextensions.k8s.io", "v1"),
             _ => ("", "v1"),
         };
@@ -58,6 +59,7 @@ impl Objects {
         match kind {
             "Namespace"
             | "CustomResourceDefinition"
+            | "ValidatingWebhookConfiguration"
             | "ValidatingAdmissionPolicy"
             | "ValidatingAdmissionPolicyBinding" => Api::all_with(self.client.clone(), &resource),
             _ => Api::namespaced_with(self.client.clone(), &self.namespace, &resource),
@@ -149,6 +151,11 @@ impl Objects {
         eventually(&format!("{kind} {name} to be gone"), || {
             (!self.exists(kind, name)).then_some(())
         });
+    }
+
+    pub(super) fn text_at(&self, path: &str) -> String {
+        let request = http::Request::get(path).body(Vec::new()).unwrap();
+        self.runtime.block_on(self.client.request_text(request)).unwrap()
     }
 
     pub(crate) fn is_served(&self, kind: &str) -> bool {

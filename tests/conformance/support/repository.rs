@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use tempfile::TempDir;
 
 use super::http::{Request, Response, Server};
+use super::installation::Installation;
 use super::tools;
 
 pub(crate) struct Repository {
@@ -13,6 +14,8 @@ pub(crate) struct Repository {
     pub(crate) server: Server,
     folder: TempDir,
     behaviour: Arc<Mutex<Behaviour>>,
+    /// It has a copy of the folder, and cannot misbehave.
+    in_cluster: Option<Installation>,
 }
 
 #[derive(Default)]
@@ -30,7 +33,15 @@ impl Repository {
         let (folder, behaviour) = (TempDir::new().unwrap(), Arc::<Mutex<Behaviour>>::default());
         let (root, shared) = (folder.path().to_owned(), behaviour.clone());
         let server = Server::start(None, move |request| answer(request, &root, &shared));
-        Self { url: server.url.clone(), server, folder, behaviour }
+        Self { url: server.url.clone(), server, folder, behaviour, in_cluster: None }
+    }
+
+    /// Where the controller of this namespace can reach it.
+    pub(super) fn serve_for(namespace: &str) -> Self {
+        let mut repository = Self::serve();
+        repository.in_cluster = Installation::beside(namespace);
+        repository.in_cluster.as_ref().inspect(|pod| repository.url = pod.serve_files());
+        repository
     }
 
     pub(crate) fn behaviour(&self) -> MutexGuard<'_, Behaviour> {
@@ -73,12 +84,19 @@ impl Repository {
         )
         .stdout();
         tools::run("helm", &["repo", "index", folder], "default").stdout();
+        self.in_cluster.as_ref().inspect(|pod| pod.upload(self.folder.path()));
     }
 
     pub(crate) fn replace_in(file: &Path, old: &str, new: &str) {
         let text = std::fs::read_to_string(file).unwrap();
         assert!(text.contains(old), "{old:?} is not in {text}");
         std::fs::write(file, text.replace(old, new)).unwrap();
+    }
+}
+
+impl Drop for Repository {
+    fn drop(&mut self) {
+        self.in_cluster.as_ref().inspect(|pod| pod.stop_serving_files());
     }
 }
 

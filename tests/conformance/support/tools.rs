@@ -58,6 +58,14 @@ pub(super) fn run(program: &str, args: &[&str], namespace: &str) -> Ran {
     Ran { command: format!("{program} {}", args.join(" ")), code: output.status.code(), out, err }
 }
 
+/// Runs one of scripts/.
+#[track_caller]
+pub(crate) fn script(name: &str, args: &[&str]) {
+    let script = format!("{}/scripts/{name}", env!("CARGO_MANIFEST_DIR"));
+    let output = Command::new(script).args(args).output().unwrap();
+    assert!(output.status.success(), "{name}: {}", String::from_utf8_lossy(&output.stderr));
+}
+
 impl World {
     /// Runs a command line, split at spaces, in this namespace.
     pub(crate) fn run(&self, line: &str) -> Ran {

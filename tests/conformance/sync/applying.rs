@@ -109,12 +109,7 @@ fn a_service_account_limits_what_is_applied() {
     site.run("kubectl create serviceaccount tenant").stdout();
     site.sync("app", "serviceAccountName: tenant");
     assert_contains(&site.failed("app", "ReconciliationFailed"), &["forbidden", ":tenant"]);
-    site.run("kubectl create role maps --verb=* --resource=configmaps").stdout();
-    site.run(&format!(
-        "kubectl create rolebinding maps --role=maps --serviceaccount={}:tenant",
-        site.namespace
-    ))
-    .stdout();
+    site.grant("tenant", "configmaps");
     site.synced("app");
 }
 

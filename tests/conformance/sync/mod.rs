@@ -5,6 +5,7 @@ mod building;
 mod ordering;
 mod pruning;
 mod releases;
+mod tenants;
 mod tooling;
 
 use serde_json::json;

@@ -1,0 +1,59 @@
+# promtool test rules tests/alerts.yaml
+rule_files: [../config/alerts/rules.yaml]
+evaluation_interval: 1m
+tests:
+  - name: a stalled release raises one alert, and a suspended one none
+    interval: 1m
+    input_series:
+      - {series: 'pawl_resource_ready{kind="HelmRelease",namespace="a",name="stalled"}', values: 0x40}
+      - {series: 'pawl_resource_stalled{kind="HelmRelease",namespace="a",name="stalled"}', values: 1x40}
+      - {series: 'pawl_resource_ready{kind="HelmRelease",namespace="a",name="suspended"}', values: 0x40}
+      - {series: 'pawl_resource_stalled{kind="HelmRelease",namespace="a",name="suspended"}', values: 1x40}
+      - {series: 'pawl_resource_suspended{kind="HelmRelease",namespace="a",name="suspended"}', values: 1x40}
+    alert_rule_test:
+      - {eval_time: 35m, alertname: PawlNotReady}
+      - eval_time: 35m
+        alertname: PawlStalled
+        exp_alerts:
+          - exp_labels: {kind: HelmRelease, namespace: a, name: stalled}
+            exp_annotations: {summary: HelmRelease a/stalled waits for a person}
+  - name: a release that keeps failing
+    interval: 1m
+    input_series:
+      - {series: 'pawl_resource_ready{kind="HelmRelease",namespace="a",name="db"}', values: 0x40}
+      - {series: 'pawl_release_failed_attempts{kind="HelmRelease",namespace="a",name="db"}', values: 0+1x40}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: PawlKeepsRetrying}
+      - eval_time: 5m
+        alertname: PawlKeepsRetrying
+        exp_alerts:
+          - exp_labels: {kind: HelmRelease, namespace: a, name: db}
+            exp_annotations: {summary: HelmRelease a/db has failed 5 times}
+      - {eval_time: 29m, alertname: PawlNotReady}
+      - eval_time: 31m
+        alertname: PawlNotReady
+        exp_alerts:
+          - exp_labels: {kind: HelmRelease, namespace: a, name: db}
+            exp_annotations: {summary: HelmRelease a/db has not been Ready for 30 minutes}
+  - name: only standbys are left
+    interval: 1m
+    input_series:
+      - {series: 'pawl_leader{pod="a"}', values: 1x5 0x20}
+      - {series: 'pawl_leader{pod="b"}', values: 0x25}
+    alert_rule_test:
+      - {eval_time: 7m, alertname: PawlAbsent}
+      - eval_time: 12m
+        alertname: PawlAbsent
+        exp_alerts:
+          - exp_annotations: {summary: No pawl process is reconciling}
+  - name: a rollout that stays blocked
+    interval: 1m
+    input_series:
+      - {series: 'pawl_rollout_blocked{kind="RolloutPolicy",namespace="a",name="db"}', values: 1 1 0 1x10}
+    alert_rule_test:
+      - {eval_time: 6m, alertname: PawlRolloutBlocked}
+      - eval_time: 9m
+        alertname: PawlRolloutBlocked
+        exp_alerts:
+          - exp_labels: {kind: RolloutPolicy, namespace: a, name: db}
+            exp_annotations: {summary: RolloutPolicy a/db cannot go on; its status says why}
