@@ -125,7 +125,8 @@ pub(super) async fn uninstall(connection: &Connection) -> Result<()> {
         .is_empty()
     {
         for id in shared {
-            remove(&cluster, &id).await?;
+            // kustomize does not know that these kinds have no namespace.
+            remove(&cluster, &ObjectId { namespace: String::new(), ..id }).await?;
         }
     }
     output::success(
