@@ -24,8 +24,7 @@ impl Gateway {
         password: Option<&'static str>,
     ) -> Self {
         // A kept connection could lead to a pod that has been replaced.
-        let mut client =
-            reqwest::Client::builder().timeout(Duration::from_secs(2)).pool_max_idle_per_host(0);
+        let mut client = reqwest::Client::builder().pool_max_idle_per_host(0);
         if let Some(files) = tls {
             let identity = files.read("tls.crt") + &files.read("tls.key");
             let root = reqwest::Certificate::from_pem(files.read("ca.crt").as_bytes()).unwrap();
@@ -50,9 +49,15 @@ impl Gateway {
         format!("db-{ordinal}.db.{}.svc.cluster.local", self.namespace)
     }
 
-    fn post(&self, ordinal: usize, path: &str, body: &Value, token: &str) -> Option<Value> {
+    fn post(
+        &self,
+        (ordinal, patience): (usize, Duration),
+        path: &str,
+        body: &Value,
+        token: &str,
+    ) -> Option<Value> {
         let url = format!("{}://{}.:2379/v3/{path}", self.scheme, self.host(ordinal));
-        let mut request = self.client.post(url);
+        let mut request = self.client.post(url).timeout(patience);
         if !token.is_empty() {
             request = request.header("authorization", token);
         }
@@ -63,15 +68,26 @@ impl Gateway {
         })
     }
 
-    /// One try, but for logging in anew.
     pub(super) fn try_call(&self, ordinal: usize, path: &str, body: &Value) -> Option<Value> {
+        self.try_for(Duration::from_secs(2), ordinal, path, body)
+    }
+
+    /// One try, but for logging in anew.
+    pub(super) fn try_for(
+        &self,
+        patience: Duration,
+        ordinal: usize,
+        path: &str,
+        body: &Value,
+    ) -> Option<Value> {
+        let member = (ordinal, patience);
         let token = self.token.lock().unwrap().clone();
-        self.post(ordinal, path, body, &token).or_else(|| {
+        self.post(member, path, body, &token).or_else(|| {
             let root = json!({ "name": "root", "password": self.password? });
             let token =
-                text(&self.post(ordinal, "auth/authenticate", &root, "")?["token"]).to_owned();
+                text(&self.post(member, "auth/authenticate", &root, "")?["token"]).to_owned();
             self.token.lock().unwrap().clone_from(&token);
-            self.post(ordinal, path, body, &token)
+            self.post(member, path, body, &token)
         })
     }
 

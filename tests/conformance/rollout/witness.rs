@@ -2,6 +2,7 @@
 //! linearizable read. Only a member that is in a quorum and has caught up answers one.
 
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
@@ -13,6 +14,8 @@ use crate::support::http::{Response, Server};
 use crate::support::{Certificates, World, eventually};
 
 const KIND: &str = "ValidatingWebhookConfiguration";
+/// For a busy machine. A member that is out has no address, refuses the connection or answers with an error.
+const PATIENCE: Duration = Duration::from_secs(25);
 
 pub(super) struct Witness<'a> {
     world: &'a World,
@@ -32,10 +35,11 @@ impl<'a> Witness<'a> {
             {
                 let read = json!({ "key": BASE64.encode("witness") });
                 let others = (0..size).filter(|at| *at != ordinal(text(&request["name"])));
-                // The second try is for a busy machine. A member that is out takes longer to be back.
-                let reads =
-                    |at: &usize| (0..2).any(|_| gateway.try_call(*at, "kv/range", &read).is_some());
-                let count = others.filter(reads).count();
+                let reads = |at| gateway.try_for(PATIENCE, at, "kv/range", &read).is_some();
+                let count = std::thread::scope(|scope| {
+                    let asked: Vec<_> = others.map(|at| scope.spawn(move || reads(at))).collect();
+                    asked.into_iter().map(|it| usize::from(it.join().unwrap())).sum()
+                });
                 noted.lock().unwrap().push(count);
             }
             review["response"] = json!({ "uid": request["uid"], "allowed": true });
