@@ -18,6 +18,7 @@ use crate::source::scratch::Draft;
 
 pub(super) const FAILED: &str = "OCIArtifactPullFailed";
 const LARGEST_DOCUMENT_MEBIBYTES: u64 = 4;
+const TAGS_IN_A_PAGE: usize = 1000;
 const MOST_TAGS: usize = 200_000;
 /// Annotations go into the status, which must stay small.
 const MOST_ANNOTATION_BYTES: usize = 64 << 10;
@@ -121,11 +122,14 @@ impl Registry {
     }
 
     pub(in crate::source) async fn tags(&mut self) -> Result<Vec<String>, Failure> {
-        let (mut tags, mut next) = (Vec::new(), Some(self.url("tags/list?n=1000")?));
+        let (mut tags, mut next) =
+            (Vec::new(), Some(self.url(&format!("tags/list?n={TAGS_IN_A_PAGE}"))?));
         while let Some(url) = next {
             let reply = self.send(Request::get(url, 4 * LARGEST_DOCUMENT_MEBIBYTES)).await?;
-            tags.extend(parse::<TagPage>(&reply)?.tags.unwrap_or_default());
-            next = next_page(&reply).filter(|next| *next != reply.url);
+            let page = parse::<TagPage>(&reply)?.tags.unwrap_or_default();
+            next = next_page(&reply).or_else(|| after_full_page(&reply.url, &page));
+            next = next.filter(|next| *next != reply.url);
+            tags.extend(page);
             if tags.len() > MOST_TAGS {
                 let message =
                     format!("{} has more than the limit of {MOST_TAGS} tags", self.address);
@@ -310,4 +314,31 @@ fn next_page(reply: &Reply<Vec<u8>>) -> Option<Url> {
     let mut links = headers.flat_map(|links| links.split('<')).filter_map(|it| it.split_once('>'));
     let (link, _) = links.find(|(_, parameters)| parameters.contains("next"))?;
     reply.url.join(link).ok()
+}
+
+/// A registry need not send a link when a full page is not the last.
+fn after_full_page(url: &Url, page: &[String]) -> Option<Url> {
+    let (mut next, last) = (url.clone(), page.last().filter(|_| page.len() == TAGS_IN_A_PAGE)?);
+    next.query_pairs_mut()
+        .clear()
+        .append_pair("n", &page.len().to_string())
+        .append_pair("last", last);
+    Some(next)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_full_page_is_followed_up_and_only_once_if_the_registry_repeats_it() {
+        let first = Url::parse("https://registry.test/v2/a/tags/list?n=1000").unwrap();
+        let tags: Vec<_> = (0..1001).map(|number| format!("1.0.{number}")).collect();
+        let second = after_full_page(&first, &tags[..1000]).unwrap();
+        assert_eq!(second.query(), Some("n=1000&last=1.0.999"));
+        assert_eq!(after_full_page(&second, &tags[..1000]), Some(second));
+        assert!(
+            [0, 999, 1001].iter().all(|size| after_full_page(&first, &tags[..*size]).is_none())
+        );
+    }
 }
