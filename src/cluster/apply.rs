@@ -129,7 +129,10 @@ impl Cluster {
         };
         let options = json!({ "propagationPolicy": policy, "preconditions": { "uid": uid } });
         let call = Call::object(&resource, &id.key())?.sending(Method::DELETE, JSON, &options);
-        optional(self.send(&call).await).map(drop)
+        match optional(self.send(&call).await) {
+            Err(error) if !error.is_other_object() => Err(error),
+            _ => Ok(()),
+        }
     }
 }
 

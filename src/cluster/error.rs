@@ -47,7 +47,18 @@ impl Error {
 
     /// The request was not judged, so it says nothing about what was asked for.
     pub(crate) fn is_outage(&self) -> bool {
-        matches!(self, Self::Unreachable(_)) || matches!(self.code(), Some(401 | 429))
+        match self {
+            Self::Refused(status) if status.code == 500 => {
+                ["etcdserver:", "rpc error:"].iter().any(|it| status.message.starts_with(it))
+            }
+            Self::Refused(status) => matches!(status.code, 401 | 408 | 429 | 502..=504),
+            other => matches!(other, Self::Unreachable(_)),
+        }
+    }
+
+    /// The name now belongs to another object than the one whose UID the request gave.
+    pub(super) fn is_other_object(&self) -> bool {
+        self.code() == Some(409) && self.to_string().contains("UID in ")
     }
 
     /// The object itself is wrong, whatever quotas and admission controllers may say later.

@@ -18,6 +18,7 @@ mod recreate;
 mod remote;
 mod request;
 mod strategy;
+mod throttle;
 mod tunnel;
 mod wait;
 mod watches;
@@ -25,7 +26,6 @@ mod watches;
 use std::sync::Arc;
 
 use http::HeaderValue;
-use tokio::sync::Semaphore;
 
 pub(crate) use access::{Access, Credentials};
 pub(crate) use apply::{Applied, ApplyOptions, FieldManager};
@@ -38,6 +38,7 @@ pub(crate) use ignored::IgnoredFields;
 pub(crate) use object::{Object, ObjectId};
 pub(crate) use recreate::can_recreate;
 pub(crate) use request::Detail;
+pub(crate) use throttle::Throttle;
 pub(crate) use wait::{Goal, Progress, WaitError};
 
 use crate::runtime::Key;
@@ -60,7 +61,8 @@ pub(crate) struct Cluster {
 /// What all users of a cluster share. None of it holds an object's content.
 struct Shared {
     client: kube::Client,
-    in_flight: Semaphore,
+    in_flight: Throttle,
+    explaining: throttle::Sideline,
     discovery: discovery::Discovery,
     watches: watches::Watches,
 }
@@ -70,7 +72,8 @@ impl Cluster {
         let shared = Shared {
             watches: watches::Watches::new(client.clone()),
             client,
-            in_flight: Semaphore::new(MOST_REQUESTS),
+            in_flight: Throttle::new(MOST_REQUESTS),
+            explaining: throttle::Sideline::new(),
             discovery: discovery::Discovery::default(),
         };
         Self { shared: Arc::new(shared), impersonated: None, manager: FieldManager::Helm }

@@ -1,7 +1,5 @@
 //! Plain requests to the API server. Every one goes out as the cluster's user.
 
-use std::time::Duration;
-
 use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderValue, Method, Request, Response};
@@ -17,8 +15,6 @@ use super::{Cluster, Error, ObjectId, Resource};
 use crate::runtime::conditions::truncate;
 use crate::runtime::{Key, retry};
 
-/// The API server gives up on a request after a minute.
-const TIMEOUT: Duration = Duration::from_secs(70);
 const PAGE: &str = "500";
 const UNSAFE_IN_PATH: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
@@ -38,6 +34,8 @@ pub(super) struct Call {
     query: Vec<(&'static str, String)>,
     headers: Vec<(http::HeaderName, HeaderValue)>,
     body: Bytes,
+    /// It neither creates an object nor names a resourceVersion.
+    is_unconditional: bool,
 }
 
 impl Call {
@@ -48,6 +46,7 @@ impl Call {
             query: Vec::new(),
             headers: Vec::new(),
             body: Bytes::new(),
+            is_unconditional: true,
         }
     }
 
@@ -78,6 +77,8 @@ impl Call {
         content_type: &'static str,
         body: &Value,
     ) -> Self {
+        self.is_unconditional =
+            method != Method::POST && body["metadata"]["resourceVersion"].is_null();
         self.method = method;
         self.body = body.to_string().into();
         self.header(CONTENT_TYPE, HeaderValue::from_static(content_type))
@@ -139,21 +140,24 @@ pub(super) struct Page<T> {
 }
 
 impl Cluster {
-    /// Sends a request, and again a few times while the server is busy or out of reach.
+    /// Sends a request, and again a few times while the server is busy, in trouble or out of reach.
     pub(super) async fn send(&self, call: &Call) -> Result<Response<Bytes>, Error> {
-        let may_pass = |error: &Error| error.is_outage() || matches!(error.code(), Some(502..=504));
-        retry::briefly(may_pass, || self.send_once(call)).await
+        let may_pass = |error: &Error| match error.code() {
+            Some(500) => !error.is_invalid_object(),
+            // With no version of ours in it, the conflict was between the server's own writes, as to a quota.
+            Some(409) => call.is_unconditional && !error.is_other_object(),
+            _ => error.is_outage(),
+        };
+        Box::pin(retry::briefly(may_pass, || self.send_once(call))).await
     }
 
     async fn send_once(&self, call: &Call) -> Result<Response<Bytes>, Error> {
         let request = call.build(self.impersonated.as_ref())?.map(kube::client::Body::from);
-        let _in_flight = self.shared.in_flight.acquire().await;
         let exchange = async {
             let (head, body) = self.shared.client.send(request).await?.into_parts();
-            Ok::<_, Error>((head, body.collect().await?.to_bytes()))
+            Ok((head, body.collect().await?.to_bytes()))
         };
-        let too_slow = |_| Error::Unreachable(format!("no answer within {} s", TIMEOUT.as_secs()));
-        let (head, body) = tokio::time::timeout(TIMEOUT, exchange).await.map_err(too_slow)??;
+        let (head, body) = self.shared.in_flight.run(exchange).await?;
         if !(head.status.is_client_error() || head.status.is_server_error()) {
             return Ok(Response::from_parts(head, body));
         }
@@ -213,6 +217,18 @@ impl Cluster {
                 return Ok(items);
             }
         }
+    }
+
+    /// The metadata that the API server has in its cache, which may be out of date.
+    pub(crate) async fn list_cached<T: DeserializeOwned>(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        label_selector: &str,
+    ) -> Result<Vec<T>, Error> {
+        let call = Call::collection(resource, namespace)?.detail(Detail::Metadata);
+        let call = call.query("labelSelector", label_selector).query("resourceVersion", "0");
+        Ok(self.json::<Page<T>>(&call).await?.items.unwrap_or_default())
     }
 
     /// Sends a JSON merge patch.

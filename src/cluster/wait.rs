@@ -12,13 +12,14 @@ use super::health::{items, text};
 use super::request::Call;
 use super::{Cluster, Error, Health, HealthRules, ObjectId};
 use crate::runtime::retry::Backoff;
-use crate::runtime::wake::{self, Subscription, Waker, Wakeups};
+use crate::runtime::wake::{self, Subscription, Version, Waker, Wakeups};
 
 /// A short wait is not worth explaining.
 const EXPLAIN_AFTER: Duration = Duration::from_secs(1);
 /// Pods and events change in bursts.
 const BETWEEN_EXPLANATIONS: Duration = Duration::from_secs(1);
-const BETWEEN_READINGS: Duration = Duration::from_millis(50);
+/// A controller changes an object several times in a row, and one reading does for them all.
+const TIME_TO_SETTLE: Duration = Duration::from_millis(50);
 const BETWEEN_POLLS: Duration = Duration::from_secs(3);
 const MOST_EXPLAINED: usize = 5;
 
@@ -46,6 +47,33 @@ struct Lagging {
     id: ObjectId,
     live: Value,
     reason: String,
+}
+
+/// One that is read again only when it has changed.
+struct Awaited {
+    object: Lagging,
+    /// `None` while its kind is not served.
+    subscription: Option<Subscription>,
+    must_read: bool,
+}
+
+impl Lagging {
+    /// Half of an object is its managedFields, and a thousand may be waiting.
+    fn new(id: ObjectId, mut live: Value, reason: String) -> Self {
+        if let Some(metadata) = live.get_mut("metadata").and_then(Value::as_object_mut) {
+            metadata.remove("managedFields");
+        }
+        Self { id, live, reason }
+    }
+}
+
+impl Awaited {
+    fn is_out_of_date(&mut self) -> bool {
+        let seen = Version::parse(text(&self.object.live["metadata"]["resourceVersion"]));
+        let subscription = self.subscription.as_ref();
+        self.must_read |= subscription.is_none_or(|it| it.take_change(seen.unwrap_or_default()));
+        self.must_read
+    }
 }
 
 impl Goal<'_> {
@@ -81,44 +109,52 @@ impl Cluster {
     ) -> Result<(), WaitError> {
         let deadline = Instant::now() + timeout.get();
         let (waker, mut changes) = wake::channel();
-        let (mut lagging, mut subscriptions, mut has_unserved) = (Vec::new(), Vec::new(), false);
+        let mut awaited = Vec::new();
         for (id, live) in objects {
-            if live.is_null()
-                || goal.judge(&id, &live["metadata"]["uid"], Some(&live)) != Health::Current
-            {
-                match self.resource_in_any_version(&id).await? {
-                    Some(resource) => {
-                        subscriptions.push(self.subscribe(&resource, id.key(), &waker))
-                    }
-                    None => has_unserved = true,
-                }
-                lagging.push(Lagging { id, live, reason: String::new() });
-            }
+            let (reason, must_read) = match goal.judge(&id, &live["metadata"]["uid"], Some(&live)) {
+                _ if live.is_null() => (String::new(), true),
+                Health::Current => continue,
+                Health::InProgress(reason) => (reason, matches!(goal, Goal::Gone)),
+                Health::Failed(reason) => (reason, true),
+            };
+            let resource = self.resource_in_any_version(&id).await?;
+            let subscription = resource.map(|it| self.subscribe(&it, id.key(), &waker));
+            awaited.push(Awaited {
+                object: Lagging::new(id, live, reason),
+                subscription,
+                must_read,
+            });
         }
         let (mut explainer, mut backoff) = (Explainer::new(), Backoff::between_requests());
         loop {
             changes.clear();
-            let reading = self.read_again(goal, &mut lagging).await;
-            let pause = match reading {
+            let is_over = Instant::now() >= deadline;
+            awaited.iter_mut().for_each(|it| it.must_read |= is_over);
+            let reading = Box::pin(self.read_again(goal, &mut awaited)).await;
+            let lagging: Vec<_> = awaited.iter().map(|it| &it.object).collect();
+            match reading {
                 Ok(()) if lagging.is_empty() => return Ok(()),
-                Ok(()) if Instant::now() >= deadline => {
-                    return Err(WaitError::TimedOut(timeout, self.explain(&lagging).await));
+                Ok(()) if is_over => {
+                    return Err(WaitError::TimedOut(
+                        timeout,
+                        Box::pin(self.explain(&lagging)).await,
+                    ));
                 }
-                Ok(()) => BETWEEN_READINGS,
+                Ok(()) => {}
                 Err(WaitError::Cluster(error))
                     if error.code() != Some(403) && Instant::now() < deadline =>
                 {
-                    waker.wake();
-                    backoff.next()
+                    sleep(backoff.next()).await;
+                    continue;
                 }
                 Err(error) => return Err(error),
-            };
-            sleep(pause).await;
+            }
+            let has_unserved = awaited.iter().any(|it| it.subscription.is_none());
             explainer.waker.wake();
             tokio::select! {
                 biased;
                 () = explainer.keep_explaining(self, &lagging, progress) => {}
-                () = changes.next() => {}
+                () = async { changes.next().await; sleep(TIME_TO_SETTLE).await } => {}
                 // A kind cannot be watched before its CRD is there.
                 () = sleep(BETWEEN_POLLS), if has_unserved => {}
                 () = sleep_until(deadline) => {}
@@ -126,25 +162,29 @@ impl Cluster {
         }
     }
 
-    /// Drops those that have reached the goal.
+    /// Reads those that have changed, and drops those that have reached the goal.
     async fn read_again(
         &self,
         goal: Goal<'_>,
-        lagging: &mut Vec<Lagging>,
+        awaited: &mut Vec<Awaited>,
     ) -> Result<(), WaitError> {
-        for index in (0..lagging.len()).rev() {
-            let object = &mut lagging[index];
+        for index in (0..awaited.len()).rev() {
+            if !awaited[index].is_out_of_date() {
+                continue;
+            }
+            let Awaited { object, must_read, .. } = &mut awaited[index];
             let live = self.find(&object.id).await?;
+            *must_read = false;
             let health = goal.judge(&object.id, &object.live["metadata"]["uid"], live.as_ref());
             if let Some(live) = live {
-                object.live = live;
+                *object = Lagging::new(object.id.clone(), live, String::new());
             }
             match health {
-                Health::Current => drop(lagging.remove(index)),
+                Health::Current => drop(awaited.remove(index)),
                 Health::InProgress(reason) => object.reason = reason,
                 Health::Failed(reason) => {
                     object.reason = reason;
-                    return Err(WaitError::Failed(self.explain(&lagging[index..=index]).await));
+                    return Err(WaitError::Failed(self.explain(&[object]).await));
                 }
             }
         }
@@ -164,32 +204,33 @@ impl Cluster {
         let deadline = Instant::now() + timeout.get();
         let mut states =
             self.states_of(id, text(&live["metadata"]["resourceVersion"]).to_owned()).boxed();
-        let mut hook = [Lagging { id: id.clone(), live, reason: String::new() }];
+        let mut hook = Lagging::new(id.clone(), live, String::new());
         let (mut explainer, mut exists) = (Explainer::new(), true);
         loop {
-            match Health::of_hook(&hook[0].live) {
+            match Health::of_hook(&hook.live) {
                 Health::Current => return Ok(()),
                 Health::InProgress(_) if !exists => {
                     return Err(WaitError::Failed(format!("{id} was deleted before it ended")));
                 }
-                Health::InProgress(reason) => hook[0].reason = reason,
+                Health::InProgress(reason) => hook.reason = reason,
                 Health::Failed(reason) => {
-                    hook[0].reason = reason;
-                    return Err(WaitError::Failed(self.explain(&hook).await));
+                    hook.reason = reason;
+                    return Err(WaitError::Failed(self.explain(&[&hook]).await));
                 }
             }
             explainer.waker.wake();
+            let hooks = [&hook];
             let state = tokio::select! {
                 Some(state) = states.next() => state?,
-                () = explainer.keep_explaining(self, &hook, progress) => continue,
+                () = explainer.keep_explaining(self, &hooks, progress) => continue,
                 () = sleep_until(deadline) => {
                     // If the API server is out of reach, the hook may well have ended.
                     self.find(id).await?;
-                    return Err(WaitError::TimedOut(timeout, self.explain(&hook).await));
+                    return Err(WaitError::TimedOut(timeout, self.explain(&[&hook]).await));
                 }
             };
             match state {
-                Some(live) => hook[0].live = live,
+                Some(live) => hook.live = live,
                 None => exists = false,
             }
         }
@@ -260,7 +301,7 @@ impl Cluster {
             .boxed())
     }
 
-    async fn explain(&self, lagging: &[Lagging]) -> String {
+    async fn explain(&self, lagging: &[&Lagging]) -> String {
         let mut parts = Vec::new();
         for Lagging { id, live, reason } in lagging.iter().take(MOST_EXPLAINED) {
             parts.push(match self.diagnose(id, live).await {
@@ -300,18 +341,24 @@ impl Explainer {
     async fn keep_explaining(
         &mut self,
         cluster: &Cluster,
-        lagging: &[Lagging],
+        lagging: &[&Lagging],
         progress: &Progress,
     ) {
         loop {
             sleep_until(self.not_before).await;
             self.symptoms.next().await;
-            self.not_before = Instant::now() + BETWEEN_EXPLANATIONS;
             let explained = lagging.iter().take(MOST_EXPLAINED);
             self.subscriptions = explained
                 .map(|object| cluster.subscribe_to_symptoms(&object.id, &self.waker))
                 .collect();
-            let explanation = format!("waiting for {}", cluster.explain(lagging).await);
+            // Listing pods and events is dear, and a slow server is itself why many wait.
+            let explanation = cluster
+                .shared
+                .explaining
+                .run(async { Box::pin(cluster.explain(lagging)).await })
+                .await;
+            let explanation = format!("waiting for {explanation}");
+            self.not_before = Instant::now() + BETWEEN_EXPLANATIONS;
             progress
                 .send_if_modified(|old| std::mem::replace(old, explanation.clone()) != explanation);
         }

@@ -2,20 +2,24 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
 use kube::api::WatchEvent;
 use parking_lot::Mutex;
 use serde::Deserialize;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::request::{Call, Detail, Page};
 use super::{Error, Resource};
 use crate::runtime::Key;
 use crate::runtime::retry::Backoff;
-use crate::runtime::wake::{Match, Subscribers, Subscription, Waker};
+use crate::runtime::wake::{Match, Subscribers, Subscription, Version, Waker};
 
 /// A watch that nobody needs any more ends when it is next renewed.
-const RENEW_AFTER_SECONDS: &str = "120";
+const RENEW_AFTER: Duration = Duration::from_secs(120);
+/// A connection can die without a word.
+const GIVE_UP_AFTER: Duration = Duration::from_secs(150);
 
 #[derive(Clone)]
 pub(super) struct Watches {
@@ -60,17 +64,24 @@ impl Watches {
     async fn run(self, resource: Resource, subscribers: Subscribers) {
         let (mut position, mut backoff) = (None, Backoff::between_requests());
         loop {
-            match self.follow(&resource, &subscribers, position.take()).await {
-                Ok(reached) => {
-                    position = Some(reached);
-                    backoff.reset();
-                }
-                // Where watching is forbidden, this makes the subscribers poll.
-                Err(error) => {
+            let (began, from) = (Instant::now(), position.clone());
+            let ended =
+                timeout(GIVE_UP_AFTER, self.follow(&resource, &subscribers, &mut position)).await;
+            if began.elapsed() >= RENEW_AFTER || (from.is_some() && position != from) {
+                backoff.reset();
+            }
+            match ended {
+                // 504 is also the answer to a position that etcd no longer has, after a restore.
+                Ok(Err(error)) if !error.is_outage() || error.code() == Some(504) => {
                     tracing::debug!(resource = %resource.plural, %error, "the watch broke");
-                    tokio::time::sleep(backoff.next()).await;
-                    subscribers.wake_all();
+                    sleep(backoff.next()).await;
+                    // Where even listing is forbidden, this makes the subscribers poll.
+                    if position.take().is_none() {
+                        subscribers.wake_all(Version::UNKNOWN);
+                    }
                 }
+                // After an outage it goes on where it was, so nobody has to read again.
+                _ => sleep_until(began + backoff.next()).await,
             }
             let mut running = self.running.lock();
             if subscribers.is_empty() {
@@ -80,44 +91,46 @@ impl Watches {
         }
     }
 
-    /// Watches from a resourceVersion, or from now, until the server ends it. Returns where it got to.
+    /// Watches from a resourceVersion, or from now, until the server ends it.
     async fn follow(
         &self,
         resource: &Resource,
         subscribers: &Subscribers,
-        from: Option<String>,
-    ) -> Result<String, Error> {
-        let mut position = match from {
+        position: &mut Option<String>,
+    ) -> Result<(), Error> {
+        let version = |text: &str| Version::parse(text).unwrap_or(Version::UNKNOWN);
+        let position = match position {
             Some(position) => position,
             None => {
                 let call =
                     Call::collection(resource, "")?.detail(Detail::Metadata).query("limit", "1");
                 let page: Page<Changed> = self.client.request(call.build(None)?).await?;
+                let now = page.metadata.resource_version.unwrap_or_default();
                 // What happened before this point is seen by reading.
-                subscribers.wake_all();
-                page.metadata.resource_version.unwrap_or_default()
+                subscribers.wake_all(version(&now));
+                position.insert(now)
             }
         };
         let call = Call::collection(resource, "")?
             .accept("application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1")
             .query("watch", "true")
             .query("allowWatchBookmarks", "true")
-            .query("timeoutSeconds", RENEW_AFTER_SECONDS)
-            .query("resourceVersion", &position);
+            .query("timeoutSeconds", RENEW_AFTER.as_secs().to_string())
+            .query("resourceVersion", &*position);
         let mut events = self.client.request_events::<Changed>(call.build(None)?).await?.boxed();
         while let Some(event) = events.try_next().await? {
-            position = match event {
+            *position = match event {
                 WatchEvent::Added(changed)
                 | WatchEvent::Modified(changed)
                 | WatchEvent::Deleted(changed) => {
                     let ChangedMetadata { namespace, name, resource_version } = changed.metadata;
-                    subscribers.wake(&Key { namespace, name });
+                    subscribers.wake_at(&Key { namespace, name }, version(&resource_version));
                     resource_version
                 }
                 WatchEvent::Bookmark(bookmark) => bookmark.metadata.resource_version,
                 WatchEvent::Error(status) => return Err(Error::Refused(status)),
             };
         }
-        Ok(position)
+        Ok(())
     }
 }

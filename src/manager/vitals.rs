@@ -102,6 +102,14 @@ impl Collector for Vitals {
                 family.encode_family(&labels)?.encode_gauge(&value)?;
             }
         }
-        Ok(())
+        let tasks =
+            tokio::runtime::Handle::try_current().map_or(0, |it| it.metrics().num_alive_tasks());
+        let mut gauge = encoder.encode_descriptor(
+            "pawl_tasks",
+            "Tasks in the process",
+            None,
+            MetricType::Gauge,
+        )?;
+        gauge.encode_gauge(&i64::try_from(tasks).unwrap_or(i64::MAX))
     }
 }

@@ -3,19 +3,18 @@
 use std::sync::Arc;
 
 use kube::{Resource, ResourceExt};
-use pawl_api::helm::HelmRelease;
-use tokio::sync::watch;
-use tokio_util::sync::CancellationToken;
+use pawl_api::helm::{HelmRelease, HelmReleaseStatus};
 
 use super::Releases;
 use super::action::Work;
 use super::inputs::significant;
 use super::report::Report;
-use super::storage::History;
+use super::storage::{Expected, History};
 use super::target::Target;
-use crate::cluster::{self, Progress};
+use crate::cluster;
 use crate::runtime::Key;
 use crate::runtime::obstacle::Obstacle;
+use crate::runtime::publish::{Publisher, Supervision, Supervisor};
 use crate::runtime::queue::Interests;
 use crate::runtime::slots::Slot;
 use crate::runtime::store::generation;
@@ -27,11 +26,8 @@ pub(super) struct Pass<'a> {
     pub(super) release: Arc<HelmRelease>,
     pub(super) report: Report,
     pub(super) interests: &'a mut Interests,
-    /// With the status as it was last written.
-    published: Arc<HelmRelease>,
-    wakeups: Wakeups,
-    progress: Progress,
-    overtaken: CancellationToken,
+    publisher: Publisher<'a, HelmRelease, HelmReleaseStatus>,
+    supervision: Supervision,
 }
 
 /// How an action is shown while it runs.
@@ -41,6 +37,21 @@ pub(super) struct Caption<'a> {
     pub(super) is_open: bool,
     /// The fingerprint of the inputs whose change cuts the action short, if any change does.
     pub(super) inputs: Option<&'a str>,
+}
+
+struct Captioned<'s, 'a>(&'s mut Pass<'a>, &'s Caption<'s>);
+
+impl Supervisor for Captioned<'_, '_> {
+    async fn has_new_inputs(&self) -> bool {
+        let Self(pass, Caption { inputs: Some(fingerprint), .. }) = self else { return false };
+        pass.has_new_inputs(fingerprint).await
+    }
+
+    async fn show(&mut self, progress: String) -> Result<(), cluster::Error> {
+        let Self(pass, caption) = self;
+        pass.report.working(&format!("{}: {progress}", caption.text), caption.is_open);
+        pass.publish().await
+    }
 }
 
 impl<'a> Pass<'a> {
@@ -53,12 +64,10 @@ impl<'a> Pass<'a> {
         Self {
             releases,
             report: Report::new(&release),
-            published: release.clone(),
+            publisher: Publisher::new(&releases.store, release.clone(), |it| it.status.as_ref()),
             release,
             interests,
-            wakeups,
-            progress: watch::Sender::new(String::new()),
-            overtaken: CancellationToken::new(),
+            supervision: Supervision::new(wakeups),
         }
     }
 
@@ -72,32 +81,29 @@ impl<'a> Pass<'a> {
         'a: 'w,
     {
         let cluster = self.releases.access.connect(&super::credentials(&self.release)).await?;
+        // The status names the storage before any revision is written to it.
+        let expected = match self.report.status.storage_namespace {
+            Some(_) => Expected::Revisions,
+            None => Expected::Nothing,
+        };
         Ok(Work {
             releases: self.releases,
             release: self.release.clone(),
-            history: History::read(&cluster, target).await?,
+            history: History::read_cheaply(&cluster, target, expected).await?,
             cluster,
             slot,
-            progress: self.progress.clone(),
-            overtaken: self.overtaken.clone(),
+            progress: self.supervision.progress.clone(),
+            overtaken: self.supervision.overtaken.clone(),
             warnings: Vec::new(),
         })
     }
 
-    /// Writes the status if it has changed, and sends the events that are due.
     pub(super) async fn publish(&mut self) -> Result<(), cluster::Error> {
-        let store = &self.releases.store;
-        if self.published.status.as_ref() != Some(&self.report.status) {
-            self.published = store.write_status(&self.release, &self.report.status).await?;
-        }
-        self.announce().await;
-        Ok(())
+        self.publisher.publish(&self.report.status, &mut self.report.notices).await
     }
 
     pub(super) async fn announce(&mut self) {
-        for notice in std::mem::take(&mut self.report.notices) {
-            self.releases.store.announce(&self.release, notice).await;
-        }
+        self.publisher.announce(&mut self.report.notices).await;
     }
 
     pub(super) fn take_warnings(&mut self, work: &mut Work) {
@@ -113,40 +119,19 @@ impl<'a> Pass<'a> {
     }
 
     /// Runs an action, and meanwhile publishes what it waits for and tells it when its inputs are out of date.
-    pub(super) async fn supervise<T>(
+    pub(super) fn supervise<T>(
         &mut self,
         caption: &Caption<'_>,
         action: impl Future<Output = T>,
-    ) -> T {
-        let (done, mut progress) = (CancellationToken::new(), self.progress.subscribe());
-        let act = async {
-            let _done = done.drop_guard_ref();
-            action.await
-        };
-        // It stops only between writes: one that was dropped midway could land after a later one.
-        let watch = async {
-            loop {
-                tokio::select! {
-                    biased;
-                    () = done.cancelled() => return,
-                    () = self.wakeups.next() => {
-                        if let Some(fingerprint) = caption.inputs && self.has_new_inputs(fingerprint).await {
-                            self.overtaken.cancel();
-                        }
-                    }
-                    Ok(()) = progress.changed() => {
-                        let message = format!("{}: {}", caption.text, *progress.borrow_and_update());
-                        self.report.working(&message, caption.is_open);
-                        if let Err(error) = self.publish().await {
-                            tracing::debug!(%error, "cannot publish progress");
-                        }
-                    }
-                }
-            }
-        };
-        let (result, ()) = tokio::join!(act, watch);
-        self.progress.send_replace(String::new());
-        result
+    ) -> impl Future<Output = T> {
+        // Boxed first, or each future that it passes through would have room for a copy.
+        let action = Box::pin(action);
+        async move {
+            let mut supervision = self.supervision.clone();
+            let result = supervision.run(Captioned(self, caption), action).await;
+            self.supervision = supervision;
+            result
+        }
     }
 
     async fn has_new_inputs(&self, fingerprint: &str) -> bool {
@@ -165,7 +150,7 @@ impl<'a> Pass<'a> {
 
     /// Whether the next step should be left to a new pass.
     pub(super) fn is_overtaken(&self) -> bool {
-        self.overtaken.is_cancelled()
+        self.supervision.overtaken.is_cancelled()
             || self
                 .present()
                 .is_none_or(|present| generation(&*present) != generation(&*self.release))

@@ -94,8 +94,8 @@ impl Pass<'_> {
         let cluster_of =
             |it: &HelmRelease| it.spec.kube_config.clone().map(|config| (it.namespace(), config));
         let is_it = |other: &HelmRelease| {
-            other.meta().uid != self.release.meta().uid
-                && is_wanted(other)
+            is_wanted(other)
+                && other.meta().uid != self.release.meta().uid
                 && cluster_of(other) == cluster_of(&self.release)
         };
         self.releases.store.filter(is_it).pop()

@@ -68,20 +68,19 @@ impl Notice {
     }
 }
 
-/// Events are a courtesy: one that cannot be stored is only logged.
-pub(crate) async fn record(
+pub(super) async fn record(
     client: &kube::Client,
     component: &str,
     object: ObjectReference,
     notice: Notice,
-) {
+) -> kube::Result<()> {
     let Notice { severity, reason, message, annotations } = notice;
     match severity {
         Severity::Normal => tracing::info!(reason, "{message}"),
         Severity::Warning => tracing::warn!(reason, "{message}"),
     }
     if !is_within_allowance(&object, &reason) {
-        return;
+        return Ok(());
     }
     let now = Timestamp::now();
     if let Some(forwarded) = FORWARDED.get() {
@@ -118,7 +117,5 @@ pub(crate) async fn record(
         reporting_component: Some(component.to_owned()),
         ..Event::default()
     };
-    if let Err(error) = events.create(&PostParams::default(), &event).await {
-        tracing::debug!(%error, "could not store the event");
-    }
+    events.create(&PostParams::default(), &event).await.map(drop)
 }

@@ -7,6 +7,7 @@ pub(crate) mod digest;
 pub(crate) mod events;
 pub(crate) mod obstacle;
 pub(crate) mod options;
+pub(crate) mod publish;
 pub(crate) mod queue;
 pub(crate) mod redact;
 pub(crate) mod retry;

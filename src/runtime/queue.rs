@@ -185,3 +185,56 @@ async fn tend<R: Reconciler>(
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::core::v1::ConfigMap;
+    use kube::ResourceExt;
+    use tokio::sync::mpsc;
+
+    use super::*;
+    use crate::runtime::blocking;
+
+    struct Brittle(Arc<Store<ConfigMap>>, mpsc::UnboundedSender<String>);
+
+    impl Reconciler for Brittle {
+        type Kind = ConfigMap;
+
+        fn store(&self) -> &Store<ConfigMap> {
+            &self.0
+        }
+
+        async fn reconcile(&self, object: Arc<ConfigMap>, _: &mut Turn) -> Result<Next, Error> {
+            let name = object.name_any();
+            self.1.send(name.clone()).unwrap();
+            assert_ne!(name, "panics");
+            blocking(move || assert_ne!(name, "panics-off-thread")).await;
+            Ok(Next::WhenWoken)
+        }
+    }
+
+    #[tokio::test]
+    async fn a_panic_frees_its_slot_stops_no_other_object_and_is_tried_again() {
+        // It is sent no request.
+        let client =
+            kube::Client::try_from(kube::Config::new("http://127.0.0.1:0".parse().unwrap()));
+        let ((store, triggers), (sender, mut passes)) =
+            (Store::new(client.unwrap(), "test"), mpsc::unbounded_channel());
+        let names = ["panics", "panics-off-thread", "sound"];
+        for name in names {
+            let mut object = ConfigMap::default();
+            object.metadata.name = Some(name.to_owned());
+            store.put(object, true);
+        }
+        tokio::spawn(run(Brittle(store, sender), triggers, 1, Arc::new(|_, _, _| {})));
+        let mut counts = HashMap::<String, usize>::new();
+        let count = async {
+            while names.iter().zip([2, 2, 1]).any(|(name, least)| counts.get(*name) < Some(&least))
+            {
+                *counts.entry(passes.recv().await.unwrap()).or_default() += 1;
+            }
+        };
+        tokio::time::timeout(Duration::from_secs(120), count).await.unwrap();
+        assert_eq!(counts["sound"], 1);
+    }
+}

@@ -27,11 +27,6 @@ impl Slots {
 }
 
 impl Slot {
-    /// Moves the slot out for the last step of a pass, which needs the rest of its turn meanwhile.
-    pub(crate) fn lend(&mut self) -> Self {
-        Self { free: self.free.clone(), held: self.held.take() }
-    }
-
     /// Lets others work while `wait` runs.
     pub(crate) async fn idle<T>(&mut self, wait: impl Future<Output = T>) -> T {
         drop(self.held.take());

@@ -24,9 +24,14 @@ use tokio::sync::{mpsc, watch};
 
 use super::events::{self, Notice};
 use super::shard::Shard;
-use super::wake::{Match, Subscribers, Subscription, Waker};
-use super::{Key, with_causes};
-use crate::cluster::Error;
+use super::wake::{Match, Subscribers, Subscription, Version, Waker};
+use super::{Key, retry, with_causes};
+use crate::cluster::{Error, Throttle};
+
+/// Requests in flight for one kind, its watch aside.
+const MOST_REQUESTS: usize = 16;
+/// A page is held several times over while it is parsed.
+const PAGE: u32 = 100;
 
 pub(crate) trait Stored:
     Resource<DynamicType = (), Scope = NamespaceResourceScope>
@@ -52,6 +57,7 @@ impl<K> Stored for K where
 
 pub(crate) struct Store<K> {
     client: kube::Client,
+    in_flight: Throttle,
     /// The field manager of our writes, and the source of our events.
     manager: &'static str,
     objects: RwLock<HashMap<Key, Arc<K>>>,
@@ -73,6 +79,7 @@ impl<K: Stored> Store<K> {
         (
             Arc::new(Self {
                 client,
+                in_flight: Throttle::new(MOST_REQUESTS),
                 manager,
                 objects,
                 subscribers,
@@ -100,8 +107,8 @@ impl<K: Stored> Store<K> {
 
     /// Reads one object into a store that follows nothing.
     pub(crate) async fn fetch(&self, key: &Key) -> Result<Option<Arc<K>>, Error> {
-        let found =
-            Api::<K>::namespaced(self.client.clone(), &key.namespace).get_opt(&key.name).await?;
+        let api = Api::<K>::namespaced(self.client.clone(), &key.namespace);
+        let found = self.in_flight.run(api.get_opt(&key.name)).await?;
         Ok(found.map(|object| self.put(object, true)))
     }
 
@@ -127,8 +134,12 @@ impl<K: Stored> Store<K> {
             Some(namespace) => Api::namespaced(self.client.clone(), namespace),
             None => Api::all(self.client.clone()),
         };
-        let mut events = watcher(api, watcher::Config::default()).default_backoff().boxed();
-        let mut unlisted = HashSet::new();
+        let start = || {
+            watcher(api.clone(), watcher::Config::default().page_size(PAGE))
+                .default_backoff()
+                .boxed()
+        };
+        let (mut events, mut unlisted) = (start(), HashSet::new());
         while let Some(event) = events.next().await {
             match event {
                 Ok(watcher::Event::Init) => {
@@ -151,14 +162,18 @@ impl<K: Stored> Store<K> {
                     self.listed.send_replace(true);
                 }
                 Err(error) => {
-                    tracing::warn!(kind = %K::kind(&()), error = with_causes(&error), "the watch broke")
+                    tracing::warn!(kind = %K::kind(&()), error = with_causes(&error), "the watch broke");
+                    if has_lost_its_place(&error) {
+                        tokio::time::sleep(retry::jittered(Duration::from_secs(1))).await;
+                        events = start();
+                    }
                 }
             }
         }
     }
 
     /// Keeps the newer of `object` and what is there, and returns it.
-    fn put(&self, mut object: K, may_add: bool) -> Arc<K> {
+    pub(super) fn put(&self, mut object: K, may_add: bool) -> Arc<K> {
         object.meta_mut().managed_fields = None;
         let (key, object) = (Key::of(&object), Arc::new(object));
         let mut objects = self.objects.write();
@@ -203,11 +218,13 @@ impl<K: Stored> Store<K> {
             force,
             ..PatchParams::default()
         };
-        let result = match to_status {
-            true => api.patch_status(&key.name, &params, &patch).await,
-            false => api.patch(&key.name, &params, &patch).await,
+        let request = async {
+            match to_status {
+                true => api.patch_status(&key.name, &params, &patch).await,
+                false => api.patch(&key.name, &params, &patch).await,
+            }
         };
-        Ok(result?)
+        Box::pin(self.in_flight.run(request)).await
     }
 
     /// Replaces the status, unless the object has since been deleted and made again.
@@ -281,14 +298,18 @@ impl<K: Stored> Store<K> {
         let resource = ApiResource::erase::<K>(&());
         let api =
             Api::<DynamicObject>::namespaced_with(self.client.clone(), &key.namespace, &resource);
-        match api.delete(&key.name, &DeleteParams::default()).await.map_err(Error::from) {
+        match self.in_flight.run(api.delete(&key.name, &DeleteParams::default())).await {
             Err(error) if !error.is_not_found() => Err(error),
             _ => Ok(()),
         }
     }
 
     pub(crate) async fn announce(&self, object: &K, notice: Notice) {
-        events::record(&self.client, self.manager, object.object_ref(&()), notice).await;
+        let record = events::record(&self.client, self.manager, object.object_ref(&()), notice);
+        // Events are a courtesy: one that cannot be stored is only logged.
+        if let Err(error) = Box::pin(self.in_flight.run(record)).await {
+            tracing::debug!(%error, "could not store the event");
+        }
     }
 }
 
@@ -300,8 +321,18 @@ pub(crate) fn generation(object: &impl Resource) -> i64 {
     object.meta().generation.unwrap_or_default()
 }
 
+/// The watcher lists again after a 410 inside a watch, but would ask for these positions for ever.
+fn has_lost_its_place(error: &watcher::Error) -> bool {
+    match error {
+        watcher::Error::WatchStartFailed(kube::Error::Api(status))
+        | watcher::Error::WatchFailed(kube::Error::Api(status)) => matches!(status.code, 410 | 504),
+        watcher::Error::WatchError(status) => status.code == 504,
+        _ => false,
+    }
+}
+
 fn is_not_newer<K: Resource>(new: &K, old: &K) -> bool {
-    let version = |object: &K| object.meta().resource_version.as_deref()?.parse::<u128>().ok();
+    let version = |object: &K| Version::parse(object.meta().resource_version.as_deref()?);
     matches!((version(new), version(old)), (Some(new), Some(old)) if new <= old)
 }
 

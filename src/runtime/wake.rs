@@ -54,7 +54,35 @@ pub(crate) struct Subscribers(Arc<Mutex<Table>>);
 #[derive(Default)]
 struct Table {
     last_id: u64,
-    wakers: BTreeMap<(Match, Key, u64), Waker>,
+    listeners: BTreeMap<(Match, Key, u64), Listener>,
+    /// Changes up to this one have been told to those who listened then.
+    reached: Version,
+}
+
+struct Listener {
+    waker: Waker,
+    /// The newest change that it may not know of.
+    unread: Version,
+}
+
+/// A resourceVersion. Those of one resource grow, wherever they are numbers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Version(u128);
+
+impl Version {
+    /// Later than any that was read.
+    pub(crate) const UNKNOWN: Self = Self(u128::MAX);
+
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        text.parse().ok().map(Self)
+    }
+}
+
+impl Listener {
+    fn tell(&mut self, version: Version) {
+        self.unread = self.unread.max(version);
+        self.waker.wake();
+    }
 }
 
 /// Wake-ups stop when this is dropped.
@@ -68,35 +96,54 @@ impl Subscribers {
         let mut table = self.0.lock();
         table.last_id += 1;
         let entry = (scope, key, table.last_id);
-        table.wakers.insert(entry.clone(), waker.clone());
+        let listener = Listener { waker: waker.clone(), unread: table.reached };
+        table.listeners.insert(entry.clone(), listener);
         Subscription { subscribers: self.clone(), entry }
     }
 
     pub(crate) fn wake(&self, changed: &Key) {
-        let table = self.0.lock();
-        let exact = table
-            .wakers
-            .range((Match::Exact, changed.clone(), 0)..=(Match::Exact, changed.clone(), u64::MAX));
-        let namespace_start = Key::new(&changed.namespace, "");
-        let by_prefix = table
-            .wakers
-            .range((Match::Prefix, namespace_start, 0)..=(Match::Prefix, changed.clone(), u64::MAX))
-            .filter(|((_, prefix, _), _)| changed.name.starts_with(&prefix.name));
-        exact.chain(by_prefix).for_each(|(_, waker)| waker.wake());
+        self.wake_at(changed, Version::UNKNOWN);
     }
 
-    pub(crate) fn wake_all(&self) {
-        self.0.lock().wakers.values().for_each(Waker::wake);
+    pub(crate) fn wake_at(&self, changed: &Key, version: Version) {
+        let mut table = self.0.lock();
+        table.reached = version;
+        let last = |scope| (scope, changed.clone(), u64::MAX);
+        let exact =
+            table.listeners.range_mut((Match::Exact, changed.clone(), 0)..=last(Match::Exact));
+        exact.for_each(|(_, listener)| listener.tell(version));
+        let namespace_start = (Match::Prefix, Key::new(&changed.namespace, ""), 0);
+        table
+            .listeners
+            .range_mut(namespace_start..=last(Match::Prefix))
+            .filter(|((_, prefix, _), _)| changed.name.starts_with(&prefix.name))
+            .for_each(|(_, listener)| listener.tell(version));
+    }
+
+    /// Anything may have changed, up to `reached`.
+    pub(crate) fn wake_all(&self, reached: Version) {
+        let mut table = self.0.lock();
+        table.reached = reached;
+        table.listeners.values_mut().for_each(|listener| listener.tell(Version::UNKNOWN));
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.0.lock().wakers.is_empty()
+        self.0.lock().listeners.is_empty()
+    }
+}
+
+impl Subscription {
+    /// Whether the object may have changed since it was seen, even if that was before subscribing.
+    /// Each change is told once.
+    pub(crate) fn take_change(&self, seen: Version) -> bool {
+        let mut table = self.subscribers.0.lock();
+        table.listeners.get_mut(&self.entry).is_some_and(|it| std::mem::take(&mut it.unread) > seen)
     }
 }
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        self.subscribers.0.lock().wakers.remove(&self.entry);
+        self.subscribers.0.lock().listeners.remove(&self.entry);
     }
 }
 
@@ -105,6 +152,25 @@ mod tests {
     use futures::FutureExt;
 
     use super::*;
+
+    #[test]
+    fn only_a_change_after_the_reading_counts_even_one_from_before_subscribing() {
+        let (subscribers, (waker, _), key) =
+            (Subscribers::default(), channel(), Key::new("a", "web"));
+        subscribers.wake_at(&key, Version(10));
+        let subscribe = || subscribers.add(Match::Exact, key.clone(), &waker);
+        assert!(subscribe().take_change(Version(9)));
+
+        let subscription = subscribe();
+        assert!(!subscription.take_change(Version(11)));
+        subscribers.wake_at(&key, Version(11));
+        subscribers.wake_at(&Key::new("a", "other"), Version(12));
+        assert!(!subscription.take_change(Version(11)));
+        subscribers.wake_at(&key, Version(13));
+        assert!(subscription.take_change(Version(11)) && !subscription.take_change(Version(11)));
+        subscribers.wake_all(Version(5));
+        assert!(subscription.take_change(Version(13)));
+    }
 
     #[test]
     fn only_matching_changes_wake_and_only_while_subscribed() {
@@ -127,7 +193,7 @@ mod tests {
             );
 
             drop(subscription);
-            subscribers.wake_all();
+            subscribers.wake_all(Version::UNKNOWN);
             assert!(wakeups.next().now_or_never().is_none() && subscribers.is_empty());
         }
     }

@@ -21,7 +21,7 @@ use crate::runtime::redact::Redactor;
 pub(super) const BUILD_FAILED: &str = "BuildFailed";
 
 /// What a build needs from ConfigMaps and Secrets.
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq, serde::Serialize)]
 pub(crate) struct Ingredients {
     variables: BTreeMap<String, String>,
     secret_values: Vec<String>,

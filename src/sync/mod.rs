@@ -37,6 +37,7 @@ pub(crate) struct Syncs {
     sources: Arc<Sources>,
     access: Access,
     options: Options,
+    contents: siblings::ContentsCache,
 }
 
 impl Syncs {
@@ -46,7 +47,7 @@ impl Syncs {
         options: Options,
     ) -> Self {
         let access = Access::new(sources.cluster.as_manager(FieldManager::Kustomize), &options);
-        Self { store, sources, access, options }
+        Self { store, sources, access, options, contents: siblings::cache() }
     }
 
     pub(crate) fn standstill(&self) -> Standstill {
@@ -93,15 +94,21 @@ impl Reconciler for Syncs {
         if sync.spec.suspend && !is_deleted {
             return Ok(Next::WhenWoken);
         }
-        let (spec, mut pass) = (&sync.spec, Pass::new(self, sync.clone(), turn));
+        let Turn { slot, interests, wakeups } = turn;
+        let (spec, mut pass) =
+            (&sync.spec, Pass::new(self, sync.clone(), interests, wakeups.clone()));
         let result = match is_deleted {
-            true => match pass.finalize().await {
+            true => match pass.finalize(slot).await {
                 Ok(()) => {
-                    return self.store.let_go(&pass.published).await.map(|()| Next::WhenWoken);
+                    return self
+                        .store
+                        .let_go(&pass.publisher.published)
+                        .await
+                        .map(|()| Next::WhenWoken);
                 }
                 Err(obstacle) => Err(obstacle),
             },
-            false => pass.converge().await,
+            false => pass.converge(slot).await,
         };
         let next = result.unwrap_or_else(|obstacle| {
             pass.report.obstructed(&obstacle);

@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use kube::{Resource, ResourceExt};
-use pawl_api::kustomize::Kustomization;
+use pawl_api::kustomize::{Kustomization, KustomizationStatus};
 use pawl_api::source::Artifact;
 use serde_json::Value;
-use tokio_util::sync::CancellationToken;
 
 use super::apply::{self, Applier, Planned, Stage};
 use super::build::{BUILD_FAILED, Ingredients};
@@ -20,32 +19,57 @@ use crate::cluster::{
     inventory,
 };
 use crate::runtime::obstacle::Obstacle;
-use crate::runtime::queue::{Next, Turn};
+use crate::runtime::publish::{Publisher, Supervision, Supervisor};
+use crate::runtime::queue::{Interests, Next};
+use crate::runtime::slots::Slot;
 use crate::runtime::store::generation;
+use crate::runtime::wake::Wakeups;
 use crate::runtime::{Key, digest};
 
 pub(super) struct Pass<'a> {
     pub(super) syncs: &'a Syncs,
     /// As it was when the pass began.
     pub(super) sync: Arc<Kustomization>,
-    /// With the status as it was last written.
-    pub(super) published: Arc<Kustomization>,
+    pub(super) publisher: Publisher<'a, Kustomization, KustomizationStatus>,
     pub(super) report: Report,
-    pub(super) turn: &'a mut Turn,
+    pub(super) interests: &'a mut Interests,
+    wakeups: Wakeups,
+}
+
+/// A pass that waits for the health of what it made of these inputs.
+struct Checking<'s, 'a>(&'s mut Pass<'a>, (&'s Artifact, &'s Ingredients));
+
+impl Supervisor for Checking<'_, '_> {
+    async fn has_new_inputs(&self) -> bool {
+        self.0.has_new_inputs(self.1).await
+    }
+
+    async fn show(&mut self, progress: String) -> Result<(), cluster::Error> {
+        let Self(pass, (Artifact { revision, .. }, _)) = self;
+        pass.report
+            .checking_health(&format!("Checking health for revision {revision}: {progress}"));
+        pass.publish().await
+    }
 }
 
 impl<'a> Pass<'a> {
-    pub(super) fn new(syncs: &'a Syncs, sync: Arc<Kustomization>, turn: &'a mut Turn) -> Self {
-        Self { syncs, report: Report::new(&sync), published: sync.clone(), sync, turn }
+    pub(super) fn new(
+        syncs: &'a Syncs,
+        sync: Arc<Kustomization>,
+        interests: &'a mut Interests,
+        wakeups: Wakeups,
+    ) -> Self {
+        let publisher = Publisher::new(&syncs.store, sync.clone(), |it| it.status.as_ref());
+        Self { syncs, report: Report::new(&sync), publisher, sync, interests, wakeups }
     }
 
-    pub(super) async fn converge(&mut self) -> Result<Next, Obstacle> {
+    pub(super) async fn converge(&mut self, slot: &mut Slot) -> Result<Next, Obstacle> {
         let (syncs, sync) = (self.syncs, self.sync.clone());
         let rules = HealthRules {
             custom: CustomCheck::all_of(&sync.spec.health_check_exprs)?,
             ..HealthRules::default()
         };
-        let artifact = syncs.artifact(&sync, &mut self.turn.interests)?;
+        let artifact = syncs.artifact(&sync, self.interests)?;
         if !self.has_settled_spec(&artifact).await? {
             return Ok(Next::At(Timestamp::now()));
         }
@@ -57,12 +81,12 @@ impl<'a> Pass<'a> {
             &sync,
             syncs.options.feature_gates,
             is_behind,
-            &mut self.turn.interests,
+            self.interests,
         )?;
         self.report.begin(&artifact);
         self.publish().await?;
 
-        let ingredients = syncs.ingredients(&sync, &mut self.turn.interests).await?;
+        let ingredients = syncs.ingredients(&sync, self.interests).await?;
         let cluster = syncs.access.connect(&super::credentials(&sync)).await?;
         let objects = self.build(&artifact, ingredients.clone(), &cluster).await?;
         if let Some(due) = self.report.next_routine_pass(sync.spec.interval) {
@@ -89,7 +113,9 @@ impl<'a> Pass<'a> {
         let checked = self.to_check(&cluster, managed).await?;
         let checks_health = !checked.is_empty();
         if checks_health
-            && !self.await_health(&cluster, &rules, checked, (&artifact, &ingredients)).await?
+            && !self
+                .await_health(&cluster, &rules, checked, (&artifact, &ingredients), slot)
+                .await?
         {
             return Ok(Next::At(Timestamp::now()));
         }
@@ -105,7 +131,7 @@ impl<'a> Pass<'a> {
         let Some(parent) = standstill.parent(&self.sync).filter(|_| is_new) else {
             return Ok(true);
         };
-        if standstill.is_changing(&parent, None, &mut self.turn.interests) {
+        if standstill.is_changing(&parent, None, self.interests) {
             return Err(Obstacle::expected(format!(
                 "waiting for Kustomization {parent} to finish applying"
             )));
@@ -222,39 +248,16 @@ impl<'a> Pass<'a> {
         rules: &HealthRules,
         objects: Vec<(ObjectId, Value)>,
         inputs: (&Artifact, &Ingredients),
+        slot: &mut Slot,
     ) -> Result<bool, Obstacle> {
         // Releases that hold still wait for this.
         self.publish().await?;
-        let (progress, done) = (Progress::default(), CancellationToken::new());
-        let (mut news, mut wakeups) = (progress.subscribe(), self.turn.wakeups.clone());
-        let (timeout, mut slot) = (self.sync.spec.wait_timeout(), self.turn.slot.lend());
-        let wait = async {
-            let _done = done.drop_guard_ref();
-            let wait = cluster.wait_for(Goal::Healthy(rules), objects, timeout, &progress);
-            slot.idle(done.run_until_cancelled(wait)).await
-        };
-        // It stops only between writes: one that was dropped midway could land after a later one.
-        let watch = async {
-            loop {
-                tokio::select! {
-                    biased;
-                    () = done.cancelled() => return,
-                    () = wakeups.next() => {
-                        if self.has_new_inputs(inputs).await {
-                            done.cancel();
-                        }
-                    }
-                    Ok(()) = news.changed() => {
-                        let message = format!("Checking health for revision {}: {}", inputs.0.revision, *news.borrow_and_update());
-                        self.report.checking_health(&message);
-                        if let Err(error) = self.publish().await {
-                            tracing::debug!(%error, "cannot publish progress");
-                        }
-                    }
-                }
-            }
-        };
-        let (result, ()) = tokio::join!(wait, watch);
+        let mut supervision = Supervision::new(self.wakeups.clone());
+        let (progress, overtaken) = (supervision.progress.clone(), supervision.overtaken.clone());
+        let timeout = self.sync.spec.wait_timeout();
+        let wait = cluster.wait_for(Goal::Healthy(rules), objects, timeout, &progress);
+        let wait = slot.idle(overtaken.run_until_cancelled(wait));
+        let result = supervision.run(Checking(self, inputs), wait).await;
         let result = result
             .transpose()
             .map_err(|error| Obstacle::passing(HEALTH_CHECK_FAILED, error.to_string()));
@@ -262,7 +265,7 @@ impl<'a> Pass<'a> {
     }
 
     async fn has_new_inputs(&self, (artifact, ingredients): (&Artifact, &Ingredients)) -> bool {
-        let (syncs, mut interests) = (self.syncs, self.turn.interests.fresh());
+        let (syncs, mut interests) = (self.syncs, self.interests.fresh());
         let is_same = |present: Arc<Kustomization>| {
             present.uid() == self.sync.uid()
                 && generation(&*present) == generation(&*self.sync)
@@ -278,18 +281,7 @@ impl<'a> Pass<'a> {
                 .is_ok_and(|new| new != *ingredients)
     }
 
-    /// Writes the status if it has changed, and sends the events that are due.
     pub(super) async fn publish(&mut self) -> Result<(), cluster::Error> {
-        if self.published.status.as_ref() != Some(&self.report.status) {
-            self.published = self.syncs.store.write_status(&self.sync, &self.report.status).await?;
-        }
-        self.announce().await;
-        Ok(())
-    }
-
-    pub(super) async fn announce(&mut self) {
-        for notice in std::mem::take(&mut self.report.notices) {
-            self.syncs.store.announce(&self.sync, notice).await;
-        }
+        self.publisher.publish(&self.report.status, &mut self.report.notices).await
     }
 }

@@ -15,6 +15,7 @@ use crate::cluster::{self, Cluster, Goal, ObjectId, Progress, inventory};
 use crate::runtime::Key;
 use crate::runtime::events::Severity;
 use crate::runtime::obstacle::Obstacle;
+use crate::runtime::slots::Slot;
 
 const FAILED: &str = "PruneFailed";
 const DEFERRED: &str = "PruneDeferred";
@@ -70,7 +71,7 @@ impl Pass<'_> {
         }
     }
 
-    pub(super) async fn finalize(&mut self) -> Result<(), Obstacle> {
+    pub(super) async fn finalize(&mut self, slot: &mut Slot) -> Result<(), Obstacle> {
         let sync = self.sync.clone();
         let (policy, mut ids) = (
             sync.spec.deletion_policy.unwrap_or_default(),
@@ -93,7 +94,7 @@ impl Pass<'_> {
             );
         } else {
             let cluster = access.connect(&credentials).await?;
-            if let Ok(artifact) = self.syncs.artifact(&sync, &mut self.turn.interests) {
+            if let Ok(artifact) = self.syncs.artifact(&sync, self.interests) {
                 let wanted = self.syncs.wanted_by_siblings(&sync, Vec::new(), &artifact).await;
                 let wanted =
                     wanted.map_err(|broken| Obstacle::passing(DEFERRED, deferral(&broken)))?;
@@ -105,11 +106,11 @@ impl Pass<'_> {
             });
             let progress = Progress::default();
             let wait = cluster.wait_for(Goal::Gone, deleted, sync.spec.wait_timeout(), &progress);
-            if let Err(error) = self.turn.slot.idle(wait).await {
+            if let Err(error) = slot.idle(wait).await {
                 self.report.notify(Severity::Warning, FAILED, &error.to_string());
             }
         }
-        self.announce().await;
+        self.publisher.announce(&mut self.report.notices).await;
         Ok(())
     }
 }

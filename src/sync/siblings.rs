@@ -7,12 +7,30 @@ use kube::Resource;
 use pawl_api::kustomize::Kustomization;
 use pawl_api::source::Artifact;
 
+use super::build::Ingredients;
 use super::inputs::source_of;
 use super::{Standstill, Syncs};
 use crate::cluster::{Object, ObjectId};
-use crate::runtime::Key;
-use crate::runtime::obstacle::Outlook;
+use crate::runtime::cache::Cache;
+use crate::runtime::obstacle::{Obstacle, Outlook};
 use crate::runtime::queue::Interests;
+use crate::runtime::{Key, digest};
+
+const CACHE_BYTES: usize = 8 << 20;
+
+/// What pruning needs to know of a build. It holds no Secret's data.
+pub(super) struct Contents {
+    ids: Vec<ObjectId>,
+    children: Vec<Arc<Kustomization>>,
+}
+
+/// One commit can make every Kustomization of a source prune, and each asks about all the others.
+pub(super) type ContentsCache = Cache<Contents>;
+
+pub(super) fn cache() -> ContentsCache {
+    // Generous for an id and a Kustomization with their strings.
+    Cache::new(CACHE_BYTES, |it| 256 * (1 + it.ids.len()) + 4096 * it.children.len())
+}
 
 pub(super) struct Wanted(HashSet<(String, String, String, String)>);
 
@@ -68,15 +86,11 @@ impl Syncs {
             }
             let ingredients = self.ingredients(&sync, &mut Interests::detached().0).await;
             let must_build = must_build && ingredients.is_ok();
-            match self.build(sync.clone(), artifact, ingredients.unwrap_or_default()).await {
-                Ok(built) => {
-                    declared.extend(kustomizations(&built.objects));
+            match self.contents(&sync, artifact, ingredients.unwrap_or_default()).await {
+                Ok(contents) => {
+                    declared.extend(contents.children.iter().cloned());
                     let is_same_cluster = sync.spec.kube_config == own.spec.kube_config;
-                    built
-                        .objects
-                        .iter()
-                        .filter(|_| is_same_cluster)
-                        .for_each(|it| wanted.add(&it.id));
+                    contents.ids.iter().filter(|_| is_same_cluster).for_each(|id| wanted.add(id));
                 }
                 Err(obstacle) if must_build && obstacle.outlook != Outlook::Stalled => {
                     return Err(key);
@@ -85,6 +99,21 @@ impl Syncs {
             }
         }
         Ok(wanted)
+    }
+
+    async fn contents(
+        &self,
+        sync: &Arc<Kustomization>,
+        artifact: &Artifact,
+        ingredients: Ingredients,
+    ) -> Result<Arc<Contents>, Obstacle> {
+        let key = digest::of_json(&(&artifact.digest, &sync.spec, &ingredients));
+        let build = async {
+            let objects = self.build(sync.clone(), artifact, ingredients).await?.objects;
+            let children = kustomizations(&objects);
+            Ok(Contents { children, ids: objects.into_iter().map(|object| object.id).collect() })
+        };
+        self.contents.get_or_load(&key, build).await
     }
 }
 

@@ -95,22 +95,54 @@ impl Work<'_> {
         let (options, mut trail) =
             (Options::of(&self.release.spec, attempt.action), Trail::default());
         let first = objects.first().map(|object| object.id.clone());
-        let result = match self
-            .roll_out(&mut revision, &attempt, objects, (&options, inputs), &mut trail)
-            .await
-        {
-            Err(Halt::Obstructed(obstacle)) => return Err(Halt::Obstructed(obstacle)),
+        let result = match revision.journal.cleaning_up_after.clone() {
+            Some(cause) => Err(Halt::Failed(cause)),
+            None => {
+                self.roll_out(&mut revision, &attempt, objects, (&options, inputs), &mut trail)
+                    .await
+            }
+        };
+        let result = match result {
             Err(Halt::Failed(cause)) if options.cleans_up => {
-                match self.delete_objects(trail.created, &[], Propagation::Background).await {
-                    Err(Halt::Failed(also)) => Err(Halt::Failed(format!("{cause}; then {also}"))),
-                    Err(other) => return Err(other),
-                    Ok(_) => Err(Halt::Failed(cause)),
-                }
+                let cause =
+                    truncate(&inputs.redactor.redact(&cause), LONGEST_DESCRIPTION).to_owned();
+                Err(self.clean_up(&mut revision, trail.created, cause).await)
             }
             result => result,
         };
+        if let Err(Halt::Obstructed(obstacle)) = result {
+            return Err(Halt::Obstructed(obstacle));
+        }
         let applied = trail.applied || self.has_applied(first, &revision).await?;
         self.close(revision, result, applied, inputs).await
+    }
+
+    /// Stores the verdict first, so that another process does not apply again what this one has deleted.
+    async fn clean_up(
+        &mut self,
+        revision: &mut Revision,
+        created: Vec<ObjectId>,
+        cause: String,
+    ) -> Halt {
+        let journal = &mut revision.journal;
+        let missing: Vec<_> = created
+            .into_iter()
+            .filter(|id| journal.added.iter().all(|it| it.identity() != id.identity()))
+            .collect();
+        journal.added.extend(missing);
+        journal.cleaning_up_after = Some(cause.clone());
+        if let Err(error) = self.history.save(revision).await {
+            return error.into();
+        }
+        revision.journal.cleaning_up_after = None;
+        match self
+            .delete_objects(revision.journal.added.clone(), &[], Propagation::Background)
+            .await
+        {
+            Ok(_) => Halt::Failed(cause),
+            Err(Halt::Failed(also)) => Halt::Failed(format!("{cause}; then {also}")),
+            Err(other) => other,
+        }
     }
 
     /// Closes our pending revision, whose inputs are out of date.

@@ -51,6 +51,7 @@ impl Work<'_> {
             .filter(|_| !self.history.has_succeeded())
             .and_then(|it| it.info.first_deployed.get());
 
+        let mut added = Vec::new();
         let held_identities: HashSet<_> = held.iter().map(ObjectId::identity).collect();
         for Object { id, .. } in objects {
             let is_held = held_identities.contains(&id.identity());
@@ -64,6 +65,7 @@ impl Work<'_> {
                 .map_err(|error| Halt::at(format!("cannot read {id}"), error))?;
             let Some(live) = live.filter(|live| live["metadata"]["deletionTimestamp"].is_null())
             else {
+                added.extend((!held.is_empty() && !is_held).then(|| id.clone()));
                 continue;
             };
             if !is_held && !may_take_over && !manifest::is_owned(&live, self.target()) {
@@ -83,7 +85,7 @@ impl Work<'_> {
 
         let wanted: HashSet<_> = objects.iter().map(|object| object.id.identity()).collect();
         let stale = held.iter().filter(|id| !wanted.contains(&id.identity())).cloned().collect();
-        Ok(Journal { stale, preexisting, ..Journal::default() })
+        Ok(Journal { stale, preexisting, added, ..Journal::default() })
     }
 }
 

@@ -27,6 +27,12 @@ pub(crate) struct Journal {
     /// Objects that were there before the release took them over. Undoing a failure spares them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) preexisting: Vec<ObjectId>,
+    /// Objects that the revision before lacks, and that were not there. `cleanupOnFail` deletes them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) added: Vec<ObjectId>,
+    /// Why it failed, while `cleanupOnFail` is at work.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) cleaning_up_after: Option<String>,
     /// The revision that a rollback copied.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) rolled_back_to: Option<u32>,

@@ -13,6 +13,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::core::ObjectMeta;
 use pawl_api::helm::Propagation;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::json;
 
 pub(crate) use journal::Journal;
@@ -69,32 +70,69 @@ impl Entry {
     }
 }
 
+/// What a HelmRelease's status says of its storage.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Expected {
+    Nothing,
+    Revisions,
+}
+
+#[derive(Deserialize)]
+struct Listed {
+    metadata: ObjectMeta,
+}
+
+fn selector(target: &Target) -> String {
+    format!("owner=helm,name={}", target.name)
+}
+
 impl History {
     /// Lists the revisions, and reads the newest.
     pub(crate) async fn read(cluster: &Cluster, target: &Target) -> Result<Self, Error> {
-        #[derive(Deserialize)]
-        struct Listed {
-            metadata: ObjectMeta,
-        }
-        let selector = format!("owner=helm,name={}", target.name);
-        let mut entries: Vec<Entry> = cluster
-            .list::<Listed>(
-                &Resource::SECRETS,
-                &target.storage_namespace,
-                &selector,
-                Detail::Metadata,
-            )
-            .await
-            .map_err(Error::List)?
-            .into_iter()
-            .filter_map(|secret| Entry::read(secret.metadata))
-            .collect();
-        entries.sort_by_key(|entry| entry.version);
-        let mut history = Self { cluster: cluster.clone(), target: target.clone(), entries };
+        let (namespace, selector) = (&target.storage_namespace, selector(target));
+        let listed = cluster.list(&Resource::SECRETS, namespace, &selector, Detail::Metadata).await;
+        let mut history = Self::new(cluster, target, listed.map_err(Error::List)?);
         if let Some(newest) = history.entries.last().map(|entry| entry.version) {
             history.load(newest).await?;
         }
         Ok(history)
+    }
+
+    /// The same from the API server's cache, if that proves to be up to date. An ordinary list makes the
+    /// server wait for its cache, or with an older etcd read every Secret in the namespace.
+    pub(crate) async fn read_cheaply(
+        cluster: &Cluster,
+        target: &Target,
+        expected: Expected,
+    ) -> Result<Self, Error> {
+        let listed = cluster
+            .list_cached(&Resource::SECRETS, &target.storage_namespace, &selector(target))
+            .await;
+        let mut history = Self::new(cluster, target, listed.map_err(Error::List)?);
+        match history.is_up_to_date(expected).await {
+            true => Ok(history),
+            false => Self::read(cluster, target).await,
+        }
+    }
+
+    fn new(cluster: &Cluster, target: &Target, listed: Vec<Listed>) -> Self {
+        let mut entries: Vec<_> =
+            listed.into_iter().filter_map(|it| Entry::read(it.metadata)).collect();
+        entries.sort_by_key(|entry| entry.version);
+        Self { cluster: cluster.clone(), target: target.clone(), entries }
+    }
+
+    /// Every action ends with a write to its own revision, so the newest and the next tell. Reads the newest.
+    async fn is_up_to_date(&mut self, expected: Expected) -> bool {
+        let stamp = |it: &Self| {
+            it.entries.last().map(|it| (it.version, it.metadata.resource_version.clone()))
+        };
+        // If another client has just stored a first revision, storing ours will fail.
+        let Some(listed) = stamp(self) else { return expected == Expected::Nothing };
+        let next = self.secret(self.next_version());
+        self.load(listed.0).await.is_ok()
+            && stamp(self) == Some(listed)
+            && matches!(self.cluster.get::<IgnoredAny>(&Resource::SECRETS, &next).await, Ok(None))
     }
 
     /// For a preview: as it will be once the release is uninstalled.

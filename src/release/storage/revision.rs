@@ -1,9 +1,10 @@
 //! One revision of a release, in the form in which Helm stores it. Fields stand in Helm's order.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use pawl_chart::{HookDeletePolicy, HookEvent, Metadata, Values};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
@@ -169,7 +170,7 @@ impl<'de> Deserialize<'de> for GoTime {
 /// The chart inside a revision. It is passed on as it came; only its metadata is read.
 #[derive(Clone)]
 pub(crate) struct StoredChart {
-    json: Arc<RawValue>,
+    json: Arc<Box<RawValue>>,
     pub(crate) metadata: Arc<Metadata>,
 }
 
@@ -180,7 +181,7 @@ impl StoredChart {
             metadata: Metadata,
         }
         let Head { metadata } = serde_json::from_str(json.get())?;
-        Ok(Self { json: json.into(), metadata: Arc::new(metadata) })
+        Ok(Self { json: shared(json), metadata: Arc::new(metadata) })
     }
 
     /// Without the files and templates, which no Helm command needs once the chart is rendered.
@@ -197,6 +198,19 @@ impl StoredChart {
     pub(super) fn size(&self) -> usize {
         self.json.get().len()
     }
+}
+
+/// The chart is most of a revision, and the same in all that are under way from one source.
+fn shared(json: Box<RawValue>) -> Arc<Box<RawValue>> {
+    static IN_USE: Mutex<Vec<Weak<Box<RawValue>>>> = Mutex::new(Vec::new());
+    let mut in_use = IN_USE.lock();
+    in_use.retain(|chart| chart.strong_count() > 0);
+    let same = in_use.iter().filter_map(Weak::upgrade).find(|chart| chart.get() == json.get());
+    same.unwrap_or_else(|| {
+        let chart = Arc::new(json);
+        in_use.push(Arc::downgrade(&chart));
+        chart
+    })
 }
 
 impl Serialize for StoredChart {
