@@ -15,6 +15,7 @@ mod crd_rules;
 mod dependencies;
 mod drift;
 mod failover;
+mod faults;
 mod flux_cli;
 mod git;
 mod git_over_ssh;

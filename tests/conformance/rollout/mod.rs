@@ -3,6 +3,7 @@
 mod bad_input;
 mod draining;
 mod etcd;
+mod faults;
 mod gateway;
 mod handing_over;
 mod hazards;

@@ -5,6 +5,7 @@ mod git;
 pub(crate) mod http;
 mod installation;
 mod objects;
+mod proxy;
 mod registry;
 mod release;
 mod repository;
@@ -21,6 +22,7 @@ use std::time::{Duration, Instant};
 pub(crate) use controller::Controller;
 pub(crate) use git::Git;
 pub(crate) use objects::Objects;
+pub(crate) use proxy::{Fault, Proxy};
 pub(crate) use registry::Registry;
 pub(crate) use release::Resource;
 pub(crate) use repository::Repository;
@@ -79,8 +81,7 @@ impl World {
         objects.apply(&format!(
             "{{apiVersion: v1, kind: Namespace, metadata: {{name: {namespace}}}}}"
         ));
-        let repository = Repository::serve_for(&namespace);
-        repository.publish("objects", "1.0.0");
+        let repository = Repository::serve_for(&namespace).with_objects();
         objects.apply(&format!(
             "{{apiVersion: source.toolkit.fluxcd.io/v1, kind: HelmRepository, metadata: {{name: charts}}, \
               spec: {{url: '{}', interval: 1h}}}}",

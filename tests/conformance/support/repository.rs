@@ -1,7 +1,7 @@
 //! A Helm repository on loopback, filled by the real `helm`, that can be made to misbehave.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 
 use tempfile::TempDir;
 
@@ -42,6 +42,22 @@ impl Repository {
         repository.in_cluster = Installation::beside(namespace);
         repository.in_cluster.as_ref().inspect(|pod| repository.url = pod.serve_files());
         repository
+    }
+
+    /// Adds the chart `objects` at 1.0.0, which is packed only once.
+    pub(super) fn with_objects(self) -> Self {
+        static FILES: LazyLock<[(&str, Vec<u8>); 2]> = LazyLock::new(|| {
+            let first = Repository::serve();
+            first.publish("objects", "1.0.0");
+            ["index.yaml", "objects-1.0.0.tgz"]
+                .map(|name| (name, std::fs::read(first.file(name)).unwrap()))
+        });
+        if self.in_cluster.is_some() {
+            self.publish("objects", "1.0.0");
+            return self;
+        }
+        FILES.iter().for_each(|(name, bytes)| std::fs::write(self.file(name), bytes).unwrap());
+        self
     }
 
     pub(crate) fn behaviour(&self) -> MutexGuard<'_, Behaviour> {
