@@ -1,7 +1,7 @@
 TARGET ?= $(shell uname -m)-unknown-linux-gnu
 IMAGE = localhost/pawl:dev
 
-.PHONY: help demo test test-etcd conformance conformance-kind lint build image dist crds
+.PHONY: help demo test test-etcd chaos bench conformance conformance-kind lint build image dist crds
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' Makefile
@@ -14,6 +14,13 @@ test: ## Run all tests against a throw-away cluster; ARGS go to cargo test
 
 test-etcd: ## Run each rollout case for every version, size and login of etcd
 	@scripts/test --test conformance rollout::quorum -- --ignored
+
+chaos: ## Make each write of each scenario go wrong in each way
+	PAWL_TEST_NO_NODE='the API server is restarted' scripts/test --test conformance no_fault_at_any_write -- --ignored --nocapture
+	scripts/test --test conformance rollout::faults -- --ignored --nocapture
+
+bench: build ## Measure 1,000 releases against the floor and helm; ARGS go to benches/fleet/run.py
+	benches/fleet/run.py --pawl "$${CARGO_TARGET_DIR:-target}/$(TARGET)/release/pawl" $(ARGS)
 
 conformance: ## Test IMAGE on the cluster whose kubeconfig is the file CLUSTER; ARGS name other tests
 	@scripts/conformance "$(CLUSTER)" "$(IMAGE)" $(ARGS)
