@@ -9,6 +9,7 @@ labels:
 resources:
   - admission/hold-pods.yaml
   - crd/buckets.source.toolkit.fluxcd.io.yaml
+  - crd/etcdclusters.pawl.dev.yaml
   - crd/externalartifacts.source.toolkit.fluxcd.io.yaml
   - crd/gitrepositories.source.toolkit.fluxcd.io.yaml
   - crd/helmcharts.source.toolkit.fluxcd.io.yaml

@@ -1,8 +1,10 @@
 //! pawl, a GitOps release reconciler.
 
+mod agent;
 mod cli;
 mod cluster;
 mod etcd;
+mod managed;
 mod manager;
 mod release;
 mod rollout;

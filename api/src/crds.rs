@@ -3,6 +3,7 @@
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
+use crate::etcd::EtcdCluster;
 use crate::helm::HelmRelease;
 use crate::kustomize::Kustomization;
 use crate::rollout::RolloutPolicy;
@@ -22,6 +23,7 @@ pub fn crds() -> Vec<Value> {
         ExternalArtifact::crd(),
         Kustomization::crd(),
         RolloutPolicy::crd(),
+        EtcdCluster::crd(),
     ]
     .into_iter()
     .map(|crd| {

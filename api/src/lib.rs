@@ -39,6 +39,7 @@ macro_rules! choices {
 
 mod crds;
 mod duration;
+pub mod etcd;
 pub mod helm;
 pub mod kustomize;
 pub mod meta;

@@ -15,6 +15,16 @@ groups:
         expr: pawl_release_failed_attempts >= 5 and pawl_resource_ready == 0
         annotations:
           summary: "HelmRelease {{ $labels.namespace }}/{{ $labels.name }} has failed {{ $value }} times"
+      - alert: PawlEtcdDegraded
+        expr: pawl_etcd_unhealthy_members > 0
+        for: 10m
+        annotations:
+          summary: "Shard {{ $labels.shard }} of etcd {{ $labels.namespace }}/{{ $labels.name }} has {{ $value }} unhealthy members"
+      - alert: PawlEtcdBackupBehind
+        expr: pawl_etcd_backup_failing == 1 or pawl_etcd_backup_age_seconds > 300
+        for: 2m
+        annotations:
+          summary: "Shard {{ $labels.shard }} of etcd {{ $labels.namespace }}/{{ $labels.name }} is not being backed up"
       - alert: PawlAbsent
         expr: absent(pawl_leader == 1)
         for: 5m

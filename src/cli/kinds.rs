@@ -2,6 +2,7 @@
 
 use anyhow::{Result, anyhow, ensure};
 use kube::api::{Api, ApiResource, DynamicObject, Patch, PatchParams};
+use pawl_api::etcd::EtcdCluster;
 use pawl_api::helm::HelmRelease;
 use pawl_api::kustomize::Kustomization;
 use pawl_api::meta::Condition;
@@ -31,6 +32,8 @@ pub(super) enum Kind {
     Bucket,
     #[value(name = "externalartifact", alias = "externalartifacts", help = "ExternalArtifact")]
     External,
+    #[value(name = "etcdcluster", aliases = ["etcdclusters", "etcd"], help = "EtcdCluster")]
+    Etcd,
 }
 
 #[derive(clap::Args)]
@@ -51,6 +54,7 @@ impl Kind {
             Self::Oci => ApiResource::erase::<OciRepository>(&()),
             Self::Bucket => ApiResource::erase::<Bucket>(&()),
             Self::External => ApiResource::erase::<ExternalArtifact>(&()),
+            Self::Etcd => ApiResource::erase::<EtcdCluster>(&()),
         }
     }
 }

@@ -22,8 +22,9 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, bail};
 use clap::{CommandFactory, Parser};
+use tokio::runtime::Builder;
 
-use crate::manager;
+use crate::{agent, manager};
 use connect::Connection;
 
 /// A GitOps release reconciler: Flux's HelmRelease on Helm's own storage
@@ -79,9 +80,12 @@ enum Command {
     /// Reconcile a suspended object again, and follow it
     #[command(after_help = "Example:\n  pawl resume hr web -n apps")]
     Resume(suspend::ResumeArgs),
-    /// Look at an etcd cluster
+    /// Look at an etcd cluster, back it up, restore it
     #[command(subcommand)]
     Etcd(etcd::Command),
+    /// What runs in an EtcdCluster's pods
+    #[command(subcommand, hide = true)]
+    Agent(agent::Command),
     Template(Box<template::Args>),
     /// Build a kustomization, as `kustomize build --load-restrictor LoadRestrictionsNone` does
     #[command(after_help = "Example:\n  pawl build clusters/production --render")]
@@ -128,6 +132,11 @@ fn run(Cli { connection, command }: Cli) -> Result<ExitCode> {
         Command::Diff(args) => return Ok(u8::from(block_on(diff::run(args, &connection))?).into()),
         Command::Reconcile(args) => block_on(reconcile::run(args, &connection)),
         Command::Etcd(command) => block_on(etcd::run(command, &connection)),
+        Command::Agent(command) => {
+            manager::logging::init(tracing::Level::INFO, manager::logging::Encoding::Json);
+            // It shares etcd's memory limit, on a node that may have a hundred cores.
+            block_with(Builder::new_multi_thread().worker_threads(2), agent::run(command))
+        }
         Command::Suspend(named) => block_on(suspend::suspend(named, &connection)),
         Command::Resume(args) => block_on(suspend::resume(args, &connection)),
     }?;
@@ -175,13 +184,14 @@ fn on_deep_stack(command: impl FnOnce() -> Result<()>) -> Result<()> {
 }
 
 fn block_on<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
+    block_with(&mut Builder::new_multi_thread(), command)
+}
+
+fn block_with<T>(runtime: &mut Builder, command: impl Future<Output = Result<T>>) -> Result<T> {
     // An error only says that an earlier call has installed it.
     _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     // Charts are rendered on the runtime's blocking threads.
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        .enable_all()
-        .thread_stack_size(pawl_chart::RENDER_STACK_BYTES)
-        .build();
+    let runtime = runtime.enable_all().thread_stack_size(pawl_chart::RENDER_STACK_BYTES).build();
     let runtime = runtime.map_err(|error| anyhow!("cannot start the runtime: {error}"))?;
     let result = runtime.block_on(command);
     runtime.shutdown_background();

@@ -45,6 +45,8 @@ impl Resource {
     pub(crate) const REPLICA_SETS: Self = Self::of("apps/v1", "replicasets");
     pub(crate) const STATEFUL_SETS: Self = Self::of("apps/v1", "statefulsets");
     pub(crate) const ROLLOUT_POLICIES: Self = Self::of("pawl.dev/v1alpha1", "rolloutpolicies");
+    pub(crate) const ETCD_CLUSTERS: Self = Self::of("pawl.dev/v1alpha1", "etcdclusters");
+    pub(crate) const HELM_RELEASES: Self = Self::of("helm.toolkit.fluxcd.io/v2", "helmreleases");
 
     const fn core(plural: &'static str) -> Self {
         Self::of("v1", plural)

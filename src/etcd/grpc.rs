@@ -1,8 +1,11 @@
-//! Unary gRPC calls over one HTTP/2 connection.
+//! gRPC calls over one HTTP/2 connection. All requests of a call are sent at once.
 
-use bytes::{BufMut, Bytes};
+use std::marker::PhantomData;
+
+use bytes::{Buf, BufMut, Bytes, BytesMut};
 use http::{HeaderMap, HeaderValue, Request};
-use http_body_util::{BodyExt, Full, Limited};
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
 use hyper::client::conn::http2;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use prost::Message;
@@ -12,7 +15,10 @@ use tokio::task::JoinSet;
 use super::Error;
 use crate::runtime::with_causes;
 
-const LARGEST_ANSWER: usize = 4 << 20;
+/// etcd cuts a watch's answers to about the size of its largest request, which is 1.5 MiB by default.
+const LARGEST_ANSWER: usize = 32 << 20;
+/// A flag for compression, and the length.
+const PREFIX: usize = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Code(u8);
@@ -54,40 +60,83 @@ impl Channel {
         method: &'static str,
         message: &impl Message,
     ) -> Result<T, Error> {
+        let mut answers = self.stream(method, std::slice::from_ref(message)).await?;
+        match (answers.next().await?, answers.next().await?) {
+            (Some(answer), None) => Ok(answer),
+            _ => Err(not_etcd("it is not one gRPC message")),
+        }
+    }
+
+    pub(super) async fn stream<T>(
+        &mut self,
+        method: &'static str,
+        messages: &[impl Message],
+    ) -> Result<Answers<T>, Error> {
         let mut request = Request::post(format!("http://localhost{method}"))
             .header("content-type", "application/grpc")
             .header("te", "trailers");
         if let Some(token) = &self.token {
             request = request.header("token", token);
         }
-        let request = request.body(Full::new(frame(message)?)).map_err(not_etcd)?;
+        let request = request.body(Full::new(frame(messages)?)).map_err(not_etcd)?;
         let response = self.sender.send_request(request).await.map_err(|error| broken(&error))?;
         let (head, body) = response.into_parts();
-        let body = Limited::new(body, LARGEST_ANSWER).collect().await;
-        let body = body.map_err(|error| broken(&*error))?;
-        // An answer without a message has its verdict among the headers.
-        verdict(body.trailers().unwrap_or(&head.headers))?;
-        unframe(&body.to_bytes())
+        Ok(Answers { body, verdict: head.headers, unread: BytesMut::new(), kind: PhantomData })
     }
 }
 
-/// A flag for compression, the length, the message.
-fn frame(message: &impl Message) -> Result<Bytes, Error> {
-    let mut frame = vec![0];
-    frame.put_u32(message.encoded_len().try_into().map_err(not_etcd)?);
-    message.encode(&mut frame).map_err(not_etcd)?;
-    Ok(frame.into())
+/// It ends with the connection, so the client must outlive it.
+pub(crate) struct Answers<T> {
+    body: Incoming,
+    /// The trailers, or the headers of an answer without a message.
+    verdict: HeaderMap,
+    unread: BytesMut,
+    kind: PhantomData<T>,
 }
 
-fn unframe<T: Message + Default>(body: &[u8]) -> Result<T, Error> {
-    match body.split_first_chunk() {
-        Some((&[0, a, b, c, d], message))
-            if u32::try_from(message.len()) == Ok(u32::from_be_bytes([a, b, c, d])) =>
-        {
-            T::decode(message).map_err(not_etcd)
+impl<T: Message + Default> Answers<T> {
+    /// Cancelling it loses no message.
+    pub(crate) async fn next(&mut self) -> Result<Option<T>, Error> {
+        loop {
+            if let Some(message) = unframe(&mut self.unread)? {
+                return Ok(Some(message));
+            }
+            let Some(frame) = self.body.frame().await else {
+                verdict(&self.verdict)?;
+                return self.unread.is_empty().then_some(None).ok_or(not_etcd("it is cut short"));
+            };
+            match frame.map_err(|error| broken(&error))?.into_data() {
+                Ok(data) => self.unread.extend_from_slice(&data),
+                Err(frame) => self.verdict = frame.into_trailers().unwrap_or_default(),
+            }
         }
-        _ => Err(not_etcd("it is not one gRPC message")),
     }
+}
+
+fn frame(messages: &[impl Message]) -> Result<Bytes, Error> {
+    let mut frames = Vec::new();
+    for message in messages {
+        frames.put_u8(0);
+        frames.put_u32(message.encoded_len().try_into().map_err(not_etcd)?);
+        message.encode(&mut frames).map_err(not_etcd)?;
+    }
+    Ok(frames.into())
+}
+
+/// Takes the first message off, if it is all there.
+fn unframe<T: Message + Default>(unread: &mut BytesMut) -> Result<Option<T>, Error> {
+    let Some(&[is_compressed, length @ ..]) = unread.first_chunk::<PREFIX>() else {
+        return Ok(None);
+    };
+    let length = u32::from_be_bytes(length) as usize;
+    if is_compressed != 0 || length > LARGEST_ANSWER {
+        return Err(not_etcd("it is not a plain gRPC message"));
+    }
+    if unread.len() < PREFIX + length {
+        return Ok(None);
+    }
+    unread.advance(PREFIX);
+    T::decode(unread.split_to(length).freeze()).map(Some).map_err(not_etcd)
 }
 
 fn verdict(headers: &HeaderMap) -> Result<(), Error> {
@@ -120,13 +169,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_one_whole_plain_message_is_read() {
-        let whole = frame(&"text".to_owned()).unwrap();
+    fn only_whole_plain_messages_are_read() {
+        let whole = frame(&["text".to_owned()]).unwrap();
         assert_eq!(&whole[..], b"\0\0\0\0\x06\x0a\x04text");
-        assert_eq!(unframe::<String>(&whole).unwrap(), "text");
-        let (compressed, twice) = ([&[1], &whole[1..]].concat(), whole.repeat(2));
-        for body in [&whole[..0], &whole[..3], &whole[..8], &compressed, &twice] {
-            assert!(matches!(unframe::<String>(body), Err(Error::NotEtcd(_))), "{body:?}");
+        let mut unread = BytesMut::from(&[&whole[..], &whole[..8]].concat()[..]);
+        assert_eq!(unframe::<String>(&mut unread).unwrap().unwrap(), "text");
+        assert_eq!((unframe::<String>(&mut unread).unwrap(), &unread[..]), (None, &whole[..8]));
+        for body in [&[&[1], &whole[1..]].concat()[..], b"\0\xff\0\0\0", b"<html>"] {
+            let read = unframe::<String>(&mut body.into());
+            assert!(matches!(read, Err(Error::NotEtcd(_))), "{body:?}");
         }
     }
 }

@@ -1,16 +1,18 @@
-//! etcd's API, over any stream of bytes. It knows nothing of Kubernetes.
+//! etcd's API, over any stream of bytes, and its data directory. It knows nothing of Kubernetes.
 
+pub(crate) mod disk;
 mod grpc;
+mod keys;
+mod maintenance;
 mod messages;
 mod tls;
 
 use tokio::io::{AsyncRead, AsyncWrite};
 
+pub(crate) use grpc::Answers;
 use grpc::{Channel, Code};
-use messages::{
-    AuthenticateRequest, AuthenticateResponse, MemberListResponse, MoveLeaderRequest, RangeRequest,
-};
-pub(crate) use messages::{Member, Status};
+use messages::{AuthenticateRequest, AuthenticateResponse, MemberListResponse, RangeRequest};
+pub(crate) use messages::{Changes, Event, Member, Status};
 pub(crate) use tls::Tls;
 
 #[derive(Debug, thiserror::Error)]
@@ -86,7 +88,8 @@ impl Client {
 
     /// Returns once the member, backed by a quorum, has applied all that was committed before this call.
     pub(crate) async fn catch_up(&mut self) -> Result<(), Error> {
-        let read = RangeRequest { key: b"health".to_vec(), count_only: true };
+        let read =
+            RangeRequest { key: b"health".to_vec(), range_end: Vec::new(), count_only: true };
         match self.call("/etcdserverpb.KV/Range", &read).await {
             // Rights to the key are checked after the member has caught up.
             Err(Error::Refused { code: Code::PERMISSION_DENIED, .. }) => Ok(()),
@@ -94,16 +97,15 @@ impl Client {
         }
     }
 
-    /// Only the leader takes this call.
-    pub(crate) async fn move_leader(&mut self, target_id: u64) -> Result<(), Error> {
-        self.call("/etcdserverpb.Maintenance/MoveLeader", &MoveLeaderRequest { target_id }).await
-    }
-
     async fn call<T: prost::Message + Default>(
         &mut self,
         method: &'static str,
         request: &impl prost::Message,
     ) -> Result<T, Error> {
+        self.logged_in().await?.call(method, request).await
+    }
+
+    async fn logged_in(&mut self) -> Result<&mut Channel, Error> {
         if let Some(Login { user, password }) = self.login.clone() {
             let login = AuthenticateRequest { name: user, password };
             match self.channel.call("/etcdserverpb.Auth/Authenticate", &login).await {
@@ -113,6 +115,6 @@ impl Client {
             }
             self.login = None;
         }
-        self.channel.call(method, request).await
+        Ok(&mut self.channel)
     }
 }

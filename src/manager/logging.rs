@@ -12,12 +12,12 @@ use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-pub(super) enum Encoding {
+pub(crate) enum Encoding {
     Json,
     Console,
 }
 
-pub(super) fn init(level: Level, encoding: Encoding) {
+pub(crate) fn init(level: Level, encoding: Encoding) {
     // Only our own lines: libraries log request and response bodies, which can hold secrets.
     let log = tracing_subscriber::registry()
         .with(Targets::new().with_target(env!("CARGO_CRATE_NAME"), level));

@@ -12,9 +12,9 @@ use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 
 use super::vitals::Vitals;
-use crate::rollout;
 use crate::runtime::queue::{Observation, Observer};
 use crate::runtime::serve::{self, Reply};
+use crate::{managed, rollout};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -28,6 +28,7 @@ pub(super) struct Metrics {
     pub(super) leader: Gauge,
     pub(super) vitals: Vitals,
     pub(super) rollouts: rollout::Metrics,
+    pub(super) shards: managed::Metrics,
 }
 
 impl Metrics {
@@ -50,7 +51,9 @@ impl Metrics {
         registry.register("pawl_leader", "Whether this process reconciles", leader.clone());
         registry.register_collector(Box::new(vitals.clone()));
         let rollouts = rollout::Metrics::register(&mut registry);
-        Self { registry, durations, times_to_ready, leader, vitals, rollouts }
+        let shards = managed::Metrics::default();
+        registry.register_collector(Box::new(shards.clone()));
+        Self { registry, durations, times_to_ready, leader, vitals, rollouts, shards }
     }
 
     pub(super) fn observer(&self) -> Observer {

@@ -2,7 +2,7 @@
 
 mod forward;
 mod lease;
-mod logging;
+pub(crate) mod logging;
 mod metrics;
 mod rivals;
 mod settings;
@@ -30,7 +30,7 @@ use crate::runtime::store::{Store, Stored, Triggers};
 use crate::runtime::{queue, serve};
 use crate::source::artifacts::Artifacts;
 use crate::source::{Sources, Stores};
-use crate::{release, rollout, sync};
+use crate::{managed, release, rollout, sync};
 use lease::Election;
 pub(crate) use rivals::refuse_rivals;
 pub(crate) use settings::Settings;
@@ -159,6 +159,18 @@ async fn work(mut process: Process, settings: Settings, ready: &AtomicBool) -> a
             metrics.rollouts.clone(),
         );
         process.tasks.spawn(queue::run(rollouts, triggers, concurrent, metrics.observer()));
+    }
+    if settings.controllers.contains(&Controller::Etcd) {
+        let (store, triggers) = Store::new(process.client.clone(), managed::MANAGER);
+        process.watch(&store, false).await?.await;
+        metrics.vitals.add(&store);
+        metrics.shards.read_from(&store);
+        let image = match settings.agent_image {
+            None => managed::own_image(&process.cluster).await,
+            given => given,
+        };
+        let clusters = managed::Clusters::new(store, sources.clone(), &settings.options, image);
+        process.tasks.spawn(queue::run(clusters, triggers, concurrent, metrics.observer()));
     }
     if settings.controllers.contains(&Controller::Release) {
         let (store, triggers) = process.follow::<HelmRelease>(release::MANAGER).await?;

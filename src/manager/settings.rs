@@ -16,7 +16,7 @@ pub(crate) struct Settings {
     #[arg(long, value_name = "FILE")]
     pub(crate) config: Option<PathBuf>,
     /// The controllers to run. With `release` alone, charts come from another source controller
-    #[arg(long, value_delimiter = ',', action = clap::ArgAction::Set, default_value = "source,sync,release,rollout")]
+    #[arg(long, value_delimiter = ',', action = clap::ArgAction::Set, default_value = "source,sync,release,rollout,etcd")]
     pub(super) controllers: Vec<Controller>,
     /// With `=false`, reconcile only the objects in the controller's own namespace
     #[arg(long, num_args = 0..=1, require_equals = true, default_value = "true", default_missing_value = "true")]
@@ -56,6 +56,9 @@ pub(crate) struct Settings {
     /// How many releases, and how many Kustomizations, may be rendering or applying at once; those that wait do not count
     #[arg(long, value_name = "N", default_value = "4")]
     pub(super) concurrent: NonZeroUsize,
+    /// The image of pawl that a new EtcdCluster takes its agent from [default: this pod's]
+    #[arg(long, value_name = "IMAGE")]
+    pub(super) agent_image: Option<String>,
     #[command(flatten)]
     pub(super) options: Options,
     /// error, warn, info, debug or trace
@@ -79,6 +82,7 @@ pub(crate) enum Controller {
     Sync,
     Release,
     Rollout,
+    Etcd,
 }
 
 /// HOST:PORT to listen on. As in Go, `:PORT` means every interface.

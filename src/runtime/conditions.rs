@@ -21,6 +21,8 @@ pub(crate) enum Kind {
     Applied,
     ArtifactInStorage,
     FetchFailed,
+    BackedUp,
+    Routed,
 }
 
 impl Kind {
@@ -38,6 +40,8 @@ impl Kind {
             Self::Applied => "Applied",
             Self::ArtifactInStorage => "ArtifactInStorage",
             Self::FetchFailed => "FetchFailed",
+            Self::BackedUp => "BackedUp",
+            Self::Routed => "Routed",
         }
     }
 

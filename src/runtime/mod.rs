@@ -81,3 +81,10 @@ pub(crate) fn with_causes(error: &dyn std::error::Error) -> String {
 pub(crate) fn recast<T: serde::de::DeserializeOwned + Default>(part: &impl serde::Serialize) -> T {
     serde_json::to_value(part).and_then(serde_json::from_value).unwrap_or_default()
 }
+
+/// Property tests try the same few cases in every run.
+#[cfg(test)]
+pub(crate) fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
+}

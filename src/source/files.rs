@@ -182,7 +182,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::source::seeded;
+    use crate::runtime::seeded;
 
     proptest! {
         #![proptest_config(seeded())]

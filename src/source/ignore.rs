@@ -158,7 +158,7 @@ mod tests {
         git(&["init", "-q"]);
         let files = "a/a/a a/a/b/ab a/b ab/a/b ab/b/a/a b";
         let pattern = r"/?((a|b|\*|\*\*|a\*|\?b|\[!a\])/){0,3}(a|b|\*|\*\*|\*b|\[a-b\])/?";
-        let mut runner = proptest::test_runner::TestRunner::new(crate::source::seeded());
+        let mut runner = proptest::test_runner::TestRunner::new(crate::runtime::seeded());
         let compared = runner.run(&pattern, |pattern| {
             std::fs::write(folder.path().join(".gitignore"), &pattern).unwrap();
             let theirs = git(&[vec!["check-ignore"], files.split(' ').collect()].concat());

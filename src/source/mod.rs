@@ -3,6 +3,7 @@
 pub(crate) mod artifacts;
 mod bucket;
 mod download;
+mod external;
 mod failure;
 mod fetcher;
 mod files;
@@ -95,11 +96,4 @@ impl Sources {
             tokio::time::sleep(SWEEP_INTERVAL).await;
         }
     }
-}
-
-/// Property tests try the same few cases in every run.
-#[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
-    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
-    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
 }

@@ -1,33 +1,9 @@
 //! pawl in a pod, from its image.
 
-use std::net::{Shutdown, TcpListener, TcpStream};
 use std::process::Command;
 
-use crate::support::{
-    Git, Repository, World, admission_policy, assert_contains, eventually, gate, script,
-};
-
-/// As scripts/cluster sets it, in the node's own network.
-const NODE: &str = "10.244.0.1";
-
-/// Lets pods reach a server on loopback, and returns the port.
-fn expose(url: &str) -> u16 {
-    let (listener, target) = (TcpListener::bind((NODE, 0)).unwrap(), url.replace("http://", ""));
-    let port = listener.local_addr().unwrap().port();
-    std::thread::spawn(move || {
-        for near in listener.incoming().flatten() {
-            let far = TcpStream::connect(&target).unwrap();
-            for (mut from, mut to) in
-                [(near.try_clone().unwrap(), far.try_clone().unwrap()), (far, near)]
-            {
-                std::thread::spawn(move || {
-                    (std::io::copy(&mut from, &mut to), to.shutdown(Shutdown::Write))
-                });
-            }
-        }
-    });
-    port
-}
+use crate::support::node::{NODE, expose, load_images};
+use crate::support::{Git, Repository, World, admission_policy, assert_contains, eventually, gate};
 
 #[test]
 fn two_replicas_deploy_from_git_and_one_finishes_what_the_killed_leader_began() {
@@ -36,10 +12,7 @@ fn two_replicas_deploy_from_git_and_one_finishes_what_the_killed_leader_began() 
     world.controller.kill();
     world.delete("HelmRepository", "charts");
     let (namespace, git) = (&world.namespace, Git::serve());
-    let state = std::env::var("PAWL_CLUSTER_STATE").unwrap();
-    let image = git.folder().with_file_name("image.tar");
-    script("image", &[env!("CARGO_BIN_EXE_pawl"), image.to_str().unwrap()]);
-    script("cluster", &["load", &state, image.to_str().unwrap()]);
+    load_images();
     world
         .run(&format!(
             "kubectl label namespace {namespace} pod-security.kubernetes.io/enforce=restricted"

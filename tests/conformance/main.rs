@@ -6,6 +6,7 @@
 
 mod support;
 
+mod agent;
 mod bad_input;
 mod buckets;
 mod built_charts;
@@ -24,6 +25,7 @@ mod hooks;
 mod indexes;
 mod installing;
 mod lifecycle;
+mod managed;
 mod manifests;
 mod observing;
 mod oci;

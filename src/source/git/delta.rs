@@ -54,7 +54,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::source::seeded())]
+        #![proptest_config(crate::runtime::seeded())]
 
         #[test]
         fn a_delta_gives_its_pieces_if_they_are_in_the_base_and_of_the_stated_size(

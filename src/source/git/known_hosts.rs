@@ -77,7 +77,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::source::seeded())]
+        #![proptest_config(crate::runtime::seeded())]
 
         #[test]
         fn a_line_trusts_no_host_but_its_own(listed in "[ab.]{1,3}", host in "[ab.]{1,3}", noise in "[ -~]{0,30}") {

@@ -275,7 +275,7 @@ mod tests {
             }
             assert!(matches!(index(bytes, Duration::ZERO), Err(Error::TooSlow)));
         }
-        proptest!(crate::source::seeded(), |(which in 0..2usize, at: prop::sample::Index, byte: u8)| {
+        proptest!(crate::runtime::seeded(), |(which in 0..2usize, at: prop::sample::Index, byte: u8)| {
             let mut bytes = packs[which].clone();
             *at.get_mut(&mut bytes) = byte;
             if let Ok(mut pack) = index(&bytes, hour) {

@@ -71,7 +71,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::source::seeded())]
+        #![proptest_config(crate::runtime::seeded())]
 
         #[test]
         fn quoted_and_plain_values_are_read(path in "[a-z]{1,4}( é)?", url in r#"[a #;"\\=]{0,6}"#, end in "( ;.)?\r?\n") {

@@ -115,7 +115,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::source::seeded())]
+        #![proptest_config(crate::runtime::seeded())]
 
         #[test]
         fn what_is_accepted_means_the_same_in_a_url(path in r"([ab]{1,2}|[./?#%@:\\]){1,5}", tag in r"([ab]|[./?#%]){1,2}") {

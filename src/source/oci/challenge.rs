@@ -41,7 +41,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::source::seeded())]
+        #![proptest_config(crate::runtime::seeded())]
 
         #[test]
         fn parameters_are_read_whatever_they_hold(parameters in prop::collection::hash_map("[a-z]{1,5}", r#"[a ,="\\]{0,6}"#, 0..4)) {

@@ -1,9 +1,11 @@
 //! What the tests are written with.
 
 mod controller;
+pub(crate) mod damage;
 mod git;
 pub(crate) mod http;
 mod installation;
+pub(crate) mod node;
 mod objects;
 mod proxy;
 mod registry;
@@ -26,7 +28,7 @@ pub(crate) use proxy::{Fault, Proxy};
 pub(crate) use registry::Registry;
 pub(crate) use release::Resource;
 pub(crate) use repository::Repository;
-pub(crate) use s3::S3;
+pub(crate) use s3::{S3, free_ports};
 use serde_json::Value;
 pub(crate) use source::sha256;
 pub(crate) use sshd::Sshd;
@@ -92,10 +94,13 @@ impl World {
 
     /// `None`, with the skip recorded, where no pods can run.
     pub(crate) fn with_node() -> Option<Self> {
-        if std::env::var_os("PAWL_TEST_NO_NODE").is_none() {
-            Some(Self::new())
-        } else {
-            skip("a node")
+        Self::with_node_and_flags(&[])
+    }
+
+    pub(crate) fn with_node_and_flags(flags: &[&str]) -> Option<Self> {
+        match std::env::var_os("PAWL_TEST_NO_NODE") {
+            None => Some(Self::with_flags(flags)),
+            Some(_) => skip("a node"),
         }
     }
 

@@ -44,7 +44,7 @@ impl Objects {
             "Deployment" | "StatefulSet" => ("apps", "v1"),
             "Lease" => ("coordination.k8s.io", "v1"),
             "EndpointSlice" => ("discovery.k8s.io", "v1"),
-            "RolloutPolicy" => ("pawl.dev", "v1alpha1"),
+            "RolloutPolicy" | "EtcdCluster" => ("pawl.dev", "v1alpha1"),
             "Role" | "RoleBinding" => ("rbac.authorization.k8s.io", "v1"),
             "Job" => ("batch", "v1"),
             "Gate" => ("pawl.test", "v1"),

@@ -5,7 +5,7 @@ use std::process::Command;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use serde_json::json;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::http::{Request, Server};
@@ -25,12 +25,15 @@ impl S3 {
     pub(crate) const KEYS: [(&str, &str); 2] =
         [("accesskey", "reader-id"), ("secretkey", "open/sesame+")];
 
+    pub(crate) const WRITER_KEYS: [(&str, &str); 2] =
+        [("accesskey", "writer-id"), ("secretkey", "close/sesame+")];
+
     /// `None`, with the skip recorded, where it is not installed.
     pub(crate) fn start() -> Option<Self> {
         let (program, folder, first_port) =
             (super::program("weed")?, TempDir::new().unwrap(), free_ports());
-        let credentials = [json!({ "accessKey": Self::KEYS[0].1, "secretKey": Self::KEYS[1].1 })];
-        let identities = json!({ "identities": [{ "name": "reader", "credentials": credentials, "actions": ["Read", "List"] }] });
+        let identity = |[(_, id), (_, key)]: [(&str, &str); 2], actions: &[&str]| json!({ "name": id, "credentials": [{ "accessKey": id, "secretKey": key }], "actions": actions });
+        let identities = json!({ "identities": [identity(Self::KEYS, &["Read", "List"]), identity(Self::WRITER_KEYS, &["Read", "List", "Write"])] });
         std::fs::write(folder.path().join("s3.json"), identities.to_string()).unwrap();
         let flags = "server -dir=. -ip=127.0.0.1 -master.telemetry=false -master.peers=none -master.volumeSizeLimitMB=16 \
             -volume.max=100 -volume.minFreeSpace=1MiB -filer.localSocket=filer.sock \
@@ -46,27 +49,78 @@ impl S3 {
         let (process, address) =
             (Process::start(&mut command), format!("127.0.0.1:{}", first_port + 6));
         eventually("SeaweedFS to start", || Request::new("GET", "/", &[]).send(&address).ok());
-        Some(Self {
+        let s3 = Self {
             server: Server::before(&address),
             first_port,
             _process: process,
             _folder: folder,
-        })
+        };
+        s3.write_backup("not/pawl's", Some(b""));
+        Some(s3)
     }
 
     /// Writes an object into the bucket `config`, or with `None` deletes it.
     pub(crate) fn set(&self, key: &str, text: Option<&str>) {
-        let path = format!("/buckets/config/{}", utf8_percent_encode(key, NON_ALPHANUMERIC))
-            .replace("%2F", "/");
-        let request = Request::new(
+        self.file(
             text.map_or("DELETE", |_| "PUT"),
-            &path,
+            &format!("config/{key}"),
             text.unwrap_or_default().as_bytes(),
         );
-        let filer = format!("127.0.0.1:{}", self.first_port + 4);
-        eventually("SeaweedFS to take a write", || {
-            request.send(&filer).ok().filter(|it| it.status < 300)
-        });
+    }
+
+    /// The same for the bucket `backup`.
+    pub(crate) fn write_backup(&self, key: &str, content: Option<&[u8]>) {
+        self.file(
+            content.map_or("DELETE", |_| "PUT"),
+            &format!("backup/{key}"),
+            content.unwrap_or_default(),
+        );
+    }
+
+    pub(crate) fn read_backup(&self, key: &str) -> Vec<u8> {
+        self.file("GET", &format!("backup/{key}"), &[])
+    }
+
+    pub(crate) fn corrupt_backup(&self, key: &str) {
+        let mut content = self.read_backup(key);
+        let middle = content.len() / 2;
+        content[middle] ^= 1;
+        self.write_backup(key, Some(&content));
+    }
+
+    /// The keys below a folder of the bucket `backup`, in their order.
+    pub(crate) fn backups(&self, folder: &str) -> Vec<String> {
+        let mut request =
+            Request::new("GET", &format!("/buckets/backup/{folder}/?limit=100000"), &[]);
+        request.headers.push(("accept".into(), "application/json".into()));
+        let listing: Value =
+            serde_json::from_slice(&request.send(&self.filer()).unwrap().body).unwrap_or_default();
+        let below = |entry: &Value| {
+            let key = entry["FullPath"].as_str().unwrap().trim_start_matches("/buckets/backup/");
+            if key.contains('.') { vec![key.to_owned()] } else { self.backups(key) }
+        };
+        listing["Entries"].as_array().into_iter().flatten().flat_map(below).collect()
+    }
+
+    /// A store in an agent's settings.
+    pub(crate) fn for_agent(&self, folder: &str) -> Value {
+        let keys = std::collections::BTreeMap::from(Self::WRITER_KEYS);
+        let (url, secret) = (format!("s3://backup/{folder}"), json!({ "name": "keys" }));
+        json!({ "keys": keys, "spec": { "url": url, "endpoint": self.server.url, "secretRef": secret, "deltaPeriod": "500ms" } })
+    }
+
+    fn filer(&self) -> String {
+        format!("127.0.0.1:{}", self.first_port + 4)
+    }
+
+    fn file(&self, method: &str, path: &str, content: &[u8]) -> Vec<u8> {
+        let path =
+            format!("/buckets/{}", utf8_percent_encode(path, NON_ALPHANUMERIC)).replace("%2F", "/");
+        let request = Request::new(method, &path, content);
+        eventually("SeaweedFS to answer", || {
+            request.send(&self.filer()).ok().filter(|it| it.status < 300)
+        })
+        .body
     }
 }
 
@@ -80,7 +134,7 @@ impl Drop for S3 {
 }
 
 /// The first of eight, between those of the test cluster and those that the kernel hands out.
-fn free_ports() -> u16 {
+pub(crate) fn free_ports() -> u16 {
     static TRIES: AtomicU32 = AtomicU32::new(0);
     eventually("free ports", || {
         let first = 30_000

@@ -110,6 +110,10 @@ impl Process {
         process
     }
 
+    pub(crate) fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub(crate) fn output(&self) -> String {
         std::fs::read_to_string(self.output.path()).unwrap()
     }

@@ -1,0 +1,5 @@
+# One shard of an EtcdCluster. pawl embeds it and writes its values: see src/managed/manifests.rs.
+# A change to the pod template restarts every etcd that pawl manages, and needs a new version here.
+apiVersion: v2
+name: pawl-etcd
+version: 1.0.0

@@ -1,0 +1,120 @@
+//! When full snapshots are taken. One runs at a time, beside the deltas, and old backups go after it.
+
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use croner::Cron;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use pawl_api::etcd::Backup;
+use tokio::sync::oneshot;
+use tokio::task::JoinSet;
+
+use super::{Store, full, plan, resume};
+use crate::agent::protocol::Entry;
+use crate::etcd::Client;
+use crate::runtime::retry::Backoff;
+
+const RETENTION: Duration = Duration::from_secs(72 * 3600);
+
+pub(super) struct Fulls {
+    schedule: Cron,
+    retention: Duration,
+    due: Timestamp,
+    auth_revision: Option<u64>,
+    running: JoinSet<Result<(Entry, String)>>,
+    /// They wait for the one that is running, and for the next.
+    askers: Vec<oneshot::Sender<String>>,
+    next_askers: Vec<oneshot::Sender<String>>,
+    backoff: Backoff,
+    failure: Option<String>,
+}
+
+pub(crate) fn schedule(backup: &Backup) -> Result<Cron, String> {
+    let text = backup.full_schedule.as_deref().unwrap_or("0 * * * *");
+    let cron =
+        text.parse().map_err(|error| format!("{text:?} is not a cron expression: {error}"))?;
+    match next_after(&cron, Timestamp::now()) {
+        never if never == Timestamp::MAX => Err(format!("the schedule {text:?} is never due")),
+        _ => Ok(cron),
+    }
+}
+
+fn next_after(schedule: &Cron, time: Timestamp) -> Timestamp {
+    let next = schedule.find_next_occurrence(&time.to_zoned(TimeZone::UTC), false);
+    next.map_or(Timestamp::MAX, |next| next.timestamp())
+}
+
+impl Fulls {
+    pub(super) fn new(backup: &Backup, last: Option<Timestamp>) -> Result<Self> {
+        let schedule = schedule(backup).map_err(|why| anyhow!(why))?;
+        Ok(Self {
+            due: last.map_or(Timestamp::MIN, |time| next_after(&schedule, time)),
+            schedule,
+            retention: backup.retention.map_or(RETENTION, pawl_api::Duration::get),
+            auth_revision: None,
+            running: JoinSet::new(),
+            askers: Vec::new(),
+            next_askers: Vec::new(),
+            backoff: Backoff::between_passes(),
+            failure: None,
+        })
+    }
+
+    pub(super) fn ask(&mut self, asker: oneshot::Sender<String>) {
+        self.next_askers.push(asker);
+    }
+
+    /// Users and roles are in no delta.
+    pub(super) fn note_users(&mut self, auth_revision: u64) {
+        if self.auth_revision.replace(auth_revision).is_some_and(|before| before != auth_revision) {
+            self.due = Timestamp::MIN;
+        }
+    }
+
+    pub(super) fn is_due(&self) -> bool {
+        self.running.is_empty() && (self.due <= Timestamp::now() || !self.next_askers.is_empty())
+    }
+
+    /// That of the last one.
+    pub(super) fn failure(&self) -> Option<String> {
+        self.failure.clone()
+    }
+
+    pub(super) fn begin(&mut self, client: Client, store: Store, entry: Entry) {
+        self.due = next_after(&self.schedule, entry.time);
+        self.askers = std::mem::take(&mut self.next_askers);
+        let since = entry.time.saturating_sub(self.retention).unwrap_or(Timestamp::MIN);
+        self.running.spawn(async move {
+            full::save(client, &store, &entry).await?;
+            let entries = resume::own_entries(&store, entry.timeline).await?;
+            if let Err(error) = store.delete(plan::expired(&entries, since)).await {
+                tracing::warn!("cannot remove old backups: {error:#}");
+            }
+            Ok((entry, format!("{}/{entry}", store.url)))
+        });
+    }
+
+    /// Waits for the one that is running, if there is one, and else for ever.
+    pub(super) async fn end(&mut self) -> Result<Entry, String> {
+        let Some(joined) = self.running.join_next().await else {
+            return std::future::pending().await;
+        };
+        let askers = std::mem::take(&mut self.askers);
+        match joined.unwrap_or_else(|error| Err(error.into())) {
+            Ok((entry, place)) => {
+                askers.into_iter().for_each(|asker| _ = asker.send(place.clone()));
+                self.backoff.reset();
+                self.failure = None;
+                Ok(entry)
+            }
+            Err(error) => {
+                let failure = format!("the full snapshot failed: {error:#}");
+                tracing::warn!("{failure}");
+                self.due =
+                    Timestamp::now().saturating_add(self.backoff.next()).unwrap_or(Timestamp::MIN);
+                Err(self.failure.insert(failure).clone())
+            }
+        }
+    }
+}

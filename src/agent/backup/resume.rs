@@ -1,0 +1,85 @@
+//! Where a new writer takes the backup up, if that is a backup of this very history.
+
+use anyhow::{Result, bail, ensure};
+use jiff::Timestamp;
+
+use super::delta::Delta;
+use super::plan::{self, Target};
+use super::{Damaged, Store};
+use crate::agent::member::briefly;
+use crate::agent::protocol::{Entry, Kind, Timeline};
+use crate::etcd::Client;
+
+const ADVICE: &str = "its volumes may have been wound back; see `pawl etcd restore --from-backup`";
+
+pub(super) struct Position {
+    /// The deltas go on after this revision.
+    pub(super) saved: i64,
+    /// `None` if only a new full snapshot makes the backup whole.
+    pub(super) last_full: Option<Timestamp>,
+}
+
+/// All that is in the store, unless another cluster writes there too.
+pub(super) async fn own_entries(store: &Store, own: Timeline) -> Result<Vec<Entry>> {
+    let entries = store.list(None).await?;
+    match entries
+        .iter()
+        .map(|entry| entry.timeline)
+        .find(|it| it.lineage != own.lineage || *it > own)
+    {
+        Some(other) => bail!(
+            "{} holds another cluster's backup, on timeline {other}; choose another URL",
+            store.url
+        ),
+        None => Ok(entries),
+    }
+}
+
+pub(super) async fn position(
+    store: &Store,
+    client: &mut Client,
+    timeline: Timeline,
+) -> Result<Position> {
+    let mut entries = own_entries(store, timeline).await?;
+    entries.retain(|entry| entry.timeline == timeline);
+    let revision = briefly(async {
+        client.catch_up().await?;
+        Ok(client.status().await?.header.revision)
+    });
+    let (revision, newest) = (revision.await?, entries.last().map_or(0, |entry| entry.revision));
+    ensure!(newest <= revision, "etcd is behind the backup's revision {newest}: {ADVICE}");
+    // A later snapshot does not count: the deltas must bridge it.
+    let last = entries.iter().rfind(|entry| entry.kind != Kind::Full);
+    if let Some(last) = last
+        && !goes_on_from(store, client, *last).await?
+    {
+        return Ok(Position { saved: revision, last_full: None });
+    }
+    let whole = plan::restore(&entries, Target::Newest, &[]).filter(|plan| plan.missing.is_none());
+    let saved = last.or(entries.first()).map_or(revision, |entry| entry.revision);
+    Ok(Position { saved, last_full: whole.map(|plan| plan.full.time) })
+}
+
+/// False if that can no longer be told.
+async fn goes_on_from(store: &Store, client: &mut Client, last: Entry) -> Result<bool> {
+    let stored = match Delta::fetch(store.clone(), last).await {
+        Err(error) if error.is::<Damaged>() => return Ok(false),
+        delta => delta?.revisions.pop().unwrap_or_default().events,
+    };
+    let mut watch = client.watch(last.revision).await?;
+    let first_news = briefly(async {
+        loop {
+            match watch.next().await? {
+                Some(changes) if changes.events.is_empty() && !changes.is_cancelled => {}
+                changes => return Ok(changes.unwrap_or_default().events),
+            }
+        }
+    });
+    let mut found = first_news.await.unwrap_or_default();
+    found.retain(|event| event.kv.mod_revision == last.revision);
+    // Compaction drops a revision's deletions first, and a large one comes in pieces.
+    let mut stored = stored.iter();
+    let is_same = found.iter().all(|event| stored.any(|it| it == event));
+    ensure!(is_same, "etcd's revision {} is not the backup's: {ADVICE}", last.revision);
+    Ok(!found.is_empty())
+}

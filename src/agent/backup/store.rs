@@ -1,0 +1,188 @@
+//! One shard's folder in an object store. Only the keys that it is given are used, never the node's.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt};
+use object_store::aws::AmazonS3Builder;
+use object_store::azure::{MicrosoftAzureBuilder, split_sas};
+use object_store::gcp::GoogleCloudStorageBuilder;
+use object_store::path::Path;
+use object_store::{
+    Certificate, ClientOptions, GetResult, MultipartUpload, ObjectStore, ObjectStoreExt,
+    RetryConfig,
+};
+use pawl_api::etcd as api;
+
+use crate::agent::protocol::{Entry, Timeline};
+use crate::agent::settings::{Keys, Settings};
+use crate::runtime::conditions::truncate;
+use crate::runtime::with_causes;
+
+/// The version of the format, as a part of every path.
+const FORMAT: &str = "v1";
+const LONGEST_SILENCE: Duration = Duration::from_secs(60);
+const LONGEST_MESSAGE: usize = 600;
+
+#[derive(Clone)]
+pub(in crate::agent) struct Store {
+    objects: Arc<dyn ObjectStore>,
+    folder: Path,
+    pub(in crate::agent) url: String,
+    keys: Arc<Keys>,
+}
+
+/// Reading it again will not help.
+#[derive(Debug, thiserror::Error)]
+#[error("{entry} is damaged: {why}")]
+pub(in crate::agent) struct Damaged {
+    pub(in crate::agent) entry: Entry,
+    pub(in crate::agent) why: String,
+}
+
+impl Store {
+    /// The one that this shard is backed up to, if any.
+    pub(in crate::agent) fn own(settings: &Settings) -> Result<Option<Self>> {
+        let backup = settings.backup.as_ref();
+        backup.map(|it| Self::open(&it.spec.store, &it.keys, &settings.shard)).transpose()
+    }
+
+    pub(in crate::agent) fn open(spec: &api::Store, keys: &Keys, shard: &str) -> Result<Self> {
+        let (scheme, place) = spec.url.trim_end_matches('/').split_once("://").unwrap_or_default();
+        let (bucket, prefix) = place.split_once('/').unwrap_or((place, ""));
+        let folder = Path::from_iter(
+            prefix.split('/').chain([FORMAT, shard]).filter(|part| !part.is_empty()),
+        );
+        let objects = connect(scheme, bucket, spec, keys).with_context(|| {
+            format!("cannot use Secret {} for {}", spec.secret_ref.name, spec.url)
+        })?;
+        Ok(Self {
+            url: format!("{scheme}://{bucket}/{folder}"),
+            objects,
+            folder,
+            keys: Arc::new(keys.clone()),
+        })
+    }
+
+    /// From the oldest to the newest.
+    pub(in crate::agent) async fn list(&self, only: Option<Timeline>) -> Result<Vec<Entry>> {
+        let root = format!("{}/", self.folder);
+        let folder = Path::from(format!("{root}{}", only.map(String::from).unwrap_or_default()));
+        let (mut listing, mut entries) = (self.objects.list(Some(&folder)), Vec::new());
+        while let Some(object) =
+            listing.try_next().await.map_err(|error| self.failed("list", &error))?
+        {
+            let name = object.location.as_ref().strip_prefix(&root);
+            entries.extend(name.and_then(|name| Entry::parse(name, object.size)));
+        }
+        entries.sort();
+        Ok(entries)
+    }
+
+    pub(super) async fn put(&self, entry: &Entry, content: Bytes) -> Result<()> {
+        let stored = self.objects.put(&self.path(entry), content.into()).await;
+        stored.map(drop).map_err(|error| self.failed("write to", &error))
+    }
+
+    pub(super) async fn upload(&self, entry: &Entry) -> Result<Box<dyn MultipartUpload>> {
+        self.objects
+            .put_multipart(&self.path(entry))
+            .await
+            .map_err(|error| self.failed("write to", &error))
+    }
+
+    pub(super) async fn get(&self, entry: &Entry) -> Result<GetResult> {
+        self.objects.get(&self.path(entry)).await.map_err(|error| self.failed("read", &error))
+    }
+
+    pub(super) async fn delete(&self, entries: &[Entry]) -> Result<()> {
+        let paths: Vec<_> = entries.iter().map(|entry| Ok(self.path(entry))).collect();
+        let deleted = self.objects.delete_stream(futures::stream::iter(paths).boxed());
+        deleted
+            .try_for_each(async |_| Ok(()))
+            .await
+            .map_err(|error| self.failed("delete from", &error))
+    }
+
+    /// A server's answer can quote what it was sent.
+    pub(super) fn failed(&self, action: &str, error: &object_store::Error) -> anyhow::Error {
+        let secrets =
+            self.keys.iter().filter(|(name, value)| *name != "accountName" && value.len() > 3);
+        let cause =
+            secrets.fold(with_causes(error), |text, (_, value)| text.replace(value.trim(), "***"));
+        anyhow!("cannot {action} {}: {}", self.url, truncate(&cause, LONGEST_MESSAGE))
+    }
+
+    fn path(&self, entry: &Entry) -> Path {
+        Path::from(format!("{}/{entry}", self.folder))
+    }
+}
+
+fn connect(
+    scheme: &str,
+    bucket: &str,
+    spec: &api::Store,
+    keys: &Keys,
+) -> Result<Arc<dyn ObjectStore>> {
+    let key = |name: &str| {
+        keys.get(name).map(|value| value.trim()).with_context(|| format!("it has no key {name}"))
+    };
+    let endpoint = spec.endpoint.as_deref().map(|url| url.trim_end_matches('/'));
+    let mut options = ClientOptions::new()
+        .with_allow_http(endpoint.is_some_and(|url| url.starts_with("http:")))
+        .with_timeout_disabled()
+        .with_read_timeout(LONGEST_SILENCE);
+    for root in Certificate::from_pem_bundle(key("ca.crt").unwrap_or_default().as_bytes())? {
+        options = options.with_root_certificate(root);
+    }
+    // The caller tries again too, and can meanwhile say what is wrong.
+    let retry = RetryConfig {
+        max_retries: 3,
+        retry_timeout: Duration::from_secs(10),
+        ..RetryConfig::default()
+    };
+    Ok(match scheme {
+        "s3" => {
+            let mut s3 = AmazonS3Builder::new()
+                .with_bucket_name(bucket)
+                .with_region(spec.region.as_deref().unwrap_or("us-east-1"))
+                .with_access_key_id(key("accesskey")?)
+                .with_secret_access_key(key("secretkey")?);
+            if let Some(endpoint) = endpoint {
+                s3 = s3.with_endpoint(endpoint);
+            }
+            Arc::new(s3.with_client_options(options).with_retry(retry).build()?)
+        }
+        "gs" => {
+            let mut gcs = GoogleCloudStorageBuilder::new()
+                .with_bucket_name(bucket)
+                .with_service_account_key(key("serviceaccount")?);
+            if let Some(endpoint) = endpoint {
+                gcs = gcs.with_base_url(endpoint);
+            }
+            let built = gcs.with_client_options(options).with_retry(retry).build();
+            // The parser's error can quote the key.
+            Arc::new(built.map_err(|_| {
+                anyhow!("its serviceaccount is not a service account's key in JSON")
+            })?)
+        }
+        "az" => {
+            let mut azure = MicrosoftAzureBuilder::new()
+                .with_container_name(bucket)
+                .with_account(key("accountName")?);
+            azure = match key("sasKey") {
+                Ok(token) => azure.with_sas_authorization(
+                    split_sas(token).ok().context("its sasKey is not a query")?,
+                ),
+                Err(_) => azure.with_access_key(key("accountKey")?),
+            };
+            if let Some(endpoint) = endpoint {
+                azure = azure.with_endpoint(endpoint.to_owned());
+            }
+            Arc::new(azure.with_client_options(options).with_retry(retry).build()?)
+        }
+        _ => bail!("the URL must begin with s3://, gs:// or az://"),
+    })
+}

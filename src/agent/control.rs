@@ -1,0 +1,87 @@
+//! The agent's two servers: orders on loopback, and the readiness probe.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use http::{Method, Response, StatusCode};
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::body::Incoming;
+use serde_json::{Value, json};
+use tokio::net::TcpListener;
+
+use super::backup::Store;
+use super::protocol::{PATH, Report, Request, State};
+use super::supervisor::Supervisor;
+use crate::runtime::serve::{self, Reply};
+
+const LARGEST_REQUEST: usize = 64 << 10;
+
+pub(super) async fn serve(supervisor: Arc<Supervisor>, listener: TcpListener) {
+    serve::serve(listener, move |request| reply(supervisor.clone(), request)).await;
+}
+
+/// Ready means a voter with quorum. An alarm does not count: clients must reach etcd to free space.
+pub(super) async fn serve_probe(supervisor: Arc<Supervisor>, listener: TcpListener) {
+    serve::serve(listener, move |_| {
+        let supervisor = supervisor.clone();
+        async move {
+            serve::bare(match state(&supervisor).await {
+                State::Running { pulse: Ok(pulse), .. } if !pulse.peers.is_empty() => {
+                    StatusCode::OK
+                }
+                _ => StatusCode::SERVICE_UNAVAILABLE,
+            })
+        }
+    })
+    .await;
+}
+
+async fn reply(supervisor: Arc<Supervisor>, request: http::Request<Incoming>) -> Reply {
+    if request.method() != Method::POST || request.uri().path() != PATH {
+        return serve::bare(StatusCode::NOT_FOUND);
+    }
+    let body = Limited::new(request.into_body(), LARGEST_REQUEST).collect().await;
+    let answer = match serde_json::from_slice(&body.unwrap_or_default().to_bytes()) {
+        Ok(request) => answer(&supervisor, request).await.map_err(|error| format!("{error:#}")),
+        Err(error) => {
+            Err(format!("this agent does not know that request; see spec.agentImage: {error}"))
+        }
+    };
+    Response::new(
+        Full::from(json!(answer).to_string()).map_err(|never| match never {}).boxed_unsync(),
+    )
+}
+
+async fn answer(supervisor: &Supervisor, request: Request) -> Result<Value> {
+    let Supervisor { member, backups, .. } = supervisor;
+    match request {
+        Request::Report => {
+            let state = state(supervisor).await;
+            let backup = backups.status().filter(|_| matches!(state, State::Running { .. }));
+            return Ok(json!(Report { state, backup }));
+        }
+        Request::Snapshot => return Ok(backups.snapshot(member).await?.into()),
+        Request::List => {
+            let store = Store::own(&member.settings()?)?.context("this shard has no backup")?;
+            return Ok(json!(store.list(None).await?));
+        }
+        Request::Order(order) => supervisor.order(order).await?,
+        Request::AddLearner { peer_url } => member.connect().await?.add_learner(peer_url).await?,
+        Request::Promote { id } => member.connect().await?.promote(id).await?,
+        Request::Remove { id } => member.connect().await?.remove(id).await?,
+        Request::MoveLeader { id } => member.connect().await?.move_leader(id).await?,
+        Request::Defragment => member.connect().await?.defragment().await?,
+        Request::ClearSpaceAlarms => member.connect().await?.clear_space_alarms().await?,
+    }
+    Ok(Value::Null)
+}
+
+async fn state(supervisor: &Supervisor) -> State {
+    match supervisor.state() {
+        State::Running { timeline, member_id, .. } => {
+            let pulse = supervisor.member.pulse().await.map_err(|error| error.to_string());
+            State::Running { timeline, member_id, pulse }
+        }
+        other => other,
+    }
+}

@@ -1,0 +1,121 @@
+//! Which member this is, and the way to its etcd.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use tokio::net::TcpStream;
+
+use super::protocol::{Peer, Pulse};
+use super::settings::Settings;
+use super::volume::Volume;
+use crate::etcd::{Client, Tls};
+
+const TIME_TO_ANSWER: Duration = Duration::from_secs(4);
+
+#[derive(Clone, clap::Args)]
+pub(crate) struct Member {
+    /// The folder that holds the data, and any that was set aside
+    #[arg(long)]
+    volume: PathBuf,
+    /// The file that names the stores
+    #[arg(long)]
+    settings: PathBuf,
+    /// Whose data this is. Data with another owner is left alone
+    #[arg(long)]
+    pub(super) owner: String,
+    /// A folder with the agent's tls.crt and tls.key
+    #[arg(long)]
+    client_tls: Option<PathBuf>,
+    /// Data of an earlier timeline than this is never started
+    #[arg(long, env = "PAWL_LEAST_TIMELINE", default_value = "0")]
+    pub(super) least_timeline: u32,
+    #[arg(long, env = "ETCD_NAME")]
+    pub(super) name: String,
+    #[arg(long, env = "ETCD_INITIAL_ADVERTISE_PEER_URLS")]
+    pub(super) peer_url: String,
+    #[arg(long, env = "ETCD_LISTEN_CLIENT_URLS")]
+    client_url: url::Url,
+}
+
+impl Member {
+    pub(super) fn volume(&self) -> Volume {
+        Volume::new(self.volume.clone(), format!("{}/{}", self.owner, self.name))
+    }
+
+    pub(super) fn has_tls(&self) -> bool {
+        self.client_tls.is_some()
+    }
+
+    pub(super) fn settings(&self) -> Result<Settings> {
+        let file = self.settings.display();
+        let text = std::fs::read(&self.settings).with_context(|| format!("cannot read {file}"))?;
+        // The parser's error can quote a key.
+        serde_json::from_slice(&text)
+            .map_err(|error| anyhow!("{file} is wrong at column {}", error.column()))
+    }
+
+    pub(super) async fn connect(&self) -> Result<Client> {
+        self.connect_to(self.client_url.port().context("etcd's client URL has no port")?).await
+    }
+
+    /// The files are read each time, since they are renewed in place.
+    pub(super) async fn connect_to(&self, port: u16) -> Result<Client> {
+        let tls = self.client_tls.as_ref().map(|folder| {
+            let read = |name| {
+                std::fs::read(folder.join(name))
+                    .with_context(|| format!("cannot read the client's {name}"))
+            };
+            anyhow::Ok(Tls {
+                authority: None,
+                identity: Some((read("tls.crt")?, read("tls.key")?)),
+            })
+        });
+        let stream =
+            TcpStream::connect(("127.0.0.1", port)).await.context("etcd does not listen")?;
+        stream.set_nodelay(true)?;
+        Ok(Client::connect(stream, tls.transpose()?.as_ref(), None).await?)
+    }
+
+    pub(super) async fn pulse(&self) -> Result<Pulse> {
+        let (mut client, mut status) = briefly(async {
+            let mut client = self.connect().await?;
+            let status = client.status().await?;
+            Ok((client, status))
+        })
+        .await?;
+        let mut members = Vec::new();
+        if status.leader != 0 && !status.is_learner {
+            let backed_by_quorum = briefly(async {
+                client.catch_up().await?;
+                // Now its revision is no lower than any that a client has seen.
+                status = client.status().await?;
+                Ok(client.members().await?)
+            });
+            members = backed_by_quorum.await.unwrap_or_default();
+        }
+        let peers = members.into_iter().map(|member| Peer {
+            id: member.id,
+            url: member.peer_urls.join(","),
+            is_learner: member.is_learner,
+        });
+        Ok(Pulse {
+            id: status.header.member_id,
+            leader: status.leader,
+            revision: status.header.revision,
+            committed_index: status.committed_index,
+            applied_index: status.applied_index,
+            size: status.size,
+            size_in_use: status.size_in_use,
+            alarms: status.alarms().map(str::to_owned).collect(),
+            version: status.version,
+            peers: peers.collect(),
+        })
+    }
+}
+
+/// An etcd that starts without quorum listens, and says nothing.
+pub(super) async fn briefly<T>(call: impl Future<Output = Result<T>>) -> Result<T> {
+    let answer = tokio::time::timeout(TIME_TO_ANSWER, call).await;
+    answer.map_err(|_| anyhow!("no answer from etcd within {} s", TIME_TO_ANSWER.as_secs()))?
+}

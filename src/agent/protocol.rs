@@ -1,0 +1,207 @@
+//! What the controller and an agent say to each other, as JSON.
+//!
+//! A cluster keeps its agent when pawl is upgraded, so a change here must be one that older agents can read.
+
+use std::fmt;
+use std::str::FromStr;
+
+use jiff::Timestamp;
+use pawl_api::etcd::BackupStatus;
+use serde::{Deserialize, Serialize};
+
+/// On the pod's loopback address.
+pub(crate) const PORT: u16 = 2390;
+pub(crate) const PATH: &str = "/v1";
+
+/// One unbroken history of revisions. A restore begins the next of the same lineage.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub(crate) struct Timeline {
+    pub(crate) number: u32,
+    /// Random, so that two clusters never take each other's data for their own.
+    pub(crate) lineage: u32,
+}
+
+impl fmt::Display for Timeline {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:04}-{:08x}", self.number, self.lineage)
+    }
+}
+
+impl FromStr for Timeline {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let read = text.split_once('-').and_then(|(number, lineage)| {
+            Some(Self {
+                number: number.parse().ok()?,
+                lineage: u32::from_str_radix(lineage, 16).ok()?,
+            })
+        });
+        read.ok_or_else(|| format!("{text:?} is not a timeline"))
+    }
+}
+
+impl From<Timeline> for String {
+    fn from(timeline: Timeline) -> Self {
+        timeline.to_string()
+    }
+}
+
+impl TryFrom<String> for Timeline {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+/// The answer is `{"Ok": ...}` or `{"Err": "why"}`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Request {
+    /// Answered with a [`Report`].
+    Report,
+    Order(Order),
+    /// For the leader. Answered with where the snapshot is, once it is there.
+    Snapshot,
+    /// Answered with each [`Entry`] in the store.
+    List,
+    AddLearner {
+        peer_url: String,
+    },
+    Promote {
+        id: u64,
+    },
+    Remove {
+        id: u64,
+    },
+    MoveLeader {
+        id: u64,
+    },
+    Defragment,
+    ClearSpaceAlarms,
+}
+
+/// All but `Halt` are for a member that waits.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Order {
+    /// Run from the data that there is, now and after each restart.
+    Start,
+    /// Stop running or building, and wait.
+    Halt,
+    /// Set any data aside, and join these members, given as etcd's `--initial-cluster`.
+    Join { timeline: Timeline, members: String },
+    /// Build the data of a new timeline's first member, set any other aside, and wait.
+    Found(Founding),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Founding {
+    /// The least that the new timeline may have. It also tells one attempt from the next.
+    pub(crate) number: u32,
+    /// `None` if the controller knows of none.
+    pub(crate) previous: Option<Timeline>,
+    /// The highest revision that a client is known to have seen.
+    pub(crate) seen: i64,
+    pub(crate) source: Source,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Source {
+    /// A cluster that has never run: `restoreFrom`, or nothing.
+    First,
+    /// Nothing, for a shard that lived in memory.
+    Emptied,
+    /// This member's data, if it may be used and the backup is no newer; or else the backup.
+    Newest {
+        use_own_data: bool,
+        /// Anything short of this is a loss. `None` if a loss has been accepted.
+        at_least: Option<i64>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Report {
+    pub(crate) state: State,
+    /// Only the leader's agent has one.
+    pub(crate) backup: Option<BackupStatus>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum State {
+    Checking,
+    /// The volume must be left as it is.
+    Blocked {
+        why: String,
+    },
+    /// etcd does not run, and will not until it is ordered to.
+    Waiting(Data),
+    /// After a failure it tries again by itself.
+    Building {
+        attempt: u32,
+        progress: String,
+        failure: Option<String>,
+    },
+    Running {
+        timeline: Timeline,
+        /// Unknown while it joins.
+        member_id: Option<u64>,
+        pulse: Result<Pulse, String>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Data {
+    /// The volume shows no sign of any.
+    Blank,
+    /// etcd cannot start from it. If the database alone is whole, that is what `remains`.
+    Lost {
+        why: String,
+        remains: Option<(Timeline, i64)>,
+    },
+    Good {
+        timeline: Timeline,
+        member_id: u64,
+        revision: i64,
+    },
+}
+
+/// What a running etcd says.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Pulse {
+    pub(crate) id: u64,
+    pub(crate) leader: u64,
+    pub(crate) version: String,
+    pub(crate) revision: i64,
+    pub(crate) committed_index: u64,
+    pub(crate) applied_index: u64,
+    pub(crate) size: i64,
+    pub(crate) size_in_use: i64,
+    pub(crate) alarms: Vec<String>,
+    /// Empty unless it is a voter that a quorum has just answered.
+    pub(crate) peers: Vec<Peer>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Peer {
+    pub(crate) id: u64,
+    pub(crate) url: String,
+    pub(crate) is_learner: bool,
+}
+
+/// One object of a backup. They sort from the oldest to the newest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Entry {
+    pub(crate) timeline: Timeline,
+    /// A delta's last. A full snapshot holds at least this one.
+    pub(crate) revision: i64,
+    pub(crate) kind: Kind,
+    pub(crate) time: Timestamp,
+    pub(crate) size: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Kind {
+    Delta { first: i64 },
+    Full,
+}

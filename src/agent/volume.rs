@@ -1,0 +1,175 @@
+//! A member's volume. Nothing here deletes data that etcd has ever run from.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::protocol::Timeline;
+use crate::etcd::disk::{self, Checked};
+
+const DATA: &str = "data";
+/// A restore under way.
+const WORK: &str = "work";
+/// A restore that is complete, but has not taken the place of the old data yet.
+const BUILT: &str = "built";
+const ASIDE: &str = "aside";
+const MARK: &str = "pawl.json";
+
+#[derive(Clone)]
+pub(super) struct Volume {
+    root: PathBuf,
+    owner: String,
+}
+
+/// It is inside the data directory, and so moves with it.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Mark {
+    owner: String,
+    timeline: Timeline,
+    /// The controller has recorded this member, which may so start by itself.
+    is_confirmed: bool,
+}
+
+pub(super) enum Found {
+    Blank,
+    Lost { why: String, remains: Option<(Timeline, i64)> },
+    Blocked(String),
+    Good { timeline: Timeline, is_confirmed: bool, checked: Checked },
+}
+
+impl Volume {
+    pub(super) fn new(root: PathBuf, owner: String) -> Self {
+        Self { root, owner }
+    }
+
+    pub(super) fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub(super) fn data(&self) -> PathBuf {
+        self.root.join(DATA)
+    }
+
+    /// Finishes or drops a restore that was cut short, and then checks the data in full.
+    pub(super) fn inspect(&self) -> Found {
+        self.try_inspect().unwrap_or_else(|error| Found::Blocked(error.to_string()))
+    }
+
+    fn try_inspect(&self) -> Result<Found, disk::Error> {
+        let lost = |why, remains| Found::Lost { why, remains };
+        self.put_built_in_place()?;
+        remove(&self.root.join(WORK))?;
+        if !self.data().try_exists()? {
+            let has_had_data = self.root.join(ASIDE).try_exists()?;
+            return Ok(if has_had_data {
+                lost("its data was set aside".into(), None)
+            } else {
+                Found::Blank
+            });
+        }
+        let mark = match fs::read(self.data().join(MARK)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+            text => serde_json::from_slice(&text?).ok(),
+        };
+        match mark {
+            None => Ok(lost(format!("its {MARK} is missing or garbled"), None)),
+            Some(Mark { owner, .. }) if owner != self.owner => Ok(Found::Blocked(format!(
+                "the volume holds the data of {owner}, not of {}",
+                self.owner
+            ))),
+            Some(Mark { timeline, is_confirmed, .. }) => match disk::check(&self.data()) {
+                Err(disk::Error::Damaged(why)) => {
+                    let database = disk::read_database(&disk::database_in(&self.data())).ok();
+                    Ok(lost(why, database.map(|database| (timeline, database.revision))))
+                }
+                checked => Ok(Found::Good { timeline, is_confirmed, checked: checked? }),
+            },
+        }
+    }
+
+    pub(super) fn confirm(&self, timeline: Timeline) -> io::Result<()> {
+        self.mark(&self.data(), timeline, true)
+    }
+
+    /// Leaves an empty data directory, for etcd to fill from its peers.
+    pub(super) fn prepare_to_join(&self, timeline: Timeline) -> io::Result<()> {
+        self.set_aside()?;
+        fs::create_dir(self.data())?;
+        self.confirm(timeline)?;
+        sync(&self.root)
+    }
+
+    /// After a join that ended before etcd had logged anything.
+    pub(super) fn drop_unused(&self) -> io::Result<()> {
+        if disk::is_unused(&self.data()) { remove(&self.data()) } else { Ok(()) }
+    }
+
+    /// An empty folder for a restore.
+    pub(super) fn workshop(&self) -> io::Result<PathBuf> {
+        let work = self.root.join(WORK);
+        remove(&work)?;
+        fs::create_dir(&work).map(|()| work)
+    }
+
+    /// Makes a data directory from the workshop the member's own.
+    pub(super) fn adopt(&self, built: &Path, timeline: Timeline) -> io::Result<()> {
+        self.mark(built, timeline, false)?;
+        sync_tree(built)?;
+        fs::rename(built, self.root.join(BUILT))?;
+        sync(&self.root)?;
+        self.put_built_in_place()
+    }
+
+    fn put_built_in_place(&self) -> io::Result<()> {
+        if self.root.join(BUILT).try_exists()? {
+            self.set_aside()?;
+            fs::rename(self.root.join(BUILT), self.data())?;
+            sync(&self.root)?;
+        }
+        Ok(())
+    }
+
+    fn set_aside(&self) -> io::Result<()> {
+        if self.data().try_exists()? {
+            let aside = self.root.join(ASIDE);
+            let place = aside.join(Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ").to_string());
+            fs::create_dir_all(&aside)?;
+            fs::rename(self.data(), &place)?;
+            tracing::warn!(to = %place.display(), "set the old data aside");
+            sync(&aside)?;
+        }
+        Ok(())
+    }
+
+    fn mark(&self, data: &Path, timeline: Timeline, is_confirmed: bool) -> io::Result<()> {
+        let mark = Mark { owner: self.owner.clone(), timeline, is_confirmed };
+        let draft = data.join(format!("{MARK}.new"));
+        let mut file = File::create(&draft)?;
+        file.write_all(&serde_json::to_vec(&mark)?)?;
+        file.sync_all()?;
+        fs::rename(draft, data.join(MARK))?;
+        sync(data)
+    }
+}
+
+fn sync(path: &Path) -> io::Result<()> {
+    File::open(path)?.sync_all()
+}
+
+fn sync_tree(path: &Path) -> io::Result<()> {
+    if path.is_dir() {
+        fs::read_dir(path)?.try_for_each(|entry| sync_tree(&entry?.path()))?;
+    }
+    sync(path)
+}
+
+pub(super) fn remove(folder: &Path) -> io::Result<()> {
+    match fs::remove_dir_all(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        result => result,
+    }
+}

@@ -1,0 +1,77 @@
+//! `pawl etcd restore --verify`: a pod like a member's, but with no labels and a volume of its own.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::{Api, DeleteParams, LogParams, PostParams};
+use kube::{Resource, ResourceExt};
+use serde_json::json;
+
+use super::Found;
+use crate::cli::output::{self, one_line, step};
+use crate::cluster::{items, pod_trouble, text};
+
+pub(super) async fn run(found: &Found, timeout: pawl_api::Duration) -> Result<()> {
+    let (client, key) = (&found.handle.client, found.shard().key);
+    let set = Api::<StatefulSet>::default_namespaced(client.clone()).get_opt(&key.name).await?;
+    let mut spec = json!(set.with_context(|| format!("StatefulSet {key} does not exist"))?)["spec"]
+        ["template"]["spec"]
+        .take();
+    let volumes = [items(&spec["volumes"]), &[json!({ "name": "data", "emptyDir": {} })]].concat();
+    let deadline = timeout.get().as_secs().max(1);
+    json_patch::merge(
+        &mut spec,
+        &json!({ "restartPolicy": "Never", "activeDeadlineSeconds": deadline, "volumes": volumes }),
+    );
+    json_patch::merge(
+        &mut spec["containers"][0],
+        &json!({ "command": ["/pawl/bin/pawl", "agent", "rehearse"], "readinessProbe": null }),
+    );
+    let metadata = json!({ "generateName": format!("{}-verify-", key.name), "ownerReferences": [found.etcd.owner_ref(&())] });
+    let pods = Api::<Pod>::default_namespaced(client.clone());
+    let pod = serde_json::from_value(json!({ "metadata": metadata, "spec": spec }))?;
+    let name = pods
+        .create(&PostParams::default(), &pod)
+        .await
+        .context("cannot make a pod for the rehearsal")?
+        .name_any();
+    step(format_args!("rehearsing in pod {name}"));
+    let result = tokio::select! {
+        result = follow(&pods, &name) => result,
+        () = tokio::time::sleep(timeout.get()) => Err(anyhow!("the rehearsal is not done after {timeout}")),
+        _ = tokio::signal::ctrl_c() => Err(anyhow!("interrupted")),
+    };
+    pods.delete(&name, &DeleteParams::default()).await?;
+    Ok(output::data(&format!("{}\n", result?))?)
+}
+
+/// Returns its last line.
+async fn follow(pods: &Api<Pod>, name: &str) -> Result<String> {
+    let (mut shown, mut trouble) = (0, None);
+    loop {
+        let pod = json!(pods.get(name).await?);
+        let phase = text(&pod["status"]["phase"]);
+        let log = pods.logs(name, &LogParams::default()).await.unwrap_or_default();
+        let mut lines: Vec<_> =
+            log.lines().filter(|line| !line.starts_with('{')).map(one_line).collect();
+        // The verdict is not progress, and the pod may be about to end with it.
+        let last = lines
+            .pop_if(|line| line.starts_with("Error: ") || line.starts_with("the backup restores"));
+        lines.iter().skip(shown).for_each(step);
+        shown = shown.max(lines.len());
+        match (phase, last) {
+            ("Succeeded", Some(verdict)) => return Ok(verdict),
+            ("Failed", Some(error)) => bail!("{}", error.trim_start_matches("Error: ")),
+            ("Succeeded" | "Failed", None) => {
+                bail!("the pod ended without a verdict: {}", pod_trouble(&pod).unwrap_or_default())
+            }
+            _ => {}
+        }
+        if std::mem::replace(&mut trouble, pod_trouble(&pod)) != trouble {
+            trouble.iter().for_each(|trouble| step(one_line(trouble)));
+        }
+        tokio::time::sleep(Duration::from_millis(500)).await;
+    }
+}

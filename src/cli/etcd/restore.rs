@@ -1,0 +1,118 @@
+//! `pawl etcd restore`: asks the controller, and follows it.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail, ensure};
+use kube::ResourceExt;
+use serde_json::json;
+
+use super::{Found, Which, rehearse};
+use crate::cli::output::{Waiting, one_line, progress, success};
+use crate::managed::record::{RESTORE, Restore, Terms};
+use crate::managed::{HEALTHY, RESTORE_FAILED};
+
+/// A pass that is under way may be waiting for agents that do not answer.
+const TIME_TO_BE_HEARD: Duration = Duration::from_secs(60);
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Args {
+    #[command(flatten)]
+    which: Which,
+    /// Only rehearse: restore the backup in a pod of its own, and say what it holds
+    #[arg(long, conflicts_with_all = ["from_backup", "accept_loss"])]
+    verify: bool,
+    /// Use no member's data
+    #[arg(long)]
+    from_backup: bool,
+    /// Go on despite a gap in the backup, or a pod that does not run
+    #[arg(long)]
+    accept_loss: bool,
+    /// Do not ask for confirmation
+    #[arg(short, long)]
+    yes: bool,
+    /// How long to follow it; a restore goes on regardless
+    #[arg(long, value_name = "DURATION", default_value = "30m")]
+    timeout: pawl_api::Duration,
+}
+
+pub(super) async fn run(client: kube::Client, args: Args) -> Result<()> {
+    let mut found = Found::read(client, args.which).await?;
+    if args.verify {
+        found.check_backed_up()?;
+        return rehearse::run(&found, args.timeout).await;
+    }
+    let before = found.status();
+    let terms = Terms {
+        from_backup: args.from_backup || before.reason == HEALTHY,
+        accept_loss: args.accept_loss,
+    };
+    if terms.from_backup {
+        found.check_backed_up()?;
+    }
+    ensure!(!found.etcd.spec.suspend, "{} is suspended", found.handle);
+    let (name, source) = (
+        found.shard().key,
+        if terms.from_backup {
+            "the backup"
+        } else {
+            "the most advanced member, or the backup if that is newer"
+        },
+    );
+    progress(format_args!("{name}: {}", one_line(&before.message)));
+    progress(format_args!(
+        "This stops all its members, and rebuilds it from {source}. The old data is set aside on each volume."
+    ));
+    if terms.accept_loss {
+        progress("Whatever that lacks will be lost.");
+    }
+    if !args.yes {
+        progress("Go on? [y/N]");
+        let answer = std::io::stdin().lines().next().transpose()?.unwrap_or_default();
+        ensure!(
+            ["y", "yes"].contains(&&*answer.trim().to_lowercase()),
+            "nothing was done; --yes skips the question"
+        );
+    }
+    let request = Restore {
+        id: jiff::Timestamp::now().to_string(),
+        shard: found.shard().name.to_owned(),
+        terms,
+    };
+    found
+        .handle
+        .patch(json!({ "metadata": { "annotations": { RESTORE: json!(request).to_string() } } }))
+        .await?;
+
+    let (began, mut said, waiting) = (Instant::now(), before.message, Waiting::default());
+    loop {
+        tokio::time::sleep(Duration::from_millis(250)).await;
+        found.reread().await?;
+        let status = found.status();
+        if found.etcd.annotations().contains_key(RESTORE) {
+            if began.elapsed() > TIME_TO_BE_HEARD {
+                // A controller that starts next week must not act on it.
+                found.handle.patch(json!({ "metadata": { "resourceVersion": found.etcd.resource_version(), "annotations": { RESTORE: null } } })).await?;
+                bail!(
+                    "the controller did not take the request up, so it is withdrawn. Is the controller running?"
+                );
+            }
+        } else if status.reason == RESTORE_FAILED {
+            bail!("{}", one_line(&status.message));
+        } else if status.reason == HEALTHY && status.timeline != before.timeline {
+            drop(waiting);
+            success(format_args!(
+                "{name} is restored, on timeline {}",
+                status.timeline.unwrap_or_default()
+            ));
+            return Ok(());
+        } else if status.message != said {
+            waiting.show(&status.message);
+            said = status.message;
+        }
+        ensure!(
+            began.elapsed() < args.timeout.get(),
+            "the restore is not done after {}, and goes on",
+            args.timeout
+        );
+    }
+}

@@ -1,0 +1,74 @@
+//! `pawl etcd snapshot` and `snapshots`. An agent does the work, since the store may be out of our reach.
+
+use anyhow::{Result, anyhow, bail};
+
+use super::Found;
+use crate::agent::protocol::{Entry, Kind, Report, Request, State};
+use crate::cli::output;
+use crate::cli::table::Table;
+use crate::cluster::Cluster;
+use crate::managed::agents::ask;
+use crate::runtime::Key;
+
+pub(super) async fn take(found: &Found) -> Result<()> {
+    found.check_backed_up()?;
+    let cluster = Cluster::new(found.handle.client.clone());
+    let leads = |state: &State| matches!(state, State::Running { pulse: Ok(pulse), .. } if pulse.leader == pulse.id);
+    let pod = find_agent(found, &cluster, leads)
+        .await
+        .map_err(|why| anyhow!("no member leads: {why}"))?;
+    output::step(format_args!("taking a snapshot on {}", pod.name));
+    let place: String = ask(&cluster, &pod, &Request::Snapshot)
+        .await
+        .map_err(|why| anyhow!("{}: {why}", pod.name))?;
+    Ok(output::data(&format!("{}\n", output::one_line(&place)))?)
+}
+
+pub(super) async fn list(found: &Found) -> Result<()> {
+    found.check_backed_up()?;
+    let cluster = Cluster::new(found.handle.client.clone());
+    let pod = find_agent(found, &cluster, |_| true)
+        .await
+        .map_err(|why| anyhow!("no agent answers: {why}"))?;
+    let entries: Vec<Entry> =
+        ask(&cluster, &pod, &Request::List).await.map_err(|why| anyhow!("{}: {why}", pod.name))?;
+    let header = ["TIMELINE", "REVISION", "TAKEN", "SIZE", "DELTAS", "UP TO REVISION", "UP TO"];
+    let mut rows = vec![header.map(str::to_owned).to_vec()];
+    for run in
+        entries.chunk_by(|before, next| next.kind != Kind::Full && next.timeline == before.timeline)
+    {
+        if let ([full @ Entry { kind: Kind::Full, .. }, deltas @ ..], Some(last)) =
+            (run, run.last())
+        {
+            rows.push(vec![
+                full.timeline.to_string(),
+                full.revision.to_string(),
+                format!("{:.0}", full.time),
+                format!("{:.1} MiB", full.size as f64 / f64::from(1 << 20)),
+                deltas.len().to_string(),
+                last.revision.to_string(),
+                format!("{:.0}", last.time),
+            ]);
+        }
+    }
+    if rows.len() == 1 {
+        bail!("the store holds no snapshot of this shard");
+    }
+    Ok(output::data(&Table::default().format(&rows))?)
+}
+
+async fn find_agent(
+    found: &Found,
+    cluster: &Cluster,
+    will_do: impl Fn(&State) -> bool,
+) -> Result<Key, String> {
+    let mut why = "see `pawl etcd status`".to_owned();
+    for pod in (0..found.status().members.len()).map(|ordinal| found.shard().part(ordinal)) {
+        match ask(cluster, &pod, &Request::Report).await {
+            Ok(Report { state, .. }) if will_do(&state) => return Ok(pod),
+            Ok(_) => {}
+            Err(error) => why = format!("{}: {error}", pod.name),
+        }
+    }
+    Err(why)
+}

@@ -1,0 +1,132 @@
+//! With quorum: one change of membership at a time, and then upkeep.
+
+use std::collections::BTreeMap;
+
+use super::{Facts, Step, Wait, order};
+use crate::agent::protocol::{Data, Order, Pulse, Request, State, Timeline};
+use crate::managed::record::Record;
+use crate::managed::version::Version;
+
+/// The record's revision is kept this close, which is well within what a restore adds.
+const LONGEST_STRIDE: i64 = 1_000_000_000;
+const WORTH_DEFRAGMENTING: i64 = 32 << 20;
+const NO_SPACE: &str = "NOSPACE";
+
+pub(super) fn next(facts: &Facts, timeline: Timeline, leader: usize, pulse: &Pulse) -> Step {
+    let (record, replicas, ask) =
+        (facts.record, facts.shard.replicas, |request| Step::Ask { seat: leader, request });
+    let listed: BTreeMap<_, _> =
+        facts.listed().into_iter().filter_map(|(seat, peer)| Some((seat?, peer))).collect();
+    let is_healthy = |seat: usize| facts.pulse(seat).is_some_and(|it| !it.peers.is_empty());
+    let ids: BTreeMap<_, _> = listed.iter().map(|(seat, peer)| (*seat, peer.id)).collect();
+    let learner = listed.iter().find(|(_, peer)| peer.is_learner).map(|(seat, _)| *seat);
+    let surplus =
+        ids.range(replicas..).rev().map(|(seat, _)| *seat).min_by_key(|seat| is_healthy(*seat));
+    let in_doubt = learner.or(surplus);
+    if (&ids, in_doubt) != (&record.members, record.in_doubt) {
+        return Step::Write(Record { members: ids, in_doubt, ..record.clone() });
+    } else if pulse.revision.saturating_sub(record.revision) > LONGEST_STRIDE {
+        return Step::Write(Record { revision: pulse.revision, ..record.clone() });
+    }
+
+    // A member without its data can never come back under its old identity.
+    for (seat, state) in facts.states() {
+        let id = ids.get(&seat).copied();
+        match (state, id) {
+            (&State::Waiting(Data::Good { timeline: own, member_id, .. }), Some(id))
+                if (own, member_id) == (timeline, id) =>
+            {
+                return order(seat, Order::Start);
+            }
+            (State::Waiting(_), Some(id)) => return ask(Request::Remove { id }),
+            (&State::Running { timeline: own, member_id, .. }, id)
+                if own != timeline || id.is_none() || member_id.or(id) != id =>
+            {
+                return order(seat, Order::Halt);
+            }
+            _ => {}
+        }
+    }
+    match in_doubt {
+        Some(seat) if seat >= replicas && !is_healthy(seat) => {
+            return ask(Request::Remove { id: ids[&seat] });
+        }
+        Some(seat) if learner.is_some() => {
+            return facts.pulse(seat).map_or(Step::Wait(Wait::Member(seat)), |_| {
+                ask(Request::Promote { id: ids[&seat] })
+            });
+        }
+        _ => {}
+    }
+    if let Some(seat) = facts.waiting().into_iter().find(|seat| *seat < replicas) {
+        let name = |seat: Option<usize>, id| {
+            seat.map_or(format!("{id:x}"), |seat| facts.shard.part(seat).name)
+        };
+        let members = facts
+            .listed()
+            .into_iter()
+            .map(|(seat, peer)| format!("{}={}", name(seat, peer.id), peer.url));
+        let own = format!("{}={}", facts.shard.part(seat).name, facts.shard.peer_url(seat));
+        return Step::Admit {
+            leader,
+            seat,
+            join: Order::Join {
+                timeline,
+                members: members.chain([own]).collect::<Vec<_>>().join(","),
+            },
+        };
+    }
+    if let Some(seat) = (0..replicas).find(|seat| !is_healthy(*seat)) {
+        return Step::Wait(Wait::Member(seat));
+    }
+    if facts.is_rolling {
+        return Step::Wait(Wait::Rollout);
+    }
+    match surplus {
+        Some(seat) if seat == leader => ask(Request::MoveLeader { id: ids[&0] }),
+        Some(seat) => ask(Request::Remove { id: ids[&seat] }),
+        None => upkeep(facts, leader),
+    }
+}
+
+/// All members are healthy, and no rollout is under way.
+fn upkeep(facts: &Facts, leader: usize) -> Step {
+    let pulses: Vec<_> =
+        (0..facts.shard.replicas).filter_map(|seat| Some((seat, facts.pulse(seat)?))).collect();
+    let version = pulses
+        .iter()
+        .filter_map(|(_, pulse)| Version::parse(&pulse.version))
+        .min()
+        .map(|it| it.to_string());
+    if version != facts.record.version {
+        return Step::Write(Record { version, ..facts.record.clone() });
+    }
+    let mut alarms = pulses.iter().flat_map(|(_, pulse)| &pulse.alarms);
+    if let Some(alarm) = alarms.clone().find(|alarm| *alarm != NO_SPACE) {
+        return Step::Wait(Wait::Alarm(alarm.clone()));
+    }
+    let is_full = alarms.next().is_some();
+    let is_fragmented = |pulse: &Pulse| {
+        let free = pulse.size - pulse.size_in_use;
+        free > WORTH_DEFRAGMENTING.max(pulse.size / 2) || is_full && free > pulse.size / 10
+    };
+    let follower = pulses.iter().find(|(seat, _)| *seat != leader);
+    match (
+        pulses
+            .iter()
+            .filter(|(_, pulse)| is_fragmented(pulse))
+            .min_by_key(|(seat, _)| *seat == leader),
+        follower,
+    ) {
+        // A member serves nothing while it defragments.
+        (Some(&(seat, _)), Some((_, other))) if seat == leader => {
+            Step::Ask { seat, request: Request::MoveLeader { id: other.id } }
+        }
+        (Some(&(seat, _)), _) => Step::Ask { seat, request: Request::Defragment },
+        (None, _) if !is_full => Step::Steady,
+        (None, _) if pulses.iter().all(|(_, pulse)| pulse.size < facts.shard.quota() / 10 * 9) => {
+            Step::Ask { seat: leader, request: Request::ClearSpaceAlarms }
+        }
+        (None, _) => Step::Wait(Wait::Alarm(NO_SPACE.to_owned())),
+    }
+}

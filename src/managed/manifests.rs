@@ -1,0 +1,59 @@
+//! A shard's HelmRelease and RolloutPolicy. No I/O.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::certificates::Mounted;
+use super::chart;
+use super::layout::{self, Shard};
+use crate::runtime::Key;
+
+/// The values that do not simply follow the spec.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Pinned {
+    pub(super) image: String,
+    pub(super) version: String,
+    pub(super) agent_image: String,
+    pub(super) replicas: usize,
+}
+
+pub(super) fn release(shard: &Shard, pinned: &Pinned, tls: Option<&Mounted>) -> Value {
+    let spec = &shard.etcd.spec;
+    let claim = shard.storage.and_then(|storage| storage.persistent_volume.as_ref());
+    let mut values = json!({
+        "labels": shard.labels(),
+        "owner": format!("{}/{}", Key::of(shard.etcd), shard.name),
+        "imagePullSecrets": spec.image_pull_secrets,
+        "isEphemeral": shard.is_ephemeral(),
+        "size": shard.size(),
+        "storageClassName": claim.and_then(|claim| claim.storage_class_name.as_ref()),
+        // A number would be printed with an exponent.
+        "quotaBytes": shard.quota().to_string(),
+        "scheduling": shard.scheduling,
+        "resources": shard.container_resources.map_or(json!({ "requests": { "cpu": "20m", "memory": "128Mi" } }), |it| json!(it)),
+        "tls": tls,
+    });
+    json_patch::merge(&mut values, &json!(pinned));
+    let action = json!({ "strategy": { "name": "RetryOnFailure", "retryInterval": "1m" }, "disableTakeOwnership": true });
+    json!({ "spec": {
+        "interval": "1m",
+        "timeout": "10m",
+        "chartRef": { "kind": "ExternalArtifact", "name": chart::key(shard.etcd).name },
+        "install": action,
+        "upgrade": action,
+        "driftDetection": { "mode": "enabled" },
+        "serviceAccountName": spec.service_account_name,
+        "values": values,
+    } })
+}
+
+pub(super) fn policy(shard: &Shard) -> Value {
+    let certificate = layout::client_secret(shard.etcd).map(|name| json!({ "name": name }));
+    json!({ "spec": {
+        "targetRef": { "kind": "StatefulSet", "name": shard.key.name },
+        "updateStrategy": shard.etcd.spec.update_strategy,
+        "etcd": { "container": "etcd", "certSecretRef": certificate },
+        "serviceAccountName": shard.etcd.spec.service_account_name,
+    } })
+}

@@ -1,0 +1,84 @@
+//! The metrics that are read off each shard's status at each scrape.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use jiff::Timestamp;
+use pawl_api::etcd::{EtcdCluster, ShardStatus};
+use pawl_api::meta::Time;
+use pawl_api::rollout::MemberState;
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::DescriptorEncoder;
+use prometheus_client::metrics::MetricType;
+
+use crate::runtime::Key;
+use crate::runtime::store::Store;
+
+type Reading = fn(&ShardStatus) -> Option<i64>;
+
+const GAUGES: [(&str, &str, Reading); 4] = [
+    ("pawl_etcd_unhealthy_members", "Members that do not answer a linearizable read", |shard| {
+        shard
+            .members
+            .iter()
+            .filter(|member| member.state != MemberState::Healthy)
+            .count()
+            .try_into()
+            .ok()
+    }),
+    ("pawl_etcd_backup_failing", "Whether the backup falls behind", |shard| {
+        Some(shard.backup.as_ref()?.failure.is_some().into())
+    }),
+    (
+        "pawl_etcd_backup_age_seconds",
+        "Since the store was last seen to have all that etcd had",
+        |shard| age(&shard.backup.as_ref()?.current_at),
+    ),
+    ("pawl_etcd_full_snapshot_age_seconds", "Since the newest full snapshot", |shard| {
+        age(&shard.backup.as_ref()?.full_snapshot_at)
+    }),
+];
+
+fn age(time: &Option<Time>) -> Option<i64> {
+    Some(Timestamp::now().duration_since(time.as_ref()?.0).as_secs())
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Metrics(Arc<OnceLock<Arc<Store<EtcdCluster>>>>);
+
+impl Metrics {
+    pub(crate) fn read_from(&self, store: &Arc<Store<EtcdCluster>>) {
+        self.0.get_or_init(|| store.clone());
+    }
+}
+
+impl fmt::Debug for Metrics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Metrics")
+    }
+}
+
+impl Collector for Metrics {
+    fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
+        let clusters =
+            self.0.get().map(|store| store.filter(|it| store.is_ours(it))).unwrap_or_default();
+        for (name, help, read) in GAUGES {
+            let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
+            for (key, status) in
+                clusters.iter().filter_map(|etcd| Some((Key::of(&**etcd), etcd.status.as_ref()?)))
+            {
+                for (shard, value) in
+                    status.shards.iter().filter_map(|shard| Some((shard, read(shard)?)))
+                {
+                    let labels = [
+                        ("name", &*key.name),
+                        ("namespace", &key.namespace),
+                        ("shard", &shard.name),
+                    ];
+                    family.encode_family(&labels)?.encode_gauge(&value)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,108 @@
+//! The objects that an EtcdCluster owns. It never writes one that it does not.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
+use kube::{Resource as _, ResourceExt};
+use pawl_api::etcd::{CLUSTER_LABEL, EtcdCluster};
+use serde_json::{Value, json};
+
+use crate::cluster::{ApplyOptions, Cluster, Object, ObjectId, Resource, items};
+use crate::runtime::obstacle::Obstacle;
+use crate::runtime::{Key, digest};
+
+/// Of what was last applied. A comparison alone would not show that a field has been dropped.
+const DIGEST: &str = "pawl.dev/applied-digest";
+
+/// A Secret's entries.
+pub(super) type Entries = BTreeMap<String, ByteString>;
+
+pub(super) struct Owner<'a> {
+    pub(super) etcd: &'a EtcdCluster,
+    /// As the object's ServiceAccount.
+    pub(super) cluster: Cluster,
+}
+
+pub(super) fn id_of<K: kube::Resource<DynamicType = ()>>(key: Key) -> ObjectId {
+    ObjectId::new(&K::api_version(&()), &K::kind(&()), key)
+}
+
+pub(super) fn name_in_use(id: &ObjectId) -> Obstacle {
+    let message = format!(
+        "{} {} exists, and is not this EtcdCluster's; choose another name",
+        id.kind,
+        id.key()
+    );
+    Obstacle::passing("NameInUse", message)
+}
+
+impl Owner<'_> {
+    pub(super) async fn find(&self, id: &ObjectId) -> Result<Option<Value>, Obstacle> {
+        let is_ours = |live: &Value| {
+            items(&live["metadata"]["ownerReferences"])
+                .iter()
+                .any(|it| it["uid"].as_str() == self.etcd.meta().uid.as_deref())
+        };
+        match self.cluster.find(id).await? {
+            Some(live) if !is_ours(&live) => Err(name_in_use(id)),
+            found => Ok(found),
+        }
+    }
+
+    /// It bears the cluster's labels, so that the same pawl process looks after it.
+    pub(super) fn object(&self, id: &ObjectId, mut body: Value) -> Value {
+        let mut labels = self.etcd.labels().clone();
+        labels.retain(|name, _| {
+            !name.contains("toolkit.fluxcd.io/") && name != "app.kubernetes.io/managed-by"
+        });
+        labels.insert(CLUSTER_LABEL.to_owned(), self.etcd.name_any());
+        let head = json!({ "apiVersion": id.api_version, "kind": id.kind, "metadata": {
+            "name": id.name, "namespace": id.namespace, "labels": labels,
+            "ownerReferences": [self.etcd.controller_owner_ref(&())],
+        } });
+        json_patch::merge(&mut body, &head);
+        body
+    }
+
+    /// Writes only if `live` differs. Nulls in `body` are left out. Returns the object as it now is.
+    pub(super) async fn apply(
+        &self,
+        id: &ObjectId,
+        body: Value,
+        live: Option<Value>,
+    ) -> Result<Value, Obstacle> {
+        let mut wanted = json!({});
+        json_patch::merge(&mut wanted, &self.object(id, body));
+        if !id.is_secret() {
+            wanted["metadata"]["annotations"][DIGEST] = digest::of_json(&wanted).into();
+        }
+        if let Some(live) = live {
+            let mut merged = live.clone();
+            json_patch::merge(&mut merged, &wanted);
+            if merged == live {
+                return Ok(live);
+            }
+        }
+        let object = Object::new(wanted)
+            .map_err(|error| Obstacle::passing("ReconcileError", error.to_string()))?;
+        Ok(self.cluster.apply(&object, ApplyOptions::default()).await?.live)
+    }
+
+    pub(super) async fn ensure(&self, id: &ObjectId, body: Value) -> Result<Value, Obstacle> {
+        self.apply(id, body, self.find(id).await?).await
+    }
+
+    /// One of the user's, which must have these keys.
+    pub(super) async fn read_secret(&self, name: &str, keys: &[&str]) -> Result<Entries, Obstacle> {
+        let key = Key::of(self.etcd).refer(None, name);
+        let unusable = |why| Obstacle::passing("SecretUnusable", format!("Secret {key} {why}"));
+        let secret: Option<Secret> = self.cluster.get(&Resource::SECRETS, &key).await?;
+        let entries =
+            secret.ok_or_else(|| unusable("does not exist".to_owned()))?.data.unwrap_or_default();
+        match keys.iter().find(|key| !entries.contains_key(**key)) {
+            Some(missing) => Err(unusable(format!("has no key {missing}"))),
+            None => Ok(entries),
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! What a shard's conditions say, and what they tell the person on call to do.
+
+use pawl_api::etcd::ShardStatus;
+use pawl_api::meta::ConditionStatus::{False, True, Unknown};
+
+use super::members::member;
+use super::steps::doing;
+use super::{HEALTHY, PROGRESSING, RESTORE_FAILED, Verdict};
+use crate::cluster::{condition, pod_trouble, text};
+use crate::managed::decide::{Step, Wait};
+use crate::managed::tend::{Outcome, Tending};
+
+pub(super) fn judge(tending: &Tending, Outcome { step, failure, .. }: &Outcome) -> Verdict {
+    let (shard, facts) = (tending.shard, tending.facts());
+    let (pod, command) = (
+        |seat: usize| shard.part(seat).name,
+        format!("pawl etcd restore {}", shard.as_arguments()),
+    );
+    let about = |seat: usize| {
+        format!("{}: {}", pod(seat), member(&facts, seat).message.unwrap_or("it runs".into()))
+    };
+    let working = |message| Verdict(Unknown, PROGRESSING, message);
+    let release = tending.release.clone().unwrap_or_default();
+    let is_current = |found: &&serde_json::Value| {
+        found["observedGeneration"] == release["metadata"]["generation"]
+    };
+    let release_is = |status| {
+        condition(&release, "Ready", status).filter(is_current).map(|it| text(&it["message"]))
+    };
+    let is_whole =
+        tending.record.members.len() >= shard.replicas && tending.record.in_doubt.is_none();
+    let verdict = match step {
+        Step::Steady if release_is("True").is_some() => {
+            Verdict(True, HEALTHY, format!("{} member(s) are healthy", shard.replicas))
+        }
+        Step::Steady | Step::Wait(Wait::Rollout) => working("Rolling out a change".to_owned()),
+        Step::Wait(Wait::Member(seat))
+            if is_whole
+                && tending.record.intent.is_none()
+                && (!facts.is_rolling
+                    || tending.pods[*seat].as_ref().and_then(pod_trouble).is_some()) =>
+        {
+            Verdict(False, "Degraded", about(*seat))
+        }
+        Step::Wait(Wait::Member(seat)) => working(format!("Waiting for {}", about(*seat))),
+        Step::Wait(Wait::Building(seat)) => working(about(*seat)),
+        Step::Wait(Wait::Absent(seat)) => {
+            let message = format!(
+                "The restore waits for {}. Its volume may hold the newest data; `{command} --accept-loss` does without",
+                about(*seat)
+            );
+            Verdict(False, "WaitingForMember", message)
+        }
+        Step::Wait(Wait::RestoreFailed(why))
+            if why.contains("would be lost") && tending.record.timeline.is_some() =>
+        {
+            Verdict(
+                False,
+                RESTORE_FAILED,
+                format!("Stopped: {why}. `{command} --accept-loss` goes on without them"),
+            )
+        }
+        Step::Wait(Wait::RestoreFailed(why)) => {
+            Verdict(False, RESTORE_FAILED, format!("Cannot start: {why}"))
+        }
+        Step::Wait(Wait::NoQuorum)
+            if tending.before().is_some_and(|it| it.reason == PROGRESSING)
+                && tending.record.members.len() == 1 =>
+        {
+            working(format!(
+                "Waiting for {}",
+                tending.record.members.keys().map(|seat| about(*seat)).collect::<String>()
+            ))
+        }
+        Step::Wait(Wait::NoQuorum) => {
+            let seats: Vec<_> = (0..facts.seats.len()).map(about).collect();
+            Verdict(
+                False,
+                "NoQuorum",
+                format!(
+                    "There is no quorum ({}). If it cannot come back, run `{command}`",
+                    seats.join("; ")
+                ),
+            )
+        }
+        Step::Wait(Wait::QuorumLost { lost }) => {
+            let lost: Vec<_> = lost.iter().map(|seat| about(*seat)).collect();
+            Verdict(
+                False,
+                "QuorumLost",
+                format!(
+                    "Quorum is lost for good ({}). To recover, run `{command}`",
+                    lost.join("; ")
+                ),
+            )
+        }
+        Step::Wait(Wait::Alarm(alarm)) if alarm == "NOSPACE" => Verdict(
+            False,
+            "Alarm",
+            "etcd is full and takes no writes: delete keys and compact, or raise spec.quota"
+                .to_owned(),
+        ),
+        Step::Wait(Wait::Alarm(alarm)) => {
+            Verdict(False, "Alarm", format!("etcd has raised the alarm {alarm}"))
+        }
+        step => {
+            let doing = doing(shard, &facts, step);
+            working(failure.as_ref().map_or(doing.clone(), |why| format!("{doing}: {why}")))
+        }
+    };
+    match release_is("False") {
+        Some(why) if verdict.0 == Unknown => Verdict(
+            False,
+            "ReleaseFailed",
+            format!("{}. HelmRelease {}: {why}", verdict.2, shard.key),
+        ),
+        _ => verdict,
+    }
+}
+
+pub(super) fn judge_backup(shard: &ShardStatus) -> Verdict {
+    match shard.backup.as_ref().map(|backup| (&backup.failure, backup.revision)) {
+        Some((Some(why), _)) => Verdict(False, "BackupFailed", why.clone()),
+        Some((None, Some(_))) => Verdict(
+            True,
+            "Current",
+            "The store has a full snapshot, and the changes since".to_owned(),
+        ),
+        _ => Verdict(Unknown, PROGRESSING, "Waiting for the first full snapshot".to_owned()),
+    }
+}

@@ -1,0 +1,108 @@
+//! A shard's entry in the status, and its members' rows.
+
+use jiff::Timestamp;
+use pawl_api::etcd::ShardStatus;
+use pawl_api::meta::Time;
+use pawl_api::rollout::{Member, MemberState, Role};
+
+use super::Verdict;
+use crate::agent::protocol::{Data, State};
+use crate::managed::decide::{Facts, Seat};
+use crate::managed::tend::Tending;
+
+const LONGEST_DELAY_SECONDS: i64 = 45;
+
+/// What is not known without quorum stays as it was: a restore goes by it.
+pub(super) fn shard_status(
+    tending: &Tending,
+    Verdict(_, reason, message): &Verdict,
+) -> ShardStatus {
+    let (facts, mut status) = (tending.facts(), tending.before().cloned().unwrap_or_default());
+    (status.name, status.reason, status.message) =
+        (tending.shard.name.to_owned(), (*reason).to_owned(), message.clone());
+    let timeline = tending.record.timeline.map(String::from);
+    if std::mem::replace(&mut status.timeline, timeline) != status.timeline
+        || !tending.shard.is_backed_up()
+    {
+        status.backup = None;
+    }
+    status.revision = facts.leader().map(|(_, pulse)| pulse.revision).or(status.revision);
+    if let Some(mut backup) = tending.backup.clone().filter(|_| tending.shard.is_backed_up()) {
+        let before = status.backup.take().unwrap_or_default();
+        backup.failure = backup.failure.or(before.failure.filter(|_| backup.current_at.is_none()));
+        backup.revision = backup.revision.or(before.revision);
+        backup.current_at = backup.current_at.or(before.current_at);
+        backup.full_snapshot_at = backup.full_snapshot_at.or(before.full_snapshot_at);
+        // A store that hangs gives no error for a long while.
+        let period = tending
+            .shard
+            .etcd
+            .spec
+            .backup
+            .as_ref()
+            .and_then(|it| it.delta_period)
+            .unwrap_or_default();
+        let is_overdue = |time: &&Time| {
+            Timestamp::now().duration_since(time.0).as_secs()
+                > period.get().as_secs().cast_signed() + LONGEST_DELAY_SECONDS
+        };
+        let overdue = backup
+            .current_at
+            .as_ref()
+            .filter(is_overdue)
+            .map(|time| format!("nothing has been saved since {}", time.0));
+        backup.failure = backup.failure.or(overdue);
+        status.backup = Some(backup);
+    }
+    let row = |seat: usize| {
+        let mut row = member(&facts, seat);
+        let revision = tending.pods[seat]
+            .as_ref()
+            .and_then(|pod| pod["metadata"]["labels"]["controller-revision-hash"].as_str());
+        row.revision = revision.map(str::to_owned);
+        row
+    };
+    status.members = (0..facts.seats.len()).map(row).collect();
+    status
+}
+
+pub(super) fn member(facts: &Facts, seat: usize) -> Member {
+    use MemberState::{CatchingUp, Healthy, Missing, Starting, Unready};
+    let (mut row, leader, pulse) = (Member::default(), facts.leader(), facts.pulse(seat));
+    let peer =
+        facts.listed().into_iter().find(|(listed, _)| *listed == Some(seat)).map(|(_, peer)| peer);
+    row.name = facts.shard.part(seat).name;
+    row.id = peer.map(|peer| peer.id).or(pulse.map(|pulse| pulse.id)).map(|id| format!("{id:x}"));
+    row.role = peer.map(|peer| match peer.is_learner {
+        true => Role::Learner,
+        false if leader.is_some_and(|(leader, _)| leader == seat) => Role::Leader,
+        false => Role::Follower,
+    });
+    row.version = pulse.map(|pulse| pulse.version.clone());
+    let lag = leader
+        .zip(pulse)
+        .map(|((_, leader), own)| leader.committed_index.saturating_sub(own.applied_index));
+    row.raft_lag = lag.and_then(|lag| lag.try_into().ok());
+    let (state, message) = match &facts.seats[seat] {
+        Seat::Absent(why) => (Missing, why.as_str()),
+        Seat::Silent(why)
+        | Seat::Answered(State::Blocked { why } | State::Running { pulse: Err(why), .. }) => {
+            (Unready, &**why)
+        }
+        Seat::Answered(State::Checking) => (Starting, "it checks its data"),
+        Seat::Answered(State::Building { progress, .. }) => (Starting, &**progress),
+        Seat::Answered(State::Waiting(Data::Blank)) => (Starting, "its volume is empty"),
+        Seat::Answered(State::Waiting(Data::Lost { why, .. })) => (Starting, &**why),
+        Seat::Answered(State::Waiting(Data::Good { .. })) => (Starting, "etcd is stopped"),
+        Seat::Answered(State::Running { pulse: Ok(pulse), .. }) if !pulse.peers.is_empty() => {
+            (Healthy, "")
+        }
+        Seat::Answered(State::Running { .. }) if row.role == Some(Role::Learner) => {
+            (CatchingUp, "it is a learner")
+        }
+        Seat::Answered(State::Running { .. }) => (Unready, "it runs, without quorum"),
+    };
+    (row.state, row.message) =
+        (state, Some(message.to_owned()).filter(|message| !message.is_empty()));
+    row
+}

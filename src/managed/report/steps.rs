@@ -1,0 +1,91 @@
+//! A step in words.
+
+use crate::agent::protocol::{Order, Request};
+use crate::managed::decide::{Facts, Step};
+use crate::managed::layout::Shard;
+use crate::managed::record::{Cause, Record};
+use crate::runtime::events::Notice;
+use crate::runtime::events::Severity::{Normal, Warning};
+
+pub(super) fn doing(shard: &Shard, facts: &Facts, step: &Step) -> String {
+    let listed = facts.listed();
+    let name = |id: &u64| {
+        let seat = listed.iter().find(|(_, peer)| peer.id == *id).and_then(|(seat, _)| *seat);
+        seat.map_or(format!("{id:x}"), |seat| shard.part(seat).name)
+    };
+    match step {
+        Step::Admit { seat, .. } => format!("Adding {} as a learner", shard.part(seat).name),
+        Step::Ask { seat, request } => match (request, shard.part(seat).name) {
+            (Request::Order(Order::Halt), pod) => format!("Stopping etcd on {pod}"),
+            (Request::Order(Order::Found(_)), pod) => {
+                format!("Building the first member's data on {pod}")
+            }
+            (Request::Order(_), pod) => format!("Starting etcd on {pod}"),
+            (Request::Promote { id }, _) => format!("Promoting {}", name(id)),
+            (Request::Remove { id }, _) => format!("Removing {} from etcd", name(id)),
+            (Request::MoveLeader { id }, _) => format!("Moving leadership to {}", name(id)),
+            (Request::Defragment, pod) => format!("Defragmenting {pod}"),
+            _ => "Clearing the alarm NOSPACE".to_owned(),
+        },
+        _ => "Recording the shard's state".to_owned(),
+    }
+}
+
+/// What is said once the step has succeeded.
+pub(in crate::managed) fn notice(facts: &Facts, step: &Step) -> Option<Notice> {
+    let (shard, Record { intent, .. }) = (facts.shard, facts.record);
+    let (severity, reason, message) = match step {
+        Step::Write(Record { intent: Some(new), .. }) if matches!(new.cause, Cause::Restore(_)) => {
+            (
+                Warning,
+                "Restoring",
+                format!("Stopping all members of {} for a restore", shard.key.name),
+            )
+        }
+        Step::Write(Record { intent: None, timeline: Some(timeline), revision, .. }) => {
+            let began = format!("timeline {timeline}, at revision {revision}");
+            match intent.as_ref()?.cause {
+                Cause::Creation => {
+                    (Normal, "Created", format!("{} begins {began}", shard.key.name))
+                }
+                Cause::Emptied => (
+                    Warning,
+                    "RestartedEmpty",
+                    format!(
+                        "{} has lost all its data, and restarts empty on {began}",
+                        shard.key.name
+                    ),
+                ),
+                Cause::Restore(_) => (
+                    Warning,
+                    "Restored",
+                    format!("{} is restored, and begins {began}", shard.key.name),
+                ),
+            }
+        }
+        Step::Ask { request: Request::Order(_), .. }
+        | Step::Write(_)
+        | Step::Wait(_)
+        | Step::Steady => return None,
+        Step::Admit { .. } => (Normal, "LearnerAdded", doing(shard, facts, step)),
+        Step::Ask { request, .. } => {
+            let (severity, reason) = match request {
+                Request::Promote { .. } => (Normal, "MemberPromoted"),
+                Request::Remove { .. } => (Warning, "MemberRemoved"),
+                Request::MoveLeader { .. } => (Normal, "LeaderMoved"),
+                Request::Defragment => (Normal, "Defragmented"),
+                _ => (Normal, "AlarmCleared"),
+            };
+            (severity, reason, doing(shard, facts, step))
+        }
+    };
+    Some(Notice::new(severity, reason, message))
+}
+
+pub(in crate::managed) fn relapse(facts: &Facts) -> Option<Notice> {
+    let (name, seen, revision) = (&facts.shard.key.name, facts.seen, facts.leader()?.1.revision);
+    let message = || {
+        format!("{name} is at revision {revision}, after {seen}: have its volumes been wound back?")
+    };
+    (revision < seen).then(|| Notice::new(Warning, "RevisionWentBack", message()))
+}

@@ -1,0 +1,142 @@
+//! When quorum is lost for good.
+
+use std::sync::mpsc;
+
+use super::ledger::Ledger;
+use super::{Managed, backup, store};
+use crate::support::damage::zero_pages;
+use crate::support::http::Response;
+use crate::support::{S3, assert_contains, eventually};
+
+#[test]
+fn by_default_it_names_the_command_which_uses_the_survivor_or_else_the_backup() {
+    let Some(s3) = S3::start() else { return };
+    let Some(etcd) = Managed::start(&backup(&s3)) else { return };
+    let (ledger, command) =
+        (Ledger::start(&etcd), format!("pawl etcd restore main -n {}", etcd.namespace));
+
+    // Only the survivor has these writes.
+    ledger.await_saved(&s3);
+    s3.server.intercept(
+        |request, usual| if request.method == "GET" { usual(request) } else { Response::bare(403) },
+    );
+    let known = ledger.advance();
+    ledger.advance();
+    etcd.destroy(&[0, 1]);
+    assert_contains(
+        etcd.says("False/QuorumLost").message("Ready"),
+        &["main-0: its volume is empty", &format!("run `{command}`")],
+    );
+    assert_contains(&etcd.run("pawl etcd restore main").failure(), &["Go on?", "nothing was done"]);
+    assert!(!etcd.volume(0).join("data").exists());
+    assert_contains(
+        &etcd.run("pawl etcd restore main --yes").stderr(),
+        &["Adding main-0 as a learner", "is restored, on timeline 0002-"],
+    );
+    s3.server.recover();
+    ledger.assert_kept_to(&etcd, known);
+    ledger.assert_whole(&etcd);
+
+    ledger.await_saved(&s3);
+    eventually("the backup to be healthy", || etcd.look().is("BackedUp", "True").then_some(()));
+    let newest = etcd.run("pawl etcd snapshot main").stdout();
+    let newest = newest.trim().strip_prefix("s3://backup/").unwrap();
+    s3.corrupt_backup(newest);
+    let saved = ledger.await_saved(&s3);
+    etcd.destroy(&[0, 1, 2]);
+    etcd.once(|it| {
+        it.verdict("Ready") == "False/QuorumLost"
+            && it.message("Ready").matches("is empty").count()
+                + it.message("Ready").matches("set aside").count()
+                == 3
+    });
+    assert_eq!(etcd.run("pawl etcd snapshots main").stdout().matches("\n0002-").count(), 2);
+    etcd.run("pawl etcd restore main --yes").stdout();
+    ledger.assert_kept_to(&etcd, saved);
+    ledger.assert_whole(&etcd);
+    eventually("the new timeline's snapshot", || {
+        s3.backups("main")
+            .into_iter()
+            .find(|name| name.contains("/0003-") && name.contains("/full-"))
+    });
+}
+
+#[test]
+fn automatic_recovery_needs_no_backup_while_a_member_survives() {
+    let Some(etcd) = Managed::start("tls: {mode: Disabled}, recovery: {onQuorumLoss: Automatic}")
+    else {
+        return;
+    };
+    let (ledger, before) = (Ledger::start(&etcd), etcd.shard());
+    let known = ledger.advance();
+    ledger.advance();
+    etcd.destroy(&[0, 2]);
+    etcd.await_new(&before, "/timeline");
+    ledger.assert_kept_to(&etcd, known);
+
+    // With nothing to restore from, it does not start empty.
+    etcd.destroy(&[0, 1, 2]);
+    assert_contains(
+        etcd.says("False/RestoreFailed").message("Ready"),
+        &["data can be used, and there is no backup"],
+    );
+    assert!((0..3).all(|ordinal| !etcd.volume(ordinal).join("data").exists()));
+}
+
+#[test]
+fn a_lone_member_is_restored_by_itself_unless_that_would_lose_more_than_a_delta() {
+    let Some(s3) = S3::start() else { return };
+    let Some(etcd) = Managed::start(&format!("replicas: 1, {}", backup(&s3))) else { return };
+    let (ledger, before) = (Ledger::start(&etcd), etcd.shard());
+    let (early, saved) = (ledger.advance(), ledger.await_saved(&s3));
+
+    let (replaying, heard) = mpsc::channel();
+    s3.server.intercept(move |request, usual| {
+        if request.method == "GET" && request.path.contains("/delta-") {
+            _ = replaying.send(());
+            return Response::bare(503);
+        }
+        usual(request)
+    });
+    zero_pages(&etcd.volume(0).join("data"));
+    etcd.delete("Pod", "main-0");
+    eventually("the replay to begin", || heard.try_recv().ok());
+    etcd.signal_container("main-0", "KILL");
+    assert!(etcd.volume(0).join("work/replayed").exists() && etcd.volume(0).join("data").exists());
+    s3.server.recover();
+    etcd.await_new(&before, "/timeline");
+    ledger.assert_kept_to(&etcd, saved);
+    assert_eq!(etcd.volume(0).join("aside").read_dir().unwrap().count(), 1);
+
+    let copy = etcd.another("copy");
+    copy.declare(&format!(
+        "replicas: 1, restoreFrom: {{{}, revision: {early}}}",
+        store(&s3, "main")
+    ));
+    let twin = etcd.another("twin");
+    twin.declare(&format!("replicas: 1, {}", backup(&s3)));
+    copy.says("True/Healthy");
+    let expected: Vec<_> =
+        etcd.gateway().keys().0.into_iter().filter(|(_, revision)| *revision <= early).collect();
+    assert_eq!(copy.gateway().keys().0, expected);
+    assert_contains(
+        twin.says("False/RestoreFailed").message("Ready"),
+        &["holds a backup", "choose another URL"],
+    );
+
+    let saved = ledger.await_saved(&s3);
+    s3.server.intercept(
+        |request, usual| if request.method == "GET" { usual(request) } else { Response::bare(403) },
+    );
+    ledger.advance();
+    eventually("the outage to show", || etcd.look().is("BackedUp", "False").then_some(()));
+    etcd.destroy(&[0]);
+    assert_contains(
+        etcd.says("False/RestoreFailed").message("Ready"),
+        &["would be lost", "--accept-loss"],
+    );
+    s3.server.recover();
+    assert_contains(&etcd.run("pawl etcd restore main --yes").failure(), &["would be lost"]);
+    etcd.run("pawl etcd restore main --yes --accept-loss").stdout();
+    ledger.assert_kept_to(&etcd, saved);
+}

@@ -1,0 +1,146 @@
+//! Scaling, upkeep, versions, certificates and deletion.
+
+use base64::Engine;
+use serde_json::json;
+
+use super::ledger::Ledger;
+use super::{BASE64, KIND, Managed, backup, number};
+use crate::support::node::NEXT_ETCD_IMAGE;
+use crate::support::{Certificates, S3, assert_contains, eventually};
+
+#[test]
+fn it_grows_is_defragmented_changes_version_and_shrinks() {
+    let Some(s3) = S3::start() else { return };
+    let Some(etcd) = Managed::start(&format!("replicas: 1, {}", backup(&s3))) else { return };
+    let (ledger, first_pod) = (Ledger::start(&etcd), etcd.uid("Pod", "main-0"));
+    let release = etcd.read("main").0["spec"].take();
+    assert_eq!(
+        (&release["upgrade"]["strategy"]["name"], &release["chartRef"]["kind"]),
+        (&"RetryOnFailure".into(), &"ExternalArtifact".into())
+    );
+
+    // Neither another pawl, another schedule nor more members restart a pod.
+    etcd.controller.kill();
+    let _upgraded = etcd.another_controller(&["--agent-image=localhost/pawl:next"]);
+    etcd.set("replicas: 3, backup: {fullSchedule: '0 0 1 1 *'}");
+    etcd.says("True/Healthy");
+    ledger.assert_whole(&etcd);
+    assert_eq!(etcd.told("MemberPromoted"), ["Promoting main-1", "Promoting main-2"]);
+    assert_eq!(etcd.run("kubectl get pdb main -o jsonpath={.spec.minAvailable}").stdout(), "2");
+    assert_eq!(etcd.uid("Pod", "main-0"), first_pod);
+
+    let (gateway, leader, big) = (etcd.gateway(), etcd.leader(), BASE64.encode("big"));
+    (0..36).for_each(|_| {
+        _ = gateway.call("kv/put", json!({ "key": big, "value": "AAAA".repeat(350_000) }))
+    });
+    gateway.call("kv/deleterange", json!({ "key": big }));
+    gateway.call("kv/compaction", json!({ "revision": ledger.await_saved(&s3), "physical": true }));
+    // What is free shows only after a later commit.
+    ledger.advance();
+    let done = eventually("all to be defragmented", || {
+        etcd.look();
+        Some(etcd.told("Defragmented")).filter(|done| done.len() == 3)
+    });
+    assert_eq!(done[2], format!("Defragmenting main-{leader}"));
+    assert!(number(&gateway.call("maintenance/status", json!({}))["dbSize"]) < 1 << 20);
+
+    etcd.set("version: 3.7.0");
+    assert_contains(
+        etcd.says("False/VersionRefused").message("Stalled"),
+        &["upgrade to 3.6 first"],
+    );
+    assert_eq!(etcd.read("main").0["spec"]["values"]["version"], "3.5.16");
+    etcd.set(&format!("version: null, image: '{NEXT_ETCD_IMAGE}'"));
+    etcd.says("True/Healthy");
+    assert_contains(
+        &etcd.told("SnapshotTaken").concat(),
+        &["s3://backup/main/v1/default/0001-", "before the change to etcd 3.5.99"],
+    );
+    assert!(
+        etcd.list("Pod").iter().all(|pod| pod["spec"]["containers"][0]["image"] == NEXT_ETCD_IMAGE)
+    );
+    assert_eq!(etcd.get("StatefulSet", "main")["spec"]["updateStrategy"]["type"], "OnDelete");
+    ledger.assert_whole(&etcd);
+
+    etcd.set("replicas: 1");
+    etcd.says("True/Healthy");
+    etcd.await_gone("Pod", "main-1");
+    assert_eq!(
+        etcd.told("MemberRemoved"),
+        ["Removing main-2 from etcd", "Removing main-1 from etcd"]
+    );
+    assert_eq!(
+        gateway.call("cluster/member/list", json!({}))["members"].as_array().unwrap().len(),
+        1
+    );
+    etcd.look();
+    ledger.assert_whole(&etcd);
+}
+
+#[test]
+fn volumes_outlive_the_object_unless_it_says_otherwise() {
+    let Some(etcd) = Managed::start("replicas: 1, quota: 2Mi") else { return };
+    let gateway = etcd.gateway();
+    let fill = json!({ "key": "eA==", "value": "AAAA".repeat(10_000) });
+    eventually("etcd to be full", || {
+        while gateway.try_call("kv/put", &fill).is_some() {}
+        (etcd.look().verdict("Ready") == "False/Alarm").then_some(())
+    });
+    let keys = gateway.keys();
+    etcd.delete(KIND, "main");
+    for (kind, name) in [
+        (KIND, "main"),
+        ("HelmRelease", "main"),
+        ("Pod", "main-0"),
+        ("Secret", "main-ca"),
+        ("RolloutPolicy", "main"),
+    ] {
+        etcd.await_gone(kind, name);
+    }
+
+    etcd.declare("replicas: 1, deletionPolicy: Delete");
+    etcd.says("True/Healthy");
+    assert_eq!((etcd.gateway().keys(), etcd.told("Created").len()), (keys, 1));
+    etcd.gateway().call("kv/put", fill);
+    etcd.delete(KIND, "main");
+    etcd.await_gone("PersistentVolumeClaim", "data-main-0");
+}
+
+#[test]
+fn a_tenant_with_its_own_certificates_has_only_its_own_rights() {
+    let Some(etcd) = Managed::prepare() else { return };
+    let secrets =
+        "serverSecretRef: {name: own}, peerSecretRef: {name: own}, clientSecretRef: {name: own}";
+    etcd.declare(&format!(
+        "replicas: 1, serviceAccountName: tenant, tls: {{mode: Secret, {secrets}}}"
+    ));
+    assert_contains(etcd.says("False/ReconcileError").message("Ready"), &["forbidden", ":tenant"]);
+    assert!(!etcd.exists("HelmRelease", "main"));
+    etcd.grant("tenant", "'*'");
+    assert_contains(etcd.says("False/SecretUnusable").message("Ready"), &["/own does not exist"]);
+
+    let files = Certificates::new();
+    let names = format!("subjectAltName=IP:127.0.0.1,DNS:main-client.{}.svc", etcd.namespace);
+    let new = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -subj /CN=own -keyout tls.key -out tls.crt";
+    let signed = files
+        .openssl(&format!(
+            "{new} -CA ca.crt -CAkey ca.key -addext basicConstraints=CA:FALSE -addext {names}"
+        ))
+        .output();
+    assert!(signed.unwrap().status.success());
+    let entries: serde_json::Map<_, _> = ["ca.crt", "tls.crt", "tls.key"]
+        .map(|key| (key.to_owned(), files.read(key).into()))
+        .into_iter()
+        .collect();
+    etcd.apply(&json!({ "apiVersion": "v1", "kind": "Secret", "metadata": { "name": "own" }, "stringData": entries }).to_string());
+    etcd.look();
+    assert_eq!(etcd.says("True/Healthy").status()["clientSecretName"], "own");
+    assert_eq!(etcd.gateway().keys(), (Vec::new(), 1));
+    for kind in ["HelmRelease", "RolloutPolicy"] {
+        assert_eq!(etcd.get(kind, "main")["spec"]["serviceAccountName"], "tenant");
+    }
+    assert!(
+        !etcd.exists("Secret", "main-ca")
+            && etcd.get("Pod", "main-0")["spec"]["automountServiceAccountToken"] == false
+    );
+}

@@ -1,0 +1,99 @@
+//! What the tests do to the node of scripts/cluster, from inside its network.
+
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Once;
+
+use serde_json::json;
+
+use super::{script, sha256};
+
+/// As scripts/cluster sets it.
+pub(crate) const NODE: &str = "10.244.0.1";
+pub(crate) const PAWL_IMAGE: &str = "localhost/pawl:dev";
+/// It has no shell.
+pub(crate) const ETCD_IMAGE: &str = "localhost/etcd:3.5.16";
+/// The same image, under a later version's name.
+pub(crate) const NEXT_ETCD_IMAGE: &str = "localhost/etcd:3.5.99";
+
+/// Lets pods reach a server on loopback, and returns the port.
+pub(crate) fn expose(url: &str) -> u16 {
+    let (listener, target) = (TcpListener::bind((NODE, 0)).unwrap(), url.replace("http://", ""));
+    let port = listener.local_addr().unwrap().port();
+    std::thread::spawn(move || {
+        for near in listener.incoming().flatten() {
+            let far = TcpStream::connect(&target).unwrap();
+            for (mut from, mut to) in
+                [(near.try_clone().unwrap(), far.try_clone().unwrap()), (far, near)]
+            {
+                std::thread::spawn(move || {
+                    (std::io::copy(&mut from, &mut to), to.shutdown(Shutdown::Write))
+                });
+            }
+        }
+    });
+    port
+}
+
+/// The folder with etcd 3.5 and its tools, or `None` with the skip recorded.
+pub(crate) fn etcd_tools() -> Option<PathBuf> {
+    let tools = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/tools"))
+        .arg("etcd-3.5")
+        .output()
+        .unwrap();
+    match tools.status.success() {
+        true => Some(String::from_utf8(tools.stdout).unwrap().trim().into()),
+        false => super::skip("etcd 3.5"),
+    }
+}
+
+/// pawl's is made of the binary under test, unless PAWL_TEST_IMAGE_FILE names what `make image` wrote.
+pub(crate) fn load_images() {
+    static LOADED: Once = Once::new();
+    LOADED.call_once(|| {
+        let folder = tempfile::tempdir().unwrap();
+        let [pawl, etcd] =
+            ["pawl.tar", "etcd.tar"].map(|name| folder.path().join(name).display().to_string());
+        let pawl = std::env::var("PAWL_TEST_IMAGE_FILE").unwrap_or_else(|_| {
+            script("image", &[env!("CARGO_BIN_EXE_pawl"), &pawl]);
+            pawl
+        });
+        std::fs::write(&etcd, etcd_image()).unwrap();
+        for image in [pawl, etcd] {
+            script("cluster", &["load", &std::env::var("PAWL_CLUSTER_STATE").unwrap(), &image]);
+        }
+    });
+}
+
+/// With the libraries of a debug build of pawl, which are more than etcd's own.
+fn etcd_image() -> Vec<u8> {
+    let (tools, mut layer) = (etcd_tools().unwrap(), tar::Builder::new(Vec::new()));
+    for program in ["etcd", "etcdutl"] {
+        layer.append_path_with_name(tools.join(program), Path::new("bin").join(program)).unwrap();
+    }
+    let libraries = String::from_utf8(
+        Command::new("ldd").arg(env!("CARGO_BIN_EXE_pawl")).output().unwrap().stdout,
+    )
+    .unwrap();
+    for library in libraries.split_whitespace().filter(|word| word.starts_with('/')) {
+        layer.append_path_with_name(library, &library[1..]).unwrap();
+    }
+    let layer = layer.into_inner().unwrap();
+    let architecture =
+        std::env::consts::ARCH.replace("x86_64", "amd64").replace("aarch64", "arm64");
+    let config = json!({ "architecture": architecture, "os": "linux", "config": { "Env": ["PATH=/bin"] },
+        "rootfs": { "type": "layers", "diff_ids": [sha256(&layer)] } });
+    let manifest = json!([{ "Config": "config.json", "RepoTags": [ETCD_IMAGE, NEXT_ETCD_IMAGE], "Layers": ["layer.tar"] }]);
+    let mut image = tar::Builder::new(Vec::new());
+    for (name, content) in [
+        ("manifest.json", manifest.to_string().into()),
+        ("config.json", config.to_string().into()),
+        ("layer.tar", layer),
+    ] {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(content.len() as u64);
+        image.append_data(&mut header, name, &content[..]).unwrap();
+    }
+    image.into_inner().unwrap()
+}
