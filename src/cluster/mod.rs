@@ -39,6 +39,7 @@ pub(crate) use object::{Object, ObjectId};
 pub(crate) use recreate::can_recreate;
 pub(crate) use request::Detail;
 pub(crate) use throttle::Throttle;
+pub(crate) use tunnel::exchange;
 pub(crate) use wait::{Goal, Progress, WaitError};
 
 use crate::runtime::Key;

@@ -5,6 +5,10 @@ use std::io;
 
 use bytes::Bytes;
 use futures::{SinkExt, StreamExt, TryStreamExt};
+use http_body_util::Full;
+use hyper::body::Incoming;
+use hyper::client::conn::http1;
+use hyper_util::rt::TokioIo;
 use kube::client::Connection;
 use kube::core::Status;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -77,4 +81,14 @@ impl Cluster {
     async fn upgrade(&self, call: &Call) -> Result<Connection, Error> {
         Ok(self.shared.client.connect(call.build(self.impersonated.as_ref())?).await?)
     }
+}
+
+/// One HTTP request over a forwarded port. The connection ends when the answer is dropped.
+pub(crate) async fn exchange(
+    stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    request: http::Request<Full<Bytes>>,
+) -> hyper::Result<http::Response<Incoming>> {
+    let (mut sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
+    tokio::spawn(connection);
+    sender.send_request(request).await
 }

@@ -5,12 +5,11 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::header::HOST;
 use http_body_util::{BodyExt, Full, Limited};
-use hyper_util::rt::TokioIo;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use crate::agent::protocol::{PATH, PORT, Request};
-use crate::cluster::Cluster;
+use crate::cluster::{self, Cluster};
 use crate::runtime::{Key, with_causes};
 
 /// A listing of half a million objects.
@@ -43,10 +42,6 @@ async fn exchange(
     let request = http::Request::post(PATH)
         .header(HOST, "localhost")
         .body(Full::<Bytes>::from(json!(request).to_string()))?;
-    let stream = TokioIo::new(cluster.forward(pod, PORT).await?);
-    let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await?;
-    let mut driver = tokio::task::JoinSet::new();
-    driver.spawn(connection);
-    let answer = sender.send_request(request).await?;
+    let answer = cluster::exchange(cluster.forward(pod, PORT).await?, request).await?;
     Ok(Limited::new(answer.into_body(), LARGEST_ANSWER).collect().await?.to_bytes())
 }

@@ -2,11 +2,9 @@
 
 use std::time::Duration;
 
-use bytes::Bytes;
 use http::header::HOST;
 use http::{Request, StatusCode};
-use http_body_util::Empty;
-use hyper_util::rt::TokioIo;
+use http_body_util::Full;
 use jiff::{SignedDuration, Timestamp};
 use pawl_api::rollout::{
     DRAIN_MARKED, DRAIN_SIGNALLED_AT, DRAIN_STARTED_AT, Drain, Fallback, MarkUnhealthy,
@@ -191,14 +189,10 @@ async fn call(
         .method(settings.method.unwrap_or_default().to_string().as_str())
         .uri(settings.path.parse::<http::uri::PathAndQuery>().map_err(unanswered)?)
         .header(HOST, format!("localhost:{}", settings.port))
-        .body(Empty::<Bytes>::new())
+        .body(Full::default())
         .map_err(unanswered)?;
-    let stream = TokioIo::new(cluster.forward(&pod.key(), settings.port).await?);
-    let (mut sender, connection) =
-        hyper::client::conn::http1::handshake(stream).await.map_err(unanswered)?;
-    let mut driver = tokio::task::JoinSet::new();
-    driver.spawn(connection);
-    Ok(sender.send_request(request).await.map_err(unanswered)?.status())
+    let stream = cluster.forward(&pod.key(), settings.port).await?;
+    Ok(cluster::exchange(stream, request).await.map_err(unanswered)?.status())
 }
 
 #[cfg(test)]
