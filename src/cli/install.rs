@@ -1,23 +1,18 @@
-//! `pawl install` and `pawl uninstall`.
+//! `pawl install`.
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, bail};
-use clap::ValueEnum;
-use pawl_api::helm::Propagation;
-use pawl_api::meta::FINALIZER;
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::connect::Connection;
-use super::installations;
-use super::kinds::{self, Handle, Kind};
+use super::kinds;
 use super::output::{self, Waiting};
 use crate::cluster::{
-    ApplyOptions, Cluster, Detail, Error, FieldManager, Goal, HealthRules, Object, ObjectId,
-    Progress, Resource,
+    ApplyOptions, Cluster, Error, FieldManager, Goal, HealthRules, Object, ObjectId, Progress,
+    items, text,
 };
 use crate::manager::refuse_rivals;
-use crate::runtime::Key;
 
 /// As `config/` has them.
 const NAMESPACE: &str = "flux-system";
@@ -72,6 +67,12 @@ pub(super) async fn install(args: Args, connection: &Connection) -> Result<()> {
     let (cluster, mut applied) = (Cluster::new(client).as_manager(FieldManager::Pawl), Vec::new());
     for object in built.into_iter().map(|it| Object::new(it.value)) {
         let object = object?;
+        if object.id.kind == "Deployment" {
+            warn_of_dropped_flags(
+                &cluster.find(&object.id).await?.unwrap_or_default(),
+                object.body(),
+            );
+        }
         match cluster.apply(&object, ApplyOptions::default()).await {
             Ok(done) => applied.push((object.id, done.live)),
             Err(Error::UnknownKind { .. }) if is_shared(&object.id) => output::step(format_args!(
@@ -87,76 +88,33 @@ pub(super) async fn install(args: Args, connection: &Connection) -> Result<()> {
     Ok(())
 }
 
-/// The CRDs, their objects and the namespace stay: deleting them would lose what is in them.
-pub(super) async fn uninstall(connection: &Connection) -> Result<()> {
-    let (namespace, client) = (namespace(connection)?, connection.client().await?);
-    let cluster = Cluster::new(client.clone());
-    let mut objects = manifests(namespace)?
-        .into_iter()
-        .map(|it| Object::new(it.value))
-        .collect::<Result<Vec<_>, _>>()?;
-    objects.retain(|it| !it.id.is_crd() && it.id.kind != "Namespace");
-    let (shared, mut own): (Vec<_>, Vec<_>) =
-        objects.into_iter().map(|it| it.id).partition(is_shared);
-    // The controller goes first, and keeps its rights until it has stopped.
-    own.sort_by_key(|id| id.kind != "Deployment");
-    let mut has_found = false;
-    for id in own {
-        let Some(live) = remove(&cluster, &id).await? else { continue };
-        has_found = true;
-        if id.kind == "Deployment" {
-            let scope = installations::scope(&serde_json::from_value(live.clone())?);
-            let scope = scope.unwrap_or_default();
-            wait(&cluster, Goal::Gone, vec![(id, live)], pawl_api::Duration::from_secs(120))
-                .await?;
-            crate::rollout::lift_all_holds(&cluster, &scope)
-                .await
-                .context("cannot hand the rollouts back")?;
-            drop_finalizers(&cluster, &client, &scope).await?;
-        }
+/// Some of them are all that keeps a tenant from being cluster-admin.
+fn warn_of_dropped_flags(live: &Value, wanted: &Value) {
+    let names = |deployment: &Value| {
+        let words = items(&deployment["spec"]["template"]["spec"]["containers"][0]["args"]).iter();
+        let names =
+            words.filter_map(|word| text(word).split('=').next().filter(|it| it.starts_with('-')));
+        names.map(str::to_owned).collect::<Vec<_>>()
+    };
+    for name in names(live).into_iter().filter(|name| !names(wanted).contains(name)) {
+        output::progress(format_args!(
+            "Warning: the controller loses {}; give it after `--` to keep it",
+            output::one_line(&name)
+        ));
     }
-    if !has_found {
-        bail!("pawl is not installed in the namespace {namespace}");
-    }
-    let deployments = &Resource::DEPLOYMENTS;
-    if cluster
-        .list::<Value>(deployments, "", installations::LABEL, Detail::Metadata)
-        .await?
-        .is_empty()
-    {
-        for id in shared {
-            // kustomize does not know that these kinds have no namespace.
-            remove(&cluster, &ObjectId { namespace: String::new(), ..id }).await?;
-        }
-    }
-    output::success(
-        "pawl is uninstalled; releases keep running, and the CRDs and their objects stay",
-    );
-    Ok(())
 }
 
 /// One admission policy serves all installations in a cluster.
-fn is_shared(id: &ObjectId) -> bool {
+pub(super) fn is_shared(id: &ObjectId) -> bool {
     id.kind.starts_with("ValidatingAdmissionPolicy")
 }
 
-/// Returns the object, if there was one.
-async fn remove(cluster: &Cluster, id: &ObjectId) -> Result<Option<Value>> {
-    let Some(live) = cluster.find(id).await? else { return Ok(None) };
-    // Only the Deployment has dependents to wait for.
-    let propagation =
-        if id.kind == "Deployment" { Propagation::Foreground } else { Propagation::Background };
-    cluster.delete(id, None, propagation).await.with_context(|| format!("cannot delete {id}"))?;
-    output::step(format_args!("deleted {id}"));
-    Ok(Some(live))
-}
-
-fn namespace(connection: &Connection) -> Result<&str> {
+pub(super) fn namespace(connection: &Connection) -> Result<&str> {
     let name = connection.namespace.as_deref().unwrap_or(NAMESPACE);
     kinds::check_name(name).map(|()| name)
 }
 
-fn manifests(namespace: &str) -> Result<Vec<pawl_kustomize::Object>> {
+pub(super) fn manifests(namespace: &str) -> Result<Vec<pawl_kustomize::Object>> {
     let moved = |text: &str| {
         text.replace(&format!("namespace: {NAMESPACE}"), &format!("namespace: {namespace:?}"))
             .replace(&format!("pawl-{NAMESPACE}"), &format!("pawl-{namespace}"))
@@ -187,27 +145,4 @@ async fn wait(
         result = cluster.wait_for(goal, objects, timeout, &sender) => Ok(result?),
         () = show => Ok(()),
     }
-}
-
-/// With no controller to answer them, they would keep objects and namespaces from ever being deleted.
-async fn drop_finalizers(cluster: &Cluster, client: &kube::Client, namespace: &str) -> Result<()> {
-    for resource in Kind::value_variants().iter().map(|kind| kind.resource()) {
-        let Ok(served) = cluster.resource(&resource.api_version, &resource.kind).await else {
-            continue;
-        };
-        for object in cluster.list::<Value>(&served, namespace, "", Detail::Metadata).await? {
-            let metadata: kube::core::ObjectMeta =
-                serde_json::from_value(object["metadata"].clone())?;
-            let mut finalizers = metadata.finalizers.unwrap_or_default();
-            if finalizers.extract_if(.., |name| name == FINALIZER).count() > 0 {
-                let key = Key::new(
-                    metadata.namespace.unwrap_or_default(),
-                    metadata.name.unwrap_or_default(),
-                );
-                let handle = Handle { client: client.clone(), resource: resource.clone(), key };
-                handle.patch(json!({ "metadata": { "finalizers": finalizers } })).await?;
-            }
-        }
-    }
-    Ok(())
 }

@@ -5,18 +5,29 @@ use k8s_openapi::api::apps::v1::Deployment;
 use kube::ResourceExt;
 use kube::api::{Api, ListParams};
 
+use crate::manager::{Controller, Settings};
 use crate::runtime::Key;
 
 /// What config/kustomization.yaml puts on each object.
 pub(super) const LABEL: &str = "app.kubernetes.io/component=pawl";
 
-/// The only namespace that it looks after, if not all.
-pub(super) fn scope(deployment: &Deployment) -> Option<String> {
-    let pod = deployment.spec.as_ref()?.template.spec.as_ref()?;
-    let (settings, named) =
-        super::controller_settings(pod.containers.first()?.args.as_ref()?.get(1..)?).ok()?;
-    let home = named.or(deployment.namespace())?;
-    settings.scope(&home).0.map(str::to_owned)
+pub(super) struct Installation {
+    pub(super) settings: Settings,
+    home: String,
+}
+
+impl Installation {
+    pub(super) fn of(deployment: &Deployment) -> Result<Self> {
+        let pod = deployment.spec.as_ref().and_then(|spec| spec.template.spec.as_ref());
+        let flags = pod.and_then(|pod| pod.containers.first()?.args.as_ref()?.get(1..));
+        let (settings, named) = super::controller_settings(flags.unwrap_or_default())?;
+        Ok(Self { settings, home: named.or(deployment.namespace()).unwrap_or_default() })
+    }
+
+    /// The only namespace that it looks after, if not all, and with which controllers.
+    pub(super) fn scope(&self) -> (Option<&str>, &[Controller]) {
+        self.settings.scope(&self.home)
+    }
 }
 
 /// Fails if pawl is installed for the namespace, and does not run. Without the right to look, it finds nothing.
@@ -24,7 +35,8 @@ pub(super) async fn check_running(client: &kube::Client, namespace: &str) -> Res
     let listed =
         Api::<Deployment>::all(client.clone()).list(&ListParams::default().labels(LABEL)).await;
     let mut found = listed.map(|list| list.items).unwrap_or_default();
-    found.retain(|deployment| scope(deployment).is_none_or(|only| only == namespace));
+    let is_elsewhere = |it: Installation| it.scope().0.is_some_and(|only| only != namespace);
+    found.retain(|deployment| !Installation::of(deployment).is_ok_and(is_elsewhere));
     let runs = |it: &Deployment| it.status.as_ref().and_then(|it| it.ready_replicas) > Some(0);
     let Some(Key { namespace, name }) = found.first().map(Key::of) else { return Ok(()) };
     ensure!(

@@ -17,6 +17,7 @@ mod status;
 mod suspend;
 mod table;
 mod template;
+mod uninstall;
 
 use std::process::ExitCode;
 
@@ -111,7 +112,7 @@ fn run(Cli { connection, command }: Cli) -> Result<ExitCode> {
     match command {
         Command::Crds => crds::run(),
         Command::Install(args) => block_on(install::install(args, &connection)),
-        Command::Uninstall => block_on(install::uninstall(&connection)),
+        Command::Uninstall => block_on(uninstall::run(&connection)),
         Command::Completion { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "pawl", &mut script);

@@ -33,8 +33,8 @@ use crate::source::{Sources, Stores};
 use crate::{managed, release, rollout, sync};
 use lease::Election;
 pub(crate) use rivals::refuse_rivals;
-pub(crate) use settings::Settings;
-use settings::{Address, Controller};
+use settings::Address;
+pub(crate) use settings::{Controller, Settings};
 pub(crate) use webhook::place as repository_place;
 
 /// Tasks stop at their next await, which for one that is running is a moment away.

@@ -24,7 +24,7 @@ pub(crate) struct Settings {
     pub(super) watch_all_namespaces: bool,
     /// Reconcile only the objects with these labels. Each selector has a Lease of its own
     #[arg(long, value_name = "SELECTOR")]
-    pub(super) watch_label_selector: Option<Shard>,
+    pub(crate) watch_label_selector: Option<Shard>,
     /// Work only while holding a Lease in the controller's namespace
     #[arg(long, num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true")]
     #[arg(action = clap::ArgAction::Set, value_name = "BOOL", hide_possible_values = true)]

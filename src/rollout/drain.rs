@@ -174,7 +174,11 @@ async fn terminate(cluster: &Cluster, pod: &Pod, container: &str) -> Result<(), 
     // A signal that cannot be sent must not be noted as one that may have been.
     cluster.exec(&key, container, &["sh", "-c", "kill -0 1"]).await.map_err(Failure::Signal)?;
     pod.amend(cluster, json!({ "annotations": { DRAIN_SIGNALLED_AT: Timestamp::now() } })).await?;
-    cluster.exec(&key, container, &["sh", "-c", "kill -TERM 1"]).await.map_err(Failure::Signal)
+    let sent = cluster.exec(&key, container, &["sh", "-c", "kill -TERM 1"]).await;
+    if sent.as_ref().is_err_and(|error| matches!(error.code(), Some(400..500))) {
+        pod.amend(cluster, json!({ "annotations": { DRAIN_SIGNALLED_AT: null } })).await?;
+    }
+    sent.map_err(Failure::Signal)
 }
 
 async fn call(

@@ -1,6 +1,7 @@
 //! Undoing all that a policy has done to a workload.
 
 use kube::ResourceExt;
+use pawl_api::etcd::CLUSTER_LABEL;
 use pawl_api::meta::FINALIZER;
 use pawl_api::rollout::{DRAINING, HELD, RolloutPolicy, TargetKind};
 use serde_json::{Value, json};
@@ -9,6 +10,7 @@ use super::pass::Target;
 use super::pod::Pod;
 use crate::cluster::{Cluster, Detail, Error, FieldManager, Resource};
 use crate::runtime::Key;
+use crate::runtime::shard::Shard;
 
 /// Frees the pods that the policy holds, and deletes those that it drains: they are unhealthy for good.
 pub(super) async fn lift(cluster: &Cluster, policy: &RolloutPolicy) -> Result<(), Error> {
@@ -44,7 +46,11 @@ pub(super) async fn hand_back(cluster: &Cluster, policy: &RolloutPolicy) -> Resu
 
 /// Hands every workload in a namespace, or in all with "", back to Kubernetes and takes the finalizer off
 /// its policy. The policies stay, so stop the controller first. It can be repeated.
-pub(crate) async fn lift_all_holds(cluster: &Cluster, namespace: &str) -> Result<(), Error> {
+pub(crate) async fn lift_all_holds(
+    cluster: &Cluster,
+    namespace: &str,
+    shard: Option<&Shard>,
+) -> Result<(), Error> {
     let cluster = cluster.as_manager(FieldManager::Pawl);
     let policies = match cluster
         .list::<RolloutPolicy>(&Resource::ROLLOUT_POLICIES, namespace, "", Detail::Whole)
@@ -53,9 +59,11 @@ pub(crate) async fn lift_all_holds(cluster: &Cluster, namespace: &str) -> Result
         Err(error) if error.is_not_found() => return Ok(()),
         listed => listed?,
     };
-    for policy in policies {
+    for policy in policies.into_iter().filter(|it| shard.is_none_or(|shard| shard.holds(it))) {
         lift(&cluster, &policy).await?;
-        if policy.spec.target_ref.kind == TargetKind::StatefulSet {
+        // Kubernetes would replace such a member without regard to quorum, and nothing would let it rejoin.
+        let is_managed = policy.labels().contains_key(CLUSTER_LABEL);
+        if policy.spec.target_ref.kind == TargetKind::StatefulSet && !is_managed {
             cluster.restore_strategy(&Target::key_of(&policy)).await?;
         }
         let others: Vec<_> = policy.finalizers().iter().filter(|name| *name != FINALIZER).collect();

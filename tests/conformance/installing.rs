@@ -109,9 +109,17 @@ fn two_replicas_deploy_from_git_and_one_finishes_what_the_killed_leader_began() 
     world.until_object("Deployment", "pawl", |it| it.status()["readyReplicas"].is_null());
     eventually("the replicas to stop", || (world.list("Pod").len() == 2).then_some(()));
     assert_contains(&world.run("pawl reconcile hr app").failure(), &["no ready pod", namespace]);
-    install(1);
-
+    world.run("pawl install --replicas 1 -- --watch-all-namespaces=false --watch-label-selector=!shard").stdout();
+    world.apply(
+        "{apiVersion: source.toolkit.fluxcd.io/v1, kind: HelmRepository, spec: {url: 'http://none'}, \
+          metadata: {name: other, labels: {shard: b}, finalizers: [finalizers.fluxcd.io]}}",
+    );
     world.run("pawl uninstall").stdout();
+    assert_eq!(
+        world.get("HelmRepository", "other")["metadata"]["finalizers"][0],
+        "finalizers.fluxcd.io"
+    );
+    assert!(world.get("GitRepository", "repo")["metadata"]["finalizers"].is_null());
     assert!(!world.exists("ValidatingAdmissionPolicy", "pawl-hold-pods"));
     assert_eq!(strategy(), "RollingUpdate");
     assert!(world.get("RolloutPolicy", "set")["metadata"]["finalizers"].is_null());

@@ -158,7 +158,7 @@ fn three_plain_members_go_from_3_4_to_3_5_with_one_crash_looping() {
 /// It needs no way into the pods' network, so `make conformance` can run it anywhere.
 #[test]
 fn the_members_that_etcd_calls_followers_go_before_its_leader() {
-    let Some(etcd) = Etcd::install("3.5", 3, Login::Password) else { return };
+    let Some(etcd) = Etcd::install("3.4", 3, Login::Password) else { return };
     let leads = |at: &usize| {
         let ask = format!("etcdctl --user root:{PASSWORD} --command-timeout=1m --dial-timeout=1m");
         let status = etcd.run(&format!("kubectl exec db-{at} -- {ask} endpoint status -w json"));

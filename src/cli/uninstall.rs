@@ -1,0 +1,139 @@
+//! `pawl uninstall`. The CRDs, their objects and the namespace stay: deleting them would lose what is in them.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+use k8s_openapi::api::apps::v1::Deployment;
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use pawl_api::helm::Propagation;
+use pawl_api::meta::FINALIZER;
+use serde_json::{Value, json};
+
+use super::connect::Connection;
+use super::install::{is_shared, manifests, namespace};
+use super::installations::{self, Installation};
+use super::kinds::Kind;
+use super::output;
+use crate::cluster::{Cluster, Detail, FieldManager, Object, ObjectId, Resource};
+use crate::manager::Controller;
+use crate::runtime::Key;
+
+const TIME_TO_STOP: Duration = Duration::from_secs(120);
+
+pub(super) async fn run(connection: &Connection) -> Result<()> {
+    let namespace = namespace(connection)?;
+    let cluster = Cluster::new(connection.client().await?).as_manager(FieldManager::Pawl);
+    let objects = manifests(namespace)?.into_iter().map(|it| Ok(Object::new(it.value)?.id));
+    let mut ids = objects.collect::<Result<Vec<_>>>()?;
+    ids.retain(|id| !id.is_crd() && id.kind != "Namespace");
+    let (shared, own): (Vec<_>, Vec<_>) = ids.into_iter().partition(is_shared);
+    // The Deployment says what there is to hand back, so it goes only after that, and this can be repeated.
+    for key in own.iter().filter(|id| id.kind == "Deployment").map(ObjectId::key) {
+        if let Some(deployment) = cluster.get::<Deployment>(&Resource::DEPLOYMENTS, &key).await? {
+            let installation = Installation::of(&deployment)
+                .with_context(|| format!("cannot read the flags of Deployment {key}"))?;
+            stop(&cluster, &key).await?;
+            hand_back(&cluster, &installation).await?;
+        }
+    }
+    let mut has_found = false;
+    for id in own {
+        has_found |= remove(&cluster, &id).await?;
+    }
+    ensure!(has_found, "pawl is not installed in the namespace {namespace}");
+    let others = cluster
+        .list::<Value>(&Resource::DEPLOYMENTS, "", installations::LABEL, Detail::Metadata)
+        .await?;
+    if others.is_empty() {
+        for id in shared {
+            // kustomize does not know that these kinds have no namespace.
+            remove(&cluster, &ObjectId { namespace: String::new(), ..id }).await?;
+        }
+    }
+    output::success(
+        "pawl is uninstalled; releases keep running, and the CRDs and their objects stay",
+    );
+    Ok(())
+}
+
+async fn stop(cluster: &Cluster, deployment: &Key) -> Result<()> {
+    cluster
+        .merge(&Resource::DEPLOYMENTS, deployment, &json!({ "spec": { "replicas": 0 } }))
+        .await?;
+    let began = Instant::now();
+    loop {
+        let pods: Vec<Value> =
+            cluster.list(&Resource::PODS, &deployment.namespace, "app=pawl", Detail::Whole).await?;
+        if pods.iter().all(|pod| pod["status"]["phase"] == "Failed") {
+            return Ok(());
+        }
+        ensure!(
+            began.elapsed() < TIME_TO_STOP,
+            "the pods of Deployment {deployment} have not stopped; try again when they have"
+        );
+        tokio::time::sleep(Duration::from_millis(250)).await;
+    }
+}
+
+/// Only what this installation looked after: another pawl, or Flux, may have the rest.
+async fn hand_back(cluster: &Cluster, installation: &Installation) -> Result<()> {
+    let (namespace, controllers) = installation.scope();
+    let (namespace, shard) =
+        (namespace.unwrap_or_default(), installation.settings.watch_label_selector.as_ref());
+    if controllers.contains(&Controller::Rollout) {
+        crate::rollout::lift_all_holds(cluster, namespace, shard)
+            .await
+            .context("cannot hand the rollouts back")?;
+    }
+    for kind in
+        Kind::value_variants().iter().filter(|kind| controllers.contains(&controller_of(**kind)))
+    {
+        let resource = kind.resource();
+        let Ok(served) = cluster.resource(&resource.api_version, &resource.kind).await else {
+            continue;
+        };
+        let objects: Vec<DynamicObject> =
+            cluster.list(&served, namespace, "", Detail::Metadata).await?;
+        for mut object in objects.into_iter().filter(|it| shard.is_none_or(|shard| shard.holds(it)))
+        {
+            // With no controller to answer it, it would keep the object and its namespace from ever going.
+            if object.finalizers_mut().extract_if(.., |name| name == FINALIZER).count() > 0 {
+                let patch = json!({ "metadata": { "finalizers": object.finalizers() } });
+                cluster.merge(&served, &Key::of(&object), &patch).await?;
+            }
+            if *kind == Kind::Etcd {
+                let key = Key::of(&object);
+                output::progress(format_args!(
+                    "Warning: EtcdCluster {key} runs and is backed up, but is no longer repaired or rolled out"
+                ));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn controller_of(kind: Kind) -> Controller {
+    match kind {
+        Kind::Release => Controller::Release,
+        Kind::Kustomization => Controller::Sync,
+        Kind::Etcd => Controller::Etcd,
+        Kind::Chart | Kind::Repository | Kind::Git | Kind::Oci | Kind::Bucket | Kind::External => {
+            Controller::Source
+        }
+    }
+}
+
+/// Returns whether there was one.
+async fn remove(cluster: &Cluster, id: &ObjectId) -> Result<bool> {
+    if cluster.find(id).await?.is_none() {
+        return Ok(false);
+    }
+    cluster
+        .delete(id, None, Propagation::Background)
+        .await
+        .with_context(|| format!("cannot delete {id}"))?;
+    output::step(format_args!("deleted {id}"));
+    Ok(true)
+}
