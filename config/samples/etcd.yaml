@@ -4,7 +4,7 @@ kind: EtcdCluster
 metadata:
   name: main
 spec:
-  image: registry.example/etcd:v3.5.21
+  image: registry.example/etcd:v3.5.26
   backup:
     url: s3://backups/main
     secretRef: {name: backup} # accesskey, secretkey

@@ -12,6 +12,7 @@ use tokio::net::TcpListener;
 use super::backup::Store;
 use super::protocol::{PATH, Report, Request, State};
 use super::supervisor::Supervisor;
+use crate::runtime::blocking;
 use crate::runtime::serve::{self, Reply};
 
 const LARGEST_REQUEST: usize = 64 << 10;
@@ -63,7 +64,11 @@ async fn answer(supervisor: &Supervisor, request: Request) -> Result<Value> {
         Request::Snapshot => return Ok(backups.snapshot(member).await?.into()),
         Request::List => {
             let store = Store::own(&member.settings()?)?.context("this shard has no backup")?;
-            return Ok(json!(store.list(None).await?));
+            return Ok(json!(store.list().await?));
+        }
+        Request::DiscardAside => {
+            let volume = member.volume();
+            return Ok(blocking(move || volume.discard_aside()).await?.into());
         }
         Request::Order(order) => supervisor.order(order).await?,
         Request::AddLearner { peer_url } => member.connect().await?.add_learner(peer_url).await?,

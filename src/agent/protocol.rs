@@ -80,6 +80,8 @@ pub(crate) enum Request {
     },
     Defragment,
     ClearSpaceAlarms,
+    /// Answered with the number of data directories that are deleted.
+    DiscardAside,
 }
 
 /// All but `Halt` are for a member that waits.

@@ -19,6 +19,8 @@ use crate::runtime::retry::Backoff;
 /// After this many quick exits of etcd the agent gives up too, so that Kubernetes shows a crash loop.
 const MOST_EXITS: u32 = 5;
 const STABLE_AFTER: Duration = Duration::from_secs(60);
+/// In revisions, under any usual load.
+const LONGEST_DELTA: i64 = 10_000;
 /// etcd must not wait long for a store that is out of reach.
 const TIME_FOR_STORE: Duration = Duration::from_secs(5);
 
@@ -139,8 +141,11 @@ impl Supervisor {
             (Some(Command::Order(Order::Join { timeline, members })), _) => {
                 volume.prepare_to_join(timeline)?;
                 let end = self.serve(timeline, None, Some(&members), commands).await;
-                volume.drop_unused()?;
-                end
+                match (volume.drop_unused()?, end?) {
+                    // Its peers may go by its old address for a while yet.
+                    (true, End::Crashed(_)) => Ok(pause(Duration::from_secs(3), commands).await),
+                    (_, end) => Ok(end),
+                }
             }
             (Some(Command::Order(Order::Found(founding))), _) => {
                 Ok(self.build(&founding, commands).await)
@@ -155,11 +160,18 @@ impl Supervisor {
         let found = blocking(move || volume.inspect()).await;
         let Found::Good { timeline, checked, .. } = found else { return found };
         let saved = async {
-            let store = Store::own(&self.member.settings().ok()?).ok()??;
-            Some(store.list(Some(timeline)).await.ok()?.last()?.revision)
+            let store =
+                Store::own(&self.member.settings()?)?.filter(|_| checked.database.members == 1);
+            let Some(store) = store else { return anyhow::Ok(0) };
+            let recent =
+                store.list_from(timeline, checked.database.revision - LONGEST_DELTA).await?;
+            Ok(recent.last().map_or(0, |entry| entry.revision))
         };
-        if checked.database.members == 1
-            && let Ok(Some(saved)) = timeout(TIME_FOR_STORE, saved).await
+        let saved = timeout(TIME_FOR_STORE, saved).await.unwrap_or_else(|late| Err(late.into()));
+        let saved = saved.inspect_err(|error| {
+            tracing::warn!("cannot compare the data with the backup: {error:#}")
+        });
+        if let Ok(saved) = saved
             && saved > checked.highest_revision
         {
             let own = checked.database.revision;

@@ -1,4 +1,4 @@
-//! A member's volume. Nothing here deletes data that etcd has ever run from.
+//! A member's volume. Data that etcd has ever run from is set aside, and never deleted unasked.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -103,9 +103,16 @@ impl Volume {
         sync(&self.root)
     }
 
-    /// After a join that ended before etcd had logged anything.
-    pub(super) fn drop_unused(&self) -> io::Result<()> {
-        if disk::is_unused(&self.data()) { remove(&self.data()) } else { Ok(()) }
+    /// Returns whether a join ended before etcd had logged anything.
+    pub(super) fn drop_unused(&self) -> io::Result<bool> {
+        if disk::is_unused(&self.data()) { remove(&self.data()).map(|()| true) } else { Ok(false) }
+    }
+
+    /// Only when a person asks. Returns how many data directories went.
+    pub(super) fn discard_aside(&self) -> io::Result<usize> {
+        let folders: Vec<_> =
+            fs::read_dir(self.root.join(ASIDE)).into_iter().flatten().collect::<Result<_, _>>()?;
+        folders.iter().try_for_each(|folder| remove(&folder.path())).map(|()| folders.len())
     }
 
     /// An empty folder for a restore.

@@ -23,7 +23,7 @@ pub(crate) async fn ask<T: DeserializeOwned>(
 ) -> Result<T, String> {
     let patience = Duration::from_secs(match request {
         Request::Snapshot => 1800,
-        Request::Defragment | Request::List => 300,
+        Request::Defragment | Request::List | Request::DiscardAside => 300,
         Request::Order(_) => 40,
         _ => 20,
     });

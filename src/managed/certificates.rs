@@ -82,9 +82,11 @@ pub(super) async fn provide(
             let mut all = Vec::new();
             for shard in shards {
                 let (server, peer) = (shard.part("server"), shard.part("peer"));
-                // etcd checks a peer's address against these, and a wildcard would take reverse DNS.
-                let members: Vec<_> =
-                    (0..MOST_MEMBERS).map(|ordinal| shard.member_host(ordinal)).collect();
+                // etcd looks for a peer's reverse name among these, and else looks each up: DNS may be stale either way.
+                let members = (0..MOST_MEMBERS).map(|ordinal| shard.member_host(ordinal));
+                let members: Vec<_> = members
+                    .chain([format!("*.{}.{}.svc.cluster.local", peer.name, peer.namespace)])
+                    .collect();
                 keep(owner, peer.clone(), |old| {
                     renewed_leaf(&authority, "peer", &members, old, now)
                 })

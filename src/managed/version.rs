@@ -4,6 +4,8 @@ use pawl_api::etcd::EtcdClusterSpec;
 
 /// The first whose etcdutl can bump a revision.
 const OLDEST: (u32, u32, u32) = (3, 5, 10);
+/// Before it, the database can hold a promoted member as a learner, and 3.6 goes by the database.
+const LAST_STOP: Version = Version { major: 3, minor: 5, patch: Some(26) };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Version {
@@ -46,6 +48,11 @@ impl Version {
 
     /// `settled` is what all members have run together.
     pub(super) fn check_step_from(self, settled: Self) -> Result<(), String> {
+        if settled < LAST_STOP && self > LAST_STOP && !self.is_of_series(LAST_STOP) {
+            return Err(format!(
+                "etcd cannot go from {settled} to {self} in one step; upgrade to {LAST_STOP} or later first"
+            ));
+        }
         let next = Self { minor: settled.minor.saturating_add(1), patch: None, ..settled };
         if self.is_of_series(settled) || self.is_of_series(next) {
             Ok(())
@@ -88,12 +95,12 @@ mod tests {
             ("image: 'etcd:4.0.0'", "upgrade to 3.6 first"),
         ] {
             let version = Version::of(&cluster_of(spec).spec);
-            let checked = version
-                .and_then(|it| it.check_step_from(Version::parse("3.5.16").unwrap()).map(|()| it));
+            let checked = version.and_then(|it| it.check_step_from(LAST_STOP).map(|()| it));
             let found = checked.map_or_else(|why| why, |version| version.to_string());
             assert!(found.ends_with(expected), "{spec}: {found}");
         }
         let [old, new] = ["3.5.16", "3.6.0"].map(|text| Version::parse(text).unwrap());
         assert!(old.check_step_from(new).unwrap_err().contains("cannot go back"));
+        assert!(new.check_step_from(old).unwrap_err().ends_with("3.5.26 or later first"));
     }
 }

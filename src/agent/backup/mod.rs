@@ -27,6 +27,8 @@ pub(super) use store::{Damaged, Store};
 use writer::Writer;
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(500);
+/// Of a watch.
+const LONGEST_LAG: Duration = Duration::from_secs(30);
 const STEADY_AFTER: Duration = Duration::from_secs(120);
 
 pub(super) struct Backups {

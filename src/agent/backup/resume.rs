@@ -2,10 +2,11 @@
 
 use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
+use tokio::time::timeout;
 
 use super::delta::Delta;
 use super::plan::{self, Target};
-use super::{Damaged, Store};
+use super::{Damaged, LONGEST_LAG, Store};
 use crate::agent::member::briefly;
 use crate::agent::protocol::{Entry, Kind, Timeline};
 use crate::etcd::Client;
@@ -21,7 +22,7 @@ pub(super) struct Position {
 
 /// All that is in the store, unless another cluster writes there too.
 pub(super) async fn own_entries(store: &Store, own: Timeline) -> Result<Vec<Entry>> {
-    let entries = store.list(None).await?;
+    let entries = store.list().await?;
     match entries
         .iter()
         .map(|entry| entry.timeline)
@@ -67,15 +68,16 @@ async fn goes_on_from(store: &Store, client: &mut Client, last: Entry) -> Result
         delta => delta?.revisions.pop().unwrap_or_default().events,
     };
     let mut watch = client.watch(last.revision).await?;
-    let first_news = briefly(async {
+    let first_news = timeout(LONGEST_LAG, async {
         loop {
             match watch.next().await? {
                 Some(changes) if changes.events.is_empty() && !changes.is_cancelled => {}
-                changes => return Ok(changes.unwrap_or_default().events),
+                changes => return anyhow::Ok(changes.unwrap_or_default().events),
             }
         }
     });
-    let mut found = first_news.await.unwrap_or_default();
+    // It stays silent if compaction has left nothing of the last revision.
+    let mut found = first_news.await.unwrap_or(Ok(Vec::new()))?;
     found.retain(|event| event.kv.mod_revision == last.revision);
     // Compaction drops a revision's deletions first, and a large one comes in pieces.
     let mut stored = stored.iter();

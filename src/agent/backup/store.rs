@@ -5,14 +5,15 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use bytes::Bytes;
+use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use object_store::aws::AmazonS3Builder;
 use object_store::azure::{MicrosoftAzureBuilder, split_sas};
 use object_store::gcp::GoogleCloudStorageBuilder;
 use object_store::path::Path;
 use object_store::{
-    Certificate, ClientOptions, GetResult, MultipartUpload, ObjectStore, ObjectStoreExt,
-    RetryConfig,
+    Certificate, ClientOptions, GetResult, MultipartUpload, ObjectMeta, ObjectStore,
+    ObjectStoreExt, RetryConfig,
 };
 use pawl_api::etcd as api;
 
@@ -67,10 +68,26 @@ impl Store {
     }
 
     /// From the oldest to the newest.
-    pub(in crate::agent) async fn list(&self, only: Option<Timeline>) -> Result<Vec<Entry>> {
-        let root = format!("{}/", self.folder);
-        let folder = Path::from(format!("{root}{}", only.map(String::from).unwrap_or_default()));
-        let (mut listing, mut entries) = (self.objects.list(Some(&folder)), Vec::new());
+    pub(in crate::agent) async fn list(&self) -> Result<Vec<Entry>> {
+        self.entries(self.objects.list(Some(&self.folder))).await
+    }
+
+    /// A timeline's snapshots, and its deltas that begin at this revision or later.
+    pub(in crate::agent) async fn list_from(
+        &self,
+        timeline: Timeline,
+        first: i64,
+    ) -> Result<Vec<Entry>> {
+        let folder = format!("{}/{timeline}", self.folder);
+        let offset = Path::from(format!("{folder}/delta-{:019}", first.max(0)));
+        self.entries(self.objects.list_with_offset(Some(&folder.into()), &offset)).await
+    }
+
+    async fn entries(
+        &self,
+        mut listing: BoxStream<'static, object_store::Result<ObjectMeta>>,
+    ) -> Result<Vec<Entry>> {
+        let (root, mut entries) = (format!("{}/", self.folder), Vec::new());
         while let Some(object) =
             listing.try_next().await.map_err(|error| self.failed("list", &error))?
         {

@@ -17,7 +17,7 @@ use super::delta::{Delta, Revision};
 use super::fulls::Fulls;
 use super::leases::Leases;
 use super::resume::{self, Position};
-use super::{BETWEEN_LOOKS, Store, Wish, full};
+use super::{BETWEEN_LOOKS, LONGEST_LAG, Store, Wish, full};
 use crate::agent::member::{Member, briefly};
 use crate::agent::protocol::{Entry, Kind, Timeline};
 use crate::agent::settings::Settings;
@@ -28,7 +28,6 @@ use crate::runtime::conditions::whole_seconds;
 const DELTA_PERIOD: Duration = Duration::from_secs(5);
 /// A delta is written early once it has this many bytes.
 const LARGEST_DELTA: usize = 4 << 20;
-const LONGEST_LAG: Duration = Duration::from_secs(30);
 
 pub(super) struct Writer<'a> {
     member: &'a Member,

@@ -38,7 +38,7 @@ pub(super) async fn found(member: &Member, founding: &Founding, tell: Tell<'_>) 
     let (store, workshop) =
         (Store::own(&settings)?, Workshop { member, folder: volume.workshop()?, tell });
     let listing = match &store {
-        Some(store) => store.list(None).await,
+        Some(store) => store.list().await,
         None => Ok(Vec::new()),
     };
     let newest = listing.iter().flatten().last().map(|entry| entry.timeline);
@@ -109,8 +109,7 @@ pub(super) async fn rehearse(member: &Member) -> Result<()> {
         }
     };
     let workshop = Workshop { member, folder: member.volume().workshop()?, tell: &tell };
-    let database =
-        workshop.restore(&store, &store.list(None).await?, Target::Newest, Some(0)).await?;
+    let database = workshop.restore(&store, &store.list().await?, Target::Newest, Some(0)).await?;
     let revision = disk::summarize(&database)?.revision;
     let mut etcd =
         Private::start(member, &workshop.folder.join("rehearsed"), Some(&database)).await?;
@@ -129,7 +128,7 @@ impl Workshop<'_> {
         let store = Store::open(&spec.store, keys, &settings.shard)?;
         let time = spec.time.as_ref().map(|time| Target::Time(time.0));
         let target = spec.revision.map(Target::Revision).or(time).unwrap_or(Target::Newest);
-        self.restore(&store, &store.list(None).await?, target, Some(0)).await
+        self.restore(&store, &store.list().await?, target, Some(0)).await
     }
 
     /// Whichever goes further: the member's `own` database, or the backup.

@@ -4,6 +4,7 @@ mod rehearse;
 mod restore;
 mod snapshots;
 mod status;
+mod tidy;
 
 use anyhow::{Result, anyhow, ensure};
 use pawl_api::etcd::{DEFAULT_SHARD, EtcdCluster, ManagementType, ShardStatus};
@@ -34,6 +35,15 @@ pub(super) enum Command {
         after_help = "Examples:\n  pawl etcd restore main -n storage --verify\n  pawl etcd restore main -n storage"
     )]
     Restore(restore::Args),
+    /// Delete the old data that repairs and restores have set aside on the volumes
+    #[command(after_help = "Example:\n  pawl etcd tidy main -n storage")]
+    Tidy {
+        #[command(flatten)]
+        which: Which,
+        /// Do not ask for confirmation
+        #[arg(short, long)]
+        yes: bool,
+    },
 }
 
 #[derive(clap::Args)]
@@ -52,7 +62,20 @@ pub(super) async fn run(command: Command, connection: &Connection) -> Result<()>
         Command::Snapshot(which) => snapshots::take(&Found::read(client, which).await?).await,
         Command::Snapshots(which) => snapshots::list(&Found::read(client, which).await?).await,
         Command::Restore(args) => restore::run(client, args).await,
+        Command::Tidy { which, yes } => tidy::run(&Found::read(client, which).await?, yes).await,
     }
+}
+
+fn confirm(is_confirmed: bool) -> Result<()> {
+    if !is_confirmed {
+        super::output::progress("Go on? [y/N]");
+        let answer = std::io::stdin().lines().next().transpose()?.unwrap_or_default();
+        ensure!(
+            ["y", "yes"].contains(&&*answer.trim().to_lowercase()),
+            "nothing was done; --yes skips the question"
+        );
+    }
+    Ok(())
 }
 
 /// A shard of a cluster that pawl runs.

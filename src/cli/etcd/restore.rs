@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::{Found, Which, rehearse};
+use super::{Found, Which, confirm, rehearse};
 use crate::cli::output::{Waiting, one_line, progress, success};
 use crate::managed::record::{RESTORE, Restore, Terms};
 use crate::managed::{HEALTHY, RESTORE_FAILED};
@@ -65,14 +65,7 @@ pub(super) async fn run(client: kube::Client, args: Args) -> Result<()> {
     if terms.accept_loss {
         progress("Whatever that lacks will be lost.");
     }
-    if !args.yes {
-        progress("Go on? [y/N]");
-        let answer = std::io::stdin().lines().next().transpose()?.unwrap_or_default();
-        ensure!(
-            ["y", "yes"].contains(&&*answer.trim().to_lowercase()),
-            "nothing was done; --yes skips the question"
-        );
-    }
+    confirm(args.yes)?;
     let request = Restore {
         id: jiff::Timestamp::now().to_string(),
         shard: found.shard().name.to_owned(),

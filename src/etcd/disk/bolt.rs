@@ -1,6 +1,7 @@
 //! bbolt's file format: two meta pages, and a B+tree for each bucket.
 
 use std::fs::File;
+use std::io;
 use std::os::unix::fs::FileExt;
 
 use super::{Error, damaged};
@@ -65,6 +66,15 @@ impl Bolt {
             Ok(())
         })?;
         Ok(Self { buckets, ..bolt })
+    }
+
+    /// A tree's pages are scattered, and on a network volume each read takes a round trip.
+    pub(super) fn read_ahead(&self) -> io::Result<()> {
+        let (mut piece, mut at) = (vec![0; 1 << 20], 0);
+        while let count @ 1.. = self.file.read_at(&mut piece, at)? {
+            at += count as u64;
+        }
+        Ok(())
     }
 
     pub(super) fn buckets(&self) -> Vec<Vec<u8>> {

@@ -94,6 +94,7 @@ pub(crate) fn check(data: &Path) -> Result<Checked, Error> {
 /// Checks every page of a database, or of a snapshot.
 pub(crate) fn read_database(path: &Path) -> Result<Database, Error> {
     let mut bolt = open(path)?;
+    bolt.read_ahead()?;
     for name in bolt.buckets() {
         bolt.visit(&name, &mut |key, value| match &name[..] {
             b"key" => check_entry(key, value),

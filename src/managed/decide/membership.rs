@@ -58,6 +58,10 @@ pub(super) fn next(facts: &Facts, timeline: Timeline, leader: usize, pulse: &Pul
         }
         _ => {}
     }
+    // etcd adds no member while one is down.
+    if let Some(seat) = ids.keys().find(|seat| !is_healthy(**seat)) {
+        return Step::Wait(Wait::Member(*seat));
+    }
     if let Some(seat) = facts.waiting().into_iter().find(|seat| *seat < replicas) {
         let name = |seat: Option<usize>, id| {
             seat.map_or(format!("{id:x}"), |seat| facts.shard.part(seat).name)

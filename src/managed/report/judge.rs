@@ -60,6 +60,16 @@ pub(super) fn judge(tending: &Tending, Outcome { step, failure, .. }: &Outcome) 
                 format!("Stopped: {why}. `{command} --accept-loss` goes on without them"),
             )
         }
+        Step::Wait(Wait::RestoreFailed(why)) if why.to_lowercase().contains("no space left") => {
+            Verdict(
+                False,
+                RESTORE_FAILED,
+                format!(
+                    "Cannot start: {why}. Grow the volume, or run `pawl etcd tidy {}`",
+                    shard.as_arguments()
+                ),
+            )
+        }
         Step::Wait(Wait::RestoreFailed(why)) => {
             Verdict(False, RESTORE_FAILED, format!("Cannot start: {why}"))
         }

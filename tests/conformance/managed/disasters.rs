@@ -107,6 +107,8 @@ fn a_lone_member_is_restored_by_itself_unless_that_would_lose_more_than_a_delta(
     etcd.await_new(&before, "/timeline");
     ledger.assert_kept_to(&etcd, saved);
     assert_eq!(etcd.volume(0).join("aside").read_dir().unwrap().count(), 1);
+    assert_contains(&etcd.run("pawl etcd tidy main -y").stderr(), &["main-0: deleted 1 "]);
+    assert_eq!(etcd.volume(0).join("aside").read_dir().unwrap().count(), 0);
 
     let copy = etcd.another("copy");
     copy.declare(&format!(

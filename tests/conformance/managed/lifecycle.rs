@@ -47,7 +47,7 @@ fn it_grows_is_defragmented_changes_version_and_shrinks() {
     etcd.set("version: 3.7.0");
     assert_contains(
         etcd.says("False/VersionRefused").message("Stalled"),
-        &["upgrade to 3.6 first"],
+        &["from 3.5.16 to 3.7.0 in one step"],
     );
     assert_eq!(etcd.read("main").0["spec"]["values"]["version"], "3.5.16");
     etcd.set(&format!("version: null, image: '{NEXT_ETCD_IMAGE}'"));
