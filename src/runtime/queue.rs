@@ -141,8 +141,12 @@ async fn tend<R: Reconciler>(
 ) -> Key {
     let mut backoff = Backoff::between_passes();
     let mut interests = Interests { waker, subscriptions: Vec::new() };
+    let mut is_routine = false;
     loop {
-        let slot = slots.take().await;
+        let slot = match is_routine {
+            true => slots.take_at_leisure(wakeups.next()).await,
+            false => slots.take().await,
+        };
         wakeups.clear();
         let Some(object) = own(&*reconciler, &key) else {
             observer(&R::Kind::kind(&()), &key, Observation::Gone);
@@ -180,6 +184,7 @@ async fn tend<R: Reconciler>(
             }
         };
         let woken = tokio::time::timeout(delay, wakeups.next()).await.is_ok();
+        is_routine = !woken && matches!(next, Next::Interval(_));
         if woken || !matches!(next, Next::Backoff | Next::BackoffUpTo(_)) {
             backoff.reset();
         }

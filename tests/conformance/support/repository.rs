@@ -52,11 +52,8 @@ impl Repository {
             ["index.yaml", "objects-1.0.0.tgz"]
                 .map(|name| (name, std::fs::read(first.file(name)).unwrap()))
         });
-        if self.in_cluster.is_some() {
-            self.publish("objects", "1.0.0");
-            return self;
-        }
         FILES.iter().for_each(|(name, bytes)| std::fs::write(self.file(name), bytes).unwrap());
+        self.in_cluster.as_ref().inspect(|pod| pod.upload(self.folder.path()));
         self
     }
 
