@@ -13,7 +13,9 @@ fn no_fault_changes_the_order_of_a_rollout_or_costs_its_quorum() {
     let Some(etcd) = Etcd::install("3.5", 3, Login::Plain) else { return };
     let (proxy, wanted) = (Proxy::start(), std::env::var("PAWL_TEST_FAULTS").unwrap_or_default());
     etcd.controller.kill();
-    let controller = etcd.another_controller(&[&proxy.flag()]);
+    // They repeat their writes at each start, and would use up every stride.
+    let _others = etcd.another_controller(&["--controllers=source,release"]);
+    let controller = etcd.another_controller(&["--controllers=rollout", &proxy.flag()]);
     let is_wanted =
         |fault: &Fault| wanted.split(',').any(|part| format!("{fault:?}").contains(part));
     for fault in Fault::SHARING.into_iter().filter(is_wanted) {
