@@ -136,7 +136,10 @@ def churn(controller: Controller, minutes: int) -> None:
     for step in range(minutes * CHURN_STEPS + 1):
         time.sleep(max(0, began + step * 60 / CHURN_STEPS - time.monotonic()))
         if step % CHURN_STEPS == 0:
-            print(f"  churn, minute {step // CHURN_STEPS}: {controller.vitals()}", flush=True)
+            print(
+                f"  churn, minute {step // CHURN_STEPS}: {controller.vitals()}",
+                flush=True,
+            )
         if step % 10:
             releases.create(f"churn-{step}")
         else:
