@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
-use crate::functions::{RegexCache, RsaKeys};
+use crate::functions::RegexCache;
 use crate::set::Entry;
 use crate::value::CycleBreaker;
 use crate::{
@@ -64,7 +64,6 @@ pub struct Executor<'a> {
     /// The data of the outermost template, from which errors trace the path of a missing value.
     root: Value,
     pub(crate) regexes: RegexCache,
-    pub(crate) rsa_keys: Rc<RsaKeys>,
     pub(crate) cycles: CycleBreaker,
     pub(crate) dns_enabled: bool,
 }
@@ -86,7 +85,6 @@ impl<'a> Executor<'a> {
             nesting: 0,
             root: Value::Nil,
             regexes: RegexCache::default(),
-            rsa_keys: Rc::default(),
             cycles: CycleBreaker::default(),
             dns_enabled: false,
         }

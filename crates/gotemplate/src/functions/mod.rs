@@ -19,7 +19,6 @@ mod semver;
 mod strings;
 mod time;
 
-pub(crate) use self::crypto::RsaKeys;
 pub(crate) use self::regex::RegexCache;
 use crate::Function;
 

@@ -8,12 +8,12 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 use std::time::{Duration, SystemTime};
 
+use pawl_rsa::Size;
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
     Issuer, KeyUsagePurpose, SanType, SerialNumber,
 };
 
-use super::RsaKeys;
 use super::key::{PrivateKey, encode_pem};
 use crate::functions::encoding::decode_base64;
 use crate::functions::random;
@@ -68,12 +68,7 @@ pub(super) struct Certificate(Rc<State>);
 
 enum State {
     Made(Pair),
-    Ordered {
-        request: Box<Request>,
-        authority: Option<Certificate>,
-        keys: Rc<RsaKeys>,
-        made: OnceCell<Result<Pair>>,
-    },
+    Ordered { request: Box<Request>, authority: Option<Certificate>, made: OnceCell<Result<Pair>> },
 }
 
 impl Certificate {
@@ -96,7 +91,6 @@ impl Certificate {
         request: Request,
         key: Option<PrivateKey>,
         authority: Option<&Self>,
-        keys: &Rc<RsaKeys>,
     ) -> Result<Self> {
         // Only a new, self-signed authority can wait too: any other might turn out to be unusable,
         // or be the end of a long chain.
@@ -106,11 +100,10 @@ impl Certificate {
             State::Ordered {
                 request: Box::new(request),
                 authority: authority.cloned(),
-                keys: Rc::clone(keys),
                 made: OnceCell::new(),
             }
         } else {
-            State::Made(request.sign(key, authority, keys)?)
+            State::Made(request.sign(key, authority)?)
         };
         Ok(Self(Rc::new(state)))
     }
@@ -118,8 +111,8 @@ impl Certificate {
     fn pair(&self) -> Result<&Pair> {
         match &*self.0 {
             State::Made(pair) => Ok(pair),
-            State::Ordered { request, authority, keys, made } => made
-                .get_or_init(|| request.sign(None, authority.as_ref(), keys))
+            State::Ordered { request, authority, made } => made
+                .get_or_init(|| request.sign(None, authority.as_ref()))
                 .as_ref()
                 .map_err(Error::clone),
         }
@@ -215,13 +208,8 @@ impl Request {
         Self { params, held: Held::new(COPIES * common_name.len()) }
     }
 
-    fn sign(
-        &self,
-        key: Option<PrivateKey>,
-        authority: Option<&Certificate>,
-        keys: &RsaKeys,
-    ) -> Result<Pair> {
-        let key = key.map_or_else(|| keys.for_certificates.take(), Ok)?;
+    fn sign(&self, key: Option<PrivateKey>, authority: Option<&Certificate>) -> Result<Pair> {
+        let key = key.map_or_else(|| PrivateKey::generate_rsa(Size::Bits2048), Ok)?;
         let mut params = self.params.clone();
         let mut serial = [0; 16];
         random::fill(&mut serial)?;

@@ -3,11 +3,9 @@
 mod certificate;
 mod key;
 mod password;
-mod rsa;
 
 use self::certificate::{Certificate, Request};
 use self::key::PrivateKey;
-pub(crate) use self::rsa::RsaKeys;
 use crate::Param::{Int, Slice, Text};
 use crate::{Args, Budget, Executor, Function, Param, Result, Value};
 
@@ -72,5 +70,5 @@ fn issue(
     charge(x.budget(), 80)?;
     x.budget().reserve(0)?;
     let key = pem.and_then(Value::as_str).map(|pem| PrivateKey::from_pem(pem)).transpose()?;
-    Certificate::issue(request, key, authority, &x.rsa_keys).map(Value::object)
+    Certificate::issue(request, key, authority).map(Value::object)
 }
