@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use http::{Method, Response, StatusCode};
-use http_body_util::{BodyExt, Full, Limited};
+use http::{Method, StatusCode};
+use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
@@ -48,9 +48,7 @@ async fn reply(supervisor: Arc<Supervisor>, request: http::Request<Incoming>) ->
             Err(format!("this agent does not know that request; see spec.agentImage: {error}"))
         }
     };
-    Response::new(
-        Full::from(json!(answer).to_string()).map_err(|never| match never {}).boxed_unsync(),
-    )
+    serve::text(json!(answer).to_string())
 }
 
 async fn answer(supervisor: &Supervisor, request: Request) -> Result<Value> {

@@ -78,7 +78,7 @@ impl Member {
     }
 
     pub(super) async fn pulse(&self) -> Result<Pulse> {
-        let (mut client, mut status) = briefly(async {
+        let (mut client, mut status) = in_time(async {
             let mut client = self.connect().await?;
             let status = client.status().await?;
             Ok((client, status))
@@ -86,7 +86,7 @@ impl Member {
         .await?;
         let mut members = Vec::new();
         if status.leader != 0 && !status.is_learner {
-            let backed_by_quorum = briefly(async {
+            let backed_by_quorum = in_time(async {
                 client.catch_up().await?;
                 // Now its revision is no lower than any that a client has seen.
                 status = client.status().await?;
@@ -115,7 +115,7 @@ impl Member {
 }
 
 /// An etcd that starts without quorum listens, and says nothing.
-pub(super) async fn briefly<T>(call: impl Future<Output = Result<T>>) -> Result<T> {
+pub(super) async fn in_time<T>(call: impl Future<Output = Result<T>>) -> Result<T> {
     let answer = tokio::time::timeout(TIME_TO_ANSWER, call).await;
     answer.map_err(|_| anyhow!("no answer from etcd within {} s", TIME_TO_ANSWER.as_secs()))?
 }

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::process::{Child, Command};
 
-use super::member::{Member, briefly};
+use super::member::{Member, in_time};
 use crate::etcd::Client;
 
 /// Less than the pod's grace period.
@@ -95,7 +95,7 @@ impl Private {
         let mut server = Server::spawn(etcd)?;
         let serving = async {
             loop {
-                let attempt = briefly(async {
+                let attempt = in_time(async {
                     let mut client = member.connect_to(port).await?;
                     client.clear_space_alarms().await?;
                     Ok(client)

@@ -45,6 +45,6 @@ impl Connection {
         if let Some(namespace) = &self.namespace {
             config.default_namespace.clone_from(namespace);
         }
-        Ok(kube::Client::try_from(config)?)
+        Ok(crate::cluster::connect(config)?)
     }
 }

@@ -62,8 +62,7 @@ pub(super) async fn install(args: Args, connection: &Connection) -> Result<()> {
         return Ok(output::data(&pawl_kustomize::print(&built))?);
     }
     let client = connection.client().await?;
-    let (scope, controllers) = settings.scope(named.as_deref().unwrap_or(namespace));
-    refuse_rivals(&client, scope, controllers).await?;
+    refuse_rivals(&client, &settings, named.as_deref().unwrap_or(namespace)).await?;
     let (cluster, mut applied) = (Cluster::new(client).as_manager(FieldManager::Pawl), Vec::new());
     for object in built.into_iter().map(|it| Object::new(it.value)) {
         let object = object?;

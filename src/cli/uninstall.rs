@@ -5,10 +5,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use k8s_openapi::api::apps::v1::Deployment;
-use kube::ResourceExt;
 use kube::api::DynamicObject;
 use pawl_api::helm::Propagation;
-use pawl_api::meta::FINALIZER;
 use serde_json::{Value, json};
 
 use super::connect::Connection;
@@ -19,6 +17,7 @@ use super::output;
 use crate::cluster::{Cluster, Detail, FieldManager, Object, ObjectId, Resource};
 use crate::manager::Controller;
 use crate::runtime::Key;
+use crate::runtime::store::{is_held, letting_go};
 
 const TIME_TO_STOP: Duration = Duration::from_secs(120);
 
@@ -96,12 +95,10 @@ async fn hand_back(cluster: &Cluster, installation: &Installation) -> Result<()>
         };
         let objects: Vec<DynamicObject> =
             cluster.list(&served, namespace, "", Detail::Metadata).await?;
-        for mut object in objects.into_iter().filter(|it| shard.is_none_or(|shard| shard.holds(it)))
-        {
+        for object in objects.into_iter().filter(|it| shard.is_none_or(|shard| shard.holds(it))) {
             // With no controller to answer it, it would keep the object and its namespace from ever going.
-            if object.finalizers_mut().extract_if(.., |name| name == FINALIZER).count() > 0 {
-                let patch = json!({ "metadata": { "finalizers": object.finalizers() } });
-                cluster.merge(&served, &Key::of(&object), &patch).await?;
+            if is_held(&object) {
+                cluster.merge(&served, &Key::of(&object), &letting_go(&object)).await?;
             }
             if *kind == Kind::Etcd {
                 let key = Key::of(&object);

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::health::{condition, items, text, why};
+use super::json::{condition, items, text, why};
 use super::request::{Call, Page};
 use super::{Cluster, ObjectId, Resource};
 use crate::runtime::wake::{Subscription, Waker};

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::FieldManager;
-use super::health::{items, text};
+use super::json::{items, text};
 
 /// An object without what the API server and controllers maintain.
 pub(crate) fn essence(object: &Value) -> Value {

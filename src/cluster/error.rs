@@ -45,9 +45,25 @@ impl Error {
         self.code() == Some(404)
     }
 
+    /// The 404 for an object that is missing gives its name.
+    pub(super) fn is_unknown_path(&self) -> bool {
+        let names_it = |status: &kube::core::Status| {
+            status.details.as_ref().is_some_and(|it| !it.name.is_empty())
+        };
+        matches!(self, Self::Refused(status) if status.code == 404 && !names_it(status))
+    }
+
+    /// The API server passes etcd's refusal on as an internal error.
+    fn is_too_large(&self) -> bool {
+        const PHRASES: [&str; 2] =
+            ["etcdserver: request is too large", "send message larger than max"];
+        matches!(self, Self::Refused(status) if PHRASES.iter().any(|it| status.message.contains(it)))
+    }
+
     /// The request was not judged, so it says nothing about what was asked for.
     pub(crate) fn is_outage(&self) -> bool {
         match self {
+            _ if self.is_too_large() => false,
             Self::Refused(status) if status.code == 500 => {
                 ["etcdserver:", "rpc error:"].iter().any(|it| status.message.starts_with(it))
             }
@@ -71,7 +87,9 @@ impl Error {
         // Server-side apply reports a field that the schema lacks as an internal error.
         !by_admission
             && !is_taken
-            && (matches!(status.code, 400 | 422) || says("failed to create typed patch object"))
+            && (matches!(status.code, 400 | 422)
+                || self.is_too_large()
+                || says("failed to create typed patch object"))
     }
 
     /// Only deleting the object and making it again would get this change in.

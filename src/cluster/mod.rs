@@ -3,6 +3,7 @@
 mod access;
 mod adopt;
 mod apply;
+mod client;
 mod coax;
 mod definitions;
 mod diagnose;
@@ -11,8 +12,10 @@ mod discovery;
 mod error;
 mod expression;
 mod health;
+mod hook;
 mod ignored;
 pub(crate) mod inventory;
+mod json;
 mod object;
 mod recreate;
 mod remote;
@@ -29,12 +32,14 @@ use http::HeaderValue;
 
 pub(crate) use access::{Access, Credentials};
 pub(crate) use apply::{Applied, ApplyOptions, FieldManager};
+pub(crate) use client::connect;
 pub(crate) use diagnose::{label_selector, pod_trouble};
 pub(crate) use discovery::Resource;
 pub(crate) use error::Error;
 pub(crate) use expression::Expression;
-pub(crate) use health::{CustomCheck, Health, HealthRules, condition, items, text};
+pub(crate) use health::{CustomCheck, Health, HealthRules};
 pub(crate) use ignored::IgnoredFields;
+pub(crate) use json::{condition, items, text};
 pub(crate) use object::{Object, ObjectId};
 pub(crate) use recreate::can_recreate;
 pub(crate) use request::Detail;
@@ -43,7 +48,7 @@ pub(crate) use tunnel::exchange;
 pub(crate) use wait::{Goal, Progress, WaitError};
 
 use crate::runtime::Key;
-use crate::runtime::conditions::truncate;
+use crate::runtime::truncate;
 use crate::runtime::wake::{Match, Subscription, Waker};
 
 /// Requests in flight to one API server, watches aside.

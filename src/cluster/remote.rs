@@ -37,7 +37,7 @@ impl Remotes {
         let load = async {
             let options = KubeConfigOptions::default();
             let config = kube::Config::from_custom_kubeconfig(read(kubeconfig)?, &options).await;
-            let client = kube::Client::try_from(config.map_err(|_| Error::Unusable)?)
+            let client = super::connect(config.map_err(|_| Error::Unusable)?)
                 .map_err(|_| Error::Unusable)?;
             Ok(Cluster::new(client))
         };

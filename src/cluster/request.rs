@@ -10,9 +10,10 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::client::asks_for_pause;
 use super::error::optional;
 use super::{Cluster, Error, ObjectId, Resource};
-use crate::runtime::conditions::truncate;
+use crate::runtime::truncate;
 use crate::runtime::{Key, retry};
 
 const PAGE: &str = "500";
@@ -140,12 +141,13 @@ pub(super) struct Page<T> {
 }
 
 impl Cluster {
-    /// Sends a request, and again a few times while the server is busy, in trouble or out of reach.
+    /// Sends a request, and again a few times while the server is in trouble or out of reach.
     pub(super) async fn send(&self, call: &Call) -> Result<Response<Bytes>, Error> {
         let may_pass = |error: &Error| match error.code() {
             Some(500) => !error.is_invalid_object(),
             // With no version of ours in it, the conflict was between the server's own writes, as to a quota.
             Some(409) => call.is_unconditional && !error.is_other_object(),
+            Some(code) if asks_for_pause(code) => false,
             _ => error.is_outage(),
         };
         Box::pin(retry::briefly(may_pass, || self.send_once(call))).await
@@ -191,9 +193,17 @@ impl Cluster {
 
     /// Reads an object through whichever version of its kind is served. No such kind, no such object.
     pub(crate) async fn find(&self, id: &ObjectId) -> Result<Option<Value>, Error> {
-        match self.resource_in_any_version(id).await? {
-            Some(resource) => self.get(&resource, &id.key()).await,
-            None => Ok(None),
+        let Some(known) = self.resource_in_any_version(id).await? else { return Ok(None) };
+        match self.json(&Call::object(&known, &id.key())?).await {
+            // The version has gone since discovery, but the object may live on under another.
+            Err(error) if error.is_unknown_path() => {
+                self.apis().await?;
+                match self.resource_in_any_version(id).await? {
+                    Some(served) if served != known => self.get(&served, &id.key()).await,
+                    _ => Ok(None),
+                }
+            }
+            answer => optional(answer),
         }
     }
 

@@ -2,14 +2,11 @@
 
 use std::time::Duration;
 
-use futures::{StreamExt, TryStreamExt};
-use kube::api::WatchEvent;
 use serde_json::Value;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::health::{items, text};
-use super::request::Call;
+use super::json::{items, text};
 use super::{Cluster, Error, Health, HealthRules, ObjectId};
 use crate::runtime::retry::Backoff;
 use crate::runtime::wake::{self, Subscription, Version, Waker, Wakeups};
@@ -43,10 +40,10 @@ pub(crate) enum WaitError {
 }
 
 /// An object that has not reached its goal, as it was last read.
-struct Lagging {
+pub(super) struct Lagging {
     id: ObjectId,
-    live: Value,
-    reason: String,
+    pub(super) live: Value,
+    pub(super) reason: String,
 }
 
 /// One that is read again only when it has changed.
@@ -59,7 +56,7 @@ struct Awaited {
 
 impl Lagging {
     /// Half of an object is its managedFields, and a thousand may be waiting.
-    fn new(id: ObjectId, mut live: Value, reason: String) -> Self {
+    pub(super) fn new(id: ObjectId, mut live: Value, reason: String) -> Self {
         if let Some(metadata) = live.get_mut("metadata").and_then(Value::as_object_mut) {
             metadata.remove("managedFields");
         }
@@ -191,117 +188,7 @@ impl Cluster {
         Ok(())
     }
 
-    /// Waits for a hook's Job or Pod to end.
-    ///
-    /// It has a watch of its own, with whole objects: one that is deleted as it ends could not be read afterwards.
-    pub(crate) async fn wait_for_hook(
-        &self,
-        id: &ObjectId,
-        live: Value,
-        timeout: pawl_api::Duration,
-        progress: &Progress,
-    ) -> Result<(), WaitError> {
-        let deadline = Instant::now() + timeout.get();
-        let mut states =
-            self.states_of(id, text(&live["metadata"]["resourceVersion"]).to_owned()).boxed();
-        let mut hook = Lagging::new(id.clone(), live, String::new());
-        let (mut explainer, mut exists) = (Explainer::new(), true);
-        loop {
-            match Health::of_hook(&hook.live) {
-                Health::Current => return Ok(()),
-                Health::InProgress(_) if !exists => {
-                    return Err(WaitError::Failed(format!("{id} was deleted before it ended")));
-                }
-                Health::InProgress(reason) => hook.reason = reason,
-                Health::Failed(reason) => {
-                    hook.reason = reason;
-                    return Err(WaitError::Failed(self.explain(&[&hook]).await));
-                }
-            }
-            explainer.waker.wake();
-            let hooks = [&hook];
-            let state = tokio::select! {
-                Some(state) = states.next() => state?,
-                () = explainer.keep_explaining(self, &hooks, progress) => continue,
-                () = sleep_until(deadline) => {
-                    // If the API server is out of reach, the hook may well have ended.
-                    self.find(id).await?;
-                    return Err(WaitError::TimedOut(timeout, self.explain(&[&hook]).await));
-                }
-            };
-            match state {
-                Some(live) => hook.live = live,
-                None => exists = false,
-            }
-        }
-    }
-
-    /// Each state of an object after a resourceVersion. A deletion gives the last state, then `None`.
-    fn states_of(
-        &self,
-        id: &ObjectId,
-        from: String,
-    ) -> impl futures::Stream<Item = Result<Option<Value>, Error>> {
-        let watches = futures::stream::unfold(
-            (Some(from), Backoff::between_requests()),
-            async |(from, mut backoff)| {
-                let states = match from {
-                    Some(from) => self.watch_one(id, from).await,
-                    None => {
-                        sleep(backoff.next()).await;
-                        self.catch_up(id).await
-                    }
-                };
-                let states = match states {
-                    Ok(states) => states.map(Ok).boxed(),
-                    Err(error) if error.code() == Some(403) => {
-                        futures::stream::iter([Err(error)]).boxed()
-                    }
-                    Err(_) => futures::stream::empty().boxed(),
-                };
-                Some((states, (None, backoff)))
-            },
-        );
-        watches.flatten()
-    }
-
-    /// The object as it is now, and its states from there.
-    async fn catch_up(&self, id: &ObjectId) -> Result<States, Error> {
-        let live = self.find(id).await?;
-        let later = match live {
-            // Without a position, a watch begins with the present state.
-            Some(_) => self.watch_one(id, String::new()).await?,
-            None => futures::stream::empty().boxed(),
-        };
-        Ok(futures::stream::iter([live]).chain(later).boxed())
-    }
-
-    /// Ends when the watch does, for whatever reason.
-    async fn watch_one(&self, id: &ObjectId, from: String) -> Result<States, Error> {
-        let call =
-            Call::collection(&self.resource(&id.api_version, &id.kind).await?, &id.namespace)?
-                .query("watch", "true")
-                .query("fieldSelector", format!("metadata.name={}", id.name))
-                .query("timeoutSeconds", "280")
-                .query("resourceVersion", from);
-        let events = self
-            .shared
-            .client
-            .request_events::<Value>(call.build(self.impersonated.as_ref())?)
-            .await?;
-        let states = events.boxed().map_ok(|event| match event {
-            WatchEvent::Added(live) | WatchEvent::Modified(live) => vec![Some(live)],
-            WatchEvent::Deleted(last) => vec![Some(last), None],
-            _ => Vec::new(),
-        });
-        Ok(states
-            .map(Result::unwrap_or_default)
-            .take_while(|states| std::future::ready(!states.is_empty()))
-            .flat_map(futures::stream::iter)
-            .boxed())
-    }
-
-    async fn explain(&self, lagging: &[&Lagging]) -> String {
+    pub(super) async fn explain(&self, lagging: &[&Lagging]) -> String {
         let mut parts = Vec::new();
         for Lagging { id, live, reason } in lagging.iter().take(MOST_EXPLAINED) {
             parts.push(match self.diagnose(id, live).await {
@@ -316,18 +203,16 @@ impl Cluster {
     }
 }
 
-type States = futures::stream::BoxStream<'static, Option<Value>>;
-
 /// Keeps a wait's progress message true, at a limited rate.
-struct Explainer {
-    waker: Waker,
+pub(super) struct Explainer {
+    pub(super) waker: Waker,
     symptoms: Wakeups,
     subscriptions: Vec<[Subscription; 2]>,
     not_before: Instant,
 }
 
 impl Explainer {
-    fn new() -> Self {
+    pub(super) fn new() -> Self {
         let (waker, symptoms) = wake::channel();
         Self {
             waker,
@@ -338,7 +223,7 @@ impl Explainer {
     }
 
     /// Never returns.
-    async fn keep_explaining(
+    pub(super) async fn keep_explaining(
         &mut self,
         cluster: &Cluster,
         lagging: &[&Lagging],

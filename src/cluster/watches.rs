@@ -17,9 +17,9 @@ use crate::runtime::retry::Backoff;
 use crate::runtime::wake::{Match, Subscribers, Subscription, Version, Waker};
 
 /// A watch that nobody needs any more ends when it is next renewed.
-const RENEW_AFTER: Duration = Duration::from_secs(120);
+pub(super) const RENEW_AFTER: Duration = Duration::from_secs(120);
 /// A connection can die without a word.
-const GIVE_UP_AFTER: Duration = Duration::from_secs(150);
+pub(super) const GIVE_UP_AFTER: Duration = Duration::from_secs(150);
 
 #[derive(Clone)]
 pub(super) struct Watches {

@@ -1,5 +1,7 @@
 //! The calls that read and write keys and leases.
 
+use std::collections::HashMap;
+
 use super::messages::{
     Changes, CompactionRequest, DeleteRequest, Event, Lease, LeaseGrantRequest, LeaseListResponse,
     LeaseRequest, Operation, PutRequest, RangeRequest, RangeResponse, TxnRequest, TxnResponse,
@@ -28,14 +30,7 @@ impl Client {
 
     /// Makes the changes in one transaction, and returns the revision after it.
     pub(crate) async fn commit(&mut self, events: Vec<Event>) -> Result<i64, Error> {
-        let operation = |Event { is_deletion, kv }| match is_deletion {
-            true => Operation { put: None, delete: Some(DeleteRequest { key: kv.key }) },
-            false => {
-                let put = PutRequest { key: kv.key, value: kv.value, lease: kv.lease };
-                Operation { put: Some(put), delete: None }
-            }
-        };
-        let request = TxnRequest { success: events.into_iter().map(operation).collect() };
+        let request = TxnRequest { success: operations(events) };
         Ok(self.call::<TxnResponse>("/etcdserverpb.KV/Txn", &request).await?.header.revision)
     }
 
@@ -68,4 +63,30 @@ impl Client {
             ids.iter().map(|&id| LeaseRequest { id, with_keys: false }).collect();
         self.logged_in().await?.stream("/etcdserverpb.Lease/LeaseKeepAlive", &requests).await
     }
+}
+
+/// etcd refuses a transaction that changes a key twice, but overlooks two ways to do so, and so
+/// a revision may hold either: a deletion of all keys from one on and then a put, or a put and
+/// then a deletion in nested transactions.
+fn operations(events: Vec<Event>) -> Vec<Operation> {
+    let last: HashMap<_, _> =
+        events.iter().enumerate().map(|(at, it)| (it.kv.key.clone(), at)).collect();
+    let has_repeats = last.len() < events.len();
+    let operation = |(at, Event { is_deletion, kv })| {
+        let mut operation = Operation::default();
+        if is_deletion {
+            let range_end = if last[&kv.key] > at { ALL.into() } else { Vec::new() };
+            operation.delete = Some(DeleteRequest { key: kv.key, range_end });
+        } else {
+            operation.put = Some(PutRequest { key: kv.key, value: kv.value, lease: kv.lease });
+        }
+        match has_repeats {
+            true => Operation {
+                nested: Some(TxnRequest { success: vec![operation] }),
+                ..Operation::default()
+            },
+            false => operation,
+        }
+    };
+    events.into_iter().enumerate().map(operation).collect()
 }

@@ -193,13 +193,15 @@ pub(super) struct TxnRequest {
     pub(super) success: Vec<Operation>,
 }
 
-/// One of the two.
+/// One of the three.
 #[derive(Message)]
 pub(super) struct Operation {
     #[prost(message, optional, tag = "2")]
     pub(super) put: Option<PutRequest>,
     #[prost(message, optional, tag = "3")]
     pub(super) delete: Option<DeleteRequest>,
+    #[prost(message, optional, tag = "4")]
+    pub(super) nested: Option<TxnRequest>,
 }
 
 #[derive(Message)]
@@ -216,6 +218,8 @@ pub(super) struct PutRequest {
 pub(super) struct DeleteRequest {
     #[prost(bytes = "bytes", tag = "1")]
     pub(super) key: Bytes,
+    #[prost(bytes = "vec", tag = "2")]
+    pub(super) range_end: Vec<u8>,
 }
 
 #[derive(Message)]

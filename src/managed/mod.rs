@@ -130,12 +130,7 @@ impl Reconciler for Clusters {
             Next::BackoffUpTo(pass::BETWEEN_CHECKS)
         });
         let (status, notices) = report.conclude();
-        for notice in notices {
-            self.store.announce(&etcd, notice).await;
-        }
-        if etcd.status.as_ref() != Some(&status) {
-            self.store.write_status(&etcd, &status).await?;
-        }
+        self.store.publish(&etcd, etcd.status.as_ref(), &status, notices).await?;
         Ok(next)
     }
 }

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use http::{HeaderValue, Response, StatusCode, header};
-use http_body_util::{BodyExt, Full};
+use http::{HeaderValue, StatusCode, header};
 use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -91,8 +90,7 @@ impl Metrics {
         if encode(&mut text, &self.registry).is_err() {
             return serve::bare(StatusCode::INTERNAL_SERVER_ERROR);
         }
-        let mut reply =
-            Response::new(Full::from(text).map_err(|never| match never {}).boxed_unsync());
+        let mut reply = serve::text(text);
         reply.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(OPEN_METRICS));
         reply
     }

@@ -69,11 +69,8 @@ async fn serve(
 ) -> anyhow::Result<()> {
     let webhook_secret =
         settings.webhook_secret_file.as_deref().map(webhook::Secret::read).transpose()?;
-    let (namespace, controllers) = settings.scope(client.default_namespace());
-    // A shard can be meant to share the cluster with Flux.
-    if settings.watch_label_selector.is_none() {
-        refuse_rivals(&client, namespace, controllers).await?;
-    }
+    let (namespace, _) = settings.scope(client.default_namespace());
+    refuse_rivals(&client, &settings, client.default_namespace()).await?;
     let mut process = Process {
         cluster: Cluster::new(client.clone()),
         namespace: namespace.map(str::to_owned),

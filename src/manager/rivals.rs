@@ -3,15 +3,20 @@
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::api::{Api, ListParams};
 
-use super::settings::Controller;
+use super::settings::{Controller, Settings};
 use crate::runtime::Key;
 
-/// Fails if one of Flux's runs beside one of `ours`. Without the right to look, it finds none.
+/// Fails if one of Flux's runs beside one of ours. Without the right to look, it finds none.
 pub(crate) async fn refuse_rivals(
     client: &kube::Client,
-    namespace: Option<&str>,
-    ours: &[Controller],
+    settings: &Settings,
+    home: &str,
 ) -> anyhow::Result<()> {
+    // A shard can be meant to share the cluster with Flux.
+    if settings.watch_label_selector.is_some() {
+        return Ok(());
+    }
+    let (namespace, ours) = settings.scope(home);
     let deployments: Api<Deployment> = match namespace {
         Some(namespace) => Api::namespaced(client.clone(), namespace),
         None => Api::all(client.clone()),

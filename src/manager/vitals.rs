@@ -1,5 +1,6 @@
 //! The metrics that are read off the objects at each scrape.
 
+use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
@@ -13,6 +14,7 @@ use prometheus_client::metrics::MetricType;
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::release::Outline;
 use crate::runtime::Key;
 use crate::runtime::conditions::Kind;
 use crate::runtime::store::{Store, Stored};
@@ -64,11 +66,10 @@ impl Vitals {
         let sample = |object: &Arc<K>| {
             let mut json = serde_json::to_value(&**object).ok()?;
             let (kind, mut status) = (K::kind(&()).into_owned(), json["status"].take());
-            let count = |name| status[name].as_i64().unwrap_or(0);
-            let failures = count("installFailures").saturating_add(count("upgradeFailures"));
+            let release = (&**object as &dyn Any).downcast_ref::<HelmRelease>();
             // An OCI HelmRepository is never reconciled.
             (json["spec"]["type"] != "oci").then(|| Sample {
-                failures: (kind == <HelmRelease as kube::Resource>::kind(&())).then_some(failures),
+                failures: release.map(|it| Outline::of(it).failures),
                 conditions: serde_json::from_value(status["conditions"].take()).unwrap_or_default(),
                 is_suspended: json["spec"]["suspend"] == Value::Bool(true),
                 key: Key::of(&**object),

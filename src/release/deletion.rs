@@ -29,7 +29,7 @@ impl Pass<'_> {
             self.uninstall_if_ours(slot).await?;
             let chart = self.report.status.helm_chart.clone();
             let chart = chart
-                .or_else(|| Some(super::inputs::chart::generated_chart(&release)?.to_string()));
+                .or_else(|| Some(super::generated_chart::generated_chart(&release)?.to_string()));
             releases.delete_chart(&release, chart.as_deref()).await?;
         }
         self.announce().await;

@@ -4,16 +4,18 @@ mod action;
 mod decide;
 mod deletion;
 mod drift;
+mod generated_chart;
+mod host;
 mod inputs;
 mod manifest;
 mod observe;
-
 pub(crate) mod offline;
 mod outline;
 mod pass;
 mod policy;
 mod post_render;
 mod preview;
+mod record;
 mod render;
 mod report;
 mod snapshot;
@@ -54,7 +56,7 @@ pub(crate) struct Releases {
     access: Access,
     /// `None` if Kustomizations are not reconciled here.
     standstill: Option<Standstill>,
-    schemas: Option<Arc<render::RemoteSchemas>>,
+    schemas: Option<Arc<host::RemoteSchemas>>,
     options: Options,
 }
 
@@ -66,7 +68,7 @@ impl Releases {
         options: Options,
     ) -> Self {
         let schemas = (!options.no_remote_schemas)
-            .then(|| Arc::new(render::RemoteSchemas::new(sources.clone())));
+            .then(|| Arc::new(host::RemoteSchemas::new(sources.clone())));
         Self {
             store,
             access: Access::new(sources.cluster.clone(), &options),

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use pawl_api::helm::HelmRelease;
 use pawl_chart::{Capabilities, Chart, Host};
 
-pub(crate) use super::inputs::chart::{ChartSource, chart_of};
+pub(crate) use super::generated_chart::chart_of;
+pub(crate) use super::inputs::chart::ChartSource;
 pub(crate) use super::inputs::values::ValuesObjects;
 use super::inputs::values::{self, Composed};
 use super::policy::Policy;

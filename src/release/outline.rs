@@ -47,7 +47,7 @@ impl Outline {
             failures: if retry.is_some() {
                 status.failures
             } else {
-                status.install_failures + status.upgrade_failures
+                status.install_failures.saturating_add(status.upgrade_failures)
             },
             next_retry: match retry.zip(retrying) {
                 _ if Kind::Stalled.holds(&status.conditions) => "stalled".to_owned(),

@@ -6,7 +6,7 @@ use pawl_chart::Rendered;
 
 use serde_json::Value;
 
-use super::inputs::chart::origin_labels;
+use super::generated_chart::origin_labels;
 use super::manifest;
 use crate::cluster::Object;
 use crate::runtime::recast;

@@ -9,11 +9,10 @@ use serde_json::Value;
 use super::action::{Halt, Work};
 use super::inputs::chart::ChartSource;
 use super::pass::Pass;
-use super::storage::Status;
 use super::succession::reason_to_retire;
 use super::target::Target;
 use super::{Releases, manifest};
-use crate::cluster::{ApplyOptions, Object, ObjectId, difference};
+use crate::cluster::{ApplyOptions, Object, ObjectId, can_recreate, difference};
 use crate::runtime::obstacle::Obstacle;
 use crate::runtime::queue::Interests;
 use crate::runtime::redact::Redactor;
@@ -88,13 +87,10 @@ impl Work<'_> {
         inputs: &super::inputs::Inputs,
         gone: &[ObjectId],
     ) -> Result<Vec<(ObjectId, Value, Value)>, Halt> {
-        let spec = &inputs.release.spec;
-        let previous =
-            self.history.newest().filter(|newest| newest.info.status != Status::Uninstalled);
-        let (action, crd_policy) = match previous {
-            Some(_) => (ReleaseAction::Upgrade, spec.upgrade.crds.unwrap_or_default()),
-            None => (ReleaseAction::Install, spec.install.crd_policy()),
-        };
+        let previous = self.history.installed();
+        let action =
+            if previous.is_some() { ReleaseAction::Upgrade } else { ReleaseAction::Install };
+        let (checks, crd_policy) = self.rules(action, &inputs.release.spec);
         let values = self.values(inputs).await?;
         let stored = self.objects_in(previous.as_ref().map_or("", |it| &it.manifest)).await?;
         let crds = if crd_policy == CrdPolicy::Skip {
@@ -121,10 +117,7 @@ impl Work<'_> {
                 .cluster
                 .apply(
                     object,
-                    ApplyOptions {
-                        dry_run: true,
-                        lenient: spec.upgrade.checks.disable_open_api_validation,
-                    },
+                    ApplyOptions { dry_run: true, lenient: checks.disable_open_api_validation },
                 )
                 .await
             {
@@ -142,7 +135,10 @@ impl Work<'_> {
                 {
                     object.body().clone()
                 }
-                Err(error) if inputs.policy.recreates && error.is_immutable_field() => {
+                Err(error) if inputs.policy.recreates && can_recreate(&object.id, &error) => {
+                    if let Err(error) = self.cluster.check_recreation(object).await {
+                        return Err(Halt::Failed(self.describe_refusal(object, &error).await));
+                    }
                     object.body().clone()
                 }
                 Err(error) => {

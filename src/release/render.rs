@@ -2,20 +2,14 @@
 
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use pawl_api::helm::{HelmRelease, PostRenderStrategy};
 use pawl_chart::{Capabilities, Chart, HookEvent, Host, RenderOptions, Values};
-use serde_json::{Value, json};
-use tokio::runtime::Handle;
 
 use super::storage::{Hook, HookRun, StoredChart};
 use super::target::Target;
 use super::{manifest, post_render};
-use crate::cluster::{Cluster, Detail, Object};
-use crate::runtime::Key;
-use crate::runtime::cache::Cache;
+use crate::cluster::Object;
 use crate::runtime::options::Gates;
-use crate::source::Sources;
 
 /// All that a render needs, owned, so that it can run on another thread.
 pub(super) struct Job {
@@ -135,71 +129,4 @@ fn only_in_install(
     missing
         .map(|hook| pawl_chart::Hook { events: vec![HookEvent::PostInstall], ..hook.clone() })
         .collect()
-}
-
-/// Answers a template's questions with the release's own rights.
-pub(super) struct LiveHost {
-    pub(super) runtime: Handle,
-    pub(super) cluster: Cluster,
-    pub(super) schemas: Option<Arc<RemoteSchemas>>,
-    pub(super) resolves_names: bool,
-}
-
-impl Host for LiveHost {
-    fn lookup(
-        &self,
-        api_version: &str,
-        kind: &str,
-        namespace: &str,
-        name: &str,
-    ) -> Result<Option<Value>, String> {
-        let lookup = async {
-            let resource = self.cluster.resource(api_version, kind).await?;
-            if !name.is_empty() {
-                return self.cluster.get(&resource, &Key::new(namespace, name)).await;
-            }
-            let mut items: Vec<Value> =
-                self.cluster.list(&resource, namespace, "", Detail::Whole).await?;
-            for item in items.iter_mut().filter_map(Value::as_object_mut) {
-                item.extend([
-                    ("apiVersion".to_owned(), api_version.into()),
-                    ("kind".to_owned(), kind.into()),
-                ]);
-            }
-            Ok(Some(
-                json!({ "apiVersion": api_version, "kind": format!("{kind}List"), "metadata": {}, "items": items }),
-            ))
-        };
-        self.runtime.block_on(lookup).map_err(|error| error.to_string())
-    }
-
-    fn resolves_names(&self) -> bool {
-        self.resolves_names
-    }
-
-    fn fetch_schema(&self, url: &str) -> Result<Vec<u8>, String> {
-        let schemas =
-            self.schemas.as_ref().ok_or("the controller runs with --no-remote-schemas")?;
-        self.runtime.block_on(schemas.get(url))
-    }
-}
-
-/// The documents that values schemas refer to, each fetched at most once an hour.
-pub(super) struct RemoteSchemas {
-    sources: Arc<Sources>,
-    cache: Cache<Vec<u8>>,
-}
-
-impl RemoteSchemas {
-    pub(super) fn new(sources: Arc<Sources>) -> Self {
-        Self { sources, cache: Cache::new(32 << 20, Vec::len) }
-    }
-
-    async fn get(&self, url: &str) -> Result<Vec<u8>, String> {
-        let key = format!("{} {url}", Timestamp::now().as_second() / 3600);
-        self.cache
-            .get_or_load(&key, self.sources.fetcher.schema(url))
-            .await
-            .map(Arc::unwrap_or_clone)
-    }
 }

@@ -10,11 +10,9 @@ use super::decide::{Facts, Rest, State, Step, Strategy, decide};
 use super::inputs::Inputs;
 use super::observe::Scene;
 use super::pass::{Caption, Pass};
-use super::snapshot;
 use super::storage::{Action, Removal, Revision, Status};
 use super::target::Target;
-use crate::cluster::{ObjectId, Resource, inventory};
-use crate::runtime::Key;
+use crate::cluster::Resource;
 use crate::runtime::events::Severity;
 use crate::runtime::obstacle::Obstacle;
 use crate::runtime::queue::Next;
@@ -34,6 +32,7 @@ impl Pass<'_> {
         let gates = releases.options.feature_gates;
         releases.store.check_dependencies(&release, gates, |_| false, self.interests)?;
         let inputs = releases.inputs(release.clone(), self.interests).await?;
+        self.report.redactor = inputs.redactor.clone();
         let target = Target::wanted(&release);
         if !target.has_valid_name() {
             let message = format!(
@@ -91,61 +90,8 @@ impl Pass<'_> {
         }
     }
 
-    fn scene<'s>(&'s self, work: &'s Work, inputs: &'s Inputs) -> Scene<'s> {
+    pub(super) fn scene<'s>(&'s self, work: &'s Work, inputs: &'s Inputs) -> Scene<'s> {
         Scene { inputs, status: &self.report.status, history: &work.history }
-    }
-
-    /// Brings the status up to date with Helm's storage. This is the only way in which a revision's end is
-    /// accounted for, so a process that died in between loses nothing.
-    async fn record(&mut self, work: &mut Work<'_>, inputs: &Inputs) -> Result<(), Obstacle> {
-        for snapshot in self.report.status.history.clone() {
-            let version = snapshot.version.try_into().unwrap_or(0);
-            if work
-                .history
-                .status_of(version)
-                .is_some_and(|status| status.to_string() != snapshot.status)
-            {
-                let revision = work.history.load(version).await?;
-                if snapshot::is_of(&snapshot, &revision) {
-                    self.report.observe(&revision);
-                }
-            }
-        }
-        let Some(newest) = work.history.newest().filter(|newest| !newest.info.status.is_pending())
-        else {
-            return Ok(());
-        };
-        let attempt = newest.attempt_by(&inputs.owner());
-        let known = self.report.status.history.first();
-        // A release that is in the history is ours to uninstall, so one that we have never touched stays out of it.
-        let is_adopted =
-            newest.info.status == Status::Deployed && self.scene(work, inputs).is_in_sync(&newest);
-        if known.is_some_and(|known| snapshot::is_of(known, &newest))
-            || (known.is_none() && attempt.is_none() && !is_adopted)
-        {
-            return Ok(());
-        }
-        self.report.status.storage_namespace =
-            Some(work.history.target().storage_namespace.clone());
-        self.report.observe(&newest);
-        if let Some(attempt) = attempt.filter(|_| newest.journal.removal.is_none()) {
-            self.report.ended(&newest, attempt, inputs);
-        }
-        if matches!(newest.info.status, Status::Deployed | Status::Failed)
-            && let Ok(objects) = work.objects_in(&newest.manifest).await
-        {
-            let crds = newest.journal.attempt.iter().flat_map(|attempt| &attempt.crds);
-            let crds = crds.map(|name| {
-                ObjectId::new(
-                    "apiextensions.k8s.io/v1",
-                    "CustomResourceDefinition",
-                    Key::new("", name),
-                )
-            });
-            let ids: Vec<_> = objects.into_iter().map(|object| object.id).chain(crds).collect();
-            self.report.status.inventory = Some(inventory::of(&ids));
-        }
-        Ok(())
     }
 
     async fn take(

@@ -4,7 +4,7 @@ use std::fmt;
 
 use pawl_api::helm::HelmRelease;
 
-use crate::runtime::conditions::truncate;
+use crate::runtime::truncate;
 use crate::runtime::{Key, digest};
 
 const LONGEST_NAME: usize = 53;

@@ -2,7 +2,6 @@
 
 use kube::ResourceExt;
 use pawl_api::etcd::CLUSTER_LABEL;
-use pawl_api::meta::FINALIZER;
 use pawl_api::rollout::{DRAINING, HELD, RolloutPolicy, TargetKind};
 use serde_json::{Value, json};
 
@@ -11,6 +10,7 @@ use super::pod::Pod;
 use crate::cluster::{Cluster, Detail, Error, FieldManager, Resource};
 use crate::runtime::Key;
 use crate::runtime::shard::Shard;
+use crate::runtime::store::letting_go;
 
 /// Frees the pods that the policy holds, and deletes those that it drains: they are unhealthy for good.
 pub(super) async fn lift(cluster: &Cluster, policy: &RolloutPolicy) -> Result<(), Error> {
@@ -66,9 +66,7 @@ pub(crate) async fn lift_all_holds(
         if policy.spec.target_ref.kind == TargetKind::StatefulSet && !is_managed {
             cluster.restore_strategy(&Target::key_of(&policy)).await?;
         }
-        let others: Vec<_> = policy.finalizers().iter().filter(|name| *name != FINALIZER).collect();
-        let patch = json!({ "metadata": { "resourceVersion": policy.resource_version(), "finalizers": others } });
-        cluster.merge(&Resource::ROLLOUT_POLICIES, &Key::of(&policy), &patch).await?;
+        cluster.merge(&Resource::ROLLOUT_POLICIES, &Key::of(&policy), &letting_go(&policy)).await?;
     }
     Ok(())
 }

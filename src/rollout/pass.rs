@@ -125,13 +125,11 @@ impl<'a> Pass<'a> {
 
     /// Writes the status if it has changed, and sends the events that are due.
     pub(super) async fn publish(self) -> Result<(), cluster::Error> {
-        let (store, (status, notices)) = (&self.rollouts.store, self.report.conclude());
-        for notice in notices {
-            store.announce(self.policy, notice).await;
-        }
-        if self.policy.status.as_ref() != Some(&status) {
-            store.write_status(self.policy, &status).await?;
-        }
+        let (status, notices) = self.report.conclude();
+        self.rollouts
+            .store
+            .publish(self.policy, self.policy.status.as_ref(), &status, notices)
+            .await?;
         Ok(())
     }
 }

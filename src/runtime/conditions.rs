@@ -3,6 +3,8 @@
 use jiff::Timestamp;
 use pawl_api::meta::{Condition, ConditionStatus, Time};
 
+use super::truncate;
+
 /// The CRDs' limit on a message.
 const LONGEST_MESSAGE: usize = 32_768;
 
@@ -111,8 +113,4 @@ impl Conditions<'_> {
 /// A time as the API server will hand it back, so that an unchanged status compares as equal.
 pub(crate) fn whole_seconds(time: Timestamp) -> Time {
     Time(Timestamp::from_second(time.as_second()).unwrap_or(time))
-}
-
-pub(crate) fn truncate(text: &str, bytes: usize) -> &str {
-    &text[..text.floor_char_boundary(bytes)]
 }

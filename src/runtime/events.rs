@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-use super::conditions::truncate;
+use super::truncate;
 
 const LONGEST_MESSAGE: usize = 4096;
 const MOST_WAITING: usize = 1000;

@@ -82,6 +82,10 @@ pub(crate) fn recast<T: serde::de::DeserializeOwned + Default>(part: &impl serde
     serde_json::to_value(part).and_then(serde_json::from_value).unwrap_or_default()
 }
 
+pub(crate) fn truncate(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
+}
+
 /// Property tests try the same few cases in every run.
 #[cfg(test)]
 pub(crate) fn seeded() -> proptest::test_runner::Config {

@@ -10,7 +10,25 @@ use super::store::{Store, Stored};
 use super::wake::Wakeups;
 use crate::cluster::{Error, Progress};
 
-/// One pass's pen.
+impl<K: Stored> Store<K> {
+    /// Writes the status if it has changed, and then sends the events. Returns what it wrote.
+    pub(crate) async fn publish<S: Serialize + PartialEq>(
+        &self,
+        object: &K,
+        old: Option<&S>,
+        new: &S,
+        notices: impl IntoIterator<Item = Notice>,
+    ) -> Result<Option<Arc<K>>, Error> {
+        let written =
+            if old == Some(new) { None } else { Some(self.write_status(object, new).await?) };
+        for notice in notices {
+            self.announce(written.as_deref().unwrap_or(object), notice).await;
+        }
+        Ok(written)
+    }
+}
+
+/// For a pass that publishes more than once.
 pub(crate) struct Publisher<'a, K, S> {
     store: &'a Store<K>,
     status_of: fn(&K) -> Option<&S>,
@@ -27,16 +45,21 @@ impl<'a, K: Stored, S: Serialize + PartialEq> Publisher<'a, K, S> {
         Self { store, status_of, published: object }
     }
 
-    /// Writes the status if it has changed, and then sends the events.
+    /// If the status cannot be written, the events are kept.
     pub(crate) async fn publish(
         &mut self,
         status: &S,
         notices: &mut Vec<Notice>,
     ) -> Result<(), Error> {
-        if (self.status_of)(&self.published) != Some(status) {
-            self.published = self.store.write_status(&self.published, status).await?;
+        let (object, due) = (
+            &self.published,
+            std::iter::from_fn(|| (!notices.is_empty()).then(|| notices.remove(0))),
+        );
+        if let Some(written) =
+            self.store.publish(object, (self.status_of)(object), status, due).await?
+        {
+            self.published = written;
         }
-        self.announce(notices).await;
         Ok(())
     }
 

@@ -30,6 +30,8 @@ pub(crate) enum Next {
     Backoff,
     /// A failure must not make it look less often than it would have anyway.
     BackoffUpTo(pawl_api::Duration),
+    /// The same, but not before the time that a server has asked for.
+    Throttled(Timestamp, pawl_api::Duration),
 }
 
 /// Is told about each object, with its kind.
@@ -174,18 +176,22 @@ async fn tend<R: Reconciler>(
             observer(&R::Kind::kind(&()), &key, Observation::Ready(since));
         }
 
+        let period = |interval: pawl_api::Duration| interval.get().max(SHORTEST_INTERVAL);
+        let until =
+            |due: Timestamp| due.duration_since(Timestamp::now()).try_into().unwrap_or_default();
         let delay = match next {
             Next::WhenWoken => Duration::MAX,
-            Next::Interval(interval) => retry::jittered(interval.get().max(SHORTEST_INTERVAL)),
-            Next::At(due) => due.duration_since(Timestamp::now()).try_into().unwrap_or_default(),
+            Next::Interval(interval) => retry::jittered(period(interval)),
+            Next::At(due) => until(due),
             Next::Backoff => backoff.next(),
-            Next::BackoffUpTo(interval) => {
-                backoff.next().min(interval.get().max(SHORTEST_INTERVAL))
+            Next::BackoffUpTo(interval) => backoff.next().min(period(interval)),
+            Next::Throttled(due, interval) => {
+                backoff.next().min(period(interval)).max(retry::at_least(until(due)))
             }
         };
         let woken = tokio::time::timeout(delay, wakeups.next()).await.is_ok();
         is_routine = !woken && matches!(next, Next::Interval(_));
-        if woken || !matches!(next, Next::Backoff | Next::BackoffUpTo(_)) {
+        if woken || matches!(next, Next::WhenWoken | Next::Interval(_) | Next::At(_)) {
             backoff.reset();
         }
     }

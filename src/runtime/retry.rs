@@ -18,6 +18,11 @@ impl Backoff {
         Self::new(Duration::from_millis(200), Duration::from_secs(10))
     }
 
+    /// Between listings of a whole kind, which are dear.
+    pub(crate) fn between_listings() -> Self {
+        Self::new(Duration::from_millis(800), Duration::from_secs(15))
+    }
+
     fn new(first: Duration, longest: Duration) -> Self {
         Self(
             ExponentialBackoffBuilder::new()
@@ -47,6 +52,11 @@ pub(crate) fn jittered(interval: Duration) -> Duration {
         .with_max_elapsed_time(None)
         .build();
     once.next_backoff().unwrap_or(interval)
+}
+
+/// Up to a tenth longer than a server asked for, so that those it told at once do not return at once.
+pub(crate) fn at_least(pause: Duration) -> Duration {
+    jittered(pause) + pause / 20
 }
 
 /// Tries a few times while the error is one that may pass.

@@ -45,8 +45,11 @@ pub(crate) async fn serve<F>(
 
 /// A reply that only states its status.
 pub(crate) fn bare(status: StatusCode) -> Reply {
-    let body = Full::from(format!("{status}\n")).map_err(|never| match never {});
-    let mut reply = Response::new(body.boxed_unsync());
+    let mut reply = text(format!("{status}\n"));
     *reply.status_mut() = status;
     reply
+}
+
+pub(crate) fn text(body: String) -> Reply {
+    Response::new(Full::from(body).map_err(|never| match never {}).boxed_unsync())
 }

@@ -3,8 +3,8 @@
 //! Because a write's answer goes into the store, a pass never sees a status older than the one
 //! that the pass before it wrote.
 
+use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::collections::{HashMap, HashSet};
 use std::fmt::Debug;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -13,7 +13,7 @@ use futures::StreamExt;
 use k8s_openapi::NamespaceResourceScope;
 use kube::api::{Api, ApiResource, DeleteParams, DynamicObject, Patch, PatchParams};
 use kube::core::DeserializeGuard;
-use kube::runtime::{WatchStreamExt, watcher};
+use kube::runtime::watcher;
 use kube::{Resource, ResourceExt};
 use parking_lot::{Mutex, RwLock};
 use pawl_api::meta::FINALIZER;
@@ -23,9 +23,10 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
 
 use super::events::{self, Notice};
+use super::retry::Backoff;
 use super::shard::Shard;
 use super::wake::{Match, Subscribers, Subscription, Version, Waker};
-use super::{Key, retry, with_causes};
+use super::{Key, with_causes};
 use crate::cluster::{Error, Throttle};
 
 /// Requests in flight for one kind, its watch aside.
@@ -134,22 +135,21 @@ impl<K: Stored> Store<K> {
             Some(namespace) => Api::namespaced(self.client.clone(), namespace),
             None => Api::all(self.client.clone()),
         };
-        let start = || {
-            watcher(api.clone(), watcher::Config::default().page_size(PAGE))
-                .default_backoff()
-                .boxed()
-        };
-        let (mut events, mut unlisted) = (start(), HashSet::new());
+        let start = || watcher(api.clone(), watcher::Config::default().page_size(PAGE)).boxed();
+        let (mut events, mut unlisted) = (start(), HashMap::new());
+        let mut backoff = Backoff::between_listings();
         while let Some(event) = events.next().await {
+            // Each listing begins with these, even one that is bound to fail.
+            if !matches!(event, Err(_) | Ok(watcher::Event::Init | watcher::Event::InitApply(_))) {
+                backoff.reset();
+            }
             match event {
-                Ok(watcher::Event::Init) => {
-                    unlisted = self.objects.read().keys().cloned().collect()
-                }
+                Ok(watcher::Event::Init) => unlisted = self.objects.read().clone(),
                 Ok(watcher::Event::InitApply(object) | watcher::Event::Apply(object)) => {
                     let key = Key::of(&object);
-                    unlisted.remove(&key);
+                    let before_listing = unlisted.remove(&key);
                     match object.0 {
-                        Ok(object) => _ = self.put(object, true),
+                        Ok(object) => _ = self.put_over(object, true, before_listing.as_deref()),
                         Err(invalid) => {
                             tracing::error!(kind = %K::kind(&()), %key, error = invalid.error, "cannot read the object");
                             self.remove(&key, None);
@@ -158,13 +158,15 @@ impl<K: Stored> Store<K> {
                 }
                 Ok(watcher::Event::Delete(object)) => self.remove(&Key::of(&object), object.uid()),
                 Ok(watcher::Event::InitDone) => {
-                    unlisted.drain().for_each(|key| self.remove(&key, None));
+                    std::mem::take(&mut unlisted)
+                        .into_keys()
+                        .for_each(|key| self.remove(&key, None));
                     self.listed.send_replace(true);
                 }
                 Err(error) => {
                     tracing::warn!(kind = %K::kind(&()), error = with_causes(&error), "the watch broke");
+                    tokio::time::sleep(backoff.next()).await;
                     if has_lost_its_place(&error) {
-                        tokio::time::sleep(retry::jittered(Duration::from_secs(1))).await;
                         events = start();
                     }
                 }
@@ -173,11 +175,22 @@ impl<K: Stored> Store<K> {
     }
 
     /// Keeps the newer of `object` and what is there, and returns it.
-    pub(super) fn put(&self, mut object: K, may_add: bool) -> Arc<K> {
+    pub(super) fn put(&self, object: K, may_add: bool) -> Arc<K> {
+        self.put_over(object, may_add, None)
+    }
+
+    /// `earlier` gives way even to a lower version: the cluster's etcd may have been restored.
+    fn put_over(&self, mut object: K, may_add: bool, earlier: Option<&K>) -> Arc<K> {
         object.meta_mut().managed_fields = None;
         let (key, object) = (Key::of(&object), Arc::new(object));
         let mut objects = self.objects.write();
         let triggers = match objects.get(&key) {
+            Some(old)
+                if earlier
+                    .is_some_and(|it| std::ptr::eq(it, &**old) && !is_not_newer(it, &object)) =>
+            {
+                true
+            }
             Some(old) if is_not_newer(&*object, old) => return old.clone(),
             Some(old) => differs_beyond_status(&**old, &object),
             // The answer to a write must not bring back an object whose deletion was seen since.
@@ -262,26 +275,19 @@ impl<K: Stored> Store<K> {
         }
         let finalizers =
             object.finalizers().iter().map(String::as_str).chain([FINALIZER]).collect();
-        Ok(self.put(self.set_finalizers(&object, finalizers).await?, false))
+        let patch = Patch::Merge(with_finalizers(&*object, finalizers));
+        Ok(self.put(self.patch(&Key::of(&*object), patch, self.manager, false).await?, false))
     }
 
     /// Takes our finalizer off.
     pub(crate) async fn let_go(&self, object: &K) -> Result<(), Error> {
-        let others = object
-            .finalizers()
-            .iter()
-            .map(String::as_str)
-            .filter(|name| *name != FINALIZER)
-            .collect();
-        match self.set_finalizers(object, others).await {
+        match self
+            .patch(&Key::of(object), Patch::Merge(letting_go(object)), self.manager, false)
+            .await
+        {
             Err(error) if !error.is_not_found() => Err(error),
             _ => Ok(()),
         }
-    }
-
-    async fn set_finalizers(&self, object: &K, finalizers: Vec<&str>) -> Result<K, Error> {
-        let patch = json!({ "metadata": { "resourceVersion": object.resource_version(), "finalizers": finalizers } });
-        self.patch(&Key::of(object), Patch::Merge(patch), self.manager, false).await
     }
 
     /// Creates or updates an object server-side.
@@ -317,6 +323,17 @@ pub(crate) fn is_held(object: &impl Resource) -> bool {
     object.finalizers().iter().any(|name| name == FINALIZER)
 }
 
+/// The merge patch that takes our finalizer off.
+pub(crate) fn letting_go(object: &impl Resource) -> Value {
+    let names = object.finalizers().iter().map(String::as_str);
+    with_finalizers(object, names.filter(|name| *name != FINALIZER).collect())
+}
+
+/// The list is replaced as a whole, so the patch must fail if it has changed since.
+fn with_finalizers(object: &impl Resource, finalizers: Vec<&str>) -> Value {
+    json!({ "metadata": { "resourceVersion": object.resource_version(), "finalizers": finalizers } })
+}
+
 pub(crate) fn generation(object: &impl Resource) -> i64 {
     object.meta().generation.unwrap_or_default()
 }
@@ -340,4 +357,30 @@ fn differs_beyond_status<K: Resource>(old: &K, new: &K) -> bool {
     let (old, new) = (old.meta(), new.meta());
     (&old.uid, old.generation, &old.annotations, &old.labels, &old.deletion_timestamp)
         != (&new.uid, new.generation, &new.annotations, &new.labels, &new.deletion_timestamp)
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::core::v1::ConfigMap;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_listing_replaces_what_came_before_it_but_not_a_write_made_meanwhile() {
+        _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+        // It is sent no request.
+        let config = kube::Config::new("http://127.0.0.1:0".parse().unwrap());
+        let (store, _triggers) = Store::new(config.try_into().unwrap(), "test");
+        let at = |version: u32| {
+            let mut object = ConfigMap::default();
+            object.metadata.resource_version = Some(version.to_string());
+            object
+        };
+        let earlier = store.put(at(50), true);
+        assert_eq!(*store.put(at(7), true), at(50));
+        let restored = store.put_over(at(7), true, Some(&earlier));
+        assert_eq!(*restored, at(7));
+        store.put(at(9), false);
+        assert_eq!(*store.put_over(at(6), true, Some(&restored)), at(9));
+    }
 }

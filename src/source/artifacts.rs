@@ -14,12 +14,12 @@ use pawl_api::source::Artifact;
 use tokio::net::TcpListener;
 
 use super::SourceKind;
-use super::gates::{Gates, Permit};
 use super::scratch::{Draft, Scratch, digest_of_file};
-use crate::runtime::conditions::{truncate, whole_seconds};
+use super::turnstiles::{Permit, Turnstiles};
 use crate::runtime::serve::{self, Reply};
 use crate::runtime::wake::{Match, Subscribers, Subscription, Waker};
 use crate::runtime::{Key, blocking};
+use crate::runtime::{conditions::whole_seconds, truncate};
 
 /// Downloads in progress. The dot keeps them from being served.
 const SCRATCH: &str = ".partial";
@@ -33,7 +33,7 @@ pub(crate) struct Artifacts {
     /// The sources to wake when a file is found missing, by its path.
     keepers: Subscribers,
     /// By folder.
-    refills: Gates,
+    refills: Turnstiles,
 }
 
 impl Artifacts {
@@ -41,7 +41,7 @@ impl Artifacts {
         let scratch = root.join(SCRATCH);
         ignore_missing(std::fs::remove_dir_all(&scratch))?;
         std::fs::create_dir_all(&scratch)?;
-        Ok(Self { root, advertised, keepers: Subscribers::default(), refills: Gates::new(1) })
+        Ok(Self { root, advertised, keepers: Subscribers::default(), refills: Turnstiles::new(1) })
     }
 
     /// On the same file system, so that a draft is published by renaming it.

@@ -16,8 +16,8 @@ use tokio::time::Instant;
 use url::{Position, Url};
 
 use super::failure::{Failure, Outlook};
-use super::gates::{Gates, Permit};
 use super::scratch::{Draft, Scratch};
+use super::turnstiles::{Permit, Turnstiles};
 use crate::runtime::cache::Cache;
 use crate::runtime::{blocking, digest, retry, with_causes};
 
@@ -31,7 +31,7 @@ const LONGEST_REFUSAL: usize = 8 << 10;
 pub(super) struct Downloader {
     /// One for each distinct route.
     clients: Cache<Client>,
-    servers: Gates,
+    servers: Turnstiles,
     scratch: Scratch,
 }
 
@@ -158,7 +158,7 @@ impl Request {
 impl Downloader {
     pub(super) fn new(scratch: Scratch) -> Self {
         let clients = Cache::new(MOST_CLIENTS, |_| 1);
-        Self { clients, servers: Gates::new(MOST_PER_SERVER), scratch }
+        Self { clients, servers: Turnstiles::new(MOST_PER_SERVER), scratch }
     }
 
     /// The time spent in line for the server does not count against `timeout`.

@@ -7,7 +7,6 @@ mod external;
 mod failure;
 mod fetcher;
 mod files;
-mod gates;
 mod git;
 mod helm;
 mod ignore;
@@ -17,6 +16,7 @@ mod reconciler;
 mod scratch;
 mod secrets;
 mod stores;
+mod turnstiles;
 mod versions;
 
 use std::sync::Arc;

@@ -179,18 +179,13 @@ impl<K: Fetch> Reconciler for SourceReconciler<K> {
             }
             Err(failure) => match failure.outlook {
                 Outlook::Passing => Next::BackoffUpTo(interval),
-                Outlook::Throttled(until) => Next::At(until),
+                Outlook::Throttled(until) => Next::Throttled(until, interval),
                 Outlook::Waiting | Outlook::Stalled | Outlook::Refused => Next::WhenWoken,
             },
         };
         let notice = report(K::common_mut(&mut status), &*object, outcome);
         K::repeat_url(&mut status);
-        if Some(&status) != object.status() {
-            store.write_status(&object, &status).await?;
-        }
-        if let Some(notice) = notice {
-            store.announce(&object, notice).await;
-        }
+        store.publish(&object, object.status(), &status, notice).await?;
         Ok(next)
     }
 }

@@ -10,6 +10,7 @@ use crate::cluster::{
     difference,
 };
 use crate::runtime::obstacle::Obstacle;
+use crate::runtime::slots::Slot;
 
 pub(super) const FAILED: &str = "ReconciliationFailed";
 const DRY_RUNS_AT_ONCE: usize = 8;
@@ -134,15 +135,15 @@ impl Applier<'_> {
         &self,
         planned: &mut Planned,
         progress: &Progress,
+        slot: &mut Slot,
     ) -> Result<String, Obstacle> {
         let Planned { object, live, need } = planned;
         let refused = |error| refusal("applying", &object.id, object.origin.as_deref(), &error);
         if *need == Need::Recreate {
             let deleted = self.cluster.make_way_for(object).await.map_err(refused)?;
-            let gone = self
-                .cluster
-                .wait_for(Goal::Gone, deleted, self.spec.wait_timeout(), progress)
-                .await;
+            let wait =
+                self.cluster.wait_for(Goal::Gone, deleted, self.spec.wait_timeout(), progress);
+            let gone = slot.idle(wait).await;
             gone.map_err(|error| Obstacle::passing(FAILED, error.to_string()))?;
         } else if self.takes_over(object, live) {
             self.cluster.adopt_fields(&object.id, live).await.map_err(refused)?;

@@ -102,7 +102,7 @@ impl<'a> Pass<'a> {
         stale.retain(|id| !wanted.contains(&id.identity()));
         let children = siblings::kustomizations(&objects);
 
-        let managed = self.apply(&cluster, objects, ids.iter().chain(&stale)).await?;
+        let managed = self.apply(&cluster, objects, ids.iter().chain(&stale), slot).await?;
         let mut kept = Vec::new();
         if sync.spec.prune && !stale.is_empty() {
             self.publish().await?;
@@ -181,6 +181,7 @@ impl<'a> Pass<'a> {
         cluster: &Cluster,
         mut objects: Vec<Object>,
         held: impl Iterator<Item = &ObjectId>,
+        slot: &mut Slot,
     ) -> Result<Vec<(ObjectId, Value)>, Obstacle> {
         let (sync, progress, held) = (self.sync.clone(), Progress::default(), inventory::of(held));
         let ignored = IgnoredFields::new(&sync.spec.ignore);
@@ -200,7 +201,7 @@ impl<'a> Pass<'a> {
             let mut changes = Vec::new();
             let writes = async {
                 for planned in plan.iter_mut().filter(|planned| planned.is_change()) {
-                    changes.push(applier.carry_out(planned, &progress).await?);
+                    changes.push(applier.carry_out(planned, &progress, slot).await?);
                 }
                 Ok::<_, Obstacle>(())
             };
@@ -210,7 +211,7 @@ impl<'a> Pass<'a> {
             managed.extend(plan.into_iter().filter_map(Planned::into_managed));
             if stage == Stage::Definitions {
                 let crds = managed.iter().filter(|(id, _)| id.is_crd()).cloned().collect();
-                let served = cluster.await_definitions(crds, &progress).await;
+                let served = slot.idle(cluster.await_definitions(crds, &progress)).await;
                 served.map_err(|error| Obstacle::passing(apply::FAILED, error.to_string()))?;
             }
         }

@@ -7,6 +7,7 @@
 mod support;
 
 mod agent;
+mod api_server;
 mod bad_input;
 mod buckets;
 mod built_charts;

@@ -12,6 +12,11 @@ fn metrics_show_readiness_and_retries_and_the_log_names_the_object() {
     world.release("good", "{}");
     world.release("bad", "{install: {strategy: {name: RetryOnFailure}}, values: {service: true}}");
     world.retrying("bad", 1);
+    world.release(
+        "unrendered",
+        "{install: {strategy: {name: RetryOnFailure}}, values: {broken: true}}",
+    );
+    world.retrying("unrendered", 1);
     world.ready("good");
     world.nudge("good");
     let page = world.controller.metrics();
@@ -20,6 +25,7 @@ fn metrics_show_readiness_and_retries_and_the_log_names_the_object() {
         ("resource_ready", "bad", 0),
         ("release_retrying", "bad", 1),
         ("release_failed_attempts", "bad", 1),
+        ("release_failed_attempts", "unrendered", 1),
         ("resource_stalled", "bad", 0),
     ] {
         let labels = format!(r#"kind="HelmRelease",name="{name}",namespace="{}""#, world.namespace);

@@ -259,6 +259,28 @@ fn a_password_or_a_refresh_token_buys_a_token() {
 }
 
 #[test]
+fn the_token_is_for_the_name_that_the_registry_asks_for() {
+    let Some(registry) = Registry::start() else { return };
+    let (world, certificates) = (World::new(), Certificates::new());
+    registry.push_files("latest", &[("a", "")]);
+    let (guarded, _issuer) = registry.with_tokens(&certificates, "reader:open-sesame");
+    let proxy = crate::support::http::Server::before(&guarded.address);
+    proxy.intercept(|request, usual| {
+        let mut renamed = request.clone();
+        renamed.path = request.path.replace("/alias/", "/app/");
+        usual(&renamed)
+    });
+    pull_secret(
+        &world,
+        "login",
+        proxy.address(),
+        json!({ "auth": basic("reader:open-sesame")[6..] }),
+    );
+    let url = format!("oci://{}/alias", proxy.address());
+    assert_eq!(world.paths(&fetch(&world, &url, "secretRef: {name: login}")), "a");
+}
+
+#[test]
 fn a_registry_can_need_certificates_and_a_password_or_a_proxy() {
     let Some(registry) = Registry::start() else { return };
     let (world, certificates) = (World::new(), Certificates::new());

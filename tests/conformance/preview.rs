@@ -98,3 +98,18 @@ fn status_tells_what_is_wrong_what_happened_and_what_comes_next() {
         ],
     );
 }
+
+#[test]
+fn diff_does_not_promise_to_recreate_a_claim() {
+    let world = World::new();
+    let claim = "{apiVersion: v1, kind: PersistentVolumeClaim, spec: {storageClassName: a, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}}";
+    let spec =
+        format!("{{install: {{disableWait: true}}, values: {{objects: {{data: {claim}}}}}}}");
+    world.annotated_release("app", "{pawl.dev/recreate: enabled}", &spec);
+    world.ready("app");
+    world
+        .change("app", "{suspend: true, values: {objects: {data: {spec: {storageClassName: b}}}}}");
+    let refused = world.run("pawl diff hr app");
+    assert_eq!(refused.code, Some(2), "{}", refused.out);
+    assert_contains(&refused.err, &["immutable"]);
+}

@@ -106,6 +106,14 @@ fn a_planted_secret_is_in_no_log_event_status_metric_or_diff() {
         }
     }
     assert_contains(&seen, &["***"]);
+    // A new name uninstalls the old release first.
+    let hook = "{apiVersion: v1, kind: Secret, metadata: {annotations: {helm.sh/hook: pre-delete}, labels: {a: '{{ .Values.note }}'}}}";
+    world.release("renamed", &format!("{{{from}, values: {{objects: {{farewell: {hook}}}}}}}"));
+    world.ready("renamed");
+    world.change("renamed", "releaseName: other");
+    let refused = world.until("renamed", |it| it.message("Ready").contains("farewell"));
+    assert_contains(refused.message("Ready"), &["***"]);
+    seen += &refused.status().to_string();
     seen += &world.run("kubectl get events -o yaml").stdout();
     seen += &world.controller.log();
     seen += &world.controller.metrics();

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 
 use super::delta::{Lease, Revision};
-use crate::agent::member::briefly;
+use crate::agent::member::in_time;
 use crate::etcd::Client;
 
 #[derive(Default)]
@@ -17,7 +17,7 @@ impl Leases {
     pub(super) async fn learn(&mut self, client: &mut Client, ids: impl IntoIterator<Item = i64>) {
         for id in ids.into_iter().filter(|id| *id != 0) {
             if let Entry::Vacant(unknown) = self.0.entry(id) {
-                let Ok(lease) = briefly(async { Ok(client.lease(id, false).await?) }).await else {
+                let Ok(lease) = in_time(async { Ok(client.lease(id, false).await?) }).await else {
                     return;
                 };
                 unknown.insert(lease.map_or(0, |lease| lease.granted));
@@ -30,7 +30,7 @@ impl Leases {
         client: &mut Client,
         revisions: &[Revision],
     ) -> Result<Vec<Lease>> {
-        let alive = BTreeSet::from_iter(briefly(async { Ok(client.leases().await?) }).await?);
+        let alive = BTreeSet::from_iter(in_time(async { Ok(client.leases().await?) }).await?);
         self.learn(client, alive.clone()).await;
         let mut ids = alive.clone();
         ids.extend(revisions.iter().flat_map(|it| &it.events).map(|event| event.kv.lease));

@@ -18,7 +18,7 @@ use parking_lot::Mutex;
 use pawl_api::etcd::BackupStatus;
 use tokio::sync::{mpsc, oneshot};
 
-use super::member::{Member, briefly};
+use super::member::{Member, in_time};
 use super::protocol::Timeline;
 use crate::etcd::Client;
 use crate::runtime::retry::Backoff;
@@ -65,7 +65,7 @@ impl Backups {
 
     /// Returns where it is. Without a store, the volume keeps the last one.
     pub(super) async fn snapshot(&self, member: &Member) -> Result<String> {
-        let client = briefly(member.connect()).await?;
+        let client = in_time(member.connect()).await?;
         if member.settings()?.backup.is_none() {
             return full::save_on_volume(client, member.volume().root()).await;
         }
@@ -83,7 +83,7 @@ impl Backups {
         let (mut backoff, mut client, mut wish) = (Backoff::between_requests(), None, None);
         loop {
             let mut delay = BETWEEN_LOOKS;
-            if let Ok(true) = briefly(is_writer(member, &mut client)).await {
+            if let Ok(true) = in_time(is_writer(member, &mut client)).await {
                 self.status.lock().get_or_insert_default();
                 let began = Instant::now();
                 let writing = async {

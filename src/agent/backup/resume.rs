@@ -7,7 +7,7 @@ use tokio::time::timeout;
 use super::delta::Delta;
 use super::plan::{self, Target};
 use super::{Damaged, LONGEST_LAG, Store};
-use crate::agent::member::briefly;
+use crate::agent::member::in_time;
 use crate::agent::protocol::{Entry, Kind, Timeline};
 use crate::etcd::Client;
 
@@ -43,7 +43,7 @@ pub(super) async fn position(
 ) -> Result<Position> {
     let mut entries = own_entries(store, timeline).await?;
     entries.retain(|entry| entry.timeline == timeline);
-    let revision = briefly(async {
+    let revision = in_time(async {
         client.catch_up().await?;
         Ok(client.status().await?.header.revision)
     });

@@ -19,7 +19,7 @@ use pawl_api::etcd as api;
 
 use crate::agent::protocol::{Entry, Timeline};
 use crate::agent::settings::{Keys, Settings};
-use crate::runtime::conditions::truncate;
+use crate::runtime::truncate;
 use crate::runtime::with_causes;
 
 /// The version of the format, as a part of every path.

@@ -18,7 +18,7 @@ use super::fulls::Fulls;
 use super::leases::Leases;
 use super::resume::{self, Position};
 use super::{BETWEEN_LOOKS, LONGEST_LAG, Store, Wish, full};
-use crate::agent::member::{Member, briefly};
+use crate::agent::member::{Member, in_time};
 use crate::agent::protocol::{Entry, Kind, Timeline};
 use crate::agent::settings::Settings;
 use crate::etcd::{Answers, Changes, Client, Status};
@@ -58,7 +58,7 @@ impl<'a> Writer<'a> {
         let (Some(backup), Some(store)) = (&settings.backup, Store::own(&settings)?) else {
             bail!("there is no store")
         };
-        let mut client = briefly(member.connect()).await?;
+        let mut client = in_time(member.connect()).await?;
         let Position { saved, last_full } = resume::position(&store, &mut client, timeline).await?;
         let fulls = Fulls::new(&backup.spec, last_full)?;
         status.lock().get_or_insert_default().full_snapshot_at = last_full.map(whole_seconds);
@@ -130,7 +130,7 @@ impl<'a> Writer<'a> {
     }
 
     async fn etcd_status(&mut self) -> Result<Status> {
-        briefly(async { Ok(self.client.status().await?) }).await
+        in_time(async { Ok(self.client.status().await?) }).await
     }
 
     /// The last revision that has been seen whole.
@@ -227,7 +227,7 @@ impl<'a> Writer<'a> {
 
     async fn notice_new_users(&mut self) {
         // Asking goes through raft, and so fails while a leader is being chosen.
-        if let Ok(revision) = briefly(async { Ok(self.client.auth_revision().await?) }).await {
+        if let Ok(revision) = in_time(async { Ok(self.client.auth_revision().await?) }).await {
             self.fulls.note_users(revision);
         }
     }
@@ -236,7 +236,7 @@ impl<'a> Writer<'a> {
     async fn begin_full_if_due(&mut self) -> Result<()> {
         if self.fulls.is_due() {
             self.save_all().await?;
-            let client = briefly(self.member.connect()).await?;
+            let client = in_time(self.member.connect()).await?;
             self.fulls.begin(client, self.store.clone(), self.entry(Kind::Full, self.saved));
         }
         Ok(())

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{Halt, Work};
 use crate::cluster::{ApplyOptions, Object, ObjectId};
-use crate::release::inputs::chart::origin_labels;
+use crate::release::generated_chart::origin_labels;
 use crate::release::manifest;
 use crate::runtime::blocking;
 

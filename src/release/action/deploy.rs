@@ -16,8 +16,8 @@ use crate::cluster::{
 use crate::release::inputs::Inputs;
 use crate::release::manifest;
 use crate::release::storage::{self, Action, Attempt, End, Hook, Revision, Status};
-use crate::runtime::conditions::truncate;
 use crate::runtime::retry;
+use crate::runtime::truncate;
 
 /// It has to fit into the room that a revision leaves in its Secret.
 const LONGEST_DESCRIPTION: usize = 4096;

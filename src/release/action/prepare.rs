@@ -3,14 +3,15 @@
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
-use pawl_api::helm::ReleaseAction;
+use pawl_api::helm::{Checks, CrdPolicy, HelmReleaseSpec, ReleaseAction};
 use pawl_chart::{Capabilities, Chart, HookEvent, Values};
 use serde_json::json;
 
 use super::{Halt, Planned, Work};
 use crate::cluster::{ApplyOptions, Object, ObjectId};
+use crate::release::host::LiveHost;
 use crate::release::inputs::Inputs;
-use crate::release::render::{self, LiveHost, Purpose};
+use crate::release::render::{self, Purpose};
 use crate::release::storage::{Attempt, GoTime, Hook, HookPhase, Info, Journal, Revision, Status};
 use crate::runtime::{Key, blocking};
 
@@ -21,16 +22,8 @@ impl Work<'_> {
         inputs: &Inputs,
     ) -> Result<Planned, Halt> {
         let spec = &inputs.release.spec;
-        let previous =
-            self.history.newest().filter(|newest| newest.info.status != Status::Uninstalled);
-        let purpose = self.purpose(action);
-        let (checks, crd_policy) = match purpose {
-            Purpose::Install => (&spec.install.checks, spec.install.crd_policy()),
-            Purpose::Upgrade => (&spec.upgrade.checks, spec.upgrade.crds.unwrap_or_default()),
-            Purpose::FinishInstall => {
-                (&spec.upgrade.checks, spec.upgrade.crds.unwrap_or(spec.install.crd_policy()))
-            }
-        };
+        let (previous, purpose) = (self.history.installed(), self.purpose(action));
+        let (checks, crd_policy) = self.rules(action, spec);
         let chart = self.releases.load_chart(&inputs.chart).await.map_err(Halt::Obstructed)?;
         let values = self.values(inputs).await?;
         let crds = self.apply_crds(&chart, &values, crd_policy).await?;
@@ -84,6 +77,20 @@ impl Work<'_> {
         Ok(inputs.values_over(base.as_deref()))
     }
 
+    pub(in crate::release) fn rules<'s>(
+        &self,
+        action: ReleaseAction,
+        spec: &'s HelmReleaseSpec,
+    ) -> (&'s Checks, CrdPolicy) {
+        match self.purpose(action) {
+            Purpose::Install => (&spec.install.checks, spec.install.crd_policy()),
+            Purpose::Upgrade => (&spec.upgrade.checks, spec.upgrade.crds.unwrap_or_default()),
+            Purpose::FinishInstall => {
+                (&spec.upgrade.checks, spec.upgrade.crds.unwrap_or(spec.install.crd_policy()))
+            }
+        }
+    }
+
     fn purpose(&self, action: ReleaseAction) -> Purpose {
         match action {
             ReleaseAction::Install => Purpose::Install,
@@ -101,11 +108,7 @@ impl Work<'_> {
         inputs: &Inputs,
     ) -> Result<render::Output, Halt> {
         let (spec, gates) = (&inputs.release.spec, self.releases.options.feature_gates);
-        let checks = if action == ReleaseAction::Install {
-            &spec.install.checks
-        } else {
-            &spec.upgrade.checks
-        };
+        let (checks, _) = self.rules(action, spec);
         let apis = self.cluster.apis().await?;
         let capabilities = Capabilities::new(&apis.server.git_version, apis.versions_and_kinds());
         let job = render::Job {
@@ -139,8 +142,7 @@ impl Work<'_> {
         chart: crate::release::storage::StoredChart,
         journal: Journal,
     ) -> Revision {
-        let previous =
-            self.history.newest().filter(|newest| newest.info.status != Status::Uninstalled);
+        let previous = self.history.installed();
         let now = GoTime::now();
         Revision {
             name: self.target().name.clone(),

@@ -37,8 +37,7 @@ impl Work<'_> {
         is_undo: bool,
     ) -> Result<Journal, Halt> {
         let held = self.held_objects().await?;
-        let previous =
-            self.history.newest().filter(|newest| newest.info.status != Status::Uninstalled);
+        let previous = self.history.installed();
         let is_foreign =
             previous.as_ref().is_some_and(|previous| previous.journal.attempt.is_none());
         let unsettled = previous

@@ -1,21 +1,18 @@
-//! A release's chart: the HelmChart that `spec.chart` stands for, and the artifact to render.
+//! A release's chart: the artifact to render.
 
 use std::sync::Arc;
 
-use kube::ResourceExt;
-use pawl_api::helm::{ChartKind, ChartTemplate, HelmRelease, NAME_LABEL, NAMESPACE_LABEL};
-use pawl_api::source::{Artifact, HelmChart, HelmChartSpec, Verification};
+use pawl_api::helm::{ChartKind, HelmRelease};
+use pawl_api::source::{Artifact, HelmChart};
 use pawl_chart::Chart;
 use pawl_semver::Version;
 
-use serde_json::json;
-
-use crate::release::{MANAGER, Releases};
-use crate::runtime::conditions::truncate;
+use crate::release::Releases;
+use crate::release::generated_chart::{chart_of, covers, generated_chart};
 use crate::runtime::obstacle::{Obstacle, Outlook};
 use crate::runtime::options::Gates;
 use crate::runtime::queue::Interests;
-use crate::runtime::store::generation;
+use crate::runtime::truncate;
 use crate::runtime::{Key, digest};
 use crate::source::{Offer, Sources};
 
@@ -53,20 +50,6 @@ impl ChartSource {
     }
 }
 
-/// The HelmChart that `spec.chart` stands for.
-pub(crate) fn generated_chart(release: &HelmRelease) -> Option<Key> {
-    let (key, template) = (Key::of(release), release.spec.chart.as_ref()?);
-    Some(key.refer(
-        template.spec.source_ref.namespace.as_deref(),
-        &format!("{}-{}", key.namespace, key.name),
-    ))
-}
-
-/// That HelmChart, as the spec describes it.
-pub(crate) fn chart_of(release: &HelmRelease) -> Option<HelmChart> {
-    Some(from_template(release, release.spec.chart.as_ref()?, &generated_chart(release)?))
-}
-
 /// The object whose artifact is the release's chart.
 pub(crate) fn chart_object(release: &HelmRelease) -> Option<(ChartKind, Key)> {
     let referenced = release.spec.chart_ref.as_ref().map(|reference| {
@@ -76,63 +59,6 @@ pub(crate) fn chart_object(release: &HelmRelease) -> Option<(ChartKind, Key)> {
 }
 
 impl Releases {
-    /// Makes the generated HelmChart match `spec.chart`. `recorded` is `status.helmChart`.
-    pub(in crate::release) async fn sync_chart(
-        &self,
-        release: &HelmRelease,
-        recorded: &mut Option<String>,
-    ) -> Result<(), Obstacle> {
-        let wanted = generated_chart(release);
-        if *recorded != wanted.as_ref().map(Key::to_string) {
-            self.delete_chart(release, recorded.as_deref()).await?;
-            *recorded = None;
-        }
-        let Some((key, template)) = wanted.zip(release.spec.chart.as_ref()) else { return Ok(()) };
-        self.options.check_reference(&Key::of(release), &key)?;
-        let (wanted, existing) =
-            (from_template(release, template, &key), self.sources.stores.charts.get(&key));
-        if existing.as_ref().is_some_and(|existing| !is_for(existing, release)) {
-            return Err(Obstacle::passing(
-                "ArtifactFailed",
-                format!("HelmChart {key} belongs to another HelmRelease"),
-            ));
-        }
-        // A new generation may have dropped a label, which a comparison cannot tell from someone else's.
-        let is_seen = release
-            .status
-            .as_ref()
-            .is_some_and(|status| status.last_attempted_generation == generation(release));
-        if !existing.is_some_and(|existing| {
-            covers(&existing, &wanted) && (is_seen || covers(&wanted, &existing))
-        }) {
-            let applied = self.sources.stores.charts.apply(&key, json!(wanted), MANAGER).await;
-            applied.map_err(|error| {
-                Obstacle::passing(
-                    "ArtifactFailed",
-                    format!("cannot apply HelmChart {key}: {error}"),
-                )
-            })?;
-        }
-        *recorded = Some(key.to_string());
-        Ok(())
-    }
-
-    pub(in crate::release) async fn delete_chart(
-        &self,
-        release: &HelmRelease,
-        name: Option<&str>,
-    ) -> Result<(), Obstacle> {
-        let key = name
-            .and_then(|name| name.split_once('/'))
-            .map(|(namespace, name)| Key::new(namespace, name));
-        if let Some(key) = key.filter(|key| {
-            self.sources.stores.charts.get(key).is_some_and(|chart| is_for(&chart, release))
-        }) {
-            self.sources.stores.charts.delete(&key).await?;
-        }
-        Ok(())
-    }
-
     pub(super) async fn chart_source(
         &self,
         release: &HelmRelease,
@@ -253,56 +179,6 @@ fn pinned(mut chart: HelmChart) -> HelmChart {
             .clone_into(&mut chart.spec.version);
     }
     chart
-}
-
-fn from_template(release: &HelmRelease, template: &ChartTemplate, key: &Key) -> HelmChart {
-    let (from, mut spec) = (&template.spec, HelmChartSpec::default());
-    spec.chart.clone_from(&from.chart);
-    spec.version.clone_from(&from.version);
-    spec.source_ref.kind = from.source_ref.kind;
-    spec.source_ref.name.clone_from(&from.source_ref.name);
-    spec.interval = from.interval.unwrap_or(release.spec.interval);
-    spec.reconcile_strategy = from.reconcile_strategy;
-    spec.values_files.clone_from(&from.values_files);
-    spec.ignore_missing_values_files = from.ignore_missing_values_files;
-    spec.verify = from.verify.clone().map(|signer| {
-        let mut verification = Verification::default();
-        verification.signer = signer;
-        verification
-    });
-    let (mut chart, extra) =
-        (HelmChart::new(&key.name, spec), template.metadata.clone().unwrap_or_default());
-    chart.metadata.namespace = Some(key.namespace.clone());
-    chart.labels_mut().extend(extra.labels.into_iter().chain(origin_labels(release)));
-    chart.annotations_mut().extend(extra.annotations);
-    chart
-}
-
-/// The labels by which `flux trace` finds the HelmRelease behind an object.
-pub(in crate::release) fn origin_labels(release: &HelmRelease) -> [(String, String); 2] {
-    let Key { namespace, name } = Key::of(release);
-    // A label's value is shorter than a name can be.
-    let name = truncate(&name, 63).trim_end_matches(['-', '.']);
-    [(NAME_LABEL.to_owned(), name.to_owned()), (NAMESPACE_LABEL.to_owned(), namespace)]
-}
-
-/// The releases a-b/c and a/b-c give their charts the same name.
-fn is_for(chart: &HelmChart, release: &HelmRelease) -> bool {
-    origin_labels(release)
-        .iter()
-        .all(|(label, ours)| chart.labels().get(label).is_none_or(|value| value == ours))
-}
-
-/// Whether `chart` has the spec, labels and annotations of `part`. Anyone may suspend a chart.
-fn covers(chart: &HelmChart, part: &HelmChart) -> bool {
-    let mut spec = part.spec.clone();
-    spec.suspend = chart.spec.suspend;
-    chart.spec == spec
-        && part.labels().iter().all(|(name, value)| chart.labels().get(name) == Some(value))
-        && part
-            .annotations()
-            .iter()
-            .all(|(name, value)| chart.annotations().get(name) == Some(value))
 }
 
 /// The digest in a revision of the form TAG@DIGEST or DIGEST.

@@ -148,6 +148,11 @@ impl History {
         self.entries.last()?.content.clone()
     }
 
+    /// The newest revision, unless that was uninstalled.
+    pub(crate) fn installed(&self) -> Option<Arc<Revision>> {
+        self.newest().filter(|newest| newest.info.status != Status::Uninstalled)
+    }
+
     pub(crate) fn next_version(&self) -> u32 {
         self.entries.last().map_or(1, |newest| newest.version.saturating_add(1))
     }

@@ -91,7 +91,7 @@ impl S3 {
     pub(super) async fn list(&mut self, prefix: &str) -> Result<BTreeMap<String, Object>, Failure> {
         let (mut objects, mut resume) = (BTreeMap::new(), String::new());
         loop {
-            let query = format!("?{resume}list-type=2&prefix={}", encode(prefix));
+            let query = format!("?{resume}encoding-type=url&list-type=2&prefix={}", encode(prefix));
             let page = match self.send(&query, LARGEST_PAGE_MEBIBYTES).await? {
                 Ok(reply) => reply.body,
                 // A store that is asked in the wrong region names the right one.
@@ -166,10 +166,17 @@ fn read_page(page: &[u8], objects: &mut BTreeMap<String, Object>) -> Option<Opti
     let document = Document::parse(str::from_utf8(page).ok()?).ok()?;
     let root =
         Some(document.root_element()).filter(|root| root.has_tag_name("ListBucketResult"))?;
+    // XML cannot hold every key, but not every store encodes them when asked to.
+    let key = |text: &str| match field(root, "EncodingType") {
+        Some(_) => percent_encoding::percent_decode_str(&text.replace('+', " "))
+            .decode_utf8_lossy()
+            .into_owned(),
+        None => text.to_owned(),
+    };
     for entry in root.children().filter(|child| child.has_tag_name("Contents")) {
         let tag = bare_tag(field(entry, "ETag").unwrap_or_default());
         objects.insert(
-            field(entry, "Key")?.to_owned(),
+            key(field(entry, "Key")?),
             Object { tag, size: field(entry, "Size")?.parse().ok()? },
         );
     }
@@ -230,6 +237,19 @@ mod tests {
                 Place { endpoint, bucket: bucket.to_owned(), region }.url("k").unwrap().as_str(),
                 expected
             );
+        }
+    }
+
+    #[test]
+    fn keys_are_decoded_only_if_the_store_has_encoded_them() {
+        for (mark, key) in [("<EncodingType>url</EncodingType>", "a b+\u{1}"), ("", "a+b%2B%01")] {
+            let entry = "<Contents><Key>a+b%2B%01</Key><Size>1</Size></Contents>";
+            let mut objects = BTreeMap::new();
+            read_page(
+                format!("<ListBucketResult>{mark}{entry}</ListBucketResult>").as_bytes(),
+                &mut objects,
+            );
+            assert_eq!(objects.into_keys().collect::<Vec<_>>(), [key]);
         }
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 
 use super::object::Id;
-use crate::runtime::conditions::truncate;
+use crate::runtime::truncate;
 use crate::source::download::USER_AGENT;
 
 pub(super) const FLUSH: &[u8] = b"0000";

@@ -259,11 +259,14 @@ impl Registry {
                     self.address
                 ))
             })?;
-        let scope = format!("repository:{}:pull", self.address.repository);
-        let mut fields = vec![("scope", &*scope)];
+        // A proxy may know the repository by another name.
+        let own = format!("repository:{}:pull", self.address.repository);
+        let scopes = parameters.get("scope").filter(|it| !it.is_empty()).unwrap_or(&own);
+        let mut fields = Vec::new();
         fields.extend(parameters.get("service").map(|service| ("service", &**service)));
         let request = if let Login::RefreshToken(token) = &self.login {
             fields.extend([
+                ("scope", &**scopes),
                 ("grant_type", "refresh_token"),
                 ("refresh_token", token),
                 ("client_id", "pawl"),
@@ -272,6 +275,7 @@ impl Registry {
                 url::form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
             Request::get(realm, 1).post("application/x-www-form-urlencoded", form)
         } else {
+            fields.extend(scopes.split(' ').map(|scope| ("scope", scope)));
             realm.query_pairs_mut().extend_pairs(fields);
             Request::get(realm, 1).with(header::AUTHORIZATION, basic)
         };

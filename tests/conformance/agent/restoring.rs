@@ -56,6 +56,14 @@ fn write_history(agent: &Agent) {
     eventually("a lease to expire", || {
         agent.etcdctl("get leased/expired").is_empty().then_some(())
     });
+    // etcd lets one revision change a key twice in these two ways.
+    let put = |key| json!({ "requestPut": { "key": base64(key) } });
+    let delete = |key, end| json!({ "requestDeleteRange": { "key": base64(key), "range_end": base64(end) } });
+    ["twice", "twice", "twice/gone"].into_iter().for_each(|key| _ = agent.put(key, "old"));
+    agent.call("kv/txn", json!({ "success": [delete("twice", "\0"), put("twice")] }));
+    let nested =
+        [put("brief"), delete("brief", "")].map(|it| json!({ "requestTxn": { "success": [it] } }));
+    agent.call("kv/txn", json!({ "success": nested }));
     agent.put("changed", "last");
     agent.await_saved();
 }
@@ -65,7 +73,7 @@ fn restores_to_the_same(settings: Value) -> Option<Agent> {
     old.found(json!("First")).unwrap();
     write_history(&old);
     let (keys, granted, revision) = (old.keys(), leases(&old), old.await_serving());
-    assert_eq!((keys.as_array().unwrap().len(), granted.len()), (54, 3));
+    assert_eq!((keys.as_array().unwrap().len(), granted.len()), (55, 3));
     old.kill();
 
     let new = Agent::new(settings)?;

@@ -50,7 +50,11 @@ fn by_default_it_names_the_command_which_uses_the_survivor_or_else_the_backup() 
                 + it.message("Ready").matches("set aside").count()
                 == 3
     });
-    assert_eq!(etcd.run("pawl etcd snapshots main").stdout().matches("\n0002-").count(), 2);
+    // A writer that is interrupted may have added a snapshot to those of the restore and the command.
+    let is_full = |name: &String| name.contains("/0002-") && name.contains("/full-");
+    let stored = s3.backups("main").into_iter().filter(is_full).count();
+    let listed = etcd.run("pawl etcd snapshots main").stdout();
+    assert!(stored >= 2 && listed.matches("\n0002-").count() == stored, "{stored}: {listed}");
     etcd.run("pawl etcd restore main --yes").stdout();
     ledger.assert_kept_to(&etcd, saved);
     ledger.assert_whole(&etcd);

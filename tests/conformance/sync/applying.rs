@@ -104,6 +104,25 @@ fn a_refused_object_stops_all_until_force_recreates_it() {
 }
 
 #[test]
+fn one_that_waits_to_recreate_an_object_holds_no_other_up() {
+    let fixed = |note| format!("{}immutable: true\n", map("held", note));
+    let files = [("app/held.yaml", &*fixed("one")), ("other/free.yaml", &map("free", "one"))];
+    let site = Site::in_world(crate::support::World::with_flags(&["--concurrent=1"]), &files);
+    site.sync("app", "{force: true, timeout: 1h}");
+    site.synced("app");
+    site.patch("ConfigMap", "held", "metadata: {finalizers: [pawl.test/held]}");
+    site.push(&[("app/held.yaml", &fixed("two"))]);
+    crate::support::eventually("the deletion", || {
+        site.get("ConfigMap", "held")["metadata"].get("deletionTimestamp").map(drop)
+    });
+    site.sync("other", "{}");
+    site.synced("other");
+    site.patch("ConfigMap", "held", "metadata: {finalizers: null}");
+    site.synced("app");
+    assert_eq!(site.note("held"), "two");
+}
+
+#[test]
 fn a_service_account_limits_what_is_applied() {
     let site = Site::new(&[("app/a.yaml", &map("a", "one"))]);
     site.run("kubectl create serviceaccount tenant").stdout();

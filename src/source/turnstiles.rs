@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-pub(super) struct Gates {
+pub(super) struct Turnstiles {
     width: usize,
     places: Mutex<HashMap<String, Weak<Semaphore>>>,
 }
@@ -16,20 +16,20 @@ pub(super) struct Permit {
     _held: Option<OwnedSemaphorePermit>,
 }
 
-impl Gates {
+impl Turnstiles {
     pub(super) fn new(width: usize) -> Self {
         Self { width, places: Mutex::default() }
     }
 
     pub(super) async fn enter(&self, place: &str) -> Permit {
-        let gate = {
+        let turnstile = {
             let mut places = self.places.lock();
-            places.retain(|_, gate| gate.strong_count() > 0);
+            places.retain(|_, turnstile| turnstile.strong_count() > 0);
             let entry = places.entry(place.to_owned()).or_default();
-            let gate = entry.upgrade().unwrap_or_else(|| Arc::new(Semaphore::new(self.width)));
-            *entry = Arc::downgrade(&gate);
-            gate
+            let turnstile = entry.upgrade().unwrap_or_else(|| Arc::new(Semaphore::new(self.width)));
+            *entry = Arc::downgrade(&turnstile);
+            turnstile
         };
-        Permit { _held: gate.acquire_owned().await.ok() }
+        Permit { _held: turnstile.acquire_owned().await.ok() }
     }
 }

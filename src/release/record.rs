@@ -1,0 +1,69 @@
+//! The first stage of each round: what has happened goes into the status.
+
+use super::action::Work;
+use super::inputs::Inputs;
+use super::pass::Pass;
+use super::snapshot;
+use super::storage::Status;
+use crate::cluster::{ObjectId, inventory};
+use crate::runtime::Key;
+use crate::runtime::obstacle::Obstacle;
+
+impl Pass<'_> {
+    /// Brings the status up to date with Helm's storage. This is the only way in which a revision's end is
+    /// accounted for, so a process that died in between loses nothing.
+    pub(super) async fn record(
+        &mut self,
+        work: &mut Work<'_>,
+        inputs: &Inputs,
+    ) -> Result<(), Obstacle> {
+        for snapshot in self.report.status.history.clone() {
+            let version = snapshot.version.try_into().unwrap_or(0);
+            if work
+                .history
+                .status_of(version)
+                .is_some_and(|status| status.to_string() != snapshot.status)
+            {
+                let revision = work.history.load(version).await?;
+                if snapshot::is_of(&snapshot, &revision) {
+                    self.report.observe(&revision);
+                }
+            }
+        }
+        let Some(newest) = work.history.newest().filter(|newest| !newest.info.status.is_pending())
+        else {
+            return Ok(());
+        };
+        let attempt = newest.attempt_by(&inputs.owner());
+        let known = self.report.status.history.first();
+        // A release that is in the history is ours to uninstall, so one that we have never touched stays out of it.
+        let is_adopted =
+            newest.info.status == Status::Deployed && self.scene(work, inputs).is_in_sync(&newest);
+        if known.is_some_and(|known| snapshot::is_of(known, &newest))
+            || (known.is_none() && attempt.is_none() && !is_adopted)
+        {
+            return Ok(());
+        }
+        self.report.status.storage_namespace =
+            Some(work.history.target().storage_namespace.clone());
+        self.report.observe(&newest);
+        if let Some(attempt) = attempt.filter(|_| newest.journal.removal.is_none()) {
+            self.report.ended(&newest, attempt, inputs);
+        }
+        if matches!(newest.info.status, Status::Deployed | Status::Failed)
+            && let Ok(objects) = work.objects_in(&newest.manifest).await
+        {
+            let crds = newest.journal.attempt.iter().flat_map(|attempt| &attempt.crds);
+            let crds = crds.map(|name| {
+                ObjectId::new(
+                    "apiextensions.k8s.io/v1",
+                    "CustomResourceDefinition",
+                    Key::new("", name),
+                )
+            });
+            let ids: Vec<_> = objects.into_iter().map(|object| object.id).chain(crds).collect();
+            self.report.status.inventory = Some(inventory::of(&ids));
+        }
+        Ok(())
+    }
+}
