@@ -12,8 +12,8 @@ demo: ## Show both failure strategies on a throw-away control plane
 test: ## Run all tests against a throw-away cluster; ARGS go to cargo test
 	@scripts/test $(ARGS)
 
-test-etcd: ## Run each rollout case for every version, size and login of etcd
-	@scripts/test --test conformance rollout::quorum -- --ignored
+test-etcd: ## Run the cases for every version, size and login of etcd
+	@scripts/test --test conformance -- --ignored rollout::quorum managed::users
 
 chaos: ## Make each write of each scenario go wrong in each way
 	PAWL_TEST_NO_NODE='the API server is restarted' scripts/test --test conformance no_fault_at_any_write -- --ignored --nocapture

@@ -6,6 +6,7 @@ mod lifecycle;
 mod repair;
 mod rules;
 mod sharding;
+mod users;
 
 use std::path::PathBuf;
 use std::sync::Arc;
