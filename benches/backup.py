@@ -96,6 +96,14 @@ def store(root: Path) -> Iterator[str]:
             f" -{service}.port={ports[2 * at]} -{service}.port.grpc={ports[2 * at + 1]}"
         )
 
+    keys = [{"accessKey": "bench", "secretKey": "bench"}]
+    identities = [
+        {"name": "bench", "credentials": keys, "actions": ["Admin"]},
+        {"name": "anonymous", "actions": ["Admin"]},
+    ]
+    (root / "s3.json").write_text(json.dumps({"identities": identities}))
+    flags += " -s3.config=../s3.json"
+
     def takes_writes() -> bool:
         connection = http.client.HTTPConnection("127.0.0.1", ports[6])
         for path in ["/backup", "/backup/probe"]:
@@ -315,6 +323,7 @@ def main() -> None:
     parser.add_argument("--revisions", type=int, default=100_000, help="0 skips it")
     parser.add_argument("--runs", type=int, default=3)
     args = parser.parse_args()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("stopped"))
     with tempfile.TemporaryDirectory() as root, store(Path(root)) as endpoint:
         bench = Bench(args.pawl, Path(root), endpoint)
         if args.megabytes:

@@ -126,6 +126,7 @@ fn run(Cli { connection, command }: Cli) -> Result<ExitCode> {
         }
         Command::Controller(settings) => {
             let settings = with_config(*settings)?;
+            return_freed_memory_after(25);
             block_on(async { manager::run(connection.client().await?, settings).await })
         }
         Command::Get(args) => block_on(get::run(args, &connection)),
@@ -135,7 +136,8 @@ fn run(Cli { connection, command }: Cli) -> Result<ExitCode> {
         Command::Etcd(command) => block_on(etcd::run(command, &connection)),
         Command::Agent(command) => {
             manager::logging::init(tracing::Level::INFO, manager::logging::Encoding::Json);
-            // It shares etcd's memory limit, on a node that may have a hundred cores.
+            // It shares etcd's memory limit, so it returns freed memory at once, and takes no thread for each core.
+            return_freed_memory_after(0);
             block_with(Builder::new_multi_thread().worker_threads(2), agent::run(command))
         }
         Command::Suspend(named) => block_on(suspend::suspend(named, &connection)),
@@ -178,6 +180,11 @@ fn controller_settings(flags: &[String]) -> Result<(manager::Settings, Option<St
                 .trim_start_matches("error: ")
         ),
     }
+}
+
+/// The allocator's own delay of a second adds much to the peak in a burst of work.
+fn return_freed_memory_after(milliseconds: std::ffi::c_long) {
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, milliseconds);
 }
 
 fn on_deep_stack(command: impl FnOnce() -> Result<()>) -> Result<()> {
