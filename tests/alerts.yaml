@@ -57,3 +57,22 @@ tests:
         exp_alerts:
           - exp_labels: {kind: RolloutPolicy, namespace: a, name: db}
             exp_annotations: {summary: RolloutPolicy a/db cannot go on; its status says why}
+  - name: an etcd with a member down, whose backup falls behind
+    interval: 1m
+    input_series:
+      - {series: 'pawl_etcd_unhealthy_members{namespace="a",name="main",shard="default"}', values: 1x20}
+      - {series: 'pawl_etcd_backup_failing{namespace="a",name="main",shard="default"}', values: 0x20}
+      - {series: 'pawl_etcd_backup_age_seconds{namespace="a",name="main",shard="default"}', values: 0+60x20}
+    alert_rule_test:
+      - {eval_time: 7m, alertname: PawlEtcdBackupBehind}
+      - eval_time: 8m
+        alertname: PawlEtcdBackupBehind
+        exp_alerts:
+          - exp_labels: {namespace: a, name: main, shard: default}
+            exp_annotations: {summary: Shard default of etcd a/main is not being backed up}
+      - {eval_time: 9m, alertname: PawlEtcdDegraded}
+      - eval_time: 10m
+        alertname: PawlEtcdDegraded
+        exp_alerts:
+          - exp_labels: {namespace: a, name: main, shard: default}
+            exp_annotations: {summary: Shard default of etcd a/main has 1 unhealthy members}
