@@ -17,7 +17,7 @@ use super::output;
 use crate::cluster::{Cluster, Detail, FieldManager, Object, ObjectId, Resource};
 use crate::manager::Controller;
 use crate::runtime::Key;
-use crate::runtime::store::{is_held, letting_go};
+use crate::runtime::store::is_held;
 
 const TIME_TO_STOP: Duration = Duration::from_secs(120);
 
@@ -98,7 +98,7 @@ async fn hand_back(cluster: &Cluster, installation: &Installation) -> Result<()>
         for object in objects.into_iter().filter(|it| shard.is_none_or(|shard| shard.holds(it))) {
             // With no controller to answer it, it would keep the object and its namespace from ever going.
             if is_held(&object) {
-                cluster.merge(&served, &Key::of(&object), &letting_go(&object)).await?;
+                cluster.let_go(&served, &Key::of(&object)).await?;
             }
             if *kind == Kind::Etcd {
                 let key = Key::of(&object);

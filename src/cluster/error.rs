@@ -72,6 +72,11 @@ impl Error {
         }
     }
 
+    /// Of a watch. 504 is also the answer to a position that etcd no longer has, after a restore.
+    pub(super) fn has_lost_position(&self) -> bool {
+        !self.is_outage() || self.code() == Some(504)
+    }
+
     /// The name now belongs to another object than the one whose UID the request gave.
     pub(super) fn is_other_object(&self) -> bool {
         self.code() == Some(409) && self.to_string().contains("UID in ")

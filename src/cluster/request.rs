@@ -4,7 +4,7 @@ use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderValue, Method, Request, Response};
 use http_body_util::BodyExt;
-use kube::core::Status;
+use kube::core::{DynamicObject, Status};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -13,6 +13,7 @@ use serde_json::Value;
 use super::client::asks_for_pause;
 use super::error::optional;
 use super::{Cluster, Error, ObjectId, Resource};
+use crate::runtime::store::{is_held, letting_go};
 use crate::runtime::truncate;
 use crate::runtime::{Key, retry};
 
@@ -254,6 +255,17 @@ impl Cluster {
             patch,
         );
         self.send(&call.query("fieldManager", self.manager.name())).await.map(drop)
+    }
+
+    /// Takes pawl's finalizer off an object that others may be writing to.
+    pub(crate) async fn let_go(&self, resource: &Resource, key: &Key) -> Result<(), Error> {
+        let attempt = async || match self.get::<DynamicObject>(resource, key).await? {
+            Some(object) if is_held(&object) => {
+                optional(self.merge(resource, key, &letting_go(&object)).await).map(drop)
+            }
+            _ => Ok(()),
+        };
+        retry::briefly(|error: &Error| error.code() == Some(409), attempt).await
     }
 
     /// Creates `object`, or replaces it if it carries a resourceVersion. Returns its new resourceVersion.

@@ -71,8 +71,7 @@ impl Watches {
                 backoff.reset();
             }
             match ended {
-                // 504 is also the answer to a position that etcd no longer has, after a restore.
-                Ok(Err(error)) if !error.is_outage() || error.code() == Some(504) => {
+                Ok(Err(error)) if error.has_lost_position() => {
                     tracing::debug!(resource = %resource.plural, %error, "the watch broke");
                     sleep(backoff.next()).await;
                     // Where even listing is forbidden, this makes the subscribers poll.

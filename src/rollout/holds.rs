@@ -10,7 +10,6 @@ use super::pod::Pod;
 use crate::cluster::{Cluster, Detail, Error, FieldManager, Resource};
 use crate::runtime::Key;
 use crate::runtime::shard::Shard;
-use crate::runtime::store::letting_go;
 
 /// Frees the pods that the policy holds, and deletes those that it drains: they are unhealthy for good.
 pub(super) async fn lift(cluster: &Cluster, policy: &RolloutPolicy) -> Result<(), Error> {
@@ -66,7 +65,7 @@ pub(crate) async fn lift_all_holds(
         if policy.spec.target_ref.kind == TargetKind::StatefulSet && !is_managed {
             cluster.restore_strategy(&Target::key_of(&policy)).await?;
         }
-        cluster.merge(&Resource::ROLLOUT_POLICIES, &Key::of(&policy), &letting_go(&policy)).await?;
+        cluster.let_go(&Resource::ROLLOUT_POLICIES, &Key::of(&policy)).await?;
     }
     Ok(())
 }

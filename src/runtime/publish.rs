@@ -11,20 +11,21 @@ use super::wake::Wakeups;
 use crate::cluster::{Error, Progress};
 
 impl<K: Stored> Store<K> {
-    /// Writes the status if it has changed, and then sends the events. Returns what it wrote.
+    /// Writes the status if it has changed, and then sends the events. They go out even if the write
+    /// fails, since no later pass would tell of what this one has done.
     pub(crate) async fn publish<S: Serialize + PartialEq>(
         &self,
         object: &K,
         old: Option<&S>,
         new: &S,
         notices: impl IntoIterator<Item = Notice>,
-    ) -> Result<Option<Arc<K>>, Error> {
+    ) -> Result<(), Error> {
         let written =
-            if old == Some(new) { None } else { Some(self.write_status(object, new).await?) };
+            if old == Some(new) { Ok(()) } else { self.write_status(object, new).await.map(drop) };
         for notice in notices {
-            self.announce(written.as_deref().unwrap_or(object), notice).await;
+            self.announce(object, notice).await;
         }
-        Ok(written)
+        written
     }
 }
 
@@ -45,21 +46,16 @@ impl<'a, K: Stored, S: Serialize + PartialEq> Publisher<'a, K, S> {
         Self { store, status_of, published: object }
     }
 
-    /// If the status cannot be written, the events are kept.
+    /// Writes the status if it has changed, and then sends the events. If the write fails, they are kept.
     pub(crate) async fn publish(
         &mut self,
         status: &S,
         notices: &mut Vec<Notice>,
     ) -> Result<(), Error> {
-        let (object, due) = (
-            &self.published,
-            std::iter::from_fn(|| (!notices.is_empty()).then(|| notices.remove(0))),
-        );
-        if let Some(written) =
-            self.store.publish(object, (self.status_of)(object), status, due).await?
-        {
-            self.published = written;
+        if (self.status_of)(&self.published) != Some(status) {
+            self.published = self.store.write_status(&self.published, status).await?;
         }
+        self.announce(notices).await;
         Ok(())
     }
 

@@ -185,7 +185,13 @@ impl<K: Fetch> Reconciler for SourceReconciler<K> {
         };
         let notice = report(K::common_mut(&mut status), &*object, outcome);
         K::repeat_url(&mut status);
-        store.publish(&object, object.status(), &status, notice).await?;
+        // If the write fails, the next pass finds the same news.
+        if Some(&status) != object.status() {
+            store.write_status(&object, &status).await?;
+        }
+        if let Some(notice) = notice {
+            store.announce(&object, notice).await;
+        }
         Ok(next)
     }
 }

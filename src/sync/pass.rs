@@ -209,7 +209,7 @@ impl<'a> Pass<'a> {
             self.report.changed(&changes);
             result?;
             managed.extend(plan.into_iter().filter_map(Planned::into_managed));
-            if stage == Stage::Definitions {
+            if stage == Stage::Definitions && managed.iter().any(|(id, _)| id.is_crd()) {
                 let crds = managed.iter().filter(|(id, _)| id.is_crd()).cloned().collect();
                 let served = slot.idle(cluster.await_definitions(crds, &progress)).await;
                 served.map_err(|error| Obstacle::passing(apply::FAILED, error.to_string()))?;

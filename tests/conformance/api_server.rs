@@ -1,6 +1,6 @@
 //! Answers of the API server that mean something else than they seem to.
 
-use crate::support::{World, assert_contains, eventually};
+use crate::support::{Proxy, World, assert_contains, eventually};
 
 #[test]
 fn an_object_whose_version_is_no_longer_served_is_still_uninstalled() {
@@ -41,4 +41,18 @@ fn an_object_too_large_for_etcd_fails_its_release() {
     world.release("app", &format!("values: {{objects: {{large: {gate}}}}}"));
     assert_contains(world.stalled("app").message("Ready"), &["request is too large"]);
     assert_eq!(world.history("app"), "1 failed");
+}
+
+#[test]
+fn a_hook_that_ends_and_goes_while_its_watch_is_down_has_succeeded() {
+    let proxy = Proxy::start();
+    let world = World::with_flags(&[&proxy.flag()]);
+    world.release("app", "values: {hooks: {brief: {events: pre-install, job: manual, ttl: 0}}}");
+    world.waiting("app", "/brief");
+    proxy.shut();
+    world.finish_job("brief");
+    world.await_gone("Job", "brief");
+    proxy.open();
+    world.ready("app");
+    assert_eq!(world.history("app"), "1 deployed");
 }
