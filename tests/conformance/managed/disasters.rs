@@ -6,11 +6,11 @@ use super::ledger::Ledger;
 use super::{Managed, backup, store};
 use crate::support::damage::zero_pages;
 use crate::support::http::Response;
-use crate::support::{S3, assert_contains, eventually};
+use crate::support::{assert_contains, eventually};
 
 #[test]
 fn by_default_it_names_the_command_which_uses_the_survivor_or_else_the_backup() {
-    let Some(s3) = S3::start() else { return };
+    let Some(s3) = super::start_s3() else { return };
     let Some(etcd) = Managed::start(&backup(&s3)) else { return };
     let (ledger, command) =
         (Ledger::start(&etcd), format!("pawl etcd restore main -n {}", etcd.namespace));
@@ -89,7 +89,7 @@ fn automatic_recovery_needs_no_backup_while_a_member_survives() {
 
 #[test]
 fn a_lone_member_is_restored_by_itself_unless_that_would_lose_more_than_a_delta() {
-    let Some(s3) = S3::start() else { return };
+    let Some(s3) = super::start_s3() else { return };
     let Some(etcd) = Managed::start(&format!("replicas: 1, {}", backup(&s3))) else { return };
     let (ledger, before) = (Ledger::start(&etcd), etcd.shard());
     let (early, saved) = (ledger.advance(), ledger.await_saved(&s3));

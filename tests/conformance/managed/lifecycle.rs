@@ -6,11 +6,11 @@ use serde_json::json;
 use super::ledger::Ledger;
 use super::{BASE64, KIND, Managed, backup, number};
 use crate::support::node::NEXT_ETCD_IMAGE;
-use crate::support::{Certificates, S3, assert_contains, eventually};
+use crate::support::{Certificates, assert_contains, eventually};
 
 #[test]
 fn it_grows_is_defragmented_changes_version_and_shrinks() {
-    let Some(s3) = S3::start() else { return };
+    let Some(s3) = super::start_s3() else { return };
     let Some(etcd) = Managed::start(&format!("replicas: 1, {}", backup(&s3))) else { return };
     let (ledger, first_pod) = (Ledger::start(&etcd), etcd.uid("Pod", "main-0"));
     let release = etcd.read("main").0["spec"].take();

@@ -36,6 +36,11 @@ impl std::ops::Deref for Managed {
     }
 }
 
+/// Pods reach it at the node's address.
+fn start_s3() -> Option<S3> {
+    crate::support::node::is_running().and_then(|()| S3::start())
+}
+
 /// The fields of `backup` or `restoreFrom`.
 fn store(s3: &S3, prefix: &str) -> String {
     format!(

@@ -8,11 +8,11 @@ use super::ledger::Ledger;
 use super::{Managed, backup};
 use crate::support::damage::{alter_log, remove_log, zero_pages};
 use crate::support::http::Response;
-use crate::support::{S3, assert_contains, eventually};
+use crate::support::{assert_contains, eventually};
 
 #[test]
 fn a_member_that_dies_comes_back_and_one_with_bad_data_rejoins() {
-    let Some(s3) = S3::start() else { return };
+    let Some(s3) = super::start_s3() else { return };
     let Some(etcd) = Managed::start(&backup(&s3)) else { return };
     let (ledger, first) = (Ledger::start(&etcd), etcd.shard());
     assert_eq!(etcd.told("LearnerAdded").len(), 2);

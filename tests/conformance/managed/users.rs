@@ -4,12 +4,12 @@ use std::process::Command;
 
 use super::{Managed, backup};
 use crate::support::node::etcd_tools;
-use crate::support::{S3, assert_contains, eventually};
+use crate::support::{assert_contains, eventually};
 
 #[test]
 #[ignore = "too long for CI: make test-etcd"]
 fn five_members_with_users_are_repaired_rolled_out_and_restored() {
-    let Some(s3) = S3::start() else { return };
+    let Some(s3) = super::start_s3() else { return };
     let Some(etcd) = Managed::start(&format!("replicas: 5, {}", backup(&s3))) else { return };
     let (folder, program) = (tempfile::tempdir().unwrap(), etcd_tools().unwrap().join("etcdctl"));
     for key in ["ca.crt", "tls.crt", "tls.key"] {

@@ -98,10 +98,7 @@ impl World {
     }
 
     pub(crate) fn with_node_and_flags(flags: &[&str]) -> Option<Self> {
-        match std::env::var_os("PAWL_TEST_NO_NODE") {
-            None => Some(Self::with_flags(flags)),
-            Some(_) => skip("a node"),
-        }
+        node::is_running().map(|()| Self::with_flags(flags))
     }
 
     /// Adds a version of a chart from charts-testdata, and has the controller fetch the index.

@@ -17,6 +17,11 @@ pub(crate) const ETCD_IMAGE: &str = "localhost/etcd:3.5.16";
 /// The same image, under a later version's name.
 pub(crate) const NEXT_ETCD_IMAGE: &str = "localhost/etcd:3.5.99";
 
+/// `None`, with the skip recorded, where no pods can run.
+pub(crate) fn is_running() -> Option<()> {
+    std::env::var_os("PAWL_TEST_NO_NODE").map_or(Some(()), |_| super::skip("a node"))
+}
+
 /// Lets pods reach a server on loopback, and returns the port.
 pub(crate) fn expose(url: &str) -> u16 {
     let (listener, target) = (TcpListener::bind((NODE, 0)).unwrap(), url.replace("http://", ""));
