@@ -47,10 +47,11 @@ fn an_object_too_large_for_etcd_fails_its_release() {
 fn a_hook_that_ends_and_goes_while_its_watch_is_down_has_succeeded() {
     let proxy = Proxy::start();
     let world = World::with_flags(&[&proxy.flag()]);
-    world.release("app", "values: {hooks: {brief: {events: pre-install, job: manual, ttl: 0}}}");
+    world.release("app", "values: {hooks: {brief: {events: pre-install, job: manual}}}");
     world.waiting("app", "/brief");
     proxy.shut();
     world.finish_job("brief");
+    world.delete("Job", "brief");
     world.await_gone("Job", "brief");
     proxy.open();
     world.ready("app");
