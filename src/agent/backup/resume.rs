@@ -51,9 +51,12 @@ pub(super) async fn position(
     ensure!(newest <= revision, "etcd is behind the backup's revision {newest}: {ADVICE}");
     // A later snapshot does not count: the deltas must bridge it.
     let last = entries.iter().rfind(|entry| entry.kind != Kind::Full);
-    if let Some(last) = last
-        && !goes_on_from(store, client, *last).await?
-    {
+    let is_ours = match last {
+        Some(last) => goes_on_from(store, client, *last).await?,
+        // A snapshot gives nothing to compare, and only an empty one fits every history.
+        None => entries.first().is_none_or(|full| full.revision <= 1),
+    };
+    if !is_ours {
         return Ok(Position { saved: revision, last_full: None });
     }
     let whole = plan::restore(&entries, Target::Newest, &[]).filter(|plan| plan.missing.is_none());

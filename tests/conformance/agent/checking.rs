@@ -117,7 +117,8 @@ fn a_lone_member_behind_its_own_backup_does_not_start() {
     agent.kill();
     copy(&agent.data(), &early);
     agent.start(&[]);
-    agent.await_serving();
+    // The snapshot comes first, so that the writes go into a delta.
+    agent.await_saved();
     (0..50).for_each(|number| _ = agent.put("key", &number.to_string()));
     agent.await_saved();
     agent.kill();
@@ -136,6 +137,31 @@ fn a_lone_member_behind_its_own_backup_does_not_start() {
         report["backup"]["failure"].to_string().contains("revision 51 is not the backup's")
     });
     assert_eq!(s3.backups("a"), before);
+}
+
+#[test]
+fn another_history_is_not_added_to_a_snapshot_that_has_no_delta_yet() {
+    let Some(s3) = S3::start() else { return };
+    let Some(mut agent) = Agent::new(json!({ "backup": s3.for_agent("a") })) else { return };
+    let early = agent.folder.path().join("early");
+    s3.server.intercept(
+        |request, usual| if request.method == "GET" { usual(request) } else { Response::bare(403) },
+    );
+    agent.found(json!("First")).unwrap();
+    agent.kill();
+    copy(&agent.data(), &early);
+    for (key, writes) in [("one", 5), ("another", 8)] {
+        copy(&early, &agent.data());
+        s3.server.intercept(|_, _| Response::bare(403));
+        agent.start(&[]);
+        agent.await_serving();
+        (0..writes).for_each(|_| _ = agent.put(key, ""));
+        s3.server.recover();
+        agent.await_saved();
+        agent.kill();
+    }
+    let stored = s3.backups("a");
+    assert!(stored.len() == 2 && stored.iter().all(|name| name.contains("/full-")), "{stored:?}");
 }
 
 #[test]
