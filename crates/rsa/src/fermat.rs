@@ -16,18 +16,22 @@ pub(crate) fn passes<const N: usize>(n: &Limbs<N>) -> bool {
     power.iter().zip(two).fold(0, |difference, (a, b)| difference | a ^ b) == 0
 }
 
+/// -1 / n mod 2^64
+pub(crate) fn negated_inverse(n: u64) -> u64 {
+    // Each of Newton's steps doubles the number of bits that are right.
+    let refine = |it: u64, _| it.wrapping_mul(2u64.wrapping_sub(n.wrapping_mul(it)));
+    (0..6).fold(1, refine).wrapping_neg()
+}
+
 /// Works on numbers in Montgomery's form: x stands for x / R mod n, where R is 2^(64 N).
 struct Modulus<'a, const N: usize> {
     n: &'a Limbs<N>,
-    /// -1 / n mod 2^64
     negated_inverse: u64,
 }
 
 impl<'a, const N: usize> Modulus<'a, N> {
     fn new(n: &'a Limbs<N>) -> Self {
-        // Each of Newton's steps doubles the number of bits that are right.
-        let refine = |it: u64, _| it.wrapping_mul(2u64.wrapping_sub(n[0].wrapping_mul(it)));
-        Self { n, negated_inverse: (0..6).fold(1, refine).wrapping_neg() }
+        Self { n, negated_inverse: negated_inverse(n[0]) }
     }
 
     /// Squares and reduces column by column, so that the running sum stays in registers.
@@ -121,18 +125,13 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::tests::{big, seeded};
-
-    /// Carries are rare among random limbs.
-    fn limbs() -> impl Strategy<Value = Limbs<16>> {
-        uniform16(prop_oneof![any::<u64>(), Just(0), Just(u64::MAX), Just(u64::MAX)])
-    }
+    use crate::tests::{big, limb, seeded};
 
     proptest! {
         #![proptest_config(seeded(2000))]
 
         #[test]
-        fn squares_and_doubles_are_those_of_another_library(mut n in limbs(), mut x in limbs()) {
+        fn squares_and_doubles_are_those_of_another_library(mut n in uniform16(limb()), mut x in uniform16(limb())) {
             (n[0], n[15]) = (n[0] | 1, n[15] | 1 << 63);
             if big(&x) >= big(&n) {
                 x = subtract(&x, &n).0;

@@ -5,6 +5,8 @@
 
 mod fermat;
 mod sieve;
+#[cfg(target_arch = "x86_64")]
+mod wide;
 
 use std::sync::OnceLock;
 use std::thread;
@@ -43,47 +45,84 @@ impl Error {
 /// Makes a private key on up to two cores, and gives its DER in the form of PKCS #1.
 pub fn generate(size: Size) -> Result<Vec<u8>, Error> {
     let [p, q] = match size {
-        Size::Bits2048 => two_primes::<16>(confirm::<{ U1024::LIMBS }>),
-        Size::Bits4096 => two_primes::<32>(confirm::<{ U2048::LIMBS }>),
+        Size::Bits2048 => two_primes::<16>(Test::fastest(), confirm::<{ U1024::LIMBS }>),
+        Size::Bits4096 => two_primes::<32>(Test::fastest(), confirm::<{ U2048::LIMBS }>),
     }?;
     let key = rsa::PrivateKey::from_p_q(p, q, PUBLIC_EXPONENT.into()).map_err(Error::new)?;
     Ok(key.to_pkcs1_der().map_err(Error::new)?.as_bytes().to_vec())
 }
 
-/// The Baillie-PSW test.
-fn confirm<const WORDS: usize>(candidate: &[u64]) -> Option<BoxedUint> {
-    let bytes: Vec<u8> = candidate.iter().flat_map(|limb| limb.to_le_bytes()).collect();
-    let number = Uint::<WORDS>::from_le_slice(&bytes);
-    crypto_primes::is_prime(Flavor::Any, &number).then(|| number.into())
+/// A way to run Fermat's test.
+#[derive(Clone, Copy)]
+enum Test {
+    OneByOne,
+    #[cfg(target_arch = "x86_64")]
+    Wide(fearless_simd::Avx512),
 }
 
-/// Both threads search until both primes are there, since the time for one is very uneven.
+impl Test {
+    fn fastest() -> Self {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(simd) = fearless_simd::Level::new().as_avx512() {
+            return Self::Wide(simd);
+        }
+        Self::OneByOne
+    }
+
+    /// The dearer a candidate's test, the further it pays to sieve.
+    fn sieve_bound(self, limbs: usize) -> usize {
+        limbs.pow(4) / if matches!(self, Self::OneByOne) { 1 } else { 8 }
+    }
+
+    fn first_to_pass<const N: usize>(
+        self,
+        mut candidates: impl Iterator<Item = Limbs<N>>,
+    ) -> Option<Limbs<N>> {
+        match self {
+            Self::OneByOne => candidates.find(fermat::passes),
+            #[cfg(target_arch = "x86_64")]
+            Self::Wide(simd) => wide::first_to_pass(simd, candidates),
+        }
+    }
+}
+
+/// The Baillie-PSW test. Fewer than one in 10^40 of the numbers that reach it fail.
+fn confirm<const WORDS: usize>(candidate: &[u64]) -> Result<BoxedUint, Error> {
+    let bytes: Vec<u8> = candidate.iter().flat_map(|limb| limb.to_le_bytes()).collect();
+    let number = Uint::<WORDS>::from_le_slice(&bytes);
+    let is_prime = crypto_primes::is_prime(Flavor::Any, &number);
+    is_prime.then(|| number.into()).ok_or_else(|| Error::new("a likely prime has factors"))
+}
+
+/// Both threads search until two likely primes are there, since the time for one is very uneven.
+/// Then each confirms one.
 fn two_primes<const N: usize>(
-    confirm: fn(&[u64]) -> Option<BoxedUint>,
+    test: Test,
+    confirm: fn(&[u64]) -> Result<BoxedUint, Error>,
 ) -> Result<[BoxedUint; 2], Error> {
-    let (sieve, first, second) = (Sieve::<N>::new(), OnceLock::new(), OnceLock::new());
-    let is_wanted = || second.get().is_none();
-    let search = || {
+    let sieve = Sieve::<N>::below(test.sieve_bound(N));
+    let likely = [OnceLock::new(), OnceLock::new()];
+    let is_wanted = || likely[1].get().is_none();
+    let prime = |index: usize| {
         while is_wanted() {
             // Each prime has a start of its own: two that lie close give the key away.
-            let prime = (sieve.survivors(random_start()?).take_while(|_| is_wanted()))
-                .filter(fermat::passes)
-                .find_map(|candidate| confirm(&candidate));
-            if let Some(Err(prime)) = prime.map(|prime| first.set(prime)) {
-                _ = second.set(prime);
+            let candidates = sieve.survivors(random_start()?).take_while(|_| is_wanted());
+            if let Some(Err(found)) = test.first_to_pass(candidates).map(|it| likely[0].set(it)) {
+                _ = likely[1].set(found);
             }
         }
-        Ok(())
+        confirm(likely[index].wait())
     };
     thread::scope(|scope| {
-        if thread::available_parallelism().is_ok_and(|cores| cores.get() > 1) {
-            // Without the second thread it only takes longer.
-            _ = thread::Builder::new().name("rsa-key".to_owned()).spawn_scoped(scope, search);
-        }
-        search()
-    })?;
-    let both = first.into_inner().zip(second.into_inner());
-    both.map(Into::into).ok_or_else(|| Error::new("the search ended early"))
+        let helper = thread::Builder::new().name("rsa-key".to_owned());
+        let helper = helper.spawn_scoped(scope, || prime(1));
+        let first = prime(0)?;
+        let second = match helper {
+            Ok(helper) => helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            Err(_) => prime(1),
+        };
+        Ok([first, second?])
+    })
 }
 
 /// Odd, and with the two highest bits set, so that the product of two has the full size.
@@ -102,6 +141,7 @@ mod tests {
 
     use aws_lc_rs::signature::{self, KeyPair, RsaKeyPair, UnparsedPublicKey};
     use num_bigint::BigUint;
+    use proptest::prelude::*;
     use proptest::test_runner::{Config, RngSeed};
     use rsa::pkcs1::DecodeRsaPrivateKey;
     use rsa::traits::PrivateKeyParts;
@@ -110,6 +150,11 @@ mod tests {
 
     pub(crate) fn big(limbs: &[u64]) -> BigUint {
         limbs.iter().rev().fold(BigUint::ZERO, |number, &limb| (number << 64) + limb)
+    }
+
+    /// Carries are rare among random limbs.
+    pub(crate) fn limb() -> impl Strategy<Value = u64> + Clone {
+        prop_oneof![any::<u64>(), Just(0), Just(u64::MAX), Just(u64::MAX)]
     }
 
     pub(crate) fn seeded(cases: u32) -> Config {
@@ -132,6 +177,15 @@ mod tests {
             UnparsedPublicKey::new(&signature::RSA_PKCS1_2048_8192_SHA256, key.public_key())
                 .verify(b"text", &signed)
                 .unwrap();
+        }
+    }
+
+    #[test]
+    fn each_test_leads_to_primes() {
+        for test in [Test::OneByOne, Test::fastest()] {
+            let [p, q] = two_primes::<16>(test, confirm::<{ U1024::LIMBS }>).unwrap();
+            assert_ne!(p, q);
+            assert_eq!((p.bit_width(), q.bit_width()), (1024, 1024));
         }
     }
 

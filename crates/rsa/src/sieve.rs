@@ -10,14 +10,10 @@ pub(crate) struct Sieve<const N: usize> {
 }
 
 impl<const N: usize> Sieve<N> {
-    /// The dearer a candidate's test, the further it pays to sieve.
-    const BOUND: usize = N.pow(4);
-
-    pub(crate) fn new() -> Self {
-        // Three factors must fit in 64 bits.
-        const { assert!(Self::BOUND <= 1 << 21) };
-        let (mut is_composite, mut odd_primes) = (vec![false; Self::BOUND / 2], Vec::new());
-        for number in (3..Self::BOUND).step_by(2) {
+    /// `bound` is at most 2^21, as three factors must fit in 64 bits.
+    pub(crate) fn below(bound: usize) -> Self {
+        let (mut is_composite, mut odd_primes) = (vec![false; bound / 2], Vec::new());
+        for number in (3..bound).step_by(2) {
             if !is_composite[number / 2] {
                 odd_primes.push(number as u32);
                 strike(&mut is_composite, number.saturating_mul(number) / 2, number);
@@ -75,22 +71,22 @@ mod tests {
                 (3..256u32).all(|divisor| number % divisor != 0u8.into())
                     && number % PUBLIC_EXPONENT != 1u8.into()
             });
-            let sieve = Sieve::<4>::new();
+            let sieve = Sieve::<4>::below(256);
             prop_assert!(sieve.survivors(start).map(|it| big(&it)).eq(expected));
         }
     }
 
     #[test]
     fn it_knows_all_primes_below_its_bound() {
-        assert_eq!(Sieve::<16>::new().odd_primes.len() + 1, 6542);
-        assert_eq!(Sieve::<32>::new().odd_primes.len() + 1, 82025);
+        assert_eq!(Sieve::<16>::below(1 << 16).odd_primes.len() + 1, 6542);
+        assert_eq!(Sieve::<32>::below(1 << 20).odd_primes.len() + 1, 82025);
     }
 
     #[test]
     fn a_prime_that_follows_a_multiple_of_the_exponent_is_left_out() {
         let prime = 14 * PUBLIC_EXPONENT + 1;
         assert!((2..1000).all(|divisor| !prime.is_multiple_of(divisor)));
-        let sieve = Sieve::<4>::new();
+        let sieve = Sieve::<4>::below(256);
         assert!(sieve.survivors([prime - 100, 0, 0, 0]).all(|it| it[0] != prime));
     }
 }

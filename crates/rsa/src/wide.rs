@@ -1,0 +1,185 @@
+//! Fermat's test to the base 2 for eight candidates at once, with the 52-bit products of AVX-512.
+//! No branch or address depends on a candidate.
+//!
+//! Numbers are in Montgomery's form: x stands for x / R mod n. R, which is 2^(52 DIGITS), is so much
+//! more than n that results stay small without ever subtracting n.
+
+use std::arch::x86_64::{_mm512_madd52hi_epu64, _mm512_madd52lo_epu64};
+
+use fearless_simd::prelude::*;
+use fearless_simd::{Avx512, kernel, u64x8};
+
+use crate::Limbs;
+use crate::fermat::negated_inverse;
+
+const LANES: usize = 8;
+const BITS: usize = 52;
+const DIGIT_MASK: u64 = (1 << BITS) - 1;
+/// Enough for 2,048 bits.
+const MAX_DIGITS: usize = 40;
+
+/// The same digit of eight numbers.
+type Digits = u64x8<Avx512>;
+type Numbers = [Digits; MAX_DIGITS];
+
+/// The first n for which 2^n mod n is 2. Each must be odd, with its two highest bits set.
+pub(crate) fn first_to_pass<const N: usize>(
+    simd: Avx512,
+    mut candidates: impl Iterator<Item = Limbs<N>>,
+) -> Option<Limbs<N>> {
+    loop {
+        let mut batch = [candidates.next()?; LANES];
+        batch[1..].iter_mut().zip(&mut candidates).for_each(|(lane, next)| *lane = next);
+        let [lowest, higher @ ..] = powers_of_two(simd, &batch);
+        let differs = higher.iter().fold(lowest ^ 2, |any, &digits| any | digits);
+        if let Some(lane) = differs.iter().position(|&bits| bits == 0) {
+            return Some(batch[lane]);
+        }
+    }
+}
+
+kernel!(
+    /// 2^n mod n. What it calls must be inlined, to be compiled for these instructions.
+    fn powers_of_two<const N: usize>(simd: Avx512, batch: &[Limbs<N>; LANES]) -> Numbers {
+        let moduli = Moduli::new(simd, batch);
+        let mut negated = batch.map(|n| n.map(|limb| !limb));
+        negated.iter_mut().for_each(|n| n[0] |= 1);
+        // R less a multiple of n stands for 1. It is below R / 4, and shrinks with each square.
+        let mut x = numbers(simd, &negated, Moduli::<N>::DIGITS * BITS - 64 * N);
+        for limb in (0..N).rev() {
+            let limbs = Digits::from_fn(simd, |lane| batch[lane][limb]);
+            for bit in (0..64).rev() {
+                moduli.multiply(&mut x, None, limbs >> bit & 1);
+            }
+        }
+        let mut one = [Digits::splat(simd, 0); MAX_DIGITS];
+        one[0] += 1;
+        moduli.multiply(&mut x, Some(&one), Digits::splat(simd, 0));
+        x
+    }
+);
+
+struct Moduli<const N: usize> {
+    simd: Avx512,
+    n: Numbers,
+    negated_inverse: Digits,
+}
+
+impl<const N: usize> Moduli<N> {
+    const DIGITS: usize = (64 * N + 4).div_ceil(BITS);
+
+    fn new(simd: Avx512, batch: &[Limbs<N>; LANES]) -> Self {
+        const { assert!(Self::DIGITS <= MAX_DIGITS) };
+        let negated_inverse = Digits::from_fn(simd, |lane| negated_inverse(batch[lane][0]));
+        Self { simd, n: numbers(simd, batch, 0), negated_inverse }
+    }
+
+    /// Multiplies `x` by `y`, or else by itself, and by 2 where `doubled` is 1.
+    #[inline(always)]
+    fn multiply(&self, x: &mut Numbers, y: Option<&Numbers>, doubled: Digits) {
+        let (simd, n, zero) = (self.simd, &self.n, Digits::splat(self.simd, 0));
+        // A word has room for the carries of all rows, so they wait until the end.
+        let mut sum = [zero; MAX_DIGITS];
+        for &row in &y.unwrap_or(x)[..Self::DIGITS] {
+            let lowest = add_low(simd, sum[0], row, x[0]);
+            // This multiple of n clears the lowest digit, which is then shifted out.
+            let factor = add_low(simd, zero, lowest, self.negated_inverse);
+            for at in 0..Self::DIGITS {
+                let mut word = zero;
+                if at + 1 < Self::DIGITS {
+                    word = add_low(simd, sum[at + 1], row, x[at + 1]);
+                    word = add_low(simd, word, factor, n[at + 1]);
+                }
+                sum[at] = add_high(simd, add_high(simd, word, row, x[at]), factor, n[at]);
+            }
+            sum[0] += add_low(simd, lowest, factor, n[0]) >> BITS as u32;
+        }
+        let mut carry = zero;
+        for at in 0..Self::DIGITS {
+            let word = (sum[at] << doubled) + carry;
+            (x[at], carry) = (word & DIGIT_MASK, word >> BITS as u32);
+        }
+    }
+}
+
+kernel!(
+    /// Adds the low 52 bits of a product.
+    #[inline(always)]
+    fn add_low(simd: Avx512, sum: Digits, a: Digits, b: Digits) -> Digits {
+        _mm512_madd52lo_epu64(sum.into(), a.into(), b.into()).simd_into(simd)
+    }
+);
+
+kernel!(
+    /// Adds the high 52 bits of a product.
+    #[inline(always)]
+    fn add_high(simd: Avx512, sum: Digits, a: Digits, b: Digits) -> Digits {
+        _mm512_madd52hi_epu64(sum.into(), a.into(), b.into()).simd_into(simd)
+    }
+);
+
+/// The digits of each number times 2^`shift`.
+fn numbers<const N: usize>(simd: Avx512, batch: &[Limbs<N>; LANES], shift: usize) -> Numbers {
+    std::array::from_fn(|index| {
+        // Counted from a limb of zeros below the lowest.
+        let start = 64 + index * BITS - shift;
+        Digits::from_fn(simd, |lane| {
+            let limb = |at: usize| batch[lane].get(at.wrapping_sub(1)).map_or(0, |&it| it.into());
+            let window: u128 = limb(start / 64 + 1) << 64 | limb(start / 64);
+            (window >> (start % 64)) as u64 & DIGIT_MASK
+        })
+    })
+}
+
+/// These check nothing on a processor without AVX-512, where the code does not run either.
+#[cfg(test)]
+mod tests {
+    use fearless_simd::Level;
+    use num_bigint::BigUint;
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::fermat;
+    use crate::tests::{big, limb, seeded};
+
+    fn check_powers<const N: usize>(mut batch: [Limbs<N>; LANES]) {
+        let Some(simd) = Level::new().as_avx512() else { return };
+        for n in &mut batch {
+            n[0] |= 1;
+            n[N - 1] |= 0b11 << 62;
+        }
+        let powers = powers_of_two(simd, &batch);
+        for (lane, n) in batch.iter().map(|n| big(n)).enumerate() {
+            let power = powers.iter().rev().fold(BigUint::ZERO, |all, it| (all << BITS) + it[lane]);
+            assert_eq!(power, BigUint::from(2u8).modpow(&n, &n));
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded(8))]
+
+        #[test]
+        fn powers_are_those_of_another_library(limbs in vec(limb(), LANES * 32)) {
+            check_powers::<16>(*limbs.as_chunks().0.first_chunk().unwrap());
+            check_powers::<32>(*limbs.as_chunks().0.first_chunk().unwrap());
+        }
+    }
+
+    #[test]
+    fn the_largest_numbers_overflow_no_word() {
+        check_powers([[u64::MAX; 32]; LANES]);
+    }
+
+    #[test]
+    fn it_finds_a_prime_in_any_lane_of_full_and_short_batches() {
+        let Some(simd) = Level::new().as_avx512() else { return };
+        let candidates: Vec<_> =
+            (0..300).map(|step| [u64::MAX - 2 * step, u64::MAX, u64::MAX, u64::MAX]).collect();
+        assert!(candidates.iter().any(fermat::passes));
+        for window in candidates.windows(19) {
+            let expected = window.iter().copied().find(fermat::passes);
+            assert_eq!(first_to_pass(simd, window.iter().copied()), expected);
+        }
+    }
+}
