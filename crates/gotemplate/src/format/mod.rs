@@ -57,6 +57,22 @@ pub(crate) fn to_string(value: &Value, budget: &Budget) -> Result<Str> {
     }
 }
 
+/// Writes `[1 20 255]`, with no branch on a byte.
+fn decimal_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
+    out.push(b'[');
+    let mut end = out.len();
+    out.resize(end + 4 * bytes.len(), 0);
+    for &byte in bytes {
+        let text = [b'0' + byte / 100, b'0' + byte / 10 % 10, b'0' + byte % 10, b' '];
+        let zeros = usize::from(byte < 100) + usize::from(byte < 10);
+        let without_zeros = u32::from_le_bytes(text) >> (8 * zeros);
+        out[end..end + 4].copy_from_slice(&without_zeros.to_le_bytes());
+        end += 4 - zeros;
+    }
+    out.truncate(end - usize::from(!bytes.is_empty()));
+    out.push(b']');
+}
+
 /// Writes one operand under one verb, which applies to each element of a container.
 struct Printer<'a> {
     out: &'a mut Vec<u8>,
@@ -159,6 +175,13 @@ impl Printer<'_> {
         if matches!(self.spec.verb, 's' | 'q' | 'x' | 'X') {
             return self.text(bytes).map(drop);
         }
+        if self.spec == Spec::PLAIN {
+            // Charts take the checksum of megabytes that `.Files` prints in this way.
+            self.budget.step(bytes.len() as u64)?;
+            self.budget.reserve(self.out.len() + bytes.len() * "255 ".len())?;
+            decimal_bytes(self.out, bytes);
+            return Ok(());
+        }
         let type_name = if depth == 0 { "[]byte" } else { "[]uint8" };
         self.sequence(type_name, ["[", "]"], bytes, |this, &byte| {
             this.value(&Value::Uint8(byte), depth + 1)
@@ -209,5 +232,17 @@ impl Printer<'_> {
             }
             this.value(&value, depth + 1)
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn bytes_are_written_in_decimal() {
+        for bytes in [vec![], vec![0], (0..=255).collect::<Vec<u8>>()] {
+            let mut out = b"x".to_vec();
+            super::decimal_bytes(&mut out, &bytes);
+            assert_eq!(String::from_utf8(out).unwrap(), format!("x{bytes:?}").replace(',', ""));
+        }
     }
 }

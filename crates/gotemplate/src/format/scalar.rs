@@ -5,7 +5,7 @@
 use crate::{strconv, unicode};
 
 /// One `%` directive.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) struct Spec {
     pub(super) verb: char,
     pub(super) width: usize,
