@@ -26,6 +26,7 @@ use supervisor::Supervisor;
 const ROOTS: &str = "/etc/ssl/certs/ca-certificates.crt";
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Command {
     /// Copy this program and the CA roots into a folder
     Install { folder: PathBuf },

@@ -23,6 +23,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, bail};
 use clap::{CommandFactory, Parser};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime::Builder;
 
 use crate::{agent, manager};
@@ -41,7 +42,9 @@ struct Cli {
     command: Command,
 }
 
+// Describing the flags of every command would take a tenth of a small render's time.
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Run the controllers, in a pod or from a kubeconfig
     #[command(args_override_self = true)]
@@ -57,9 +60,7 @@ enum Command {
     Uninstall,
     /// Print the completions for a shell
     #[command(after_help = "Example:\n  source <(pawl completion bash)")]
-    Completion {
-        shell: clap_complete::Shell,
-    },
+    Completion { shell: clap_complete::Shell },
     /// Print the CustomResourceDefinitions
     #[command(after_help = "Example:\n  pawl crds | kubectl apply --server-side -f -")]
     Crds,
@@ -87,6 +88,7 @@ enum Command {
     /// What runs in an EtcdCluster's pods
     #[command(subcommand, hide = true)]
     Agent(agent::Command),
+    /// Render a chart locally, as `helm template` does
     Template(Box<template::Args>),
     /// Build a kustomization, as `kustomize build --load-restrictor LoadRestrictionsNone` does
     #[command(after_help = "Example:\n  pawl build clusters/production --render")]
@@ -188,6 +190,12 @@ fn return_freed_memory_after(milliseconds: std::ffi::c_long) {
 }
 
 fn on_deep_stack(command: impl FnOnce() -> Result<()>) -> Result<()> {
+    // Linux lets this thread's stack grow to a new limit, which is quicker than another stack.
+    let current = Some(pawl_chart::RENDER_STACK_BYTES as u64);
+    let limit = Rlimit { current, ..getrlimit(Resource::Stack) };
+    if cfg!(target_os = "linux") && setrlimit(Resource::Stack, limit).is_ok() {
+        return command();
+    }
     stacker::grow(pawl_chart::RENDER_STACK_BYTES, command)
 }
 
@@ -195,6 +203,8 @@ fn block_on<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
     block_with(&mut Builder::new_multi_thread(), command)
 }
 
+// Inlined, the commands' futures would make a stack frame that `template` too has to page in.
+#[inline(never)]
 fn block_with<T>(runtime: &mut Builder, command: impl Future<Output = Result<T>>) -> Result<T> {
     // An error only says that an earlier call has installed it.
     _ = rustls::crypto::aws_lc_rs::default_provider().install_default();

@@ -11,7 +11,6 @@ use pawl_chart::{
     split_manifests,
 };
 
-/// Render a chart locally, as `helm template` does
 #[derive(Debug, clap::Args)]
 #[command(allow_missing_positional = true)]
 pub(crate) struct Args {
@@ -53,7 +52,7 @@ pub(crate) struct Args {
     api_versions: Vec<String>,
 }
 
-/// As in Helm, each of these wins over those above it, whatever their order on the command line.
+// As in Helm, each of these wins over those above it, whatever their order on the command line.
 #[derive(Debug, clap::Args)]
 struct ValueArgs {
     /// Read values from a YAML file, or from standard input for `-`

@@ -14,6 +14,7 @@ use super::kinds::{Handle, Kind, Named};
 use crate::managed::layout::{self, Shard};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub(super) enum Command {
     /// Show the members with their roles and lag, the backup, and what happens next
     #[command(after_help = "Example:\n  pawl etcd status main -n storage")]
