@@ -178,7 +178,7 @@ impl Printer<'_> {
         if self.spec == Spec::PLAIN {
             // Charts take the checksum of megabytes that `.Files` prints in this way.
             self.budget.step(bytes.len() as u64)?;
-            self.budget.reserve(self.out.len() + bytes.len() * "255 ".len())?;
+            self.budget.visit(depth + 1, self.out.len() + bytes.len() * "255 ".len())?;
             decimal_bytes(self.out, bytes);
             return Ok(());
         }
