@@ -21,7 +21,8 @@ type Point = (Fault, usize);
 fn undisturbed(scenario: &'static Scenario) -> (usize, Value) {
     let trial = Trial::prepare(scenario);
     trial.begin(None);
-    let outcome = trial.finish();
+    trial.await_end();
+    let (writes, outcome) = (trial.proxy.tally().writes, trial.outcome_after_another_pass());
     for (pointer, expected) in scenario.ends_with {
         let found = outcome.pointer(pointer).unwrap_or(&Value::Null);
         assert_eq!(
@@ -31,7 +32,7 @@ fn undisturbed(scenario: &'static Scenario) -> (usize, Value) {
             scenario.name
         );
     }
-    (trial.proxy.tally().writes, outcome)
+    (writes, outcome)
 }
 
 fn together<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {

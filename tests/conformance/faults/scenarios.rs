@@ -86,6 +86,7 @@ const UPGRADE: Scenario = Scenario {
         ("/Secret", "{sh.helm.release.v1.app.v2: superseded, sh.helm.release.v1.app.v3: deployed}"),
         ("/created", "{configmaps/new: 1, jobs/migrate: 1, secrets/sh.helm.release.v1.app.v3: 1}"),
         ("/ConfigMap/app/note", "third"),
+        ("/ConfigMap/old", "null"),
     ],
 };
 
@@ -107,6 +108,7 @@ const ROLLBACK: Scenario = Scenario {
         ("/HelmRelease/app/upgradeFailures", "1"),
         ("/created/jobs~1undo", "1"),
         ("/ConfigMap/app/note", "first"),
+        ("/ConfigMap/added", "null"),
     ],
 };
 
@@ -119,6 +121,7 @@ const CLEANUP: Scenario = Scenario {
         ("/Secret", "{sh.helm.release.v1.app.v1: deployed, sh.helm.release.v1.app.v2: failed}"),
         ("/created/configmaps~1added", "1"),
         ("/ConfigMap/app/note", "second"),
+        ("/ConfigMap/added", "null"),
     ],
 };
 

@@ -42,11 +42,39 @@ impl Trial {
 
     /// One that does not end gives the state that it is stuck in.
     pub(super) fn finish(&self) -> Value {
+        self.await_end();
+        self.outcome_after_another_pass()
+    }
+
+    pub(super) fn await_end(&self) {
+        self.tend_until(|| self.has_ended());
+    }
+
+    fn tend_until(&self, is_done: impl Fn() -> bool) {
         let began = Instant::now();
-        while !self.has_ended() && began.elapsed() < PATIENCE {
+        while !is_done() && began.elapsed() < PATIENCE {
             self.proxy.tend(&self.world.controller);
             std::thread::sleep(Duration::from_millis(100));
         }
+    }
+
+    /// After a fault at the last write, all looks done before the controller has come back.
+    pub(super) fn outcome_after_another_pass(&self) -> Value {
+        let request = "metadata: {annotations: {reconcile.fluxcd.io/requestedAt: again}}";
+        self.world.patch("HelmRepository", "charts", request);
+        let mut asked = vec![("HelmRepository", "charts")];
+        for kind in ["HelmRelease", "Kustomization"] {
+            let stays = |it: &Value| it["metadata"]["deletionTimestamp"].is_null();
+            if self.world.list(kind).iter().any(stays) {
+                self.world.patch(kind, "app", request);
+                asked.push((kind, "app"));
+            }
+        }
+        let has_answered = |&(kind, name): &(&str, &str)| {
+            self.world.get(kind, name)["status"]["lastHandledReconcileAt"] == "again"
+        };
+        self.tend_until(|| asked.iter().all(has_answered) && self.has_ended());
+        assert!(asked.iter().all(has_answered), "no answer: {}", self.world.controller.log());
         let text = self.outcome().to_string().replace(&self.world.namespace, "NAMESPACE");
         serde_json::from_str(&text).unwrap()
     }
@@ -56,7 +84,7 @@ impl Trial {
     }
 
     fn has_ended(&self) -> bool {
-        self.is_quiet() && !self.proxy.is_holding() && (self.scenario.is_over)(self)
+        self.is_quiet() && self.proxy.is_open() && (self.scenario.is_over)(self)
     }
 
     fn outcome(&self) -> Value {
@@ -69,7 +97,7 @@ impl Trial {
             for object in objects.filter(|it| it["metadata"]["name"] != "kube-root-ca.crt") {
                 let name = object["metadata"]["name"].as_str().unwrap().to_owned();
                 outcome[kind][&name] = match kind {
-                    "ConfigMap" => object["data"].clone(),
+                    "ConfigMap" => json!(object["data"].as_object().cloned().unwrap_or_default()),
                     "Secret" => object["metadata"]["labels"]["status"].clone(),
                     "Service" | "Job" => json!("exists"),
                     _ => essence(&Resource(object)),

@@ -151,6 +151,11 @@ impl Proxy {
         *self.shared.passage.borrow() == Passage::Held
     }
 
+    /// Whether no fault is under way.
+    pub(crate) fn is_open(&self) -> bool {
+        *self.shared.passage.borrow() == Passage::Open
+    }
+
     /// Drops what it holds, and all that comes until it is opened.
     pub(crate) fn shut(&self) {
         self.shared.shut();
