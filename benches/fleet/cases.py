@@ -1,6 +1,7 @@
 """What is measured. Each case prints its own lines."""
 
 import itertools
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -68,7 +69,7 @@ def roll_out(subject: Subject, names: list[str], generation: int) -> float:
     with measured(subject, "install" if generation == 1 else "upgrade") as sample:
         subject.roll_out(names, generation)
     if (made := subject.releases.count(SECRETS) - before) != len(names):
-        print(f"    {made} revisions were made, not {len(names)}")
+        sys.exit(f"{made} revisions were made, not {len(names)}")
     return sample.seconds
 
 
@@ -90,8 +91,11 @@ def restart(controller: Controller, names: list[str]) -> None:
         plane.await_calm()
         requests = plane.requests(began, time.time())
         read = {it.name.split(".")[-2] for it in requests if "sh.helm." in it.name}
-        if read >= set(names) or time.time() > began + INTERVAL_SECONDS / 2:
+        if read >= set(names):
             break
+        if time.time() > began + INTERVAL_SECONDS / 2:
+            print(f"  restart: {len(set(names) - read)} releases were never read")
+            return
     last = max(it.at for it in requests if it.resource in ("secrets", "helmreleases"))
     cpu, peak = controller.cost()
     print(
@@ -124,7 +128,11 @@ def stuck(controller: Controller) -> None:
     in_parallel(
         lambda name: releases.create(name, values=needy), numbered("stuck", 200)
     )
-    while releases.count(DEPLOYMENTS) < wanted:
+    end = time.monotonic() + INTERVAL_SECONDS
+    while missing := max(0, wanted - releases.count(DEPLOYMENTS)):
+        if time.monotonic() > end:
+            print(f"  {missing} of 200 installs never began, as others waited")
+            return
         time.sleep(0.5)
     with measured(controller, "one install behind 200 that wait"):
         controller.roll_out(["healthy"], 1)
@@ -133,7 +141,8 @@ def stuck(controller: Controller) -> None:
 def churn(controller: Controller, minutes: int) -> None:
     """At each step a release is made, one is upgraded and one is deleted. Every tenth is broken."""
     releases, began = controller.releases, time.monotonic()
-    for step in range(minutes * CHURN_STEPS + 1):
+    steps, before = minutes * CHURN_STEPS + 1, releases.count(DEPLOYMENTS)
+    for step in range(steps):
         time.sleep(max(0, began + step * 60 / CHURN_STEPS - time.monotonic()))
         if step % CHURN_STEPS == 0:
             print(
@@ -148,3 +157,9 @@ def churn(controller: Controller, minutes: int) -> None:
             releases.change(f"churn-{step - 10}", 2)
         if step >= 20:
             releases.delete(f"churn-{step - 20}")
+    left = range(max(0, steps - 20), steps)
+    releases.await_ready((f"churn-{it}" for it in left[:-10] if it % 10), 2)
+    releases.await_ready((f"churn-{it}" for it in left[-10:] if it % 10), 1)
+    controller.plane.await_calm()
+    if (found := releases.count(DEPLOYMENTS) - before) != len(left):
+        sys.exit(f"churn left {found} Deployments, not {len(left)}")

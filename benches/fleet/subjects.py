@@ -199,7 +199,7 @@ class Controller(Subject):
 
     def stop(self) -> None:
         for process in self.processes:
-            process.kill()
+            process.terminate()
             process.wait()
 
     def roll_out(self, names: list[str], generation: int) -> None:
@@ -230,12 +230,13 @@ def free_address() -> str:
 
 
 class Pawl(Controller):
-    """With its default settings. Its peak of memory includes a scrape of the metrics."""
+    """With its default settings, and a Lease as when installed. Its peak of memory includes a scrape of the metrics."""
 
     def __init__(self, releases: Releases, binary: Path) -> None:
         self.metrics = free_address()
         flags = [f"--metrics-addr={self.metrics}", "--health-addr=127.0.0.1:0"]
         flags += [f"--storage-addr={free_address()}", "--storage-path=artifacts"]
+        flags += ["--enable-leader-election"]
         super().__init__(releases, [[str(binary), "controller", *flags]])
 
     def scrape(self) -> str:
