@@ -1,7 +1,7 @@
 //! One revision of a release, in the form in which Helm stores it. Fields stand in Helm's order.
 
 use std::fmt;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -170,8 +170,14 @@ impl<'de> Deserialize<'de> for GoTime {
 /// The chart inside a revision. It is passed on as it came; only its metadata is read.
 #[derive(Clone)]
 pub(crate) struct StoredChart {
-    json: Arc<Box<RawValue>>,
+    pub(super) text: Arc<ChartText>,
     pub(crate) metadata: Arc<Metadata>,
+}
+
+pub(super) struct ChartText {
+    pub(super) json: Box<RawValue>,
+    /// Filled when a revision with this chart is first stored.
+    pub(super) deflated: OnceLock<Vec<u8>>,
 }
 
 impl StoredChart {
@@ -181,33 +187,33 @@ impl StoredChart {
             metadata: Metadata,
         }
         let Head { metadata } = serde_json::from_str(json.get())?;
-        Ok(Self { json: shared(json), metadata: Arc::new(metadata) })
+        Ok(Self { text: shared(json), metadata: Arc::new(metadata) })
     }
 
     /// Without the files and templates, which no Helm command needs once the chart is rendered.
     pub(super) fn slimmed(&self) -> serde_json::Result<Self> {
         let mut parts: std::collections::BTreeMap<&str, &RawValue> =
-            serde_json::from_str(self.json.get())?;
+            serde_json::from_str(self.text.json.get())?;
         parts.retain(|part, _| matches!(*part, "metadata" | "lock" | "values"));
         Ok(Self {
-            json: serde_json::value::to_raw_value(&parts)?.into(),
+            text: shared(serde_json::value::to_raw_value(&parts)?),
             metadata: self.metadata.clone(),
         })
     }
 
     pub(super) fn size(&self) -> usize {
-        self.json.get().len()
+        self.text.json.get().len()
     }
 }
 
 /// The chart is most of a revision, and the same in all that are under way from one source.
-fn shared(json: Box<RawValue>) -> Arc<Box<RawValue>> {
-    static IN_USE: Mutex<Vec<Weak<Box<RawValue>>>> = Mutex::new(Vec::new());
+fn shared(json: Box<RawValue>) -> Arc<ChartText> {
+    static IN_USE: Mutex<Vec<Weak<ChartText>>> = Mutex::new(Vec::new());
     let mut in_use = IN_USE.lock();
     in_use.retain(|chart| chart.strong_count() > 0);
-    let same = in_use.iter().filter_map(Weak::upgrade).find(|chart| chart.get() == json.get());
+    let same = in_use.iter().filter_map(Weak::upgrade).find(|chart| chart.json.get() == json.get());
     same.unwrap_or_else(|| {
-        let chart = Arc::new(json);
+        let chart = Arc::new(ChartText { json, deflated: OnceLock::new() });
         in_use.push(Arc::downgrade(&chart));
         chart
     })
@@ -215,7 +221,7 @@ fn shared(json: Box<RawValue>) -> Arc<Box<RawValue>> {
 
 impl Serialize for StoredChart {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.json.serialize(serializer)
+        self.text.json.serialize(serializer)
     }
 }
 
