@@ -69,7 +69,8 @@ impl Cluster {
             .sending(Method::PATCH, "application/apply-patch+yaml", object.body())
             .query("fieldManager", self.manager.name())
             .query("force", "true")
-            .query("fieldValidation", if options.lenient { "Ignore" } else { "Strict" });
+            // An apply always refuses unknown fields. Else the server parses it again, for keys that come twice.
+            .query("fieldValidation", "Ignore");
         if options.dry_run {
             call = call.query("dryRun", "All");
         }

@@ -281,7 +281,8 @@ impl Cluster {
                 Call::collection(resource, &key.namespace)?.sending(Method::POST, JSON, object)
             }
         };
-        let call = call.query("fieldManager", self.manager.name());
+        let call =
+            call.query("fieldManager", self.manager.name()).query("fieldValidation", "Ignore");
         let stored: Value = self
             .json(&call.accept("application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"))
             .await?;

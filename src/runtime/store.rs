@@ -229,7 +229,7 @@ impl<K: Stored> Store<K> {
         let params = PatchParams {
             field_manager: Some(manager.to_owned()),
             force,
-            ..PatchParams::default()
+            ..PatchParams::default().validation_ignore()
         };
         let request = async {
             match to_status {

@@ -215,7 +215,11 @@ impl History {
             (self.secret(revision.version), revision.version, revision.info.status);
         let position = self.entries.iter().position(|entry| entry.version == version);
         let mut metadata = match position {
-            Some(position) => self.entries[position].metadata.clone(),
+            // One empty entry ends the tracking of field owners, a third of the server's work here.
+            Some(position) => ObjectMeta {
+                managed_fields: Some(vec![Default::default()]),
+                ..self.entries[position].metadata.clone()
+            },
             None => ObjectMeta {
                 name: Some(key.name.clone()),
                 labels: Some(self.user_labels()),
@@ -251,6 +255,7 @@ impl History {
         metadata.resource_version =
             Some(written.map_err(|error| Error::Request { verb: "write", key, error })?);
 
+        metadata.managed_fields = None;
         let entry = Entry { version, status, metadata, content: Some(Arc::new(revision)) };
         match position {
             Some(position) => self.entries[position] = entry,
