@@ -25,7 +25,10 @@ fn it_grows_is_defragmented_changes_version_and_shrinks() {
     etcd.set("replicas: 3, backup: {fullSchedule: '0 0 1 1 *'}");
     etcd.says("True/Healthy");
     ledger.assert_whole(&etcd);
-    assert_eq!(etcd.told("MemberPromoted"), ["Promoting main-1", "Promoting main-2"]);
+    // The pods start together, and the first that is up joins first.
+    let mut promoted = etcd.told("MemberPromoted");
+    promoted.sort();
+    assert_eq!(promoted, ["Promoting main-1", "Promoting main-2"]);
     assert_eq!(etcd.run("kubectl get pdb main -o jsonpath={.spec.minAvailable}").stdout(), "2");
     assert_eq!(etcd.uid("Pod", "main-0"), first_pod);
 
