@@ -105,6 +105,7 @@ impl Dependent for HelmRelease {
 
 impl Reconciler for Releases {
     type Kind = HelmRelease;
+    type Hint = Option<storage::Listing>;
 
     fn store(&self) -> &Store<HelmRelease> {
         &self.store
@@ -113,7 +114,7 @@ impl Reconciler for Releases {
     async fn reconcile(
         &self,
         release: Arc<HelmRelease>,
-        turn: &mut Turn,
+        turn: &mut Turn<Self::Hint>,
     ) -> Result<Next, cluster::Error> {
         let is_deleted = release.meta().deletion_timestamp.is_some();
         let release = match is_deleted {
@@ -124,11 +125,11 @@ impl Reconciler for Releases {
         if release.spec.suspend && !is_deleted {
             return Ok(Next::WhenWoken);
         }
-        let Turn { slot, interests, wakeups } = turn;
+        let Turn { slot, interests, wakeups, hint } = turn;
         let mut pass = Pass::new(self, release.clone(), interests, wakeups.clone());
         let result = match is_deleted {
             true => pass.finalize(slot).await,
-            false => pass.converge(slot).await.map(Some),
+            false => pass.converge(slot, hint).await.map(Some),
         };
         let next = match result {
             Ok(None) => return Ok(Next::WhenWoken),

@@ -9,7 +9,7 @@ use super::Releases;
 use super::action::Work;
 use super::inputs::significant;
 use super::report::Report;
-use super::storage::{Expected, History};
+use super::storage::{Expected, History, Listing};
 use super::target::Target;
 use crate::cluster;
 use crate::runtime::Key;
@@ -75,6 +75,7 @@ impl<'a> Pass<'a> {
     pub(super) async fn work<'w>(
         &self,
         target: &Target,
+        listing: Option<Listing>,
         slot: &'w mut Slot,
     ) -> Result<Work<'w>, Obstacle>
     where
@@ -89,7 +90,7 @@ impl<'a> Pass<'a> {
         Ok(Work {
             releases: self.releases,
             release: self.release.clone(),
-            history: History::read_cheaply(&cluster, target, expected).await?,
+            history: History::read_cheaply(&cluster, target, expected, listing).await?,
             cluster,
             slot,
             progress: self.supervision.progress.clone(),

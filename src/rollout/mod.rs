@@ -61,6 +61,7 @@ impl Rollouts {
 
 impl Reconciler for Rollouts {
     type Kind = RolloutPolicy;
+    type Hint = ();
 
     fn store(&self) -> &Store<RolloutPolicy> {
         &self.store

@@ -135,6 +135,7 @@ impl<K: Fetch> SourceReconciler<K> {
 
 impl<K: Fetch> Reconciler for SourceReconciler<K> {
     type Kind = K;
+    type Hint = ();
 
     fn store(&self) -> &Store<K> {
         K::store(&self.sources.stores)

@@ -57,3 +57,31 @@ fn a_hook_that_ends_and_goes_while_its_watch_is_down_has_succeeded() {
     world.ready("app");
     assert_eq!(world.history("app"), "1 deployed");
 }
+
+#[test]
+fn the_history_is_listed_again_only_when_someone_else_has_changed_its_end() {
+    let proxy = Proxy::start();
+    let world = World::with_flags(&[&proxy.flag()]);
+    let lists = || proxy.tally().reads.iter().filter(|it| it.contains("name%3Dapp")).count();
+    world.release("app", "maxHistory: 3");
+    world.ready("app");
+    let at_first = lists();
+    assert_ne!(at_first, 0);
+
+    world.change("app", "values: {note: second}");
+    world.ready_at("app", 2);
+    world.delete("Secret", "sh.helm.release.v1.app.v1");
+    for (revision, note) in [(3, "third"), (4, "fourth"), (5, "fifth")] {
+        world.change("app", &format!("values: {{note: {note}}}"));
+        world.ready_at("app", revision);
+    }
+    assert_eq!(world.history("app"), "3 superseded, 4 superseded, 5 deployed");
+    assert_eq!(lists(), at_first);
+
+    world.run("helm rollback app 3 --force-conflicts").stdout();
+    world.request("HelmRelease", "app", &[]);
+    world.ready_at("app", 7);
+    assert_eq!(world.note("app"), "fifth");
+    assert_eq!(world.history("app"), "5 superseded, 6 superseded, 7 deployed");
+    assert!(lists() > at_first);
+}

@@ -77,6 +77,13 @@ pub(crate) enum Expected {
     Revisions,
 }
 
+/// Which revisions a release had, small enough to keep until its next pass.
+pub(crate) struct Listing {
+    target: Target,
+    revisions: Vec<(u32, Status)>,
+    newest_resource_version: String,
+}
+
 #[derive(Deserialize)]
 struct Listed {
     metadata: ObjectMeta,
@@ -98,17 +105,22 @@ impl History {
         Ok(history)
     }
 
-    /// The same from the API server's cache, if that proves to be up to date. An ordinary list makes the
-    /// server wait for its cache, or with an older etcd read every Secret in the namespace.
+    /// The same from an earlier listing or the API server's cache, if that proves to be up to date. Any list
+    /// makes the server go through every Secret in the namespace, and an ordinary one also wait for its cache.
     pub(crate) async fn read_cheaply(
         cluster: &Cluster,
         target: &Target,
         expected: Expected,
+        earlier: Option<Listing>,
     ) -> Result<Self, Error> {
-        let listed = cluster
-            .list_cached(&Resource::SECRETS, &target.storage_namespace, &selector(target))
-            .await;
-        let mut history = Self::new(cluster, target, listed.map_err(Error::List)?);
+        let mut history = match earlier.filter(|listing| listing.target == *target) {
+            Some(listing) => Self::recall(cluster, listing),
+            None => {
+                let (namespace, selector) = (&target.storage_namespace, selector(target));
+                let listed = cluster.list_cached(&Resource::SECRETS, namespace, &selector).await;
+                Self::new(cluster, target, listed.map_err(Error::List)?)
+            }
+        };
         match history.is_up_to_date(expected).await {
             true => Ok(history),
             false => Self::read(cluster, target).await,
@@ -120,6 +132,29 @@ impl History {
             listed.into_iter().filter_map(|it| Entry::read(it.metadata)).collect();
         entries.sort_by_key(|entry| entry.version);
         Self { cluster: cluster.clone(), target: target.clone(), entries }
+    }
+
+    /// The rest of a revision's metadata comes with its content, which is read before any update.
+    fn recall(cluster: &Cluster, listing: Listing) -> Self {
+        let blank = |(version, status)| Entry {
+            version,
+            status,
+            metadata: ObjectMeta::default(),
+            content: None,
+        };
+        let mut entries: Vec<_> = listing.revisions.into_iter().map(blank).collect();
+        if let Some(newest) = entries.last_mut() {
+            newest.metadata.resource_version = Some(listing.newest_resource_version);
+        }
+        Self { cluster: cluster.clone(), target: listing.target, entries }
+    }
+
+    pub(crate) fn listing(&self) -> Option<Listing> {
+        Some(Listing {
+            newest_resource_version: self.entries.last()?.metadata.resource_version.clone()?,
+            target: self.target.clone(),
+            revisions: self.entries.iter().map(|entry| (entry.version, entry.status)).collect(),
+        })
     }
 
     /// Every action ends with a write to its own revision, so the newest and the next tell. Reads the newest.

@@ -59,6 +59,8 @@ impl Fault {
 pub(crate) struct Tally {
     pub(crate) writes: usize,
     pub(crate) faults: usize,
+    /// The path and query of each read.
+    pub(crate) reads: Vec<String>,
     /// How often each object was created, by RESOURCE/NAME. Events are left out.
     pub(crate) created: BTreeMap<String, usize>,
     /// Requests that came again before their `Retry-After` was over.
@@ -211,6 +213,7 @@ impl Shared {
         if head.method != Method::GET {
             return self.write(Request::from_parts(head, body)).await;
         }
+        self.script.lock().unwrap().1.reads.push(head.uri.to_string());
         let is_watch = head.uri.query().is_some_and(|query| query.contains("watch=true"));
         let end = self.watches_end.subscribe();
         let mut response = self.upstream.send(Request::from_parts(head, Body::empty())).await?;
