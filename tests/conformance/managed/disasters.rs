@@ -97,17 +97,22 @@ fn a_lone_member_is_restored_by_itself_unless_that_would_lose_more_than_a_delta(
     let (replaying, heard) = mpsc::channel();
     s3.server.intercept(move |request, usual| {
         if request.method == "GET" && request.path.contains("/delta-") {
-            _ = replaying.send(());
+            // A refusal would end the replay before the test gets to kill it.
+            let (hold, released) = mpsc::channel::<()>();
+            _ = replaying.send(hold);
+            _ = released.recv();
             return Response::bare(503);
         }
         usual(request)
     });
     zero_pages(&etcd.volume(0).join("data"));
     etcd.delete("Pod", "main-0");
-    eventually("the replay to begin", || heard.try_recv().ok());
+    let hold = eventually("the replay to begin", || heard.try_recv().ok());
+    assert!(etcd.volume(0).join("work/replayed").exists());
     etcd.signal_container("main-0", "KILL");
-    assert!(etcd.volume(0).join("work/replayed").exists() && etcd.volume(0).join("data").exists());
+    assert!(etcd.volume(0).join("data").exists());
     s3.server.recover();
+    drop((hold, heard));
     etcd.await_new(&before, "/timeline");
     ledger.assert_kept_to(&etcd, saved);
     assert_eq!(etcd.volume(0).join("aside").read_dir().unwrap().count(), 1);
