@@ -122,6 +122,11 @@ impl Reconciler for Releases {
             true => release,
             false => self.store.hold(release).await?,
         };
+        let request = release.status.as_ref().map(|status| observe::request(&release, status));
+        // Either is a sign that someone is at work on the release by hand.
+        if release.spec.suspend || !matches!(request, Some(decide::Request::None)) {
+            turn.hint = None;
+        }
         if release.spec.suspend && !is_deleted {
             return Ok(Next::WhenWoken);
         }

@@ -78,10 +78,36 @@ fn the_history_is_listed_again_only_when_someone_else_has_changed_its_end() {
     assert_eq!(world.history("app"), "3 superseded, 4 superseded, 5 deployed");
     assert_eq!(lists(), at_first);
 
-    world.run("helm rollback app 3 --force-conflicts").stdout();
-    world.request("HelmRelease", "app", &[]);
+    fail_an_upgrade_by_hand(&world, 10);
+    world.change("app", "values: {note: sixth}");
     world.ready_at("app", 7);
-    assert_eq!(world.note("app"), "fifth");
-    assert_eq!(world.history("app"), "5 superseded, 6 superseded, 7 deployed");
+    assert_eq!(world.history("app"), "5 superseded, 6 failed, 7 deployed");
     assert!(lists() > at_first);
+}
+
+#[test]
+fn revisions_beyond_a_gap_are_seen_on_request_and_after_a_suspension() {
+    let world = World::new();
+    world.release("app", "values: {note: first}");
+    world.ready("app");
+    let make_gap = || (0..2).for_each(|_| fail_an_upgrade_by_hand(&world, 2));
+    make_gap();
+    assert_eq!(world.history("app"), "1 deployed, 3 failed");
+    world.request("HelmRelease", "app", &[]);
+    world.ready_at("app", 4);
+
+    world.change("app", "suspend: true");
+    make_gap();
+    assert_eq!(world.history("app"), "4 deployed, 6 failed");
+    world.change("app", "suspend: false");
+    world.ready_at("app", 7);
+}
+
+/// It leaves the deployed revision's Secret untouched.
+fn fail_an_upgrade_by_hand(world: &World, history_max: u32) {
+    let chart = world.repository.file("objects-1.0.0.tgz");
+    let invalid = "objects.bad.apiVersion=v1,objects.bad.kind=Service";
+    let flags = format!("--force-conflicts --history-max {history_max} --set {invalid}");
+    let refusal = world.run(&format!("helm upgrade app {} {flags}", chart.display())).failure();
+    assert_contains(&refusal, &["spec.ports"]);
 }

@@ -6,6 +6,7 @@ mod revision;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use k8s_openapi::ByteString;
@@ -27,6 +28,9 @@ use crate::runtime::{Key, blocking};
 /// The labels that Helm sets itself. Any other is the user's, and is carried into the next revision.
 const HELM_LABELS: [&str; 6] = ["name", "owner", "status", "version", "createdAt", "modifiedAt"];
 
+/// Only a list shows revisions beyond a gap, as after a restore of Secrets, so one is made this often.
+const LISTING_LIFETIME: Duration = Duration::from_secs(60 * 60);
+
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
     #[error("cannot list the release's Secrets: {0}")]
@@ -47,6 +51,7 @@ pub(crate) struct History {
     target: Target,
     /// Oldest first.
     entries: Vec<Entry>,
+    listed_at: Instant,
 }
 
 struct Entry {
@@ -82,6 +87,7 @@ pub(crate) struct Listing {
     target: Target,
     revisions: Vec<(u32, Status)>,
     newest_resource_version: String,
+    listed_at: Instant,
 }
 
 #[derive(Deserialize)]
@@ -113,7 +119,9 @@ impl History {
         expected: Expected,
         earlier: Option<Listing>,
     ) -> Result<Self, Error> {
-        let mut history = match earlier.filter(|listing| listing.target == *target) {
+        let is_usable =
+            |it: &Listing| it.target == *target && it.listed_at.elapsed() < LISTING_LIFETIME;
+        let mut history = match earlier.filter(is_usable) {
             Some(listing) => Self::recall(cluster, listing),
             None => {
                 let (namespace, selector) = (&target.storage_namespace, selector(target));
@@ -131,7 +139,12 @@ impl History {
         let mut entries: Vec<_> =
             listed.into_iter().filter_map(|it| Entry::read(it.metadata)).collect();
         entries.sort_by_key(|entry| entry.version);
-        Self { cluster: cluster.clone(), target: target.clone(), entries }
+        Self {
+            cluster: cluster.clone(),
+            target: target.clone(),
+            entries,
+            listed_at: Instant::now(),
+        }
     }
 
     /// The rest of a revision's metadata comes with its content, which is read before any update.
@@ -146,13 +159,19 @@ impl History {
         if let Some(newest) = entries.last_mut() {
             newest.metadata.resource_version = Some(listing.newest_resource_version);
         }
-        Self { cluster: cluster.clone(), target: listing.target, entries }
+        Self {
+            cluster: cluster.clone(),
+            target: listing.target,
+            entries,
+            listed_at: listing.listed_at,
+        }
     }
 
     pub(crate) fn listing(&self) -> Option<Listing> {
         Some(Listing {
             newest_resource_version: self.entries.last()?.metadata.resource_version.clone()?,
             target: self.target.clone(),
+            listed_at: self.listed_at,
             revisions: self.entries.iter().map(|entry| (entry.version, entry.status)).collect(),
         })
     }
