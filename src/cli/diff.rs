@@ -61,6 +61,7 @@ pub(super) async fn run(args: Args, connection: &Connection) -> Result<bool> {
     let releases = Releases::new(
         Store::new(client, release::MANAGER).0,
         Arc::new(sources),
+        Arc::default(),
         None,
         args.options,
     );

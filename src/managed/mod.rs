@@ -99,7 +99,6 @@ fn credentials(etcd: &EtcdCluster) -> Credentials<'_> {
 
 impl Reconciler for Clusters {
     type Kind = EtcdCluster;
-    type Hint = ();
 
     fn store(&self) -> &Store<EtcdCluster> {
         &self.store

@@ -171,7 +171,8 @@ async fn work(mut process: Process, settings: Settings, ready: &AtomicBool) -> a
     }
     if settings.controllers.contains(&Controller::Release) {
         let (store, triggers) = process.follow::<HelmRelease>(release::MANAGER).await?;
-        let releases = release::Releases::new(store, sources, standstill, settings.options);
+        let index = process.index_revisions().await;
+        let releases = release::Releases::new(store, sources, index, standstill, settings.options);
         process.tasks.spawn(queue::run(releases, triggers, concurrent, metrics.observer()));
     }
     metrics.leader.set(1);
@@ -202,6 +203,14 @@ impl Process {
         let (store, triggers) = Store::new(self.client.clone(), manager);
         self.watch(&store, true).await?.await;
         Ok((store, triggers))
+    }
+
+    async fn index_revisions(&mut self) -> Arc<release::Index> {
+        let index = Arc::<release::Index>::default();
+        let (own, client, namespace) = (index.clone(), self.client.clone(), self.namespace.clone());
+        self.tasks.spawn(async move { own.follow(&client, namespace.as_deref()).await });
+        index.tried().await;
+        index
     }
 
     /// Another source controller need not have every kind, so only our own is made to wait for their CRDs.

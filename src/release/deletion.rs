@@ -86,7 +86,7 @@ impl Pass<'_> {
         {
             self.report.redactor = composed.redactor;
         }
-        let mut work = self.work(&target, None, slot).await?;
+        let mut work = self.work(&target, slot).await?;
         self.uninstall_unwanted(&mut work).await
     }
 

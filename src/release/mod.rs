@@ -34,6 +34,7 @@ use pawl_api::meta::Condition;
 pub(crate) use inputs::chart::chart_object;
 
 pub(crate) use outline::Outline;
+pub(crate) use storage::Index;
 
 use crate::cluster::{self, Access, Cluster, Credentials};
 use crate::runtime::Key;
@@ -53,6 +54,8 @@ pub(crate) const MANAGER: &str = cluster::FieldManager::Helm.name();
 pub(crate) struct Releases {
     store: Arc<Store<HelmRelease>>,
     sources: Arc<Sources>,
+    /// Of the controller's own cluster.
+    index: Arc<Index>,
     access: Access,
     /// `None` if Kustomizations are not reconciled here.
     standstill: Option<Standstill>,
@@ -64,6 +67,7 @@ impl Releases {
     pub(crate) fn new(
         store: Arc<Store<HelmRelease>>,
         sources: Arc<Sources>,
+        index: Arc<Index>,
         standstill: Option<Standstill>,
         options: Options,
     ) -> Self {
@@ -73,6 +77,7 @@ impl Releases {
             store,
             access: Access::new(sources.cluster.clone(), &options),
             sources,
+            index,
             standstill,
             schemas,
             options,
@@ -105,7 +110,6 @@ impl Dependent for HelmRelease {
 
 impl Reconciler for Releases {
     type Kind = HelmRelease;
-    type Hint = Option<storage::Listing>;
 
     fn store(&self) -> &Store<HelmRelease> {
         &self.store
@@ -114,7 +118,7 @@ impl Reconciler for Releases {
     async fn reconcile(
         &self,
         release: Arc<HelmRelease>,
-        turn: &mut Turn<Self::Hint>,
+        turn: &mut Turn,
     ) -> Result<Next, cluster::Error> {
         let is_deleted = release.meta().deletion_timestamp.is_some();
         let release = match is_deleted {
@@ -122,19 +126,14 @@ impl Reconciler for Releases {
             true => release,
             false => self.store.hold(release).await?,
         };
-        let request = release.status.as_ref().map(|status| observe::request(&release, status));
-        // Either is a sign that someone is at work on the release by hand.
-        if release.spec.suspend || !matches!(request, Some(decide::Request::None)) {
-            turn.hint = None;
-        }
         if release.spec.suspend && !is_deleted {
             return Ok(Next::WhenWoken);
         }
-        let Turn { slot, interests, wakeups, hint } = turn;
+        let Turn { slot, interests, wakeups } = turn;
         let mut pass = Pass::new(self, release.clone(), interests, wakeups.clone());
         let result = match is_deleted {
             true => pass.finalize(slot).await,
-            false => pass.converge(slot, hint).await.map(Some),
+            false => pass.converge(slot).await.map(Some),
         };
         let next = match result {
             Ok(None) => return Ok(Next::WhenWoken),

@@ -9,7 +9,7 @@ use super::Releases;
 use super::action::Work;
 use super::inputs::significant;
 use super::report::Report;
-use super::storage::{Expected, History, Listing};
+use super::storage::{Expected, History};
 use super::target::Target;
 use crate::cluster;
 use crate::runtime::Key;
@@ -75,7 +75,6 @@ impl<'a> Pass<'a> {
     pub(super) async fn work<'w>(
         &self,
         target: &Target,
-        listing: Option<Listing>,
         slot: &'w mut Slot,
     ) -> Result<Work<'w>, Obstacle>
     where
@@ -87,10 +86,11 @@ impl<'a> Pass<'a> {
             Some(_) => Expected::Revisions,
             None => Expected::Nothing,
         };
+        let index = self.release.spec.kube_config.is_none().then_some(&*self.releases.index);
         Ok(Work {
             releases: self.releases,
             release: self.release.clone(),
-            history: History::read_cheaply(&cluster, target, expected, listing).await?,
+            history: History::read_cheaply(&cluster, target, expected, index).await?,
             cluster,
             slot,
             progress: self.supervision.progress.clone(),

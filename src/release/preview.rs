@@ -47,10 +47,10 @@ impl Releases {
         let pairs = async {
             let mut pairs = Vec::new();
             if let Some(old) = &old {
-                let mut work = pass.work(old, None, &mut slot).await.map_err(Halt::Obstructed)?;
+                let mut work = pass.work(old, &mut slot).await.map_err(Halt::Obstructed)?;
                 pairs = work.deletions(&[]).await?;
             }
-            let mut work = pass.work(&target, None, &mut slot).await.map_err(Halt::Obstructed)?;
+            let mut work = pass.work(&target, &mut slot).await.map_err(Halt::Obstructed)?;
             if old.as_ref() == Some(&target) {
                 work.history.forget();
             }

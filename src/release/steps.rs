@@ -10,7 +10,7 @@ use super::decide::{Facts, Rest, State, Step, Strategy, decide};
 use super::inputs::Inputs;
 use super::observe::Scene;
 use super::pass::{Caption, Pass};
-use super::storage::{Action, Listing, Removal, Revision, Status};
+use super::storage::{Action, Removal, Revision, Status};
 use super::target::Target;
 use crate::cluster::Resource;
 use crate::runtime::events::Severity;
@@ -26,12 +26,7 @@ enum Then {
 }
 
 impl Pass<'_> {
-    /// Takes `listing`, and leaves a new one only if the release ends in sync.
-    pub(super) async fn converge(
-        &mut self,
-        slot: &mut Slot,
-        listing: &mut Option<Listing>,
-    ) -> Result<Next, Obstacle> {
+    pub(super) async fn converge(&mut self, slot: &mut Slot) -> Result<Next, Obstacle> {
         let (releases, release) = (self.releases, self.release.clone());
         releases.sync_chart(&release, &mut self.report.status.helm_chart).await?;
         let gates = releases.options.feature_gates;
@@ -53,7 +48,7 @@ impl Pass<'_> {
         self.retire_old_release(&inputs, slot).await?;
         self.report.inputs(&inputs);
 
-        let mut work = self.work(&target, listing.take(), slot).await?;
+        let mut work = self.work(&target, slot).await?;
         let mut just_remediated = false;
         loop {
             self.record(&mut work, &inputs).await?;
@@ -65,9 +60,6 @@ impl Pass<'_> {
             let step = decide(&facts, Timestamp::now());
             tracing::debug!(state = ?facts.state, ?step, "decided");
             if let Step::Rest(rest) = step {
-                if matches!(rest, Rest::InSync) {
-                    *listing = work.history.listing();
-                }
                 return self.rest(rest, &facts, &mut work, &inputs).await;
             }
             let result = self.take(step, &facts, &mut work, &inputs).await;

@@ -27,7 +27,7 @@ impl Pass<'_> {
         let Some(old) = self.acted_on().await? else { return Ok(()) };
         let Some(message) = reason_to_retire(&old, inputs) else { return Ok(()) };
         self.report.notify(Severity::Warning, "ReleaseTargetChanged", &message);
-        let mut work = self.work(&old, None, slot).await?;
+        let mut work = self.work(&old, slot).await?;
         self.uninstall_unwanted(&mut work).await?;
         self.report.start_afresh();
         Ok(self.publish().await?)

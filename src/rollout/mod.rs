@@ -61,7 +61,6 @@ impl Rollouts {
 
 impl Reconciler for Rollouts {
     type Kind = RolloutPolicy;
-    type Hint = ();
 
     fn store(&self) -> &Store<RolloutPolicy> {
         &self.store

@@ -5,6 +5,7 @@ pub(crate) mod conditions;
 pub(crate) mod dependencies;
 pub(crate) mod digest;
 pub(crate) mod events;
+pub(crate) mod follow;
 pub(crate) mod obstacle;
 pub(crate) mod options;
 pub(crate) mod publish;

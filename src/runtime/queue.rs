@@ -48,8 +48,6 @@ pub(crate) enum Observation {
 
 pub(crate) trait Reconciler: Send + Sync + 'static {
     type Kind: Stored;
-    /// What a pass leaves to the object's next one, to save it work. It is lost with the process.
-    type Hint: Default + Send;
 
     fn store(&self) -> &Store<Self::Kind>;
 
@@ -57,17 +55,16 @@ pub(crate) trait Reconciler: Send + Sync + 'static {
     fn reconcile(
         &self,
         object: Arc<Self::Kind>,
-        turn: &mut Turn<Self::Hint>,
+        turn: &mut Turn,
     ) -> impl Future<Output = Result<Next, Error>> + Send;
 }
 
 /// What a pass gets from its task.
-pub(crate) struct Turn<Hint = ()> {
+pub(crate) struct Turn {
     pub(crate) slot: Slot,
     pub(crate) interests: Interests,
     /// Fires for whatever happened since this pass began.
     pub(crate) wakeups: Wakeups,
-    pub(crate) hint: Hint,
 }
 
 /// What should wake an object's task, until the end of its next pass.
@@ -146,7 +143,7 @@ async fn tend<R: Reconciler>(
 ) -> Key {
     let mut backoff = Backoff::between_passes();
     let mut interests = Interests { waker, subscriptions: Vec::new() };
-    let (mut is_routine, mut hint) = (false, R::Hint::default());
+    let mut is_routine = false;
     loop {
         let slot = match is_routine {
             true => slots.take_at_leisure(wakeups.next()).await,
@@ -158,7 +155,7 @@ async fn tend<R: Reconciler>(
             return key;
         };
         let began = Instant::now();
-        let mut turn = Turn { slot, interests: interests.fresh(), wakeups: wakeups.clone(), hint };
+        let mut turn = Turn { slot, interests: interests.fresh(), wakeups: wakeups.clone() };
         // Boxed, so that a sleeping task does not carry a pass's memory.
         let pass = Box::pin(reconciler.reconcile(object, &mut turn));
         let next = match AssertUnwindSafe(pass).catch_unwind().await {
@@ -172,7 +169,7 @@ async fn tend<R: Reconciler>(
                 Next::Backoff
             }
         };
-        (interests, hint) = (turn.interests, turn.hint);
+        interests = turn.interests;
         drop(turn.slot);
         observer(&R::Kind::kind(&()), &key, Observation::Pass(began.elapsed()));
         if let Some(since) = reconciler.store().take_recovery(&key) {
@@ -213,7 +210,6 @@ mod tests {
 
     impl Reconciler for Brittle {
         type Kind = ConfigMap;
-        type Hint = ();
 
         fn store(&self) -> &Store<ConfigMap> {
             &self.0

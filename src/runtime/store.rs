@@ -9,11 +9,10 @@ use std::fmt::Debug;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use futures::StreamExt;
 use k8s_openapi::NamespaceResourceScope;
 use kube::api::{Api, ApiResource, DeleteParams, DynamicObject, Patch, PatchParams};
 use kube::core::DeserializeGuard;
-use kube::runtime::watcher;
+use kube::runtime::watcher::Event;
 use kube::{Resource, ResourceExt};
 use parking_lot::{Mutex, RwLock};
 use pawl_api::meta::FINALIZER;
@@ -22,17 +21,15 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
 
+use super::Key;
 use super::events::{self, Notice};
-use super::retry::Backoff;
+use super::follow::follow;
 use super::shard::Shard;
 use super::wake::{Match, Subscribers, Subscription, Version, Waker};
-use super::{Key, with_causes};
 use crate::cluster::{Error, Throttle};
 
 /// Requests in flight for one kind, its watch aside.
 const MOST_REQUESTS: usize = 16;
-/// A page is held several times over while it is parsed.
-const PAGE: u32 = 100;
 
 pub(crate) trait Stored:
     Resource<DynamicType = (), Scope = NamespaceResourceScope>
@@ -131,47 +128,28 @@ impl<K: Stored> Store<K> {
     /// Follows the API server for ever, in one namespace or in all.
     pub(crate) async fn follow(&self, namespace: Option<&str>, shard: Option<Shard>) {
         shard.map(|shard| self.shard.set(shard));
-        let api: Api<DeserializeGuard<K>> = match namespace {
-            Some(namespace) => Api::namespaced(self.client.clone(), namespace),
-            None => Api::all(self.client.clone()),
+        let mut unlisted = HashMap::new();
+        let take = |event: Option<Event<DeserializeGuard<K>>>| match event {
+            Some(Event::Init) => unlisted = self.objects.read().clone(),
+            Some(Event::InitApply(object) | Event::Apply(object)) => {
+                let key = Key::of(&object);
+                let before_listing = unlisted.remove(&key);
+                match object.0 {
+                    Ok(object) => _ = self.put_over(object, true, before_listing.as_deref()),
+                    Err(invalid) => {
+                        tracing::error!(kind = %K::kind(&()), %key, error = invalid.error, "cannot read the object");
+                        self.remove(&key, None);
+                    }
+                }
+            }
+            Some(Event::Delete(object)) => self.remove(&Key::of(&object), object.uid()),
+            Some(Event::InitDone) => {
+                std::mem::take(&mut unlisted).into_keys().for_each(|key| self.remove(&key, None));
+                self.listed.send_replace(true);
+            }
+            None => {}
         };
-        let start = || watcher(api.clone(), watcher::Config::default().page_size(PAGE)).boxed();
-        let (mut events, mut unlisted) = (start(), HashMap::new());
-        let mut backoff = Backoff::between_listings();
-        while let Some(event) = events.next().await {
-            // Each listing begins with these, even one that is bound to fail.
-            if !matches!(event, Err(_) | Ok(watcher::Event::Init | watcher::Event::InitApply(_))) {
-                backoff.reset();
-            }
-            match event {
-                Ok(watcher::Event::Init) => unlisted = self.objects.read().clone(),
-                Ok(watcher::Event::InitApply(object) | watcher::Event::Apply(object)) => {
-                    let key = Key::of(&object);
-                    let before_listing = unlisted.remove(&key);
-                    match object.0 {
-                        Ok(object) => _ = self.put_over(object, true, before_listing.as_deref()),
-                        Err(invalid) => {
-                            tracing::error!(kind = %K::kind(&()), %key, error = invalid.error, "cannot read the object");
-                            self.remove(&key, None);
-                        }
-                    }
-                }
-                Ok(watcher::Event::Delete(object)) => self.remove(&Key::of(&object), object.uid()),
-                Ok(watcher::Event::InitDone) => {
-                    std::mem::take(&mut unlisted)
-                        .into_keys()
-                        .for_each(|key| self.remove(&key, None));
-                    self.listed.send_replace(true);
-                }
-                Err(error) => {
-                    tracing::warn!(kind = %K::kind(&()), error = with_causes(&error), "the watch broke");
-                    tokio::time::sleep(backoff.next()).await;
-                    if has_lost_its_place(&error) {
-                        events = start();
-                    }
-                }
-            }
-        }
+        follow(&self.client, namespace, None, take).await;
     }
 
     /// Keeps the newer of `object` and what is there, and returns it.
@@ -336,16 +314,6 @@ fn with_finalizers(object: &impl Resource, finalizers: Vec<&str>) -> Value {
 
 pub(crate) fn generation(object: &impl Resource) -> i64 {
     object.meta().generation.unwrap_or_default()
-}
-
-/// The watcher lists again after a 410 inside a watch, but would ask for these positions for ever.
-fn has_lost_its_place(error: &watcher::Error) -> bool {
-    match error {
-        watcher::Error::WatchStartFailed(kube::Error::Api(status))
-        | watcher::Error::WatchFailed(kube::Error::Api(status)) => matches!(status.code, 410 | 504),
-        watcher::Error::WatchError(status) => status.code == 504,
-        _ => false,
-    }
 }
 
 fn is_not_newer<K: Resource>(new: &K, old: &K) -> bool {

@@ -135,7 +135,6 @@ impl<K: Fetch> SourceReconciler<K> {
 
 impl<K: Fetch> Reconciler for SourceReconciler<K> {
     type Kind = K;
-    type Hint = ();
 
     fn store(&self) -> &Store<K> {
         K::store(&self.sources.stores)

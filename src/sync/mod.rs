@@ -75,7 +75,6 @@ impl Dependent for Kustomization {
 
 impl Reconciler for Syncs {
     type Kind = Kustomization;
-    type Hint = ();
 
     fn store(&self) -> &Store<Kustomization> {
         &self.store
@@ -95,7 +94,7 @@ impl Reconciler for Syncs {
         if sync.spec.suspend && !is_deleted {
             return Ok(Next::WhenWoken);
         }
-        let Turn { slot, interests, wakeups, .. } = turn;
+        let Turn { slot, interests, wakeups } = turn;
         let (spec, mut pass) =
             (&sync.spec, Pass::new(self, sync.clone(), interests, wakeups.clone()));
         let result = match is_deleted {

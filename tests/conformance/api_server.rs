@@ -59,7 +59,7 @@ fn a_hook_that_ends_and_goes_while_its_watch_is_down_has_succeeded() {
 }
 
 #[test]
-fn the_history_is_listed_again_only_when_someone_else_has_changed_its_end() {
+fn the_history_is_not_listed_for_an_upgrade_or_after_a_restart() {
     let proxy = Proxy::start();
     let world = World::with_flags(&[&proxy.flag()]);
     let lists = || proxy.tally().reads.iter().filter(|it| it.contains("name%3Dapp")).count();
@@ -70,37 +70,54 @@ fn the_history_is_listed_again_only_when_someone_else_has_changed_its_end() {
 
     world.change("app", "values: {note: second}");
     world.ready_at("app", 2);
+    world.controller.kill();
     world.delete("Secret", "sh.helm.release.v1.app.v1");
+    world.controller.restart();
     for (revision, note) in [(3, "third"), (4, "fourth"), (5, "fifth")] {
         world.change("app", &format!("values: {{note: {note}}}"));
         world.ready_at("app", revision);
     }
     assert_eq!(world.history("app"), "3 superseded, 4 superseded, 5 deployed");
     assert_eq!(lists(), at_first);
-
-    fail_an_upgrade_by_hand(&world, 10);
-    world.change("app", "values: {note: sixth}");
-    world.ready_at("app", 7);
-    assert_eq!(world.history("app"), "5 superseded, 6 failed, 7 deployed");
-    assert!(lists() > at_first);
 }
 
 #[test]
-fn revisions_beyond_a_gap_are_seen_on_request_and_after_a_suspension() {
+fn a_revision_is_seen_though_the_watch_of_secrets_is_behind() {
+    let proxy = Proxy::start();
+    proxy.mute_watches_of("secrets");
+    let world = World::with_flags(&[&proxy.flag()]);
+    let restart = || {
+        world.controller.kill();
+        world.controller.restart();
+        world.request("HelmRelease", "app", &[]);
+    };
+    world.release("app", "values: {note: first}");
+    world.ready("app");
+    restart();
+    fail_an_upgrade_by_hand(&world, 10);
+    world.request("HelmRelease", "app", &[]);
+    world.ready_at("app", 3);
+    assert_eq!(world.history("app"), "1 superseded, 2 failed, 3 deployed");
+
+    // What it takes for the newest is superseded, and then deleted.
+    restart();
+    world.change("app", "maxHistory: 1, values: {note: second}");
+    world.ready_at("app", 4);
+    world.change("app", "values: {note: third}");
+    world.ready_at("app", 5);
+    world.change("app", "values: {note: fourth}");
+    world.ready_at("app", 6);
+}
+
+#[test]
+fn revisions_beyond_a_gap_are_seen() {
     let world = World::new();
     world.release("app", "values: {note: first}");
     world.ready("app");
-    let make_gap = || (0..2).for_each(|_| fail_an_upgrade_by_hand(&world, 2));
-    make_gap();
+    (0..2).for_each(|_| fail_an_upgrade_by_hand(&world, 2));
     assert_eq!(world.history("app"), "1 deployed, 3 failed");
-    world.request("HelmRelease", "app", &[]);
+    world.nudge("app");
     world.ready_at("app", 4);
-
-    world.change("app", "suspend: true");
-    make_gap();
-    assert_eq!(world.history("app"), "4 deployed, 6 failed");
-    world.change("app", "suspend: false");
-    world.ready_at("app", 7);
 }
 
 /// It leaves the deployed revision's Secret untouched.

@@ -1,12 +1,13 @@
 //! Helm's storage: one Secret for each revision of a release.
 
 mod codec;
+mod index;
 mod journal;
+mod label;
 mod revision;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use k8s_openapi::ByteString;
@@ -17,19 +18,17 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-pub(crate) use journal::Journal;
-pub(crate) use journal::{Action, Attempt, End, PostRendering, Removal};
+pub(crate) use index::Index;
+pub(crate) use journal::{Action, Attempt, End, Journal, PostRendering, Removal};
 pub(crate) use revision::{GoTime, Hook, HookPhase, HookRun, Info, Revision, Status, StoredChart};
 
 use super::target::Target;
 use crate::cluster::{self, Cluster, Detail, ObjectId, Resource};
 use crate::runtime::{Key, blocking};
+use label::Label;
 
 /// The labels that Helm sets itself. Any other is the user's, and is carried into the next revision.
 const HELM_LABELS: [&str; 6] = ["name", "owner", "status", "version", "createdAt", "modifiedAt"];
-
-/// Only a list shows revisions beyond a gap, as after a restore of Secrets, so one is made this often.
-const LISTING_LIFETIME: Duration = Duration::from_secs(60 * 60);
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -51,27 +50,23 @@ pub(crate) struct History {
     target: Target,
     /// Oldest first.
     entries: Vec<Entry>,
-    listed_at: Instant,
 }
 
 struct Entry {
     version: u32,
     status: Status,
+    loaded: Option<Loaded>,
+}
+
+struct Loaded {
     metadata: ObjectMeta,
-    content: Option<Arc<Revision>>,
+    content: Arc<Revision>,
 }
 
 impl Entry {
-    fn read(metadata: ObjectMeta) -> Option<Self> {
-        let labels = metadata.labels.as_ref()?;
-        let status = serde_json::from_value(labels.get("status")?.as_str().into()).ok()?;
-        let version = labels.get("version")?.parse().ok()?;
-        Some(Self {
-            version,
-            status,
-            metadata: ObjectMeta { managed_fields: None, ..metadata },
-            content: None,
-        })
+    fn loaded(version: u32, metadata: ObjectMeta, content: Arc<Revision>) -> Self {
+        let metadata = ObjectMeta { managed_fields: None, ..metadata };
+        Self { version, status: content.info.status, loaded: Some(Loaded { metadata, content }) }
     }
 }
 
@@ -82,21 +77,17 @@ pub(crate) enum Expected {
     Revisions,
 }
 
-/// Which revisions a release had, small enough to keep until its next pass.
-pub(crate) struct Listing {
-    target: Target,
-    revisions: Vec<(u32, Status)>,
-    newest_resource_version: String,
-    listed_at: Instant,
-}
-
 #[derive(Deserialize)]
 struct Listed {
     metadata: ObjectMeta,
 }
 
 fn selector(target: &Target) -> String {
-    format!("owner=helm,name={}", target.name)
+    format!("{},name={}", label::OWNER, target.name)
+}
+
+fn labels(listed: Result<Vec<Listed>, cluster::Error>) -> Result<Vec<Label>, Error> {
+    Ok(listed.map_err(Error::List)?.iter().filter_map(|it| Label::read(&it.metadata)).collect())
 }
 
 impl History {
@@ -104,89 +95,57 @@ impl History {
     pub(crate) async fn read(cluster: &Cluster, target: &Target) -> Result<Self, Error> {
         let (namespace, selector) = (&target.storage_namespace, selector(target));
         let listed = cluster.list(&Resource::SECRETS, namespace, &selector, Detail::Metadata).await;
-        let mut history = Self::new(cluster, target, listed.map_err(Error::List)?);
+        let mut history = Self::new(cluster, target, &labels(listed)?);
         if let Some(newest) = history.entries.last().map(|entry| entry.version) {
             history.load(newest).await?;
         }
         Ok(history)
     }
 
-    /// The same from an earlier listing or the API server's cache, if that proves to be up to date. Any list
-    /// makes the server go through every Secret in the namespace, and an ordinary one also wait for its cache.
+    /// The same from an index of this cluster or the API server's cache, if that proves to be up to date.
     pub(crate) async fn read_cheaply(
         cluster: &Cluster,
         target: &Target,
         expected: Expected,
-        earlier: Option<Listing>,
+        index: Option<&Index>,
     ) -> Result<Self, Error> {
-        let is_usable =
-            |it: &Listing| it.target == *target && it.listed_at.elapsed() < LISTING_LIFETIME;
-        let mut history = match earlier.filter(is_usable) {
-            Some(listing) => Self::recall(cluster, listing),
+        let labels = match index.and_then(|index| index.revisions(target)) {
+            Some(labels) => labels,
             None => {
                 let (namespace, selector) = (&target.storage_namespace, selector(target));
-                let listed = cluster.list_cached(&Resource::SECRETS, namespace, &selector).await;
-                Self::new(cluster, target, listed.map_err(Error::List)?)
+                labels(cluster.list_cached(&Resource::SECRETS, namespace, &selector).await)?
             }
         };
-        match history.is_up_to_date(expected).await {
+        let mut history = Self::new(cluster, target, &labels);
+        let is_up_to_date = match labels.iter().max_by_key(|label| label.version) {
+            Some(newest) => history.ends_with(newest).await,
+            // If another client has just stored a first revision, storing ours will fail.
+            None => expected == Expected::Nothing,
+        };
+        match is_up_to_date {
             true => Ok(history),
             false => Self::read(cluster, target).await,
         }
     }
 
-    fn new(cluster: &Cluster, target: &Target, listed: Vec<Listed>) -> Self {
-        let mut entries: Vec<_> =
-            listed.into_iter().filter_map(|it| Entry::read(it.metadata)).collect();
+    fn new(cluster: &Cluster, target: &Target, labels: &[Label]) -> Self {
+        let unread = |&Label { version, status, .. }| Entry { version, status, loaded: None };
+        let mut entries: Vec<_> = labels.iter().map(unread).collect();
         entries.sort_by_key(|entry| entry.version);
-        Self {
-            cluster: cluster.clone(),
-            target: target.clone(),
-            entries,
-            listed_at: Instant::now(),
-        }
-    }
-
-    /// The rest of a revision's metadata comes with its content, which is read before any update.
-    fn recall(cluster: &Cluster, listing: Listing) -> Self {
-        let blank = |(version, status)| Entry {
-            version,
-            status,
-            metadata: ObjectMeta::default(),
-            content: None,
-        };
-        let mut entries: Vec<_> = listing.revisions.into_iter().map(blank).collect();
-        if let Some(newest) = entries.last_mut() {
-            newest.metadata.resource_version = Some(listing.newest_resource_version);
-        }
-        Self {
-            cluster: cluster.clone(),
-            target: listing.target,
-            entries,
-            listed_at: listing.listed_at,
-        }
-    }
-
-    pub(crate) fn listing(&self) -> Option<Listing> {
-        Some(Listing {
-            newest_resource_version: self.entries.last()?.metadata.resource_version.clone()?,
-            target: self.target.clone(),
-            listed_at: self.listed_at,
-            revisions: self.entries.iter().map(|entry| (entry.version, entry.status)).collect(),
-        })
+        Self { cluster: cluster.clone(), target: target.clone(), entries }
     }
 
     /// Every action ends with a write to its own revision, so the newest and the next tell. Reads the newest.
-    async fn is_up_to_date(&mut self, expected: Expected) -> bool {
-        let stamp = |it: &Self| {
-            it.entries.last().map(|it| (it.version, it.metadata.resource_version.clone()))
-        };
-        // If another client has just stored a first revision, storing ours will fail.
-        let Some(listed) = stamp(self) else { return expected == Expected::Nothing };
+    async fn ends_with(&mut self, newest: &Label) -> bool {
         let next = self.secret(self.next_version());
-        self.load(listed.0).await.is_ok()
-            && stamp(self) == Some(listed)
+        newest.resource_version.is_some()
+            && self.load(newest.version).await.is_ok()
+            && self.loaded_newest().and_then(|it| Label::read(&it.metadata)) == Some(*newest)
             && matches!(self.cluster.get::<IgnoredAny>(&Resource::SECRETS, &next).await, Ok(None))
+    }
+
+    fn loaded_newest(&self) -> Option<&Loaded> {
+        self.entries.last()?.loaded.as_ref()
     }
 
     /// For a preview: as it will be once the release is uninstalled.
@@ -199,7 +158,7 @@ impl History {
     }
 
     pub(crate) fn newest(&self) -> Option<Arc<Revision>> {
-        self.entries.last()?.content.clone()
+        Some(self.loaded_newest()?.content.clone())
     }
 
     /// The newest revision, unless that was uninstalled.
@@ -235,10 +194,7 @@ impl History {
     }
 
     pub(crate) fn secret(&self, version: u32) -> Key {
-        Key::new(
-            &self.target.storage_namespace,
-            format!("sh.helm.release.v1.{}.v{version}", self.target.name),
-        )
+        Key::new(&self.target.storage_namespace, label::secret_name(&self.target.name, version))
     }
 
     pub(crate) async fn load(&mut self, version: u32) -> Result<Arc<Revision>, Error> {
@@ -246,8 +202,8 @@ impl History {
         let Some(entry) = self.entries.iter_mut().find(|entry| entry.version == version) else {
             return Err(Error::Vanished(key));
         };
-        if let Some(content) = &entry.content {
-            return Ok(content.clone());
+        if let Some(loaded) = &entry.loaded {
+            return Ok(loaded.content.clone());
         }
         let secret: Secret = match self.cluster.get(&Resource::SECRETS, &key).await {
             Ok(Some(secret)) => secret,
@@ -258,9 +214,9 @@ impl History {
         let revision = blocking(move || codec::decode(&text.0))
             .await
             .map_err(|error| Error::Decode(key, error))?;
-        entry.status = revision.info.status;
-        entry.metadata = ObjectMeta { managed_fields: None, ..secret.metadata };
-        Ok(entry.content.insert(Arc::new(revision)).clone())
+        let revision = Arc::new(revision);
+        *entry = Entry::loaded(version, secret.metadata, revision.clone());
+        Ok(revision)
     }
 
     /// Creates or updates a revision. It fails if someone else has written that revision since it was read.
@@ -268,11 +224,13 @@ impl History {
         let (key, version, status) =
             (self.secret(revision.version), revision.version, revision.info.status);
         let position = self.entries.iter().position(|entry| entry.version == version);
-        let mut metadata = match position {
+        let stored = position.and_then(|position| self.entries[position].loaded.as_ref());
+        let is_new = stored.is_none();
+        let mut metadata = match stored {
             // One empty entry ends the tracking of field owners, a third of the server's work here.
-            Some(position) => ObjectMeta {
+            Some(stored) => ObjectMeta {
                 managed_fields: Some(vec![Default::default()]),
-                ..self.entries[position].metadata.clone()
+                ..stored.metadata.clone()
             },
             None => ObjectMeta {
                 name: Some(key.name.clone()),
@@ -280,7 +238,7 @@ impl History {
                 ..Default::default()
             },
         };
-        let time_label = if position.is_some() { "modifiedAt" } else { "createdAt" };
+        let time_label = if is_new { "createdAt" } else { "modifiedAt" };
         let labels = [
             ("name", revision.name.clone()),
             ("owner", "helm".to_owned()),
@@ -294,9 +252,8 @@ impl History {
             .extend(labels.map(|(name, value)| (name.to_owned(), value)));
 
         let mut revision = revision.clone();
-        let encoded = blocking(move || {
-            codec::encode(&mut revision, position.is_none()).map(|text| (revision, text))
-        });
+        let encoded =
+            blocking(move || codec::encode(&mut revision, is_new).map(|text| (revision, text)));
         let (revision, text) = encoded.await.map_err(Error::Encode)?;
         let secret = json!({
             "apiVersion": "v1",
@@ -309,8 +266,7 @@ impl History {
         metadata.resource_version =
             Some(written.map_err(|error| Error::Request { verb: "write", key, error })?);
 
-        metadata.managed_fields = None;
-        let entry = Entry { version, status, metadata, content: Some(Arc::new(revision)) };
+        let entry = Entry::loaded(version, metadata, Arc::new(revision));
         match position {
             Some(position) => self.entries[position] = entry,
             None => self.entries.push(entry),
@@ -320,8 +276,7 @@ impl History {
 
     fn user_labels(&self) -> BTreeMap<String, String> {
         let mut labels = self
-            .entries
-            .last()
+            .loaded_newest()
             .and_then(|newest| newest.metadata.labels.clone())
             .unwrap_or_default();
         labels.retain(|name, _| !HELM_LABELS.contains(&name.as_str()));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::error::Error;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use bytes::{Bytes, BytesMut};
@@ -86,6 +86,7 @@ struct Shared {
     script: Mutex<(Plan, Tally)>,
     told_to_wait: Mutex<Option<(String, Bytes, Instant)>>,
     passage: watch::Sender<Passage>,
+    muted: OnceLock<&'static str>,
     /// Ends the open watches, with these last words.
     watches_end: watch::Sender<Option<Bytes>>,
 }
@@ -128,6 +129,7 @@ impl Proxy {
             script: Mutex::new((Box::new(|_| None), Tally::default())),
             told_to_wait: Mutex::default(),
             passage: watch::Sender::new(Passage::Open),
+            muted: OnceLock::new(),
             watches_end: watch::Sender::new(None),
         });
         runtime.spawn(shared.clone().serve(listener));
@@ -137,6 +139,11 @@ impl Proxy {
     /// Sends a controller through it.
     pub(crate) fn flag(&self) -> String {
         format!("--kubeconfig={}", self.kubeconfig.path().display())
+    }
+
+    /// Later watches of this resource stay open, and tell nothing.
+    pub(crate) fn mute_watches_of(&self, resource: &'static str) {
+        self.shared.muted.set(resource).unwrap();
     }
 
     /// Counts afresh.
@@ -215,6 +222,9 @@ impl Shared {
         }
         self.script.lock().unwrap().1.reads.push(head.uri.to_string());
         let is_watch = head.uri.query().is_some_and(|query| query.contains("watch=true"));
+        if is_watch && self.muted.get().is_some_and(|it| head.uri.path().ends_with(it)) {
+            return Ok(Response::new(StreamBody::new(futures::stream::pending()).boxed_unsync()));
+        }
         let end = self.watches_end.subscribe();
         let mut response = self.upstream.send(Request::from_parts(head, Body::empty())).await?;
         if response.status() == StatusCode::SWITCHING_PROTOCOLS {

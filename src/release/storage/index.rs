@@ -1,0 +1,116 @@
+//! Which revisions each release has, by one watch of the metadata of Helm's Secrets.
+//!
+//! To list one release's Secrets, the API server goes through all in the namespace, so the work for a
+//! fleet would grow with its square. The index may lag, and whoever uses it checks its end.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Secret;
+use kube::core::PartialObjectMeta;
+use kube::runtime::watcher::Event;
+use parking_lot::RwLock;
+use tokio::sync::watch;
+
+use super::label::{self, Label};
+use crate::release::target::Target;
+use crate::runtime::Key;
+use crate::runtime::follow::follow;
+
+/// After this, releases begin without it.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// By the storage's namespace and the release's name, in no order.
+type Releases = HashMap<Key, Vec<Label>>;
+
+#[derive(Default)]
+pub(crate) struct Index {
+    /// Empty during a listing: half of a history would pass the check of its end.
+    releases: RwLock<Releases>,
+    was_tried: watch::Sender<bool>,
+}
+
+impl Index {
+    pub(crate) async fn follow(&self, client: &kube::Client, namespace: Option<&str>) {
+        let mut listed = Releases::new();
+        follow(client, namespace, Some(label::OWNER), |event| self.take(event, &mut listed)).await;
+    }
+
+    fn take(&self, event: Option<Event<PartialObjectMeta<Secret>>>, listed: &mut Releases) {
+        match event {
+            Some(Event::Init) => (*listed, *self.releases.write()) = Default::default(),
+            Some(Event::InitApply(secret)) => put(listed, &secret, Label::read(&secret.metadata)),
+            Some(Event::InitDone) => {
+                *self.releases.write() = std::mem::take(listed);
+                self.was_tried.send_replace(true);
+            }
+            Some(Event::Apply(secret)) => {
+                put(&mut self.releases.write(), &secret, Label::read(&secret.metadata));
+            }
+            Some(Event::Delete(secret)) => put(&mut self.releases.write(), &secret, None),
+            None => _ = self.was_tried.send_replace(true),
+        }
+    }
+
+    /// Returns once the first listing is in, has failed, or takes too long.
+    pub(crate) async fn tried(&self) {
+        let mut was_tried = self.was_tried.subscribe();
+        _ = tokio::time::timeout(PATIENCE, was_tried.wait_for(|it| *it)).await;
+    }
+
+    /// `None` does not prove that there are none.
+    pub(in crate::release) fn revisions(&self, target: &Target) -> Option<Vec<Label>> {
+        self.releases.read().get(&Key::new(&target.storage_namespace, &target.name)).cloned()
+    }
+}
+
+/// It goes by the Secret's name, since labels can be changed or copied.
+fn put(releases: &mut Releases, secret: &PartialObjectMeta<Secret>, label: Option<Label>) {
+    let Key { namespace, name } = Key::of(secret);
+    let Some((release, version)) = label::parse_secret_name(&name) else { return };
+    let key = Key::new(namespace, release);
+    let mut labels = releases.remove(&key).unwrap_or_default();
+    labels.retain(|it| it.version != version);
+    labels.extend(label);
+    if !labels.is_empty() {
+        releases.insert(key, labels);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::release::storage::Status;
+
+    fn secret(name: &str, version: u32, status: &str) -> PartialObjectMeta<Secret> {
+        let labels = json!({ "name": "a.v1", "version": version.to_string(), "status": status });
+        let metadata =
+            json!({ "namespace": "apps", "name": name, "resourceVersion": "7", "labels": labels });
+        serde_json::from_value(json!({ "metadata": metadata })).unwrap()
+    }
+
+    #[test]
+    fn it_offers_no_half_listing_and_is_not_misled_by_copies() {
+        let (index, mut listed) = (Index::default(), Releases::new());
+        let mut after = |event| {
+            index.take(Some(event), &mut listed);
+            let known = index.releases.read().get(&Key::new("apps", "a.v1")).cloned();
+            known.map(|it| it.iter().map(|it| (it.version, it.status)).collect::<Vec<_>>())
+        };
+        let first = |status| secret("sh.helm.release.v1.a.v1.v1", 1, status);
+        assert_eq!(after(Event::InitApply(first("deployed"))), None);
+        let deployed = Some(vec![(1, Status::Deployed)]);
+        assert_eq!(after(Event::InitDone), deployed);
+        for copy in ["copy", "sh.helm.release.v1.a.v1.v01", "sh.helm.release.v1.a.v1.v9"] {
+            assert_eq!(after(Event::Apply(secret(copy, 1, "failed"))), deployed, "{copy}");
+            assert_eq!(after(Event::Delete(secret(copy, 1, "failed"))), deployed, "{copy}");
+        }
+        assert_eq!(after(Event::Apply(first("superseded"))), Some(vec![(1, Status::Superseded)]));
+        assert_eq!(after(Event::Delete(first("superseded"))), None);
+        assert_eq!(after(Event::Apply(first("deployed"))), deployed);
+        assert_eq!(after(Event::Init), None);
+        assert_eq!(after(Event::InitDone), None);
+    }
+}
