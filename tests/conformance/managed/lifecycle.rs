@@ -6,7 +6,7 @@ use serde_json::json;
 use super::ledger::Ledger;
 use super::{BASE64, KIND, Managed, backup, number};
 use crate::support::node::NEXT_ETCD_IMAGE;
-use crate::support::{Certificates, assert_contains, eventually};
+use crate::support::{Certificates, assert_contains, eventually, keep_looking};
 
 #[test]
 fn it_grows_is_defragmented_changes_version_and_shrinks() {
@@ -32,19 +32,28 @@ fn it_grows_is_defragmented_changes_version_and_shrinks() {
     assert_eq!(etcd.run("kubectl get pdb main -o jsonpath={.spec.minAvailable}").stdout(), "2");
     assert_eq!(etcd.uid("Pod", "main-0"), first_pod);
 
-    let (gateway, leader, big) = (etcd.gateway(), etcd.leader(), BASE64.encode("big"));
-    (0..36).for_each(|_| {
-        _ = gateway.call("kv/put", json!({ "key": big, "value": "AAAA".repeat(350_000) }))
-    });
+    let (gateway, big) = (etcd.gateway(), BASE64.encode("big"));
+    let put = json!({ "key": big, "value": "AAAA".repeat(350_000) }).to_string().into();
+    (0..36).for_each(|_| _ = gateway.insist("kv/put", &put));
     gateway.call("kv/deleterange", json!({ "key": big }));
-    gateway.call("kv/compaction", json!({ "revision": ledger.await_saved(&s3), "physical": true }));
+    let saved = ledger.await_saved(&s3);
+    let term = || number(&gateway.call("kv/range", json!({ "key": big }))["header"]["raft_term"]);
+    let (first_term, leader) = (term(), etcd.leader());
+    gateway.compact(saved);
     // What is free shows only after a later commit.
     ledger.advance();
-    let done = eventually("all to be defragmented", || {
+    let done = keep_looking(|| {
         etcd.look();
-        Some(etcd.told("Defragmented")).filter(|done| done.len() == 3)
+        let done = etcd.told("Defragmented");
+        if done.len() >= 3 { Ok(done) } else { Err(format!("more than {done:?}")) }
     });
-    assert_eq!(done[2], format!("Defragmenting main-{leader}"));
+    let mut each = done.clone();
+    each.sort();
+    assert_eq!(each, [0, 1, 2].map(|ordinal| format!("Defragmenting main-{ordinal}")));
+    // The leader hands over and goes last, unless etcd has held an election of its own meanwhile.
+    if term() - first_term == etcd.told("LeaderMoved").len() as i64 {
+        assert_eq!(done[2], format!("Defragmenting main-{leader}"));
+    }
     assert!(number(&gateway.call("maintenance/status", json!({}))["dbSize"]) < 1 << 20);
 
     etcd.set("version: 3.7.0");

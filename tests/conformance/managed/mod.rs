@@ -14,18 +14,23 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
+use bytes::Bytes;
 use serde_json::{Value, json};
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::support::node::{ETCD_IMAGE, NODE, PAWL_IMAGE, expose, load_images};
-use crate::support::{Resource, S3, World, eventually, yaml};
+use crate::support::{Resource, S3, World, eventually, keep_looking, yaml};
 
 const KIND: &str = "EtcdCluster";
+/// With more of these tests at once on two cores, members miss heartbeats and requests time out.
+static TURNS: Semaphore = Semaphore::const_new(3);
 
 #[derive(Clone)]
 struct Managed {
     world: Arc<World>,
     name: String,
     runtime: Arc<tokio::runtime::Runtime>,
+    _turn: Arc<SemaphorePermit<'static>>,
 }
 
 impl std::ops::Deref for Managed {
@@ -60,6 +65,12 @@ fn manifest(name: &str, spec: &str) -> Value {
 impl Managed {
     /// The cluster `main`, which is yet to be made, in a namespace that admits only restricted pods.
     fn prepare() -> Option<Self> {
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build()
+            .unwrap();
+        let _turn = Arc::new(runtime.block_on(TURNS.acquire()).unwrap());
         let world = World::with_node_and_flags(&[&format!("--agent-image={PAWL_IMAGE}")])?;
         load_images();
         world.patch(
@@ -70,12 +81,12 @@ impl Managed {
         let keys: serde_json::Map<_, _> =
             S3::WRITER_KEYS.iter().map(|(name, key)| ((*name).into(), (*key).into())).collect();
         world.apply(&json!({ "apiVersion": "v1", "kind": "Secret", "metadata": { "name": "keys" }, "stringData": keys }).to_string());
-        let runtime = tokio::runtime::Builder::new_multi_thread()
-            .worker_threads(1)
-            .enable_all()
-            .build()
-            .unwrap();
-        Some(Self { world: Arc::new(world), name: "main".to_owned(), runtime: Arc::new(runtime) })
+        Some(Self {
+            world: Arc::new(world),
+            name: "main".to_owned(),
+            runtime: Arc::new(runtime),
+            _turn,
+        })
     }
 
     fn start(spec: &str) -> Option<Self> {
@@ -86,7 +97,9 @@ impl Managed {
     }
 
     fn another(&self, name: &str) -> Self {
-        Self { world: self.world.clone(), name: name.to_owned(), runtime: self.runtime.clone() }
+        let mut another = self.clone();
+        another.name = name.to_owned();
+        another
     }
 
     fn declare(&self, spec: &str) {
@@ -221,16 +234,41 @@ impl Gateway {
     }
 
     fn try_call(&self, path: &str, body: &Value) -> Option<Value> {
-        let request = self.client.post(format!("{}/v3/{path}", self.url)).body(body.to_string());
-        self.runtime.block_on(async {
-            let response = request.send().await.ok()?.error_for_status().ok()?;
-            serde_json::from_slice(&response.bytes().await.ok()?).ok()
-        })
+        self.post(path, body.to_string().into()).ok()
+    }
+
+    fn post(&self, path: &str, body: Bytes) -> Result<Value, String> {
+        let request = self.client.post(format!("{}/v3/{path}", self.url)).body(body);
+        let answer = self.runtime.block_on(async {
+            let response = request.send().await?;
+            reqwest::Result::Ok((response.status(), response.text().await?))
+        });
+        match answer.map_err(|error| format!("{error:?}"))? {
+            (status, text) if status.is_success() => Ok(serde_json::from_str(&text).unwrap()),
+            (_, text) => Err(text),
+        }
     }
 
     #[track_caller]
     fn call(&self, path: &str, body: Value) -> Value {
-        eventually(&format!("{} to take {path}", self.url), || self.try_call(path, &body))
+        self.insist(path, &body.to_string().into())
+    }
+
+    #[track_caller]
+    fn insist(&self, path: &str, body: &Bytes) -> Value {
+        keep_looking(|| {
+            self.post(path, body.clone()).map_err(|why| format!("{}/v3/{path}: {why}", self.url))
+        })
+    }
+
+    /// A try whose answer was lost may have done it.
+    #[track_caller]
+    fn compact(&self, revision: i64) {
+        let body = Bytes::from(json!({ "revision": revision, "physical": true }).to_string());
+        keep_looking(|| match self.post("kv/compaction", body.clone()) {
+            Err(why) if !why.contains("has been compacted") => Err(format!("a compaction: {why}")),
+            _ => Ok(()),
+        });
     }
 
     /// Each key with the revision that last changed it, and the store's own revision.

@@ -210,7 +210,7 @@ pub(crate) fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> 
 }
 
 #[track_caller]
-fn keep_looking<T>(mut look: impl FnMut() -> Result<T, String>) -> T {
+pub(crate) fn keep_looking<T>(mut look: impl FnMut() -> Result<T, String>) -> T {
     let began = Instant::now();
     loop {
         match look() {
