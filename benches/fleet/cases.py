@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from plane import Plane, Request, cpu_seconds, in_parallel, summary
+from plane import Plane, Request, in_parallel, summary
 from releases import INTERVAL_SECONDS, NAMESPACE, values
 from subjects import SECRETS, Controller, Subject
 
@@ -29,20 +29,22 @@ def measured(subject: Subject, title: str) -> Iterator[Sample]:
     """Time the block on a calm control plane, and print what it took."""
     plane, sample = subject.plane, Sample()
     plane.await_calm()
-    cpu, plane_cpu, began = subject.cost()[0], cpu_seconds(plane.pids), time.time()
+    cpu, plane_cpu, began = subject.cost()[0], plane.cpu(), time.time()
     yield sample
-    sample.seconds, plane_cpu = time.time() - began, cpu_seconds(plane.pids) - plane_cpu
-    # The last event may follow the last status.
-    time.sleep(0.5)
+    sample.seconds, spent = time.time() - began, plane.cpu_since(plane_cpu)
+    # The last event may follow the last status, and the floor waits for no Deployment.
+    ended = plane.cpu()
+    plane.await_calm()
+    aftermath = f"{time.time() - began - sample.seconds:.0f} s; {plane.cpu_since(ended)}"
     total, peak = subject.cost()
     sample.cpu, sample.requests = total - cpu, plane.requests(began, time.time())
     writes = sum(it.is_write for it in sample.requests)
-    line = f"  {title}: {sample.seconds:.2f} s; control plane {plane_cpu:.1f} CPU s"
+    line = f"  {title}: {sample.seconds:.2f} s; {spent}"
     if peak:
         line += f"; own {sample.cpu:.2f} CPU s, peak {peak:.1f} MiB"
         line += f", {writes} writes, {len(sample.requests) - writes} reads"
         line += f"\n    {summary(sample.requests)}"
-    print(line, flush=True)
+    print(f"{line}\n    until calm: {aftermath}", flush=True)
 
 
 def numbered(stem: str, count: int) -> list[str]:

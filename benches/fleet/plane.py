@@ -76,7 +76,20 @@ class Plane:
         self.tls = ssl.create_default_context(cafile=state / "pki/ca.crt")
         self.tls.load_cert_chain(state / "pki/admin.crt", state / "pki/admin.key")
         self.local = threading.local()
-        self.pids = [int(it.read_text().split()[0]) for it in state.glob("pids/*")]
+        self.pids = {
+            it.name: int(it.read_text().split()[0])
+            for it in sorted(state.glob("pids/*"))
+        }
+
+    def cpu(self) -> dict[str, float]:
+        """CPU seconds so far, by program."""
+        return {name: cpu_seconds([pid]) for name, pid in self.pids.items()}
+
+    def cpu_since(self, before: dict[str, float]) -> str:
+        """The CPU seconds of all, and of each."""
+        used = {name: now - before[name] for name, now in self.cpu().items()}
+        parts = ", ".join(f"{name} {seconds:.1f}" for name, seconds in used.items())
+        return f"control plane {sum(used.values()):.1f} CPU s ({parts})"
 
     def command(self, *command: str | Path, stdin: str | None = None) -> str:
         """Run one of the pinned tools against it."""
@@ -113,9 +126,9 @@ class Plane:
     def await_calm(self) -> None:
         """Wait until Kubernetes' own controllers have caught up."""
         while True:
-            before = cpu_seconds(self.pids)
+            before = sum(self.cpu().values())
             time.sleep(1)
-            if cpu_seconds(self.pids) - before < 0.2:
+            if sum(self.cpu().values()) - before < 0.2:
                 return
 
     def requests(self, began: float, ended: float) -> list[Request]:
