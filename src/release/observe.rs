@@ -146,7 +146,7 @@ fn applied_nothing(failed: &Revision) -> bool {
     }
 }
 
-fn request(release: &HelmRelease, status: &HelmReleaseStatus) -> Request {
+pub(super) fn request(release: &HelmRelease, status: &HelmReleaseStatus) -> Request {
     let token = release.annotations().get(REQUESTED_AT);
     match token {
         _ if token.is_none() || token == status.last_handled_reconcile_at.as_ref() => Request::None,

@@ -7,7 +7,9 @@ use pawl_api::helm::{HelmRelease, HelmReleaseStatus};
 
 use super::Releases;
 use super::action::Work;
+use super::decide::Request;
 use super::inputs::significant;
+use super::observe;
 use super::report::Report;
 use super::storage::{Expected, History};
 use super::target::Target;
@@ -81,12 +83,18 @@ impl<'a> Pass<'a> {
         'a: 'w,
     {
         let cluster = self.releases.access.connect(&super::credentials(&self.release)).await?;
+        let (release, status) = (&self.release, &self.report.status);
         // The status names the storage before any revision is written to it.
-        let expected = match self.report.status.storage_namespace {
-            Some(_) => Expected::Revisions,
+        let expected = match status.storage_namespace {
+            Some(_) => Expected::Revisions(status.history.first().map_or(0, |it| it.version)),
             None => Expected::Nothing,
         };
-        let index = self.release.spec.kube_config.is_none().then_some(&*self.releases.index);
+        // An index that lags hides another client's revisions beyond a gap. A deletion has no second
+        // chance to find them, and a request is how a person says that something was done by hand.
+        let is_routine = release.meta().deletion_timestamp.is_none()
+            && matches!(observe::request(release, status), Request::None);
+        let is_indexed = release.spec.kube_config.is_none();
+        let index = (is_routine && is_indexed).then_some(&*self.releases.index);
         Ok(Work {
             releases: self.releases,
             release: self.release.clone(),

@@ -58,55 +58,92 @@ fn a_hook_that_ends_and_goes_while_its_watch_is_down_has_succeeded() {
     assert_eq!(world.history("app"), "1 deployed");
 }
 
-#[test]
-fn the_history_is_not_listed_for_an_upgrade_or_after_a_restart() {
-    let proxy = Proxy::start();
-    let world = World::with_flags(&[&proxy.flag()]);
-    let lists = || proxy.tally().reads.iter().filter(|it| it.contains("name%3Dapp")).count();
-    world.release("app", "maxHistory: 3");
-    world.ready("app");
-    let at_first = lists();
-    assert_ne!(at_first, 0);
-
-    world.change("app", "values: {note: second}");
-    world.ready_at("app", 2);
-    world.controller.kill();
-    world.delete("Secret", "sh.helm.release.v1.app.v1");
-    world.controller.restart();
-    for (revision, note) in [(3, "third"), (4, "fourth"), (5, "fifth")] {
-        world.change("app", &format!("values: {{note: {note}}}"));
-        world.ready_at("app", revision);
-    }
-    assert_eq!(world.history("app"), "3 superseded, 4 superseded, 5 deployed");
-    assert_eq!(lists(), at_first);
+fn lists_of_history(proxy: &Proxy) -> usize {
+    proxy.tally().reads.iter().filter(|it| it.contains("name%3Dapp")).count()
 }
 
-#[test]
-fn a_revision_is_seen_though_the_watch_of_secrets_is_behind() {
+/// Returns once the new process has had a pass.
+fn restart(world: &World) {
+    world.controller.kill();
+    world.controller.restart();
+    eventually("a pass", || (world.controller.passes("app") > 0).then_some(()));
+}
+
+/// A release at revision 1, whose controller hears of no change to a Secret after its start.
+fn with_a_stalled_watch(spec: &str) -> (Proxy, World) {
     let proxy = Proxy::start();
     proxy.mute_watches_of("secrets");
     let world = World::with_flags(&[&proxy.flag()]);
-    let restart = || {
-        world.controller.kill();
-        world.controller.restart();
-        world.request("HelmRelease", "app", &[]);
-    };
-    world.release("app", "values: {note: first}");
+    world.forbid("services");
+    world.release("app", spec);
     world.ready("app");
-    restart();
+    restart(&world);
+    (proxy, world)
+}
+
+#[test]
+fn the_history_is_not_listed_after_a_restart_nor_for_each_upgrade() {
+    let proxy = Proxy::start();
+    let world = World::with_flags(&[&proxy.flag()]);
+    world.release("app", "maxHistory: 3");
+    world.ready("app");
+    world.change("app", "values: {note: second}");
+    world.ready_at("app", 2);
+    world.nudge("app");
+    let at_first = lists_of_history(&proxy);
+    assert_ne!(at_first, 0);
+    restart(&world);
+    assert_eq!(lists_of_history(&proxy), at_first);
+
+    world.delete("Secret", "sh.helm.release.v1.app.v1");
+    for revision in 3..=6 {
+        world.change("app", &format!("values: {{note: n{revision}}}"));
+        world.ready_at("app", revision);
+    }
+    assert_eq!(world.history("app"), "4 superseded, 5 superseded, 6 deployed");
+    // A pass that comes before the watch's news is right to list.
+    assert!(lists_of_history(&proxy) - at_first <= 2);
+}
+
+#[test]
+fn a_stalled_watch_hides_neither_a_rewritten_revision_nor_the_next() {
+    let (proxy, world) = with_a_stalled_watch("values: {note: first}");
+    let at_first = lists_of_history(&proxy);
+    world.patch("Secret", "sh.helm.release.v1.app.v1", "metadata: {labels: {team: a}}");
+    world.nudge("app");
+    eventually("a list", || (lists_of_history(&proxy) > at_first).then_some(()));
+
+    restart(&world);
     fail_an_upgrade_by_hand(&world, 10);
-    world.request("HelmRelease", "app", &[]);
+    world.nudge("app");
     world.ready_at("app", 3);
     assert_eq!(world.history("app"), "1 superseded, 2 failed, 3 deployed");
+}
 
-    // What it takes for the newest is superseded, and then deleted.
-    restart();
-    world.change("app", "maxHistory: 1, values: {note: second}");
+#[test]
+fn a_stalled_watch_hides_nothing_beyond_a_gap_of_pawls_own() {
+    let (_proxy, world) = with_a_stalled_watch("maxHistory: 2");
+    for revision in 2..=4 {
+        world.change("app", &format!("values: {{note: n{revision}, service: true}}"));
+        world.stalled("app");
+        assert_eq!(world.history("app"), format!("1 deployed, {revision} failed"));
+    }
+}
+
+#[test]
+fn a_request_and_a_deletion_see_beyond_anyones_gap_despite_a_stalled_watch() {
+    let (_proxy, world) = with_a_stalled_watch("values: {note: first}");
+    let make_gap = || (0..2).for_each(|_| fail_an_upgrade_by_hand(&world, 2));
+    make_gap();
+    world.request("HelmRelease", "app", &[]);
     world.ready_at("app", 4);
-    world.change("app", "values: {note: third}");
-    world.ready_at("app", 5);
-    world.change("app", "values: {note: fourth}");
-    world.ready_at("app", 6);
+
+    restart(&world);
+    make_gap();
+    assert_eq!(world.history("app"), "4 deployed, 6 failed");
+    world.delete("HelmRelease", "app");
+    world.await_gone("HelmRelease", "app");
+    assert!(!world.exists("Secret", "sh.helm.release.v1.app.v6"));
 }
 
 #[test]

@@ -74,7 +74,8 @@ impl Entry {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Expected {
     Nothing,
-    Revisions,
+    /// With the newest that it has recorded, or zero.
+    Revisions(i64),
 }
 
 #[derive(Deserialize)]
@@ -117,10 +118,14 @@ impl History {
             }
         };
         let mut history = Self::new(cluster, target, &labels);
-        let is_up_to_date = match labels.iter().max_by_key(|label| label.version) {
-            Some(newest) => history.ends_with(newest).await,
+        let is_up_to_date = match (labels.iter().max_by_key(|label| label.version), expected) {
+            // Failed upgrades leave the deployed revision untouched, and trimming then takes its successor.
+            (Some(newest), Expected::Revisions(known)) if i64::from(newest.version) < known => {
+                false
+            }
+            (Some(newest), _) => history.ends_with(newest).await,
             // If another client has just stored a first revision, storing ours will fail.
-            None => expected == Expected::Nothing,
+            (None, _) => expected == Expected::Nothing,
         };
         match is_up_to_date {
             true => Ok(history),

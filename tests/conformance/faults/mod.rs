@@ -92,7 +92,7 @@ fn a_sample_of_faults_changes_no_outcome() {
 fn no_fault_at_any_write_changes_an_outcome() {
     let wanted = std::env::var("PAWL_TEST_FAULTS").unwrap_or_default();
     let faults = Fault::SHARING.map(|it| if it == Fault::Outage { Fault::Restart } else { it });
-    let (mut points_in_all, mut failures) = (0, 0);
+    let (mut planned, mut points_in_all, mut failures) = (0, 0, 0);
     for scenario in ALL {
         let reference = std::cell::LazyCell::new(|| undisturbed(scenario));
         for fault in faults {
@@ -101,6 +101,7 @@ fn no_fault_at_any_write_changes_an_outcome() {
                 continue;
             }
             let points: Vec<Point> = (1..=reference.0).map(|write| (fault, write)).collect();
+            planned += points.len();
             let at_once = if fault == Fault::Restart { points.len() } else { 2 * TRIALS_AT_ONCE };
             let (mut struck, mut failed) = (0, 0);
             for (count, differences) in
@@ -114,5 +115,7 @@ fn no_fault_at_any_write_changes_an_outcome() {
         }
     }
     eprintln!("{points_in_all} fault points in all");
-    assert!(points_in_all > 0 && failures == 0, "{failures} runs ended differently");
+    assert_eq!(failures, 0, "runs ended differently");
+    // A run may need a write or two fewer than the undisturbed one, and so end before its fault.
+    assert!(points_in_all * 10 > planned * 9, "only {points_in_all} of {planned} faults struck");
 }
