@@ -1,6 +1,6 @@
 //! Stands between a controller and the real API server, and makes chosen writes go wrong.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::error::Error;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
@@ -87,6 +87,8 @@ struct Shared {
     told_to_wait: Mutex<Option<(String, Bytes, Instant)>>,
     passage: watch::Sender<Passage>,
     muted: OnceLock<&'static str>,
+    /// Once positions are forgotten, the paths that have been listed since.
+    relisted: Mutex<Option<BTreeSet<String>>>,
     /// Ends the open watches, with these last words.
     watches_end: watch::Sender<Option<Bytes>>,
 }
@@ -130,6 +132,7 @@ impl Proxy {
             told_to_wait: Mutex::default(),
             passage: watch::Sender::new(Passage::Open),
             muted: OnceLock::new(),
+            relisted: Mutex::default(),
             watches_end: watch::Sender::new(None),
         });
         runtime.spawn(shared.clone().serve(listener));
@@ -144,6 +147,12 @@ impl Proxy {
     /// Later watches of this resource stay open, and tell nothing.
     pub(crate) fn mute_watches_of(&self, resource: &'static str) {
         self.shared.muted.set(resource).unwrap();
+    }
+
+    /// Cuts all watches, and refuses each with a 410 until its collection has been listed again.
+    pub(crate) fn forget_positions(&self) {
+        *self.shared.relisted.lock().unwrap() = Some(BTreeSet::new());
+        self.shared.watches_end.send_replace(None);
     }
 
     /// Counts afresh.
@@ -226,6 +235,15 @@ impl Shared {
             return Ok(Response::new(StreamBody::new(futures::stream::pending()).boxed_unsync()));
         }
         let end = self.watches_end.subscribe();
+        if let Some(relisted) = &mut *self.relisted.lock().unwrap() {
+            if !is_watch {
+                relisted.insert(head.uri.path().to_owned());
+            } else if !relisted.contains(head.uri.path()) {
+                return Ok(Response::builder()
+                    .status(410)
+                    .body(whole(status(410).to_string().into()))?);
+            }
+        }
         let mut response = self.upstream.send(Request::from_parts(head, Body::empty())).await?;
         if response.status() == StatusCode::SWITCHING_PROTOCOLS {
             let ends = futures::future::try_join(tunnel, hyper::upgrade::on(&mut response));
