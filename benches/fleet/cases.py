@@ -35,7 +35,9 @@ def measured(subject: Subject, title: str) -> Iterator[Sample]:
     # The last event may follow the last status, and the floor waits for no Deployment.
     ended = plane.cpu()
     plane.await_calm()
-    aftermath = f"{time.time() - began - sample.seconds:.0f} s; {plane.cpu_since(ended)}"
+    aftermath = (
+        f"{time.time() - began - sample.seconds:.0f} s; {plane.cpu_since(ended)}"
+    )
     total, peak = subject.cost()
     sample.cpu, sample.requests = total - cpu, plane.requests(began, time.time())
     writes = sum(it.is_write for it in sample.requests)
