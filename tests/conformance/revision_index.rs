@@ -8,7 +8,6 @@ fn lists_of_history(proxy: &Proxy) -> usize {
 
 /// Returns once the new process has had a pass.
 fn restart(world: &World) {
-    world.controller.kill();
     world.controller.restart();
     eventually("a pass", || (world.controller.passes("app") > 0).then_some(()));
 }
@@ -46,7 +45,15 @@ fn the_history_is_not_listed_after_a_restart_nor_for_each_upgrade() {
     }
     assert_eq!(world.history("app"), "4 superseded, 5 superseded, 6 deployed");
     // A pass that comes before the watch's news is right to list.
-    assert!(lists_of_history(&proxy) - at_first <= 2);
+    let so_far = lists_of_history(&proxy);
+    assert!(so_far - at_first <= 2);
+
+    world.run("helm rollback app 4 --force-conflicts").stdout();
+    world.request("HelmRelease", "app", &[]);
+    world.ready_at("app", 8);
+    assert_eq!(world.note("app"), "n6");
+    assert_eq!(world.history("app"), "6 superseded, 7 superseded, 8 deployed");
+    assert!(lists_of_history(&proxy) > so_far);
 }
 
 #[test]
