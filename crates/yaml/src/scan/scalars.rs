@@ -76,16 +76,16 @@ pub(super) fn plain(
 }
 
 /// Bytes that can never end a plain scalar.
-static IS_ORDINARY: [bool; 256] = {
+static IS_ORDINARY: [bool; 256] = all_bytes_but(b" \t\r\n:,?[]{}\xC2\xE2");
+
+pub(super) const fn all_bytes_but(mut left_out: &[u8]) -> [bool; 256] {
     let mut table = [true; 256];
-    let stops = b" \t\r\n:,?[]{}\xC2\xE2";
-    let mut index = 0;
-    while index < stops.len() {
-        table[stops[index] as usize] = false;
-        index += 1;
+    while let [byte, rest @ ..] = left_out {
+        table[*byte as usize] = false;
+        left_out = rest;
     }
     table
-};
+}
 
 /// Steps over one line of a plain scalar and the blanks after it. Gives the end of its last word.
 fn plain_line(cursor: &mut Cursor<'_>, in_flow: bool) -> usize {
