@@ -1,9 +1,10 @@
 //! New RSA keys, which take most of the time of any chart that makes a certificate.
 //!
-//! Nearly all of that time goes into ruling out numbers that are not prime, and only that is done
-//! here. `crypto-primes` has the last word on each prime, and `rsa` makes the key.
+//! Nearly all of that time goes into ruling out numbers that are not prime, with a sieve and
+//! Fermat's test. A stricter test confirms each prime, and `rsa` makes the key.
 
 mod fermat;
+mod helper;
 mod sieve;
 #[cfg(target_arch = "x86_64")]
 mod wide;
@@ -45,14 +46,14 @@ impl Error {
 /// Makes a private key on up to two cores, and gives its DER in the form of PKCS #1.
 pub fn generate(size: Size) -> Result<Vec<u8>, Error> {
     let [p, q] = match size {
-        Size::Bits2048 => two_primes::<16>(Test::fastest(), confirm::<{ U1024::LIMBS }>),
-        Size::Bits4096 => two_primes::<32>(Test::fastest(), confirm::<{ U2048::LIMBS }>),
+        Size::Bits2048 => two_primes::<16, { U1024::LIMBS }>(Test::fastest()),
+        Size::Bits4096 => two_primes::<32, { U2048::LIMBS }>(Test::fastest()),
     }?;
     let key = rsa::PrivateKey::from_p_q(p, q, PUBLIC_EXPONENT.into()).map_err(Error::new)?;
     Ok(key.to_pkcs1_der().map_err(Error::new)?.as_bytes().to_vec())
 }
 
-/// A way to run Fermat's test.
+/// A way to test for primes.
 #[derive(Clone, Copy)]
 enum Test {
     OneByOne,
@@ -71,7 +72,7 @@ impl Test {
 
     /// The dearer a candidate's test, the further it pays to sieve.
     fn sieve_bound(self, limbs: usize) -> usize {
-        limbs.pow(4) / if matches!(self, Self::OneByOne) { 1 } else { 8 }
+        limbs.pow(4) / if matches!(self, Self::OneByOne) { 1 } else { 2 }
     }
 
     fn first_to_pass<const N: usize>(
@@ -84,22 +85,39 @@ impl Test {
             Self::Wide(simd) => wide::first_to_pass(simd, candidates),
         }
     }
+
+    /// Either the Baillie-PSW test, or eight rounds of Miller-Rabin with random bases, where FIPS
+    /// 186-5 asks for at most five. Fewer than one in 10^40 of the numbers that reach it fail.
+    fn confirm<const N: usize, const WORDS: usize>(self, n: &Limbs<N>) -> Result<BoxedUint, Error> {
+        let passes = match self {
+            Self::OneByOne => is_prime::<WORDS>(n),
+            #[cfg(target_arch = "x86_64")]
+            Self::Wide(simd) => {
+                let mut bases = [*n; wide::LANES];
+                for base in &mut bases {
+                    while base[N - 1] >= n[N - 1] {
+                        *base = random()?;
+                    }
+                }
+                wide::passes_miller_rabin(simd, n, &bases)
+            }
+        };
+        let prime = passes.then(|| to_uint::<WORDS>(n).into());
+        prime.ok_or_else(|| Error::new("a likely prime has factors"))
+    }
 }
 
-/// The Baillie-PSW test. Fewer than one in 10^40 of the numbers that reach it fail.
-fn confirm<const WORDS: usize>(candidate: &[u64]) -> Result<BoxedUint, Error> {
-    let bytes: Vec<u8> = candidate.iter().flat_map(|limb| limb.to_le_bytes()).collect();
-    let number = Uint::<WORDS>::from_le_slice(&bytes);
-    let is_prime = crypto_primes::is_prime(Flavor::Any, &number);
-    is_prime.then(|| number.into()).ok_or_else(|| Error::new("a likely prime has factors"))
+fn is_prime<const WORDS: usize>(limbs: &[u64]) -> bool {
+    crypto_primes::is_prime(Flavor::Any, &to_uint::<WORDS>(limbs))
+}
+
+fn to_uint<const WORDS: usize>(limbs: &[u64]) -> Uint<WORDS> {
+    Uint::from_le_slice(&limbs.iter().flat_map(|limb| limb.to_le_bytes()).collect::<Vec<_>>())
 }
 
 /// Both threads search until two likely primes are there, since the time for one is very uneven.
 /// Then each confirms one.
-fn two_primes<const N: usize>(
-    test: Test,
-    confirm: fn(&[u64]) -> Result<BoxedUint, Error>,
-) -> Result<[BoxedUint; 2], Error> {
+fn two_primes<const N: usize, const WORDS: usize>(test: Test) -> Result<[BoxedUint; 2], Error> {
     let sieve = Sieve::<N>::below(test.sieve_bound(N));
     let likely = [OnceLock::new(), OnceLock::new()];
     let is_wanted = || likely[1].get().is_none();
@@ -111,11 +129,10 @@ fn two_primes<const N: usize>(
                 _ = likely[1].set(found);
             }
         }
-        confirm(likely[index].wait())
+        test.confirm::<N, WORDS>(likely[index].wait())
     };
     thread::scope(|scope| {
-        let helper = thread::Builder::new().name("rsa-key".to_owned());
-        let helper = helper.spawn_scoped(scope, || prime(1));
+        let helper = helper::spawn(scope, || prime(1));
         let first = prime(0)?;
         let second = match helper {
             Ok(helper) => helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
@@ -125,14 +142,19 @@ fn two_primes<const N: usize>(
     })
 }
 
-/// Odd, and with the two highest bits set, so that the product of two has the full size.
+/// With the two highest bits set, the product of two has the full size. With the two lowest set,
+/// Miller-Rabin needs no loop whose length would tell something about the prime.
 fn random_start<const N: usize>() -> Result<Limbs<N>, Error> {
-    let mut bytes = [[0; 8]; N];
-    getrandom::fill(bytes.as_flattened_mut()).map_err(Error::new)?;
-    let mut start = bytes.map(u64::from_le_bytes);
-    start[0] |= 1;
+    let mut start = random()?;
+    start[0] |= 0b11;
     start[N - 1] |= 0b11 << 62;
     Ok(start)
+}
+
+fn random<const N: usize>() -> Result<Limbs<N>, Error> {
+    let mut bytes = [[0; 8]; N];
+    getrandom::fill(bytes.as_flattened_mut()).map_err(Error::new)?;
+    Ok(bytes.map(u64::from_le_bytes))
 }
 
 #[cfg(test)]
@@ -183,9 +205,18 @@ mod tests {
     #[test]
     fn each_test_leads_to_primes() {
         for test in [Test::OneByOne, Test::fastest()] {
-            let [p, q] = two_primes::<16>(test, confirm::<{ U1024::LIMBS }>).unwrap();
+            let [p, q] = two_primes::<16, { U1024::LIMBS }>(test).unwrap();
+            assert!([&p, &q].iter().all(|&it| crypto_primes::is_prime(Flavor::Any, it)));
             assert_ne!(p, q);
             assert_eq!((p.bit_width(), q.bit_width()), (1024, 1024));
+        }
+    }
+
+    #[test]
+    fn no_test_confirms_a_composite() {
+        let n = [u64::MAX; 16];
+        for test in [Test::OneByOne, Test::fastest()] {
+            assert!(test.confirm::<16, { U1024::LIMBS }>(&n).is_err());
         }
     }
 

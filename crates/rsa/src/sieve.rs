@@ -2,7 +2,7 @@
 
 use crate::{Limbs, PUBLIC_EXPONENT};
 
-/// How many odd numbers are tried from one start.
+/// How many numbers are tried from one start.
 const WINDOW: usize = 4096;
 
 pub(crate) struct Sieve<const N: usize> {
@@ -22,13 +22,14 @@ impl<const N: usize> Sieve<N> {
         Self { odd_primes }
     }
 
-    /// The odd numbers from an odd `start` on that may serve as a key's prime.
+    /// Of every fourth number from an odd `start` on, those that may serve as a key's prime.
     pub(crate) fn survivors(&self, start: Limbs<N>) -> impl Iterator<Item = Limbs<N>> {
         let mut is_out = [false; WINDOW];
         let mut strike_multiples = |prime: u64, rest: u64| {
-            // The first k for which rest + 2k is a multiple.
+            // The first k for which rest + 4k is a multiple.
+            let halve = |gap: u64| (gap + (gap & 1) * prime) / 2;
             let gap = (prime - rest % prime) % prime;
-            strike(&mut is_out, ((gap + (gap & 1) * prime) / 2) as usize, prime as usize);
+            strike(&mut is_out, halve(halve(gap)) as usize, prime as usize);
         };
         for primes in self.odd_primes.chunks(3) {
             let primes = primes.iter().map(|&prime| u64::from(prime));
@@ -39,7 +40,7 @@ impl<const N: usize> Sieve<N> {
         strike_multiples(PUBLIC_EXPONENT, remainder(&start, PUBLIC_EXPONENT) + PUBLIC_EXPONENT - 1);
         (0..WINDOW).filter(move |&step| !is_out[step]).map_while(move |step| {
             let mut candidate = start;
-            candidate[0] = start[0].checked_add(2 * step as u64)?;
+            candidate[0] = start[0].checked_add(4 * step as u64)?;
             Some(candidate)
         })
     }
@@ -67,7 +68,7 @@ mod tests {
         #[test]
         fn it_leaves_what_trial_division_leaves(mut start: [u64; 4]) {
             start[0] |= 1;
-            let expected = (0..WINDOW).map(|step| big(&start) + 2 * step).filter(|number| {
+            let expected = (0..WINDOW).map(|step| big(&start) + 4 * step).filter(|number| {
                 (3..256u32).all(|divisor| number % divisor != 0u8.into())
                     && number % PUBLIC_EXPONENT != 1u8.into()
             });

@@ -1,10 +1,11 @@
-//! Fermat's test to the base 2 for eight candidates at once, with the 52-bit products of AVX-512.
+//! Eight tests for a prime at once, with the 52-bit products of AVX-512.
 //! No branch or address depends on a candidate.
 //!
 //! Numbers are in Montgomery's form: x stands for x / R mod n. R, which is 2^(52 DIGITS), is so much
 //! more than n that results stay small without ever subtracting n.
 
 use std::arch::x86_64::{_mm512_madd52hi_epu64, _mm512_madd52lo_epu64};
+use std::hint::black_box;
 
 use fearless_simd::prelude::*;
 use fearless_simd::{Avx512, kernel, u64x8};
@@ -12,7 +13,7 @@ use fearless_simd::{Avx512, kernel, u64x8};
 use crate::Limbs;
 use crate::fermat::negated_inverse;
 
-const LANES: usize = 8;
+pub(crate) const LANES: usize = 8;
 const BITS: usize = 52;
 const DIGIT_MASK: u64 = (1 << BITS) - 1;
 /// Enough for 2,048 bits.
@@ -22,7 +23,7 @@ const MAX_DIGITS: usize = 40;
 type Digits = u64x8<Avx512>;
 type Numbers = [Digits; MAX_DIGITS];
 
-/// The first n for which 2^n mod n is 2. Each must be odd, with its two highest bits set.
+/// Fermat's test: the first n for which 2^n mod n is 2. Each must be odd, with its two highest bits set.
 pub(crate) fn first_to_pass<const N: usize>(
     simd: Avx512,
     mut candidates: impl Iterator<Item = Limbs<N>>,
@@ -30,34 +31,87 @@ pub(crate) fn first_to_pass<const N: usize>(
     loop {
         let mut batch = [candidates.next()?; LANES];
         batch[1..].iter_mut().zip(&mut candidates).for_each(|(lane, next)| *lane = next);
-        let [lowest, higher @ ..] = powers_of_two(simd, &batch);
-        let differs = higher.iter().fold(lowest ^ 2, |any, &digits| any | digits);
-        if let Some(lane) = differs.iter().position(|&bits| bits == 0) {
+        let passed = are_equal(&powers_of_two(simd, &batch), &small(simd, 2));
+        if let Some(lane) = passed.iter().position(|&it| it) {
             return Some(batch[lane]);
         }
     }
+}
+
+/// Whether n passes a round of the Miller-Rabin test with each of `bases`, which are below it.
+/// Its two highest and two lowest bits must be set: a round is then a single power.
+pub(crate) fn passes_miller_rabin<const N: usize>(
+    simd: Avx512,
+    n: &Limbs<N>,
+    bases: &[Limbs<N>; LANES],
+) -> bool {
+    let powers = powers_to_half(simd, n, bases);
+    let mut minus_one = numbers(simd, &[*n; LANES], 0);
+    minus_one[0] -= 1;
+    let (plus, minus) = (are_equal(&powers, &small(simd, 1)), are_equal(&powers, &minus_one));
+    plus.iter().zip(minus).all(|(plus, minus)| plus | minus)
 }
 
 kernel!(
     /// 2^n mod n. What it calls must be inlined, to be compiled for these instructions.
     fn powers_of_two<const N: usize>(simd: Avx512, batch: &[Limbs<N>; LANES]) -> Numbers {
         let moduli = Moduli::new(simd, batch);
-        let mut negated = batch.map(|n| n.map(|limb| !limb));
-        negated.iter_mut().for_each(|n| n[0] |= 1);
-        // R less a multiple of n stands for 1. It is below R / 4, and shrinks with each square.
-        let mut x = numbers(simd, &negated, Moduli::<N>::DIGITS * BITS - 64 * N);
+        let mut x = Moduli::one(simd, batch);
         for limb in (0..N).rev() {
             let limbs = Digits::from_fn(simd, |lane| batch[lane][limb]);
             for bit in (0..64).rev() {
                 moduli.multiply(&mut x, None, limbs >> bit & 1);
             }
         }
-        let mut one = [Digits::splat(simd, 0); MAX_DIGITS];
-        one[0] += 1;
-        moduli.multiply(&mut x, Some(&one), Digits::splat(simd, 0));
+        moduli.multiply(&mut x, Some(&small(simd, 1)), Digits::splat(simd, 0));
         x
     }
 );
+
+kernel!(
+    /// What each base stands for, to the power of (n - 1) / 2, mod n.
+    fn powers_to_half<const N: usize>(
+        simd: Avx512,
+        n: &Limbs<N>,
+        bases: &[Limbs<N>; LANES],
+    ) -> Numbers {
+        const WINDOW: usize = 4;
+        let (moduli, zero) = (Moduli::new(simd, &[*n; LANES]), Digits::splat(simd, 0));
+        let (base, mut x) = (numbers(simd, bases, 0), Moduli::one(simd, &[*n; LANES]));
+        let mut powers = [x; 1 << WINDOW];
+        for next in 1..powers.len() {
+            powers[next] = powers[next - 1];
+            moduli.multiply(&mut powers[next], Some(&base), zero);
+        }
+        for limb in (0..N).rev() {
+            let exponent = n[limb] >> 1 | n.get(limb + 1).map_or(0, |above| above << 63);
+            for shift in (0..64).step_by(WINDOW).rev() {
+                for _ in 0..WINDOW {
+                    moduli.multiply(&mut x, None, zero);
+                }
+                let mut factor = [zero; MAX_DIGITS];
+                for (index, power) in (0..).zip(&powers) {
+                    let is_wanted = index == (exponent >> shift) % (1 << WINDOW);
+                    let mask = Digits::splat(simd, black_box(u64::from(is_wanted).wrapping_neg()));
+                    for at in 0..Moduli::<N>::DIGITS {
+                        factor[at] |= power[at] & mask;
+                    }
+                }
+                moduli.multiply(&mut x, Some(&factor), zero);
+            }
+        }
+        moduli.multiply(&mut x, Some(&small(simd, 1)), zero);
+        x
+    }
+);
+
+fn small(simd: Avx512, number: u64) -> Numbers {
+    std::array::from_fn(|at| Digits::splat(simd, if at == 0 { number } else { 0 }))
+}
+
+fn are_equal(a: &Numbers, b: &Numbers) -> [bool; LANES] {
+    std::array::from_fn(|lane| a.iter().zip(b).fold(0, |any, (a, b)| any | a[lane] ^ b[lane]) == 0)
+}
 
 struct Moduli<const N: usize> {
     simd: Avx512,
@@ -72,6 +126,13 @@ impl<const N: usize> Moduli<N> {
         const { assert!(Self::DIGITS <= MAX_DIGITS) };
         let negated_inverse = Digits::from_fn(simd, |lane| negated_inverse(batch[lane][0]));
         Self { simd, n: numbers(simd, batch, 0), negated_inverse }
+    }
+
+    /// R less a multiple of n stands for 1. It is below R / 4, and shrinks with each product.
+    fn one(simd: Avx512, batch: &[Limbs<N>; LANES]) -> Numbers {
+        let mut negated = batch.map(|n| n.map(|limb| !limb));
+        negated.iter_mut().for_each(|n| n[0] |= 1);
+        numbers(simd, &negated, Self::DIGITS * BITS - 64 * N)
     }
 
     /// Multiplies `x` by `y`, or else by itself, and by 2 where `doubled` is 1.
@@ -134,14 +195,15 @@ fn numbers<const N: usize>(simd: Avx512, batch: &[Limbs<N>; LANES], shift: usize
 /// These check nothing on a processor without AVX-512, where the code does not run either.
 #[cfg(test)]
 mod tests {
+    use crypto_bigint::U256;
     use fearless_simd::Level;
     use num_bigint::BigUint;
     use proptest::collection::vec;
     use proptest::prelude::*;
 
     use super::*;
-    use crate::fermat;
     use crate::tests::{big, limb, seeded};
+    use crate::{fermat, is_prime};
 
     fn check_powers<const N: usize>(mut batch: [Limbs<N>; LANES]) {
         let Some(simd) = Level::new().as_avx512() else { return };
@@ -149,10 +211,19 @@ mod tests {
             n[0] |= 1;
             n[N - 1] |= 0b11 << 62;
         }
+        let number = |digits: &Numbers, lane: usize| {
+            digits.iter().rev().fold(BigUint::ZERO, |all, it| (all << BITS) + it[lane])
+        };
         let powers = powers_of_two(simd, &batch);
         for (lane, n) in batch.iter().map(|n| big(n)).enumerate() {
-            let power = powers.iter().rev().fold(BigUint::ZERO, |all, it| (all << BITS) + it[lane]);
-            assert_eq!(power, BigUint::from(2u8).modpow(&n, &n));
+            assert_eq!(number(&powers, lane), BigUint::from(2u8).modpow(&n, &n));
+        }
+
+        let (powers, n) = (powers_to_half(simd, &batch[0], &batch), big(&batch[0]));
+        let r = BigUint::from(1u8) << (Moduli::<N>::DIGITS * BITS);
+        for (lane, base) in batch.iter().enumerate() {
+            let base = big(base) * r.modinv(&n).unwrap();
+            assert_eq!(number(&powers, lane) % &n, base.modpow(&(&n >> 1), &n));
         }
     }
 
@@ -169,6 +240,23 @@ mod tests {
     #[test]
     fn the_largest_numbers_overflow_no_word() {
         check_powers([[u64::MAX; 32]; LANES]);
+    }
+
+    #[test]
+    fn miller_rabin_passes_just_the_primes() {
+        let Some(simd) = Level::new().as_avx512() else { return };
+        let bases = std::array::from_fn(|lane| [lane as u64 + 2; 4]);
+        let candidates = (0..1000).map(|step| [u64::MAX - 4 * step, u64::MAX, u64::MAX, u64::MAX]);
+        let primes: Vec<_> =
+            candidates.clone().filter(|n| is_prime::<{ U256::LIMBS }>(n)).collect();
+        assert!(primes.len() > 5);
+        assert!(candidates.filter(|n| passes_miller_rabin(simd, n, &bases)).eq(primes.clone()));
+        // Zero is a witness even against a prime, which shows that every lane counts.
+        for lane in 0..LANES {
+            let mut bases = bases;
+            bases[lane] = [0; 4];
+            assert!(!passes_miller_rabin(simd, &primes[0], &bases));
+        }
     }
 
     #[test]
