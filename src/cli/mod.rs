@@ -11,6 +11,7 @@ mod host;
 mod install;
 mod installations;
 mod kinds;
+mod memory;
 mod output;
 mod reconcile;
 mod status;
@@ -113,14 +114,15 @@ pub(crate) fn main() -> ExitCode {
 fn run(Cli { connection, command }: Cli) -> Result<ExitCode> {
     match command {
         Command::Crds => crds::run(),
-        Command::Install(args) => block_on(install::install(args, &connection)),
-        Command::Uninstall => block_on(uninstall::run(&connection)),
+        Command::Install(args) => block_on(|| install::install(args, &connection)),
+        Command::Uninstall => block_on(|| uninstall::run(&connection)),
         Command::Completion { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "pawl", &mut script);
             Ok(output::data(&String::from_utf8_lossy(&script))?)
         }
         Command::Template(args) => on_deep_stack(move || {
+            memory::keep_until_exit();
             template::run(*args, connection.namespace.as_deref(), &host::HttpHost)
         }),
         Command::Build(args) => {
@@ -128,22 +130,24 @@ fn run(Cli { connection, command }: Cli) -> Result<ExitCode> {
         }
         Command::Controller(settings) => {
             let settings = with_config(*settings)?;
-            return_freed_memory_after(25);
-            block_on(async { manager::run(connection.client().await?, settings).await })
+            memory::keep_small(25);
+            block_on(async || manager::run(connection.client().await?, settings).await)
         }
-        Command::Get(args) => block_on(get::run(args, &connection)),
-        Command::Status(named) => block_on(status::run(named, &connection)),
-        Command::Diff(args) => return Ok(u8::from(block_on(diff::run(args, &connection))?).into()),
-        Command::Reconcile(args) => block_on(reconcile::run(args, &connection)),
-        Command::Etcd(command) => block_on(etcd::run(command, &connection)),
+        Command::Get(args) => block_on(|| get::run(args, &connection)),
+        Command::Status(named) => block_on(|| status::run(named, &connection)),
+        Command::Diff(args) => {
+            return Ok(u8::from(block_on(|| diff::run(args, &connection))?).into());
+        }
+        Command::Reconcile(args) => block_on(|| reconcile::run(args, &connection)),
+        Command::Etcd(command) => block_on(|| etcd::run(command, &connection)),
         Command::Agent(command) => {
             manager::logging::init(tracing::Level::INFO, manager::logging::Encoding::Json);
             // It shares etcd's memory limit, so it returns freed memory at once, and takes no thread for each core.
-            return_freed_memory_after(0);
-            block_with(Builder::new_multi_thread().worker_threads(2), agent::run(command))
+            memory::keep_small(0);
+            block_with(Builder::new_multi_thread().worker_threads(2), || agent::run(command))
         }
-        Command::Suspend(named) => block_on(suspend::suspend(named, &connection)),
-        Command::Resume(args) => block_on(suspend::resume(args, &connection)),
+        Command::Suspend(named) => block_on(|| suspend::suspend(named, &connection)),
+        Command::Resume(args) => block_on(|| suspend::resume(args, &connection)),
     }?;
     Ok(ExitCode::SUCCESS)
 }
@@ -184,11 +188,6 @@ fn controller_settings(flags: &[String]) -> Result<(manager::Settings, Option<St
     }
 }
 
-/// The allocator's own delay of a second adds much to the peak in a burst of work.
-fn return_freed_memory_after(milliseconds: std::ffi::c_long) {
-    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, milliseconds);
-}
-
 fn on_deep_stack(command: impl FnOnce() -> Result<()>) -> Result<()> {
     // Linux lets this thread's stack grow to a new limit, which is quicker than another stack.
     let current = Some(pawl_chart::RENDER_STACK_BYTES as u64);
@@ -199,19 +198,19 @@ fn on_deep_stack(command: impl FnOnce() -> Result<()>) -> Result<()> {
     stacker::grow(pawl_chart::RENDER_STACK_BYTES, command)
 }
 
-fn block_on<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
+fn block_on<T>(command: impl AsyncFnOnce() -> Result<T>) -> Result<T> {
     block_with(&mut Builder::new_multi_thread(), command)
 }
 
-// Inlined, the commands' futures would make a stack frame that `template` too has to page in.
+// Made by the caller, the commands' futures would take a stack frame that `template` too has to page in.
 #[inline(never)]
-fn block_with<T>(runtime: &mut Builder, command: impl Future<Output = Result<T>>) -> Result<T> {
+fn block_with<T>(runtime: &mut Builder, command: impl AsyncFnOnce() -> Result<T>) -> Result<T> {
     // An error only says that an earlier call has installed it.
     _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     // Charts are rendered on the runtime's blocking threads.
     let runtime = runtime.enable_all().thread_stack_size(pawl_chart::RENDER_STACK_BYTES).build();
     let runtime = runtime.map_err(|error| anyhow!("cannot start the runtime: {error}"))?;
-    let result = runtime.block_on(command);
+    let result = runtime.block_on(command());
     runtime.shutdown_background();
     result
 }

@@ -49,7 +49,7 @@ pub(super) fn run(args: Args, namespace: Option<&str>) -> Result<()> {
     for object in catalog.built() {
         output::data(&format!("---\n{}", pawl_yaml::to_string(object.body())))?;
     }
-    failures += super::block_on(releases::render_all(&catalog, &capabilities))?;
+    failures += super::block_on(|| releases::render_all(&catalog, &capabilities))?;
     ensure!(failures == 0, "{failures} of the objects failed the check");
     Ok(())
 }
