@@ -158,7 +158,7 @@ impl Eq for Str {}
 impl Ord for Str {
     #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
-        self.prefix().cmp(&other.prefix()).then_with(|| self.as_bytes().cmp(other))
+        self.prefix().cmp(&other.prefix()).then_with(|| order_of_rest(self, other))
     }
 }
 
@@ -177,14 +177,22 @@ impl<'a> Probe<'a> {
 
     #[inline]
     pub(super) fn matches(self, key: &Str) -> bool {
-        key.prefix() == self.prefix && key == self.bytes
+        key.prefix() == self.prefix
+            && key.len() == self.bytes.len()
+            && order_of_rest(key, self.bytes).is_eq()
     }
 
     /// The order of `key` relative to the probe.
     #[inline]
     pub(super) fn locate(self, key: &Str) -> Ordering {
-        key.prefix().cmp(&self.prefix).then_with(|| key.as_bytes().cmp(self.bytes))
+        key.prefix().cmp(&self.prefix).then_with(|| order_of_rest(key, self.bytes))
     }
+}
+
+/// The order of two strings with the same [`prefix`]. Short ones need no `memcmp`.
+#[inline]
+fn order_of_rest(a: &[u8], b: &[u8]) -> Ordering {
+    if a.len().min(b.len()) <= size_of::<u64>() { a.len().cmp(&b.len()) } else { a.cmp(b) }
 }
 
 /// The first eight bytes, filled up with zeros, in an integer that orders as they do.
