@@ -1,6 +1,6 @@
 //! Reads the files of a gzipped tar archive into memory.
 
-use std::io::{BufReader, Read};
+use std::io::Read;
 
 use flate2::bufread::MultiGzDecoder;
 
@@ -8,16 +8,12 @@ use super::{Allowance, File};
 use crate::limits::{MAX_ARCHIVE_BYTES, MAX_PATH_BYTES};
 use crate::{Error, Limit};
 
-const READ_BYTES: usize = 64 << 10;
-
 pub(super) fn read(bytes: &[u8], allowance: &mut Allowance) -> Result<Vec<File>, Error> {
     if bytes.len() > MAX_ARCHIVE_BYTES {
         return Err(Limit::ArchiveSize.into());
     }
-    // Inflating is slow at the end of each read, so there are few.
-    let unpacked = BufReader::with_capacity(READ_BYTES, MultiGzDecoder::new(bytes));
     // Headers and long names take room too, so the whole stream is bounded.
-    let mut archive = tar::Archive::new(unpacked.take(allowance.bytes));
+    let mut archive = tar::Archive::new(MultiGzDecoder::new(bytes).take(allowance.bytes));
     let files = read_entries(&mut archive, allowance);
     allowance.bytes = allowance.bytes.min(archive.into_inner().limit());
     if allowance.bytes == 0 { Err(Limit::UnpackedSize.into()) } else { files }

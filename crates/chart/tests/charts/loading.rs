@@ -1,5 +1,9 @@
+use std::io::{self, Write};
 use std::os::unix::fs::symlink;
 
+use flate2::Compression;
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
 use pawl_chart::{Capabilities, Chart, Offline, RenderOptions, Values};
 
 use crate::fixture::{Fixture, archive, assert_contains, chart_yaml, options, render};
@@ -86,6 +90,18 @@ fn a_packed_subchart_renders_as_in_helm() {
         ("a/./x/../kept.txt", b""),
     ]);
     Fixture::new().file("charts/a-1.0.0.tgz", packed).assert_renders_as_helm("");
+}
+
+#[test]
+fn damage_after_the_end_of_an_archive_is_not_seen() {
+    let metadata = chart_yaml("a", "");
+    let whole = archive([("a/Chart.yaml", metadata.as_bytes()), ("a/templates/t.yaml", b"a: b")]);
+    let mut unfinished = GzEncoder::new(Vec::new(), Compression::fast());
+    io::copy(&mut GzDecoder::new(&*whole), &mut unfinished).unwrap();
+    unfinished.flush().unwrap();
+    let block_of_no_known_type = b"\x07garbage";
+    let damaged = [&unfinished.get_ref()[..], block_of_no_known_type].concat();
+    Fixture::new().file("charts/a-1.0.0.tgz", damaged).assert_renders_as_helm("");
 }
 
 #[test]
