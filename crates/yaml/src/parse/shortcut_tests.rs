@@ -67,20 +67,21 @@ fn node() -> impl Strategy<Value = String> {
     let leaf = select(LEAVES).prop_map(|leaf| format!(" {}", leaf.replace('_', "  ")));
     leaf.prop_recursive(4, 12, 3, |inner| {
         let members = vec((select(KEYS), inner), 1..4);
-        (members, 0..4).prop_map(|(members, shape)| {
+        (members, 0..4, select(&["\n", "\n  ", "\n  "][..])).prop_map(|(members, shape, indent)| {
             let line = |(key, value): &(&str, String)| match shape {
                 0 | 1 => format!("\n{key}:{value}"),
                 2 => format!("\n-{value}"),
                 _ => format!("\n- {key}:{}", value.replace('\n', "\n  ")),
             };
             let block: String = members.iter().map(line).collect();
-            block.replace('\n', if shape == 2 && members.len() == 1 { "\n" } else { "\n  " })
+            block.replace('\n', if shape >= 2 { indent } else { "\n  " })
         })
     })
 }
 
 fn damaged() -> impl Strategy<Value = String> {
-    (node(), vec((any::<Index>(), 0..3usize, select(NOISE)), 0..3)).prop_map(|(text, edits)| {
+    let document = prop_oneof![node(), (node(), node()).prop_map(|(a, b)| format!("a:{a}\nb:{b}"))];
+    (document, vec((any::<Index>(), 0..3usize, select(NOISE)), 0..3)).prop_map(|(text, edits)| {
         edits.into_iter().fold(text, |mut text, (at, cut, noise)| {
             let start = text.floor_char_boundary(at.index(text.len() + 1));
             text.replace_range(start..text.floor_char_boundary(start + cut), noise);
