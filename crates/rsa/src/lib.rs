@@ -93,11 +93,11 @@ impl Test {
             Self::OneByOne => is_prime::<WORDS>(n),
             #[cfg(target_arch = "x86_64")]
             Self::Wide(simd) => {
-                let mut bases = [*n; wide::LANES];
+                // Without the highest bit, each is below n.
+                let mut bases = [[0; N]; wide::LANES];
                 for base in &mut bases {
-                    while base[N - 1] >= n[N - 1] {
-                        *base = random()?;
-                    }
+                    *base = random()?;
+                    base[N - 1] >>= 1;
                 }
                 wide::passes_miller_rabin(simd, n, &bases)
             }
