@@ -122,7 +122,6 @@ fn run(Cli { connection, command }: Cli) -> Result<ExitCode> {
             Ok(output::data(&String::from_utf8_lossy(&script))?)
         }
         Command::Template(args) => on_deep_stack(move || {
-            memory::keep_until_exit();
             template::run(*args, connection.namespace.as_deref(), &host::HttpHost)
         }),
         Command::Build(args) => {
