@@ -38,7 +38,8 @@ fn leave(core: usize) -> io::Result<()> {
     Ok(sched_setaffinity(None, &allowed)?)
 }
 
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(test)]
+#[cfg(target_os = "linux")]
 mod tests {
     use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 
