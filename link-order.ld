@@ -73,7 +73,6 @@ SECTIONS {
       .text._ZN4core3ptr66drop_in_place$LT$clap_builder..parser..arg_matcher..ArgMatcher$GT$17h*
       .text._ZN4core3ptr75drop_in_place$LT$clap_builder..parser..matches..matched_arg..MatchedArg$GT$17h*
       .text._ZN4core3ptr83drop_in_place$LT$alloc..vec..Vec$LT$clap_builder..util..any_value..AnyValue$GT$$GT$17h*
-      .text._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h*
       .text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$15try_allocate_in17h*
       .text._ZN67_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
       .text._ZN70_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
@@ -111,6 +110,7 @@ SECTIONS {
       .text._ZN8foldhash4seed6global20generate_global_seed17h*
       .text.unlikely._ZN8foldhash15hash_bytes_long17h*
       .text.unlikely._ZN8foldhash4seed6global10GlobalSeed9init_slow17h*)
+    */pawl-*.jiff-*(.text._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h*)
     */pawl-*.memchr-*(.text._ZN6memchr4arch6x86_644avx210packedpair6Finder9find_impl17h*
       .text._ZN6memchr4arch6x86_644avx26memchr3One13find_raw_avx217h*
       .text._ZN6memchr4arch6x86_644avx26memchr3One8find_raw17h*
@@ -135,6 +135,7 @@ SECTIONS {
       .text._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
       .text._ZN103_$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
       .text._ZN106_$LT$core..iter..adapters..chain..Chain$LT$A$C$B$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
+      .text._ZN10pawl_chart12capabilities12Capabilities22with_more_api_versions17h*
       .text._ZN10pawl_chart4host4Host14resolves_names17h*
       .text._ZN111_$LT$alloc..vec..Vec$LT$T$GT$$u20$as$u20$alloc..vec..spec_from_iter_nested..SpecFromIterNested$LT$T$C$I$GT$$GT$9from_iter17h*
       .text._ZN118_$LT$clap_builder..parser..matches..arg_matches..Values$LT$T$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
@@ -604,6 +605,7 @@ SECTIONS {
       .text.unlikely._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$7reserve21do_reserve_and_handle17h*)
     */pawl-*.serde_json-*(.text._ZN10serde_json5value4from89_$LT$impl$u20$core..convert..From$LT$$RF$str$GT$$u20$for$u20$serde_json..value..Value$GT$4from17h*
       .text._ZN4core3ptr45drop_in_place$LT$serde_json..value..Value$GT$17h*)
+    */pawl-*.serde_saphyr-*(.text._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h*)
     */pawl-*.std-*(.text._RINvMs_NtNtNtCs*_5alloc11collections5btree6removeINtNtB7_4node6HandleINtBY_7NodeRefNtNtBY_6marker3MutjNtNtNtNtNtNtCs*_3std3sys3pal4unix14stack_overflow11thread_info10ThreadInfoNtB1v_4LeafENtB1v_2KVE14remove_leaf_kvNCNvMs7_NtNtB7_3map5entryINtB3S_13OccupiedEntryjB1M_E9remove_kv0NtNtBb_5alloc6GlobalEB1Y_
       .text._RINvNtCs*_3std2io19default_read_to_endNtNtB4_2fs4FileEB4_
       .text._RINvNvNtCs*_3std2io19default_read_to_end16small_probe_readNtNtB6_2fs4FileEB6_
@@ -644,7 +646,11 @@ SECTIONS {
       .text._ZN4core3str21_$LT$impl$u20$str$GT$12trim_matches17h*
       .text._ZN57_$LT$tar..entry..EntryFields$u20$as$u20$std..io..Read$GT$4read17h*
       .text._ZN86_$LT$tar..archive..EntriesFields$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*)
-    */pawl-*.zlib_rs-*(.text._ZN7zlib_rs5crc325crc3217h*
+    */pawl-*.zlib_rs-*(.text._RNvNtNtNtCs*_4core9core_arch3x865ssse316__mm_shuffle_epi8
+      .text._ZN4core9core_arch3x869pclmulqdq20_mm_clmulepi64_si12817h*
+      .text._ZN7zlib_rs5crc325braid11crc32_braid17h*
+      .text._ZN7zlib_rs5crc325crc3217h*
+      .text._ZN7zlib_rs5crc329pclmulqdq11Accumulator12partial_fold17h*
       .text._ZN7zlib_rs5crc329pclmulqdq11Accumulator6finish17h*
       .text._ZN7zlib_rs5crc329pclmulqdq11Accumulator9fold_help17h*
       .text._ZN7zlib_rs6stable7Inflate17decompress_uninit17h*
@@ -838,6 +844,8 @@ SECTIONS {
       .text._mi_page_usable_size
       .text._mi_pprof_profiler_done
       .text._mi_pprof_profiler_init
+      .text._mi_preloading
+      .text._mi_prim_clock_now
       .text._mi_prim_getenv_by_visit
       .text._mi_prim_mem_init
       .text._mi_prim_random_buf
@@ -904,7 +912,6 @@ SECTIONS {
       .text.mi_option_env_warn
       .text.mi_option_get.part.0
       .text.mi_option_getenv.constprop.0
-      .text.mi_option_set
       .text.mi_option_state
       .text.mi_options_init_from_environ
       .text.mi_os_prim_alloc_at.constprop.0
@@ -1337,9 +1344,6 @@ SECTIONS {
       .text._RNvXsc_NtNtNtCs*_3std3sys2fs4unixNtB5_9DirStreamNtNtNtCs*_4core3ops4drop4Drop4drop
       .text._RNvXsi_NtCs*_3std4pathNtB5_10ComponentsNtNtNtNtCs*_4core4iter6traits8iterator8Iterator4next
       .text.unlikely._RINvNvMs2_NtCs*_5alloc7raw_vecINtB8_11RawVecInnerpE7reserve21do_reserve_and_handleNtNtBa_5alloc6GlobalECs*_3std*)
-    */pawl-*.zlib_rs-*(.text._RNvNtNtNtCs*_4core9core_arch3x865ssse316__mm_shuffle_epi8
-      .text._ZN4core9core_arch3x869pclmulqdq20_mm_clmulepi64_si12817h*
-      .text._ZN7zlib_rs5crc329pclmulqdq11Accumulator12partial_fold17h*)
     *libaws_lc_sys-*:*-bcm.o(.text.aws_lc_0_48_0_SHA256
       .text.aws_lc_0_48_0_SHA256_Final
       .text.aws_lc_0_48_0_SHA256_Init
@@ -1367,12 +1371,16 @@ SECTIONS {
       .text._mi_page_map_resize
       .text._mi_page_notify_size
       .text._mi_page_realloc_resample
+      .text._mi_page_reset_tail
       .text._mi_page_try_grow_in_place
+      .text._mi_prim_reset
       .text._mi_theap_page_reclaim
       .text._mi_theap_profile_resample
       .text.mi_abandoned_page_try_reclaim
       .text.mi_bbitmap_try_clearN
+      .text.mi_bchunkmap_try_clear
       .text.mi_free_block_mt_publish_n.constprop.0
+      .text.mi_os_page_align_areax
       .text.mi_page_guard_end_offset
       .text.mi_page_queue_enqueue_from_ex
       .text.mi_page_queue_push_at_end)
