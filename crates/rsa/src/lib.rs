@@ -5,6 +5,10 @@
 
 mod fermat;
 mod helper;
+#[cfg(target_arch = "x86_64")]
+mod lanes;
+#[cfg(target_arch = "x86_64")]
+mod narrow;
 mod sieve;
 #[cfg(target_arch = "x86_64")]
 mod wide;
@@ -58,16 +62,25 @@ pub fn generate(size: Size) -> Result<Vec<u8>, Error> {
 enum Test {
     OneByOne,
     #[cfg(target_arch = "x86_64")]
+    Narrow(fearless_simd::Avx2),
+    #[cfg(target_arch = "x86_64")]
     Wide(fearless_simd::Avx512),
 }
 
 impl Test {
-    fn fastest() -> Self {
+    /// Those that this processor can run, the fastest last.
+    fn available() -> impl Iterator<Item = Self> {
+        let tests = std::iter::once(Self::OneByOne);
         #[cfg(target_arch = "x86_64")]
-        if let Some(simd) = fearless_simd::Level::new().as_avx512() {
-            return Self::Wide(simd);
-        }
-        Self::OneByOne
+        let tests = {
+            let level = fearless_simd::Level::new();
+            tests.chain(level.as_avx2().map(Self::Narrow)).chain(level.as_avx512().map(Self::Wide))
+        };
+        tests
+    }
+
+    fn fastest() -> Self {
+        Self::available().last().unwrap_or(Self::OneByOne)
     }
 
     /// The dearer a candidate's test, the further it pays to sieve.
@@ -82,25 +95,21 @@ impl Test {
         match self {
             Self::OneByOne => candidates.find(fermat::passes),
             #[cfg(target_arch = "x86_64")]
+            Self::Narrow(simd) => narrow::first_to_pass(simd, candidates),
+            #[cfg(target_arch = "x86_64")]
             Self::Wide(simd) => wide::first_to_pass(simd, candidates),
         }
     }
 
-    /// Either the Baillie-PSW test, or eight rounds of Miller-Rabin with random bases, where FIPS
-    /// 186-5 asks for at most five. Fewer than one in 10^40 of the numbers that reach it fail.
+    /// Either the Baillie-PSW test, or Miller-Rabin with random bases. Fewer than one in 10^40 of
+    /// the numbers that reach it fail.
     fn confirm<const N: usize, const WORDS: usize>(self, n: &Limbs<N>) -> Result<BoxedUint, Error> {
         let passes = match self {
             Self::OneByOne => is_prime::<WORDS>(n),
             #[cfg(target_arch = "x86_64")]
-            Self::Wide(simd) => {
-                // Without the highest bit, each is below n.
-                let mut bases = [[0; N]; wide::LANES];
-                for base in &mut bases {
-                    *base = random()?;
-                    base[N - 1] >>= 1;
-                }
-                wide::passes_miller_rabin(simd, n, &bases)
-            }
+            Self::Narrow(simd) => narrow::passes_miller_rabin(simd, n, &random_bases()?),
+            #[cfg(target_arch = "x86_64")]
+            Self::Wide(simd) => wide::passes_miller_rabin(simd, n, &random_bases()?),
         };
         let prime = passes.then(|| to_uint::<WORDS>(n).into());
         prime.ok_or_else(|| Error::new("a likely prime has factors"))
@@ -149,6 +158,17 @@ fn random_start<const N: usize>() -> Result<Limbs<N>, Error> {
     start[0] |= 0b11;
     start[N - 1] |= 0b11 << 62;
     Ok(start)
+}
+
+/// Without the highest bit, each is below any candidate.
+#[cfg(target_arch = "x86_64")]
+fn random_bases<const N: usize>() -> Result<[Limbs<N>; lanes::ROUNDS], Error> {
+    let mut bases = [[0; N]; lanes::ROUNDS];
+    for base in &mut bases {
+        *base = random()?;
+        base[N - 1] >>= 1;
+    }
+    Ok(bases)
 }
 
 fn random<const N: usize>() -> Result<Limbs<N>, Error> {
@@ -204,7 +224,7 @@ mod tests {
 
     #[test]
     fn each_test_leads_to_primes() {
-        for test in [Test::OneByOne, Test::fastest()] {
+        for test in Test::available() {
             let [p, q] = two_primes::<16, { U1024::LIMBS }>(test).unwrap();
             assert!([&p, &q].iter().all(|&it| crypto_primes::is_prime(Flavor::Any, it)));
             assert_ne!(p, q);
@@ -213,9 +233,46 @@ mod tests {
     }
 
     #[test]
+    fn each_test_finds_a_prime_at_any_place_in_full_and_short_batches() {
+        let candidates: Vec<_> =
+            (0..300).map(|step| [u64::MAX - 2 * step, u64::MAX, u64::MAX, u64::MAX]).collect();
+        assert!(candidates.iter().any(fermat::passes));
+        for window in candidates.windows(19) {
+            let expected = window.iter().copied().find(fermat::passes);
+            for test in Test::available() {
+                assert_eq!(test.first_to_pass(window.iter().copied()), expected);
+            }
+        }
+    }
+
+    #[test]
+    #[cfg(target_arch = "x86_64")]
+    fn miller_rabin_passes_just_the_primes() {
+        let bases = std::array::from_fn(|round| [round as u64 + 2; 4]);
+        let candidates = (0..1000).map(|step| [u64::MAX - 4 * step, u64::MAX, u64::MAX, u64::MAX]);
+        let primes: Vec<_> =
+            candidates.clone().filter(|n| is_prime::<{ crypto_bigint::U256::LIMBS }>(n)).collect();
+        assert!(primes.len() > 5);
+        for test in Test::available() {
+            let passes: &dyn Fn(&_, &_) -> bool = match test {
+                Test::OneByOne => continue,
+                Test::Narrow(simd) => &move |n, bases| narrow::passes_miller_rabin(simd, n, bases),
+                Test::Wide(simd) => &move |n, bases| wide::passes_miller_rabin(simd, n, bases),
+            };
+            assert!(candidates.clone().filter(|n| passes(n, &bases)).eq(primes.clone()));
+            // Zero is a witness even against a prime, which shows that every round counts.
+            for round in 0..lanes::ROUNDS {
+                let mut bases = bases;
+                bases[round] = [0; 4];
+                assert!(!passes(&primes[0], &bases));
+            }
+        }
+    }
+
+    #[test]
     fn no_test_confirms_a_composite() {
         let n = [u64::MAX; 16];
-        for test in [Test::OneByOne, Test::fastest()] {
+        for test in Test::available() {
             assert!(test.confirm::<16, { U1024::LIMBS }>(&n).is_err());
         }
     }

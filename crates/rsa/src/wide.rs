@@ -12,8 +12,9 @@ use fearless_simd::{Avx512, kernel, u64x8};
 
 use crate::Limbs;
 use crate::fermat::negated_inverse;
+use crate::lanes::{self, ROUNDS, WINDOW, digit};
 
-pub(crate) const LANES: usize = 8;
+const LANES: usize = 8;
 const BITS: usize = 52;
 const DIGIT_MASK: u64 = (1 << BITS) - 1;
 /// Enough for 2,048 bits.
@@ -26,16 +27,11 @@ type Numbers = [Digits; MAX_DIGITS];
 /// Fermat's test: the first n for which 2^n mod n is 2. Each must be odd, with its two highest bits set.
 pub(crate) fn first_to_pass<const N: usize>(
     simd: Avx512,
-    mut candidates: impl Iterator<Item = Limbs<N>>,
+    candidates: impl Iterator<Item = Limbs<N>>,
 ) -> Option<Limbs<N>> {
-    loop {
-        let mut batch = [candidates.next()?; LANES];
-        batch[1..].iter_mut().zip(&mut candidates).for_each(|(lane, next)| *lane = next);
-        let passed = are_equal(&powers_of_two(simd, &batch), &small(simd, 2));
-        if let Some(lane) = passed.iter().position(|&it| it) {
-            return Some(batch[lane]);
-        }
-    }
+    lanes::first_to_pass(candidates, |batch| {
+        are_equal(&powers_of_two(simd, batch), &small(simd, 2))
+    })
 }
 
 /// Whether n passes a round of the Miller-Rabin test with each of `bases`, which are below it.
@@ -43,7 +39,7 @@ pub(crate) fn first_to_pass<const N: usize>(
 pub(crate) fn passes_miller_rabin<const N: usize>(
     simd: Avx512,
     n: &Limbs<N>,
-    bases: &[Limbs<N>; LANES],
+    bases: &[Limbs<N>; ROUNDS],
 ) -> bool {
     let powers = powers_to_half(simd, n, bases);
     let mut minus_one = numbers(simd, &[*n; LANES], 0);
@@ -75,7 +71,6 @@ kernel!(
         n: &Limbs<N>,
         bases: &[Limbs<N>; LANES],
     ) -> Numbers {
-        const WINDOW: usize = 4;
         let (moduli, zero) = (Moduli::new(simd, &[*n; LANES]), Digits::splat(simd, 0));
         let (base, mut x) = (numbers(simd, bases, 0), Moduli::one(simd, &[*n; LANES]));
         let mut powers = [x; 1 << WINDOW];
@@ -83,22 +78,19 @@ kernel!(
             powers[next] = powers[next - 1];
             moduli.multiply(&mut powers[next], Some(&base), zero);
         }
-        for limb in (0..N).rev() {
-            let exponent = n[limb] >> 1 | n.get(limb + 1).map_or(0, |above| above << 63);
-            for shift in (0..64).step_by(WINDOW).rev() {
-                for _ in 0..WINDOW {
-                    moduli.multiply(&mut x, None, zero);
-                }
-                let mut factor = [zero; MAX_DIGITS];
-                for (index, power) in (0..).zip(&powers) {
-                    let is_wanted = index == (exponent >> shift) % (1 << WINDOW);
-                    let mask = Digits::splat(simd, black_box(u64::from(is_wanted).wrapping_neg()));
-                    for at in 0..Moduli::<N>::DIGITS {
-                        factor[at] |= power[at] & mask;
-                    }
-                }
-                moduli.multiply(&mut x, Some(&factor), zero);
+        for window in lanes::windows_of_half(n) {
+            for _ in 0..WINDOW {
+                moduli.multiply(&mut x, None, zero);
             }
+            let mut factor = [zero; MAX_DIGITS];
+            for (index, power) in (0..).zip(&powers) {
+                let mask =
+                    Digits::splat(simd, black_box(u64::from(index == window).wrapping_neg()));
+                for at in 0..Moduli::<N>::DIGITS {
+                    factor[at] |= power[at] & mask;
+                }
+            }
+            moduli.multiply(&mut x, Some(&factor), zero);
         }
         moduli.multiply(&mut x, Some(&small(simd, 1)), zero);
         x
@@ -130,9 +122,7 @@ impl<const N: usize> Moduli<N> {
 
     /// R less a multiple of n stands for 1. It is below R / 4, and shrinks with each product.
     fn one(simd: Avx512, batch: &[Limbs<N>; LANES]) -> Numbers {
-        let mut negated = batch.map(|n| n.map(|limb| !limb));
-        negated.iter_mut().for_each(|n| n[0] |= 1);
-        numbers(simd, &negated, Self::DIGITS * BITS - 64 * N)
+        numbers(simd, &batch.map(lanes::negated), Self::DIGITS * BITS - 64 * N)
     }
 
     /// Multiplies `x` by `y`, or else by itself, and by 2 where `doubled` is 1.
@@ -181,21 +171,12 @@ kernel!(
 
 /// The digits of each number times 2^`shift`.
 fn numbers<const N: usize>(simd: Avx512, batch: &[Limbs<N>; LANES], shift: usize) -> Numbers {
-    std::array::from_fn(|index| {
-        // Counted from a limb of zeros below the lowest.
-        let start = 64 + index * BITS - shift;
-        Digits::from_fn(simd, |lane| {
-            let limb = |at: usize| batch[lane].get(at.wrapping_sub(1)).map_or(0, |&it| it.into());
-            let window: u128 = limb(start / 64 + 1) << 64 | limb(start / 64);
-            (window >> (start % 64)) as u64 & DIGIT_MASK
-        })
-    })
+    std::array::from_fn(|at| Digits::from_fn(simd, |lane| digit(&batch[lane], shift, at, BITS)))
 }
 
 /// These check nothing on a processor without AVX-512, where the code does not run either.
 #[cfg(test)]
 mod tests {
-    use crypto_bigint::U256;
     use fearless_simd::Level;
     use num_bigint::BigUint;
     use proptest::collection::vec;
@@ -203,7 +184,6 @@ mod tests {
 
     use super::*;
     use crate::tests::{big, limb, seeded};
-    use crate::{fermat, is_prime};
 
     fn check_powers<const N: usize>(mut batch: [Limbs<N>; LANES]) {
         let Some(simd) = Level::new().as_avx512() else { return };
@@ -240,34 +220,5 @@ mod tests {
     #[test]
     fn the_largest_numbers_overflow_no_word() {
         check_powers([[u64::MAX; 32]; LANES]);
-    }
-
-    #[test]
-    fn miller_rabin_passes_just_the_primes() {
-        let Some(simd) = Level::new().as_avx512() else { return };
-        let bases = std::array::from_fn(|lane| [lane as u64 + 2; 4]);
-        let candidates = (0..1000).map(|step| [u64::MAX - 4 * step, u64::MAX, u64::MAX, u64::MAX]);
-        let primes: Vec<_> =
-            candidates.clone().filter(|n| is_prime::<{ U256::LIMBS }>(n)).collect();
-        assert!(primes.len() > 5);
-        assert!(candidates.filter(|n| passes_miller_rabin(simd, n, &bases)).eq(primes.clone()));
-        // Zero is a witness even against a prime, which shows that every lane counts.
-        for lane in 0..LANES {
-            let mut bases = bases;
-            bases[lane] = [0; 4];
-            assert!(!passes_miller_rabin(simd, &primes[0], &bases));
-        }
-    }
-
-    #[test]
-    fn it_finds_a_prime_in_any_lane_of_full_and_short_batches() {
-        let Some(simd) = Level::new().as_avx512() else { return };
-        let candidates: Vec<_> =
-            (0..300).map(|step| [u64::MAX - 2 * step, u64::MAX, u64::MAX, u64::MAX]).collect();
-        assert!(candidates.iter().any(fermat::passes));
-        for window in candidates.windows(19) {
-            let expected = window.iter().copied().find(fermat::passes);
-            assert_eq!(first_to_pass(simd, window.iter().copied()), expected);
-        }
     }
 }

@@ -1,0 +1,44 @@
+//! What the tests of several candidates at once have in common.
+
+use crate::Limbs;
+
+/// Of the Miller-Rabin test. FIPS 186-5 asks for at most five.
+pub(crate) const ROUNDS: usize = 8;
+/// So many bits of an exponent are taken at a time.
+pub(crate) const WINDOW: usize = 4;
+
+/// Gives `test` the candidates in batches. Copies of its first fill a short one.
+pub(crate) fn first_to_pass<const N: usize, const LANES: usize>(
+    mut candidates: impl Iterator<Item = Limbs<N>>,
+    test: impl Fn(&[Limbs<N>; LANES]) -> [bool; LANES],
+) -> Option<Limbs<N>> {
+    loop {
+        let mut batch = [candidates.next()?; LANES];
+        batch[1..].iter_mut().zip(&mut candidates).for_each(|(lane, next)| *lane = next);
+        if let Some(lane) = test(&batch).iter().position(|&it| it) {
+            return Some(batch[lane]);
+        }
+    }
+}
+
+/// 2^(64 N) less an odd `n`.
+pub(crate) fn negated<const N: usize>(n: Limbs<N>) -> Limbs<N> {
+    let mut negated = n.map(|limb| !limb);
+    negated[0] |= 1;
+    negated
+}
+
+/// A digit of so many `bits` from `number` times 2^`shift`, where `shift` is at most 128.
+pub(crate) fn digit(number: &[u64], shift: usize, index: usize, bits: usize) -> u64 {
+    // Counted from two limbs of zeros below the lowest.
+    let start = 128 + index * bits - shift;
+    let limb = |at: usize| number.get(at.wrapping_sub(2)).map_or(0, |&it| it.into());
+    let window: u128 = limb(start / 64 + 1) << 64 | limb(start / 64);
+    (window >> (start % 64)) as u64 & ((1 << bits) - 1)
+}
+
+/// The digits of (n - 1) / 2 for an odd `n`, of [`WINDOW`] bits each, the highest first.
+pub(crate) fn windows_of_half<const N: usize>(n: &Limbs<N>) -> impl Iterator<Item = u64> {
+    let shifted = |at| digit(n, WINDOW - 1, at, WINDOW);
+    (1..=64 * N / WINDOW).rev().map(shifted)
+}
