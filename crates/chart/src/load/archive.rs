@@ -1,6 +1,6 @@
 //! Reads the files of a gzipped tar archive into memory.
 
-use std::io::Read;
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
 
 use flate2::bufread::MultiGzDecoder;
 
@@ -8,23 +8,28 @@ use super::{Allowance, File};
 use crate::limits::{MAX_ARCHIVE_BYTES, MAX_PATH_BYTES};
 use crate::{Error, Limit};
 
+/// Each call to inflate has a slow start and end, so it is not called for each header.
+const BUFFER_BYTES: usize = 64 << 10;
+
 pub(super) fn read(bytes: &[u8], allowance: &mut Allowance) -> Result<Vec<File>, Error> {
     if bytes.len() > MAX_ARCHIVE_BYTES {
         return Err(Limit::ArchiveSize.into());
     }
+    let unpacked = BufReader::with_capacity(BUFFER_BYTES, MultiGzDecoder::new(bytes));
     // Headers and long names take room too, so the whole stream is bounded.
-    let mut archive = tar::Archive::new(MultiGzDecoder::new(bytes).take(allowance.bytes));
+    let stream = Forward { reader: unpacked.take(allowance.bytes), position: 0 };
+    let mut archive = tar::Archive::new(stream);
     let files = read_entries(&mut archive, allowance);
-    allowance.bytes = allowance.bytes.min(archive.into_inner().limit());
+    allowance.bytes = allowance.bytes.min(archive.into_inner().reader.limit());
     if allowance.bytes == 0 { Err(Limit::UnpackedSize.into()) } else { files }
 }
 
 fn read_entries(
-    archive: &mut tar::Archive<impl Read>,
+    archive: &mut tar::Archive<impl Read + Seek>,
     allowance: &mut Allowance,
 ) -> Result<Vec<File>, Error> {
     let mut files = Vec::new();
-    for entry in archive.entries().map_err(Error::Archive)? {
+    for entry in archive.entries_with_seek().map_err(Error::Archive)? {
         let mut entry = entry.map_err(Error::Archive)?;
         allowance.count_entry()?;
         let kind = entry.header().entry_type();
@@ -43,6 +48,33 @@ fn read_entries(
         files.push(File::new(name, data));
     }
     Ok(files)
+}
+
+/// Skips by reading. Without `Seek`, `tar` clears a large buffer for each entry to do that.
+struct Forward<R> {
+    reader: R,
+    position: u64,
+}
+
+impl<R: Read> Read for Forward<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.reader.read(buffer).inspect(|&len| self.position += len as u64)
+    }
+}
+
+impl<R: Read> Seek for Forward<R> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let SeekFrom::Current(gap @ 0..) = to else {
+            return Err(io::ErrorKind::Unsupported.into());
+        };
+        let (mut left, mut block) = (gap.unsigned_abs(), [0; 512]);
+        while left > 0 {
+            let len = left.min(block.len() as u64);
+            self.read_exact(&mut block[..len as usize])?;
+            left -= len;
+        }
+        Ok(self.position)
+    }
 }
 
 /// The path without the chart's own folder, which it must stay inside.
