@@ -134,24 +134,16 @@ pub(crate) fn to_title(c: char) -> char {
     }
 }
 
-/// The ASCII bytes that can be part of a name.
-static IN_NAME: [bool; 256] = {
-    let mut table = [false; 256];
-    let mut byte = 0u8;
-    while byte.is_ascii() {
-        table[byte as usize] = byte.is_ascii_alphanumeric() || byte == b'_';
-        byte += 1;
-    }
-    table
-};
-
 /// The length of the run of letters, digits and underscores that `text` starts with.
-#[inline]
+#[inline(always)]
 pub(crate) fn name_len(text: &[u8]) -> usize {
-    let ascii = text.iter().position(|&byte| !IN_NAME[usize::from(byte)]).unwrap_or(text.len());
-    if text.get(ascii).is_none_or(u8::is_ascii) {
-        return ascii;
-    }
+    let ascii =
+        crate::word::run_len(text, |it| it.is_letter() | it.within(b'0', b'9') | it.is(b'_'));
+    if text.get(ascii).is_none_or(u8::is_ascii) { ascii } else { foreign_name_len(text) }
+}
+
+#[cold]
+fn foreign_name_len(text: &[u8]) -> usize {
     let in_name = |&c: &char| c == '_' || is_letter(c) || is_digit(c);
     chars(text).take_while(in_name).map(char::len_utf8).sum()
 }

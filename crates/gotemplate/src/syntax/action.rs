@@ -33,11 +33,9 @@ impl<'s> Parser<'s> {
     /// Returns whether there were any.
     #[inline]
     pub(super) fn skip_spaces(&mut self) -> bool {
-        let start = self.position;
-        while self.peek().is_some_and(is_space) {
-            self.position += 1;
-        }
-        self.position > start
+        let len = self.rest().iter().take_while(|&&byte| is_space(byte)).count();
+        self.position += len;
+        len > 0
     }
 
     #[inline]
@@ -85,7 +83,10 @@ impl<'s> Parser<'s> {
     #[inline]
     pub(super) fn word(&mut self) -> Result<&'s [u8]> {
         let rest = self.rest();
-        let len = if rest.first().is_some_and(u8::is_ascii_digit) { 0 } else { name_len(rest) };
+        if matches!(rest, [b'.' | b'$' | b'0'..=b'9', ..]) {
+            return Ok(&[]);
+        }
+        let len = name_len(rest);
         if len > 0 {
             self.position += len;
             self.expect_name_end()?;
@@ -93,20 +94,23 @@ impl<'s> Parser<'s> {
         Ok(&rest[..len])
     }
 
-    #[inline]
+    #[inline(always)]
     fn expect_name_end(&self) -> Result<()> {
         match self.rest() {
-            [] | [b'.' | b',' | b'|' | b':' | b'(' | b')', ..] | [b'}', b'}', ..] => Ok(()),
             [byte, ..] if is_space(*byte) => Ok(()),
-            rest => {
-                let c = unicode::chars(rest).next().unwrap_or_default();
-                let message = format!("bad character U+{:04X} {c:?}", u32::from(c));
-                Err(syntax_error(self.position, message))
-            }
+            [] | [b'.' | b',' | b'|' | b':' | b'(' | b')', ..] | [b'}', b'}', ..] => Ok(()),
+            _ => Err(self.bad_character()),
         }
     }
 
+    #[cold]
+    fn bad_character(&self) -> Error {
+        let c = unicode::chars(self.rest()).next().unwrap_or_default();
+        syntax_error(self.position, format_args!("bad character U+{:04X} {c:?}", u32::from(c)))
+    }
+
     /// Reads `$name`, if that comes next.
+    #[inline(always)]
     fn variable_name(&mut self) -> Result<Option<&'s [u8]>> {
         let rest = self.rest();
         let [b'$', name @ ..] = rest else { return Ok(None) };
@@ -117,18 +121,20 @@ impl<'s> Parser<'s> {
     }
 
     /// Reads any number of `.name`, and returns whether there were any.
-    #[inline]
+    #[inline(always)]
     fn fields(&mut self) -> Result<bool> {
-        let start = self.position;
-        while let [b'.', name @ ..] = self.rest()
+        let mut rest = self.rest();
+        while let [b'.', name @ ..] = rest
             && !name.first().is_some_and(u8::is_ascii_digit)
             && let len @ 1.. = name_len(name)
         {
-            self.position += 1 + len;
+            rest = &name[len..];
         }
-        if self.position == start {
+        let len = self.rest().len() - rest.len();
+        if len == 0 {
             return Ok(false);
         }
+        self.position += len;
         self.expect_name_end().map(|()| true)
     }
 
@@ -149,7 +155,7 @@ impl<'s> Parser<'s> {
     }
 
     /// Reads `$x :=` or `$x =`, if that comes next.
-    #[inline]
+    #[inline(always)]
     fn target(&mut self) -> Result<Slot> {
         self.skip_spaces();
         let start = self.position;
@@ -242,6 +248,7 @@ impl<'s> Parser<'s> {
         Ok(head)
     }
 
+    #[inline(always)]
     fn operand(&mut self) -> Result<()> {
         let at = self.position;
         let len = |parser: &Self| (parser.position - at) as u32;

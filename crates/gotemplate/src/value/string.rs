@@ -198,12 +198,17 @@ fn order_of_rest(a: &[u8], b: &[u8]) -> Ordering {
 /// The first eight bytes, filled up with zeros, in an integer that orders as they do.
 #[inline]
 fn prefix(bytes: &[u8]) -> u64 {
-    match bytes.first_chunk() {
-        Some(chunk) => u64::from_be_bytes(*chunk),
-        None => bytes
-            .iter()
-            .zip((0..8).rev())
-            .fold(0, |all, (&byte, at)| all | u64::from(byte) << (8 * at)),
+    let (len, byte) = (bytes.len(), |at: usize| u64::from(bytes[at]) << (56 - 8 * at));
+    if let Some(chunk) = bytes.first_chunk() {
+        u64::from_be_bytes(*chunk)
+    } else if let (Some(head), Some(tail)) = (bytes.first_chunk(), bytes.last_chunk()) {
+        // The two overlap, which saves a loop.
+        let half = |half: &[u8; 4]| u64::from(u32::from_be_bytes(*half));
+        half(head) << 32 | half(tail) << (64 - 8 * len)
+    } else if len > 0 {
+        byte(0) | byte(len / 2) | byte(len - 1)
+    } else {
+        0
     }
 }
 

@@ -79,3 +79,17 @@ fn a_map_keeps_its_order_as_it_grows_and_shrinks() {
     }
     assert!(map.read().iter().map(|(key, _)| key.to_string()).eq(model));
 }
+
+#[test]
+fn strings_of_any_length_order_as_their_bytes_do() {
+    let differing_at = |len: usize| {
+        let with = move |at, byte| (0..len).map(|it| if it == at { byte } else { b'a' }).collect();
+        (0..=len).flat_map(move |at| [0, b'b', 0xFF].map(|byte| with(at, byte)))
+    };
+    let texts: Vec<Vec<u8>> = (0..=10).chain([22, 23]).flat_map(differing_at).collect();
+    for (a, b) in texts.iter().flat_map(|a| texts.iter().map(move |b| (a, b))) {
+        let [left, right] = [a, b].map(|it| pawl_gotemplate::Str::from(it.as_slice()));
+        assert_eq!(left.cmp(&right), a.cmp(b), "{a:?} {b:?}");
+        assert_eq!(Map::from_iter([(left, true)]).contains_key(b), a == b);
+    }
+}
