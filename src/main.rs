@@ -15,7 +15,7 @@ mod sync;
 use std::process::ExitCode;
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: pawl_heap::Front<mimalloc::MiMalloc> = pawl_heap::Front(mimalloc::MiMalloc);
 
 fn main() -> ExitCode {
     cli::main()

@@ -4,15 +4,11 @@ use std::ffi::c_long;
 
 use mimalloc::sys::mi_option_purge_delay;
 
-/// Keeps the huge page that the allocator starts on, where the system has them, and takes no other.
-///
-/// The first saves a small render most of its page faults. More would stay in memory whole while
-/// any part is in use, and each can take milliseconds in a virtual machine that gives free memory
-/// back to its host.
-pub(super) fn take_no_more_huge_pages() {
-    // A failure here only costs memory.
-    #[cfg(target_os = "linux")]
-    let _ = rustix::thread::disable_transparent_huge_pages(true);
+/// Gives `pawl template` the heap for short lives. It does not wait for clap, which gains from it too.
+pub(super) fn suit_command() {
+    if std::env::args_os().nth(1).is_some_and(|command| command == "template") {
+        pawl_heap::widen();
+    }
 }
 
 /// Returns freed memory after so many milliseconds, as the allocator's

@@ -97,7 +97,7 @@ enum Command {
 }
 
 pub(crate) fn main() -> ExitCode {
-    memory::take_no_more_huge_pages();
+    memory::suit_command();
     let cli = Cli::parse();
     // For `diff`, 1 is an answer.
     let failure =
