@@ -15,7 +15,18 @@ pub(super) fn read(bytes: &[u8], allowance: &mut Allowance) -> Result<Vec<File>,
     if bytes.len() > MAX_ARCHIVE_BYTES {
         return Err(Limit::ArchiveSize.into());
     }
-    let unpacked = BufReader::with_capacity(BUFFER_BYTES, MultiGzDecoder::new(bytes));
+    let before = allowance.clone();
+    match unpack(BufReader::with_capacity(BUFFER_BYTES, MultiGzDecoder::new(bytes)), allowance) {
+        // The buffer may have run into damage past the archive's end, which Helm does not see.
+        Err(Error::Archive(_)) => {
+            *allowance = before;
+            unpack(BufReader::with_capacity(0, MultiGzDecoder::new(bytes)), allowance)
+        }
+        result => result,
+    }
+}
+
+fn unpack(unpacked: impl Read, allowance: &mut Allowance) -> Result<Vec<File>, Error> {
     // Headers and long names take room too, so the whole stream is bounded.
     let stream = Forward { reader: unpacked.take(allowance.bytes), position: 0 };
     let mut archive = tar::Archive::new(stream);
@@ -69,9 +80,11 @@ impl<R: Read> Seek for Forward<R> {
         };
         let (mut left, mut block) = (gap.unsigned_abs(), [0; 512]);
         while left > 0 {
-            let len = left.min(block.len() as u64);
-            self.read_exact(&mut block[..len as usize])?;
-            left -= len;
+            let most = left.min(block.len() as u64) as usize;
+            match self.read(&mut block[..most])? {
+                0 => return Err(io::Error::other("it ends early")),
+                len => left -= len as u64,
+            }
         }
         Ok(self.position)
     }
