@@ -42,3 +42,25 @@ pub(crate) fn windows_of_half<const N: usize>(n: &Limbs<N>) -> impl Iterator<Ite
     let shifted = |at| digit(n, WINDOW - 1, at, WINDOW);
     (1..=64 * N / WINDOW).rev().map(shifted)
 }
+
+/// Holds both kinds of power against another library's, where R is 2^`r_bits`.
+#[cfg(test)]
+pub(crate) fn check_powers<const N: usize, const LANES: usize>(
+    mut batch: [Limbs<N>; LANES],
+    r_bits: usize,
+    of_two: impl Fn(&[Limbs<N>; LANES]) -> [num_bigint::BigUint; LANES],
+    to_half: impl Fn(&Limbs<N>, &[Limbs<N>; LANES]) -> [num_bigint::BigUint; LANES],
+) {
+    use crate::tests::big;
+
+    for n in &mut batch {
+        n[0] |= 1;
+        n[N - 1] |= 0b11 << 62;
+    }
+    assert_eq!(of_two(&batch), batch.map(|n| big(&[2]).modpow(&big(&n), &big(&n))));
+
+    let n = big(&batch[0]);
+    let inverse_r = (big(&[1]) << r_bits).modinv(&n).expect("n is odd");
+    let expected = batch.map(|base| (big(&base) * &inverse_r).modpow(&(&n >> 1), &n));
+    assert_eq!(to_half(&batch[0], &batch).map(|power| power % &n), expected);
+}

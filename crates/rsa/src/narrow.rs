@@ -67,7 +67,7 @@ kernel!(
                 moduli.square(&mut x, (exponent >> bit) & 1);
             }
         }
-        moduli.to_plain(x)
+        moduli.into_plain(x)
     }
 );
 
@@ -98,7 +98,7 @@ kernel!(
             }
             moduli.multiply(&mut x, &factor);
         }
-        moduli.to_plain(x)
+        moduli.into_plain(x)
     }
 );
 
@@ -169,7 +169,7 @@ impl<const N: usize> Moduli<N> {
     }
 
     #[inline(always)]
-    fn to_plain(mut self, mut x: Numbers) -> Numbers {
+    fn into_plain(mut self, mut x: Numbers) -> Numbers {
         self.sum[..MAX_DIGITS].copy_from_slice(&x);
         self.reduce(&mut x);
         x
@@ -241,29 +241,21 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::tests::{big, limb, seeded};
+    use crate::tests::{limb, seeded};
 
-    fn check_powers<const N: usize>(mut batch: [Limbs<N>; LANES]) {
+    fn check_powers<const N: usize>(batch: [Limbs<N>; LANES]) {
         let Some(simd) = Level::new().as_avx2() else { return };
-        for n in &mut batch {
-            n[0] |= 1;
-            n[N - 1] |= 0b11 << 62;
-        }
-        let number = |numbers: &Numbers, lane: usize| {
-            let append = |all, digits: &Digits| (all << Moduli::<N>::BITS) + digits[lane];
-            numbers.iter().rev().fold(BigUint::ZERO, append)
+        let plain = |numbers: Numbers| {
+            let append =
+                |lane: usize| move |all, it: &Digits| (all << Moduli::<N>::BITS) + it[lane];
+            std::array::from_fn(|lane| numbers.iter().rev().fold(BigUint::ZERO, append(lane)))
         };
-        let powers = powers_of_two(simd, &batch);
-        for (lane, n) in batch.iter().map(|n| big(n)).enumerate() {
-            assert_eq!(number(&powers, lane), BigUint::from(2u8).modpow(&n, &n));
-        }
-
-        let (powers, n) = (powers_to_half(simd, &batch[0], &batch), big(&batch[0]));
-        let r = BigUint::from(1u8) << (Moduli::<N>::DIGITS * Moduli::<N>::BITS);
-        for (lane, base) in batch.iter().enumerate() {
-            let base = big(base) * r.modinv(&n).unwrap();
-            assert_eq!(number(&powers, lane) % &n, base.modpow(&(&n >> 1), &n));
-        }
+        lanes::check_powers(
+            batch,
+            Moduli::<N>::DIGITS * Moduli::<N>::BITS,
+            |batch| plain(powers_of_two(simd, batch)),
+            |n, bases| plain(powers_to_half(simd, n, bases)),
+        );
     }
 
     proptest! {

@@ -183,28 +183,20 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::tests::{big, limb, seeded};
+    use crate::tests::{limb, seeded};
 
-    fn check_powers<const N: usize>(mut batch: [Limbs<N>; LANES]) {
+    fn check_powers<const N: usize>(batch: [Limbs<N>; LANES]) {
         let Some(simd) = Level::new().as_avx512() else { return };
-        for n in &mut batch {
-            n[0] |= 1;
-            n[N - 1] |= 0b11 << 62;
-        }
-        let number = |digits: &Numbers, lane: usize| {
-            digits.iter().rev().fold(BigUint::ZERO, |all, it| (all << BITS) + it[lane])
+        let plain = |numbers: Numbers| {
+            let append = |lane: usize| move |all, it: &Digits| (all << BITS) + it[lane];
+            std::array::from_fn(|lane| numbers.iter().rev().fold(BigUint::ZERO, append(lane)))
         };
-        let powers = powers_of_two(simd, &batch);
-        for (lane, n) in batch.iter().map(|n| big(n)).enumerate() {
-            assert_eq!(number(&powers, lane), BigUint::from(2u8).modpow(&n, &n));
-        }
-
-        let (powers, n) = (powers_to_half(simd, &batch[0], &batch), big(&batch[0]));
-        let r = BigUint::from(1u8) << (Moduli::<N>::DIGITS * BITS);
-        for (lane, base) in batch.iter().enumerate() {
-            let base = big(base) * r.modinv(&n).unwrap();
-            assert_eq!(number(&powers, lane) % &n, base.modpow(&(&n >> 1), &n));
-        }
+        lanes::check_powers(
+            batch,
+            Moduli::<N>::DIGITS * BITS,
+            |batch| plain(powers_of_two(simd, batch)),
+            |n, bases| plain(powers_to_half(simd, n, bases)),
+        );
     }
 
     proptest! {
