@@ -140,14 +140,22 @@ pub fn widen() {
             stock.next.set(start);
             stock.end.set(start + WIDE_BYTES);
             #[cfg(target_os = "linux")]
-            {
-                use rustix::mm::{Advice, madvise};
-                let page = REGION.at(start).cast();
-                // SAFETY: The page lies in the region, and this advice changes no contents.
-                _ = unsafe { madvise(page, HUGE_PAGE_BYTES, Advice::LinuxHugepage) };
-            }
+            ask_for_one_huge_page(start);
         }
     });
+}
+
+/// It saves a small render most of its page faults. More would stay in memory whole, and each can
+/// take milliseconds in a virtual machine that gives free memory back to its host.
+#[cfg(target_os = "linux")]
+fn ask_for_one_huge_page(start: usize) {
+    use rustix::mm::{Advice, madvise};
+    let (first, rest) = (REGION.at(start).cast(), REGION.at(start + HUGE_PAGE_BYTES).cast());
+    // SAFETY: Such advice changes no contents. A failure only costs time or memory.
+    unsafe {
+        _ = madvise(first, HUGE_PAGE_BYTES, Advice::LinuxHugepage);
+        _ = madvise(rest, WIDE_BYTES - HUGE_PAGE_BYTES, Advice::LinuxNoHugepage);
+    }
 }
 
 /// Serves what it can from the region, and the rest from `A`.
