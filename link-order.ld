@@ -17,7 +17,6 @@ SECTIONS { .text.render : {
   */pawl-*.alloc-*(.text._RNvMNtCs*_5alloc6stringNtB?_6String15from_utf8_lossy
     .text._RNvNvNtCs*_5alloc3fmt6format12format_inner
     .text._RNvXs4_NtCs*_5alloc6stringNtB?_6StringNtNtCs*_4core5clone5Clone5clone
-    .text._RNvXsO_NtCs*_5alloc6stringINtNtB?_5boxed3BoxeEINtNtCs*_4core7convert4FromNtB?_6StringE4from
     .text._RNvXsZ_NtCs*_5alloc6stringNtB?_6StringNtNtCs*_4core3fmt5Write9write_str
     .text.unlikely._RINvNvMs2_NtCs*_5alloc7raw_vecINtB?_11RawVecInnerpE7reserve21do_reserve_and_handleNtNtB?_5alloc6GlobalEB?_*
     .text.unlikely._RNvMs3_NtCs*_5alloc7raw_vecINtB?_6RawVechE8grow_oneB?_
@@ -26,7 +25,6 @@ SECTIONS { .text.render : {
     .text._RINvMs5_NtNtCs*_12clap_builder7builder7commandNtB?_7Command19unroll_arg_requiresNCNvMNtNtB?_6parser9validatorNtB??_9Validator15gather_requiress_0EB?_
     .text._RINvMs_NtNtCs*_12clap_builder7builder3argNtB?_3Arg11value_namesNtNtB?_3str3StrAB??_j1_EB?_
     .text._RINvNtCs*_4core3ptr13drop_in_placeINtNtCs*_5alloc3vec3VecNtNtNtCs*_12clap_builder4util9any_value8AnyValueEEB??_*
-    .text._RINvNtCs*_4core3ptr13drop_in_placeINtNtNtCs*_12clap_builder4util8flat_map7FlatMapNtNtB?_2id2IdINtNtCs*_5alloc3vec3VecB??_EEEB?_
     .text._RINvNtCs*_4core3ptr13drop_in_placeINtNtNtCs*_12clap_builder4util8flat_map7FlatMapNtNtB?_2id2IdNtNtNtNtB?_6parser7matches11matched_arg10MatchedArgEEB?_*
     .text._RINvNtCs*_4core3ptr13drop_in_placeINtNtNtNtB?_4iter8adapters7flatten7FlattenINtNtNtCs*_5alloc3vec9into_iter8IntoIterINtNtB?_6option6OptionNtNtNtCs*_12clap_builder7builder10styled_str9StyledStrEEEEB??_
     .text._RINvNtCs*_4core3ptr13drop_in_placeNtNtCs*_3std4path7PathBufECs*_12clap_builder
@@ -35,10 +33,8 @@ SECTIONS { .text.render : {
     .text._RINvNtCs*_4core3ptr13drop_in_placeNtNtNtCs*_12clap_builder7builder3ext10ExtensionsEB?_
     .text._RINvNtCs*_4core3ptr13drop_in_placeNtNtNtCs*_12clap_builder7builder7command7CommandEB?_*
     .text._RINvNtCs*_4core3ptr13drop_in_placeNtNtNtNtCs*_12clap_builder6parser7matches11matched_arg10MatchedArgEB?_*
-    .text._RINvXs0_NtNtNtCs*_4core4iter8adapters3mapINtB?_3MapINtNtNtB?_5slice4iter4IterNtNtNtCs*_12clap_builder7builder6os_str5OsStrENCNvMs_NtNtB??_6parser6parserNtB??_6Parser17add_default_values_0ENtNtNtB?_6traits8iterator8Iterator4folduNCINvNvB??_8for_each4callNtNtNtCs*_3std3ffi6os_str8OsStringNCINvMsj_NtCs*_5alloc3vecINtB??_3VecB??_E14extend_trustedB?_E0E0EB??_
     .text._RNvMNtNtCs*_12clap_builder4util8flat_mapINtB?_7FlatMapNtNtB?_2id2IdNtNtNtNtB?_6parser7matches11matched_arg10MatchedArgE6insertB?_
     .text._RNvMNtNtCs*_12clap_builder6parser11arg_matcherNtB?_10ArgMatcher10add_val_to
-    .text._RNvMNtNtCs*_12clap_builder6parser11arg_matcherNtB?_10ArgMatcher10into_inner
     .text._RNvMNtNtCs*_12clap_builder6parser11arg_matcherNtB?_10ArgMatcher10subcommand
     .text._RNvMNtNtCs*_12clap_builder6parser11arg_matcherNtB?_10ArgMatcher12add_index_to
     .text._RNvMNtNtCs*_12clap_builder6parser11arg_matcherNtB?_10ArgMatcher14check_explicit
@@ -48,7 +44,6 @@ SECTIONS { .text.render : {
     .text._RNvMNtNtCs*_12clap_builder6parser11arg_matcherNtB?_10ArgMatcher6remove
     .text._RNvMNtNtCs*_12clap_builder6parser9validatorNtB?_9Validator8validate
     .text._RNvMNtNtCs*_12clap_builder7builder3extNtB?_10Extensions6update
-    .text._RNvMNtNtCs*_12clap_builder7builder6actionNtB?_9ArgAction20default_value_parser
     .text._RNvMNtNtNtCs*_12clap_builder6parser7matches11arg_matchesNtB?_10ArgMatches11contains_id
     .text._RNvMNtNtNtCs*_12clap_builder6parser7matches11matched_argNtB?_10MatchedArg10append_val
     .text._RNvMNtNtNtCs*_12clap_builder6parser7matches11matched_argNtB?_10MatchedArg13new_val_group
@@ -61,7 +56,6 @@ SECTIONS { .text.render : {
     .text._RNvMs4_NtCs*_12clap_builder7mkeymapNtB?_7MKeyMap4push
     .text._RNvMs4_NtCs*_12clap_builder7mkeymapNtB?_7MKeyMap6__build
     .text._RNvMs5_NtNtCs*_12clap_builder7builder7commandNtB?_7Command14required_graph
-    .text._RNvMs_NtNtCs*_12clap_builder4util5graphINtB?_10ChildGraphNtNtB?_2id2IdE6insertB?_
     .text._RNvMs_NtNtCs*_12clap_builder6output5usageNtB?_5Usage23get_required_usage_from
     .text._RNvMs_NtNtCs*_12clap_builder6parser6parserNtB?_6Parser12add_defaults
     .text._RNvMs_NtNtCs*_12clap_builder6parser6parserNtB?_6Parser15parse_opt_value
@@ -79,16 +73,16 @@ SECTIONS { .text.render : {
     .text._RNvXNtCs*_4core3anyNtNtCs*_5alloc6string6StringNtB?_3Any7type_idCs*_12clap_builder
     .text._RNvXNtCs*_4core3anybNtB?_3Any7type_idCs*_12clap_builder
     .text._RNvXNtNtCs*_5alloc3vec21spec_from_iter_nestedINtB?_3VecNtNtNtCs*_12clap_builder7builder14possible_value13PossibleValueEINtB?_18SpecFromIterNestedB??_INtNtB?_5boxed3BoxDNtNtNtNtCs*_4core4iter6traits8iterator8Iteratorp4ItemB??_EL_EE9from_iterB??_
+    .text._RNvXs0_NtNtCs*_5alloc3vec11spec_extendINtB?_3VecNtNtNtCs*_12clap_builder7builder10styled_str9StyledStrEINtB?_10SpecExtendB?_INtNtB?_9into_iter8IntoIterB?_EE11spec_extendB??_
     .text._RNvXs0_NtNtNtCs*_4core4iter8adapters3mapINtB?_3MapINtNtB?_6copied6CopiedINtNtNtB?_5slice4iter4IterReEEINvMNtNtCs*_12clap_builder7builder14possible_valueNtB??_13PossibleValue3newB??_EENtNtNtB?_6traits8iterator8Iterator4nextB??_
     .text._RNvXs0_NtNtNtCs*_4core4iter8adapters3mapINtB?_3MapINtNtB?_6copied6CopiedINtNtNtB?_5slice4iter4IterReEEINvMNtNtCs*_12clap_builder7builder14possible_valueNtB??_13PossibleValue3newB??_EENtNtNtB?_6traits8iterator8Iterator9size_hintB??_
     .text._RNvXs1i_NtCs*_4core3fmtRNtNtCs*_5alloc6string6StringNtB?_7Display3fmtCs*_12clap_builder
     .text._RNvXs1i_NtCs*_4core3fmtReNtB?_7Display3fmtCs*_12clap_builder
     .text._RNvXs7_NtNtCs*_12clap_builder7builder7commandNtB?_7CommandINtNtNtCs*_4core3ops5index5IndexRNtNtNtB?_4util2id2IdE5index
     .text._RNvXsC_NtNtCs*_12clap_builder7builder12value_parserNtB?_15BoolValueParserNtB?_16TypedValueParser9parse_ref
-    .text._RNvXs_NtNtCs*_5alloc3vec21spec_from_iter_nestedINtB?_3VecNtNtNtCs*_3std3ffi6os_str8OsStringEINtB?_18SpecFromIterNestedB??_INtNtNtNtCs*_4core4iter8adapters3map3MapINtNtNtB??_5slice4iter4IterNtNtNtCs*_12clap_builder7builder6os_str5OsStrENvMB??_B??_12to_os_stringEE9from_iterB??_
+    .text._RNvXs_NtNtCs*_5alloc3vec21spec_from_iter_nestedINtB?_3VecNtNtNtCs*_3std3ffi6os_str8OsStringEINtB?_18SpecFromIterNestedB??_INtNtNtNtCs*_4core4iter8adapters3map3MapINtNtNtB??_5slice4iter4IterNtNtNtCs*_12clap_builder7builder6os_str5OsStrENCNvMs_NtNtB??_6parser6parserNtB??_6Parser17add_default_values_0EE9from_iterB??_
     .text._RNvXsa_NtCs*_5alloc3vecINtB?_3VecIB?_NtNtNtCs*_12clap_builder4util9any_value8AnyValueEENtNtCs*_4core5clone5Clone5cloneB?_
     .text._RNvXsa_NtCs*_5alloc3vecINtB?_3VecIB?_NtNtNtCs*_3std3ffi6os_str8OsStringEENtNtCs*_4core5clone5Clone5cloneCs*_12clap_builder
-    .text._RNvXsa_NtCs*_5alloc3vecINtB?_3VecNtNtNtCs*_12clap_builder4util2id2IdENtNtCs*_4core5clone5Clone5cloneB?_
     .text._RNvXsa_NtCs*_5alloc3vecINtB?_3VecTNtNtNtCs*_12clap_builder4util2id2IdNtNtNtB?_7builder13arg_predicate12ArgPredicateINtNtCs*_4core6option6OptionIB?_NtNtB??_6os_str5OsStrEEEENtNtB??_5clone5Clone5cloneB?_
     .text._RNvXsc_NtNtCs*_12clap_builder7builder12value_parserNtB?_15BoolValueParserNtB?_14AnyValueParser10parse_ref_B?_*
     .text._RNvXsc_NtNtCs*_12clap_builder7builder12value_parserNtB?_15BoolValueParserNtB?_14AnyValueParser15possible_valuesB?_*
@@ -98,14 +92,9 @@ SECTIONS { .text.render : {
     .text._RNvXsc_NtNtCs*_12clap_builder7builder12value_parserNtB?_17StringValueParserNtB?_14AnyValueParser7type_idB?_*
     .text._RNvXsc_NtNtCs*_12clap_builder7builder12value_parserNtB?_18PathBufValueParserNtB?_14AnyValueParser10parse_ref_B?_*
     .text._RNvXsc_NtNtCs*_12clap_builder7builder12value_parserNtB?_18PathBufValueParserNtB?_14AnyValueParser7type_idB?_*
-    .text._RNvXse_NtNtCs*_5alloc3vec9into_iterINtB?_8IntoIterINtNtCs*_4core6option6OptionNtNtNtCs*_12clap_builder7builder10styled_str9StyledStrEENtNtNtB??_3ops4drop4Drop4dropB??_
-    .text._RNvXse_NtNtCs*_5alloc3vec9into_iterINtB?_8IntoIterNtNtNtCs*_12clap_builder7builder10styled_str9StyledStrENtNtNtCs*_4core3ops4drop4Drop4dropB??_
     .text._RNvXsf_NtNtCs*_12clap_builder7builder12value_parserNtB?_17StringValueParserNtB?_16TypedValueParser5parse
     .text._RNvXsh_NtNtCs*_12clap_builder7builder10resettableReINtB?_14IntoResettableNtNtB?_10styled_str9StyledStrE15into_resettableB?_
     .text._RNvXsl_NtNtCs*_12clap_builder7builder12value_parserNtB?_18PathBufValueParserNtB?_16TypedValueParser5parse
-    .text._RNvXso_NtCs*_5alloc3vecINtB?_3VecIB?_NtNtNtCs*_3std3ffi6os_str8OsStringEENtNtNtCs*_4core3ops4drop4Drop4dropCs*_12clap_builder
-    .text._RNvXso_NtCs*_5alloc3vecINtB?_3VecNtNtNtCs*_12clap_builder7builder14possible_value13PossibleValueENtNtNtCs*_4core3ops4drop4Drop4dropB?_
-    .text._RNvXso_NtCs*_5alloc3vecINtB?_3VecNtNtNtCs*_12clap_builder7builder9arg_group8ArgGroupENtNtNtCs*_4core3ops4drop4Drop4dropB?_
     .text._RNvXsq_NtCs*_5alloc6stringNtB?_6StringNtNtCs*_4core3fmt7Display3fmt
     .text.unlikely._RINvMs0_NtNtCs*_12clap_builder7builder7commandNtB?_7Command5aboutReEB?_
     .text.unlikely._RINvNvMs2_NtCs*_5alloc7raw_vecINtB?_11RawVecInnerpE7reserve21do_reserve_and_handleNtNtB?_5alloc6GlobalECs*_12clap_builder
@@ -180,12 +169,10 @@ SECTIONS { .text.render : {
     .text._RINvMs1_NtNtNtCs*_12clap_builder6parser7matches11arg_matchesNtB?_10ArgMatches16try_remove_arg_tNtNtCs*_3std4path7PathBufECs*_4pawl*
     .text._RINvMs1_NtNtNtCs*_12clap_builder6parser7matches11arg_matchesNtB?_10ArgMatches16try_remove_arg_tNtNtCs*_5alloc6string6StringECs*_4pawl*
     .text._RINvMs2_NtNtCs*_3std6thread5localINtB?_8LocalKeyNtCs*_9pawl_heap5StockE4withNCNvXs1_B?_INtB?_5FrontNtCs*_8mimalloc8MiMallocENtNtNtCs*_4core5alloc6global11GlobalAlloc12alloc_zeroed0INtNtB??_6option6OptionOhEECs*_4pawl
-    .text._RINvMs_NtNtCs*_12clap_builder7builder3argNtB?_3Arg11value_namesNtNtB?_3str3StrAB??_j1_ECs*_4pawl
     .text._RINvMs_NtNtCs*_12clap_builder7builder3argNtB?_3Arg12value_parserNtNtB?_12value_parser11ValueParserECs*_4pawl
     .text._RINvMsj_NtCs*_5alloc3vecINtB?_3VecReE14extend_trustedINtNtNtNtCs*_4core4iter8adapters7flatten7FlatMapINtNtNtB??_5slice4iter4IterTB?_B?_EEAB?_j5_NvNtNtCs*_4pawl3cli8template6framedEEB??_
     .text._RINvNtCs*_3std2io19default_read_to_endINtB?_4TakeNtNtB?_2fs4FileEECs*_4pawl
     .text._RINvNtCs*_4core3ptr13drop_in_placeINtNtCs*_5alloc3vec3VecNtNtNtCs*_12clap_builder4util9any_value8AnyValueEECs*_4pawl*
-    .text._RINvNtCs*_4core3ptr13drop_in_placeINtNtCs*_5alloc3vec3VecTNtNtNtCs*_12clap_builder4util2id2IdNtNtNtB??_7builder13arg_predicate12ArgPredicateINtNtB?_6option6OptionIB?_NtNtB??_6os_str5OsStrEEEEECs*_4pawl
     .text._RINvNtCs*_4core3ptr13drop_in_placeINtNtNtNtB?_4iter8adapters7flatten7FlattenINtNtNtCs*_5alloc3vec9into_iter8IntoIterINtB??_3VecNtNtNtCs*_12clap_builder4util9any_value8AnyValueEEEECs*_4pawl
     .text._RINvNtCs*_4core3ptr13drop_in_placeINtNtNtNtB?_4iter8adapters7flatten7FlattenINtNtNtCs*_5alloc3vec9into_iter8IntoIterINtB??_3VecNtNtNtCs*_12clap_builder4util9any_value8AnyValueEEEECs*_4pawl*
     .text._RINvNtCs*_4core3ptr13drop_in_placeINtNtNtNtCs*_5alloc11collections5btree3map8IntoIterNtNtB?_6string6StringNtNtCs*_10serde_json5value5ValueEECs*_4pawl*
@@ -205,10 +192,6 @@ SECTIONS { .text.render : {
     .text._RNCINvNtCs*_3std2rt10lang_startNtNtB?_7process8ExitCodeE0Cs*_4pawl*
     .text._RNSINvNtNtNtCs*_12clap_builder6parser7matches11arg_matches20unwrap_downcast_intoNtNtCs*_5alloc6string6StringE5reifyCs*_4pawl*
     .text._RNvCs*_4pawl4main
-    .text._RNvCs*_7___rustc12___rust_alloc
-    .text._RNvCs*_7___rustc14___rust_dealloc
-    .text._RNvCs*_7___rustc14___rust_realloc
-    .text._RNvCs*_7___rustc19___rust_alloc_zeroed
     .text._RNvMsz_NtNtNtCs*_5alloc11collections5btree3mapINtB?_8IntoIterNtNtB?_6string6StringNtNtCs*_10serde_json5value5ValueE10dying_nextCs*_4pawl*
     .text._RNvNtCs*_4pawl3cli4main
     .text._RNvNtNtCs*_4pawl3cli6memory12suit_command
@@ -226,10 +209,9 @@ SECTIONS { .text.render : {
     .text._RNvXs0_NtNtCs*_4pawl3cli4etcdNtB?_7CommandNtNtCs*_12clap_builder6derive10Subcommand19augment_subcommands
     .text._RNvXs0_NtNtCs*_4pawl3cli7connectNtB?_10ConnectionNtNtCs*_12clap_builder6derive4Args12augment_args
     .text._RNvXs0_NtNtCs*_4pawl3cli8templateNtB?_4ArgsNtNtCs*_12clap_builder6derive14FromArgMatches20from_arg_matches_mut
-    .text._RNvXs1_NtCs*_5alloc7raw_vecINtB?_6RawVecINtNtB?_5boxed3BoxDINtNtNtCs*_4core3ops8function2FnuEp6OutputINtNtB?_3vec3VecNtNtNtCs*_4pawl7manager6vitals6SampleENtNtB??_6marker4SendEL_EENtNtB??_4drop4Drop4dropB??_
-    .text._RNvXs1_NtCs*_5alloc7raw_vecINtB?_6RawVecINtNtCs*_4core6option6OptionNtNtCs*_10serde_json5value5ValueEENtNtNtB?_3ops4drop4Drop4dropCs*_4pawl
-    .text._RNvXs1_NtCs*_5alloc7raw_vecINtB?_6RawVecINtNtCs*_4core6result6ResultNtNtCs*_12object_store4path4PathNtB??_5ErrorEENtNtNtB?_3ops4drop4Drop4dropCs*_4pawl
-    .text._RNvXs1_NtCs*_5alloc7raw_vecINtB?_6RawVecNtCs*_5rcgen15KeyUsagePurposeENtNtNtCs*_4core3ops4drop4Drop4dropCs*_4pawl
+    .text._RNvXs1_Cs*_9pawl_heapINtB?_5FrontNtCs*_8mimalloc8MiMallocENtNtNtCs*_4core5alloc6global11GlobalAlloc5allocCs*_4pawl
+    .text._RNvXs1_Cs*_9pawl_heapINtB?_5FrontNtCs*_8mimalloc8MiMallocENtNtNtCs*_4core5alloc6global11GlobalAlloc7deallocCs*_4pawl
+    .text._RNvXs1_Cs*_9pawl_heapINtB?_5FrontNtCs*_8mimalloc8MiMallocENtNtNtCs*_4core5alloc6global11GlobalAlloc7reallocCs*_4pawl
     .text._RNvXs1_NtNtCs*_4pawl3cli8templateNtB?_4ArgsNtNtCs*_12clap_builder6derive4Args12augment_args
     .text._RNvXs5_NtNtNtCs*_12clap_builder6parser7matches11arg_matchesINtB?_6ValuesNtNtCs*_3std4path7PathBufENtNtNtNtCs*_4core4iter6traits8iterator8Iterator4nextCs*_4pawl
     .text._RNvXsO_NtCs*_5alloc4syncINtB?_4WeakINtNtNtCs*_4core3num7nonzero7NonZerojEENtNtNtB?_3ops4drop4Drop4dropCs*_4pawl
@@ -237,12 +219,8 @@ SECTIONS { .text.render : {
     .text._RNvXs_NtCs*_4pawl5agentNtB?_7CommandNtNtCs*_12clap_builder6derive10Subcommand19augment_subcommands
     .text._RNvXs_NtNtCs*_4pawl3cli7connectNtB?_10ConnectionNtNtCs*_12clap_builder6derive14FromArgMatches20from_arg_matches_mut
     .text._RNvXse_NtNtCs*_5alloc3vec9into_iterINtB?_8IntoIterINtB?_3VecNtNtNtCs*_12clap_builder4util9any_value8AnyValueEENtNtNtCs*_4core3ops4drop4Drop4dropCs*_4pawl
-    .text._RNvXse_NtNtCs*_5alloc3vec9into_iterINtB?_8IntoIterNtNtB?_6string6StringENtNtNtCs*_4core3ops4drop4Drop4dropCs*_4pawl
-    .text._RNvXse_NtNtCs*_5alloc3vec9into_iterINtB?_8IntoIterNtNtCs*_10pawl_chart8metadata4TextENtNtNtCs*_4core3ops4drop4Drop4dropCs*_4pawl
     .text._RNvXse_NtNtCs*_5alloc3vec9into_iterINtB?_8IntoIterNtNtNtCs*_12clap_builder4util9any_value8AnyValueENtNtNtCs*_4core3ops4drop4Drop4dropCs*_4pawl
-    .text._RNvXso_NtCs*_5alloc3vecINtB?_3VecIB?_NtNtNtCs*_3std3ffi6os_str8OsStringEENtNtNtCs*_4core3ops4drop4Drop4dropCs*_4pawl
     .text._RNvXso_NtCs*_5alloc3vecINtB?_3VecNtNtCs*_10pawl_chart8manifest8ManifestENtNtNtCs*_4core3ops4drop4Drop4dropCs*_4pawl
-    .text._RNvXso_NtCs*_5alloc3vecINtB?_3VecNtNtNtCs*_12clap_builder7builder9arg_group8ArgGroupENtNtNtCs*_4core3ops4drop4Drop4dropCs*_4pawl
     .text._RNvYNCNKNvCs*_9pawl_heap5STOCK0s_0INtNtNtCs*_4core3ops8function6FnOnceTINtNtB?_6option6OptionQIB??_NtB?_5StockEEEE9call_onceCs*_4pawl*
     .text._RNvYNCNvXs3_NtCs*_4pawl3cliNtB?_7CommandNtNtCs*_12clap_builder6derive10Subcommand19augment_subcommandss9_0INtNtNtCs*_4core3ops8function6FnOnceTNtNtNtB?_7builder7command7CommandEE9call_onceB?_
     .text._RNvYNtNtNtCs*_4pawl3cli4host8HttpHostNtNtCs*_10pawl_chart4host4Host14resolves_namesB?_
@@ -261,7 +239,6 @@ SECTIONS { .text.render : {
     .text._RINvNtCs*_10pawl_chart8metadata5textsNtNtCs*_10serde_json5value5ValueEB?_
     .text._RINvNtCs*_4core3ptr13drop_in_placeINtNtCs*_5alloc3vec3VecINtNtB?_2rc2RcNtNtCs*_15pawl_gotemplate6syntax8TemplateEEECs*_10pawl_chart
     .text._RINvNtCs*_4core3ptr13drop_in_placeINtNtCs*_5alloc3vec3VecINtNtB?_6option6OptionNtNtCs*_15pawl_gotemplate5value5ValueEEECs*_10pawl_chart
-    .text._RINvNtCs*_4core3ptr13drop_in_placeINtNtCs*_5alloc3vec3VecNtNtB?_6string6StringEECs*_10pawl_chart
     .text._RINvNtCs*_4core3ptr13drop_in_placeINtNtCs*_5alloc3vec3VecNtNtCs*_10pawl_chart4load4FileEEB??_
     .text._RINvNtCs*_4core3ptr13drop_in_placeINtNtCs*_5alloc3vec3VecNtNtCs*_10pawl_chart6render3JobEEB??_
     .text._RINvNtCs*_4core3ptr13drop_in_placeINtNtCs*_5alloc3vec3VecNtNtCs*_10pawl_chart8manifest8ManifestEEB??_
@@ -271,7 +248,6 @@ SECTIONS { .text.render : {
     .text._RINvNtCs*_4core3ptr13drop_in_placeINtNtCs*_5alloc3vec3VecTRNtNtCs*_10pawl_chart4tree4TreeNtNtNtCs*_15pawl_gotemplate5value3map3MapEEEB??_
     .text._RINvNtCs*_4core3ptr13drop_in_placeINtNtNtCs*_5alloc3vec9into_iter8IntoIterNtNtCs*_10pawl_chart4load4FileEEB??_
     .text._RINvNtCs*_4core3ptr13drop_in_placeINtNtNtCs*_5alloc3vec9into_iter8IntoIterNtNtCs*_10serde_json5value5ValueEECs*_10pawl_chart
-    .text._RINvNtCs*_4core3ptr13drop_in_placeINtNtNtCs*_5alloc3vec9into_iter8IntoIterNtNtNtCs*_15pawl_gotemplate5value6string3StrEECs*_10pawl_chart
     .text._RINvNtCs*_4core3ptr13drop_in_placeINtNtNtNtCs*_3std11collections4hash3map7HashMapNtNtNtCs*_15pawl_gotemplate5value6string3StrINtNtCs*_5alloc2rc2RcNtNtB??_6syntax8TemplateENtNtCs*_8foldhash4fast11RandomStateEECs*_10pawl_chart
     .text._RINvNtCs*_4core3ptr13drop_in_placeINtNtNtNtCs*_5alloc11collections5btree17dedup_sorted_iter15DedupSortedIterNtNtB?_6string6StringNtNtCs*_10serde_json5value5ValueINtNtNtB?_3vec9into_iter8IntoIterTB??_B??_EEEECs*_10pawl_chart
     .text._RINvNtCs*_4core3ptr13drop_in_placeINtNtNtNtCs*_5alloc11collections5btree3map8BTreeMapNtNtB?_6string6StringNtNtCs*_10serde_json5value5ValueEECs*_10pawl_chart*
@@ -290,9 +266,9 @@ SECTIONS { .text.render : {
     .text._RINvNtCs*_4core3ptr13drop_in_placeNtNtNtCs*_6flate22gz7bufread7GzStateECs*_10pawl_chart
     .text._RINvNtCs*_4core3ptr13drop_in_placeSNtNtCs*_10pawl_chart4tree4TreeEB?_
     .text._RINvNtCs*_4core3ptr13drop_in_placeSTNtNtNtCs*_15pawl_gotemplate5value6string3StrNtNtNtCs*_10pawl_chart6values8defaults4ItemEEB??_
-    .text._RINvNtCs*_4core3ptr13drop_in_placeTTNtNtCs*_5alloc6string6StringjETNtNtNtCs*_15pawl_gotemplate5value6string3StrINtNtB?_4sync3ArcNtNtCs*_10pawl_chart5chart6SyntaxEEEEB??_
     .text._RINvNtCs*_5alloc3str17join_generic_copyehNtNtB?_6string6StringECs*_10pawl_chart
     .text._RINvNtCs*_5alloc3str17join_generic_copyehReECs*_10pawl_chart
+    .text._RINvNtNtCs*_10pawl_chart4load7archive6unpackINtNtNtNtCs*_3std2io8buffered9bufreader9BufReaderINtNtNtCs*_6flate22gz7bufread14MultiGzDecoderRShEEEB?_
     .text._RINvNtNtCs*_9pawl_yaml4emit5order10merge_sortTINtNtCs*_5alloc6borrow3CoweERNtNtCs*_15pawl_gotemplate5value5ValueENCINvB?_4sortB?_B??_Es_0ECs*_10pawl_chart
     .text._RINvNtNtNtCs*_4core5slice4sort6stable14driftsort_mainTNtNtNtCs*_15pawl_gotemplate5value6string3StrNtNtNtCs*_10pawl_chart6values8defaults4ItemENCINvMNtCs*_5alloc5sliceSB?_7sort_byNCNvMB??_NtB??_8Defaults9from_yamls_0E0INtNtB??_3vec3VecB?_EEB??_
     .text._RINvNtNtNtNtCs*_4core5slice4sort6shared9smallsort25insertion_sort_shift_leftNtNtCs*_10pawl_chart8manifest8ManifestNCINvMNtCs*_5alloc5sliceSB??_7sort_byNCNvMs0_B??_NtB??_8Rendered4sort0E0EB??_*
@@ -339,6 +315,7 @@ SECTIONS { .text.render : {
     .text._RNvMs1_NtCs*_10pawl_chart4loadNtB?_6Loader4root
     .text._RNvMs1_NtCs*_10pawl_chart4loadNtB?_6Loader5chart*
     .text._RNvMs1_NtCs*_10pawl_chart4loadNtB?_6Loader8document
+    .text._RNvMs2_NtNtCs*_6flate22gz7bufreadINtB?_9GzDecoderRShE3newCs*_10pawl_chart
     .text._RNvMs6_NtNtNtNtCs*_5alloc11collections5btree3map5entryINtB?_11VacantEntryNtNtB?_6string6StringNtNtCs*_10serde_json5value5ValueE12insert_entryCs*_10pawl_chart
     .text._RNvMs_NtCs*_10pawl_chart12capabilitiesNtB?_12Capabilities17with_kube_version
     .text._RNvMs_NtCs*_10pawl_chart4treeNtB?_4Tree12collect_crds
@@ -437,7 +414,6 @@ SECTIONS { .text.render : {
     .text._RNvMNtNtCs*_15pawl_gotemplate4exec9statementNtB?_8Executor9statement
     .text._RNvMNtNtCs*_15pawl_gotemplate5value3mapNtB?_3Map12from_entries
     .text._RNvMNtNtCs*_15pawl_gotemplate5value3mapNtB?_3Map8snapshot
-    .text._RNvMNtNtCs*_15pawl_gotemplate5value4listNtB?_4List3new
     .text._RNvMNtNtCs*_15pawl_gotemplate5value4listNtB?_4List5typed
     .text._RNvMNtNtCs*_15pawl_gotemplate5value6stringNtB?_3Str5slice
     .text._RNvMNtNtCs*_15pawl_gotemplate5value6stringNtB?_3Str8as_bytes
@@ -646,15 +622,11 @@ SECTIONS { .text.render : {
   *libc.a:fstatat64.o(.text)
   *libc.a:genops.o(.text)
   *libc.a:getauxval.o(.text)
-  *libc.a:getegid.o(.text)
   *libc.a:getenv.o(.text)
-  *libc.a:geteuid.o(.text)
-  *libc.a:getgid.o(.text)
   *libc.a:getline.o(.text)
   *libc.a:getpagesize.o(.text)
   *libc.a:getrandom.o(.text)
   *libc.a:getrlimit64.o(.text)
-  *libc.a:getuid.o(.text)
   *libc.a:init-first.o(.text)
   *libc.a:init-misc.o(.text)
   *libc.a:iofclose.o(.text)
@@ -683,8 +655,6 @@ SECTIONS { .text.render : {
   *libc.a:open64.o(.text)
   *libc.a:open64_nocancel.o(.text)
   *libc.a:poll.o(.text)
-  *libc.a:prctl.o(.text)
-  *libc.a:pthread_atfork.o(.text)
   *libc.a:pthread_attr_destroy.o(.text)
   *libc.a:pthread_attr_extension.o(.text)
   *libc.a:pthread_attr_getstack.o(.text)
@@ -692,20 +662,16 @@ SECTIONS { .text.render : {
   *libc.a:pthread_attr_setaffinity.o(.text)
   *libc.a:pthread_getaffinity.o(.text)
   *libc.a:pthread_getattr_np.o(.text)
-  *libc.a:pthread_key_create.o(.text)
   *libc.a:pthread_mutex_conf.o(.text)
   *libc.a:pthread_mutex_lock.o(.text)
-  *libc.a:pthread_mutex_trylock.o(.text)
   *libc.a:pthread_mutex_unlock.o(.text)
   *libc.a:pthread_rwlock_unlock.o(.text)
   *libc.a:pthread_rwlock_wrlock.o(.text)
   *libc.a:pthread_self.o(.text)
-  *libc.a:pthread_setspecific.o(.text)
   *libc.a:rawmemchr-avx2.o(.text.avx)
   *libc.a:rawmemchr.o(.text)
   *libc.a:read.o(.text)
   *libc.a:read_nocancel.o(.text)
-  *libc.a:register-atfork.o(.text)
   *libc.a:sbrk.o(.text)
   *libc.a:setjmp.o(.text)
   *libc.a:sigaction.o(.text)
@@ -749,123 +715,7 @@ SECTIONS { .text.render : {
   *libc.a:wmemchr.o(.text)
   *libc.a:wmemset.o(.text)
   *libc.a:writev.o(.text)
-  *libgcc.a:_popcountsi2.o(.text)
   *libgcc_eh.a:unwind-dw2-fde-dip.o(.text)
-  *liblibmimalloc_sys-*:*-static.o(.text._mi_abandoned_page_unown
-    .text._mi_arena_reserve
-    .text._mi_arena_shrink
-    .text._mi_arenas_free
-    .text._mi_arenas_page_abandon
-    .text._mi_arenas_page_free_prim
-    .text._mi_arenas_page_unabandon
-    .text._mi_arenas_try_alloc
-    .text._mi_atomic_once_enter
-    .text._mi_atomic_once_release
-    .text._mi_auto_process_init
-    .text._mi_fork_child_try_collect
-    .text._mi_heap_ensure_arena_pages
-    .text._mi_heap_init
-    .text._mi_malloc_generic
-    .text._mi_memid_create_os
-    .text._mi_memid_create_static
-    .text._mi_options_post_init
-    .text._mi_os_alloc_aligned
-    .text._mi_os_alloc_with_guards
-    .text._mi_os_get_aligned_hint
-    .text._mi_os_good_alloc_size
-    .text._mi_os_init
-    .text._mi_os_numa_node_count
-    .text._mi_page_abandon.part.0
-    .text._mi_page_extend_free
-    .text._mi_page_free_collect
-    .text._mi_page_fresh_alloc
-    .text._mi_page_map_init
-    .text._mi_page_map_register
-    .text._mi_page_map_unregister
-    .text._mi_page_to_full
-    .text._mi_pprof_profiler_init
-    .text._mi_preloading
-    .text._mi_prim_clock_now
-    .text._mi_prim_getenv_by_visit
-    .text._mi_prim_mem_init
-    .text._mi_prim_random_buf
-    .text._mi_process_metadata_init
-    .text._mi_process_seal
-    .text._mi_process_set_callback
-    .text._mi_random_init
-    .text._mi_random_next
-    .text._mi_snprintf.constprop.2
-    .text._mi_stats_init
-    .text._mi_subproc
-    .text._mi_subproc_heap_main
-    .text._mi_subproc_main_init
-    .text._mi_theap_default_set
-    .text._mi_theap_init
-    .text._mi_thread_init_with_heap
-    .text._mi_verbose_message
-    .text._mi_vsnprintf.part.0
-    .text.chacha_block
-    .text.mi_arena_alloc_claimed
-    .text.mi_arena_start_idx.isra.0
-    .text.mi_arena_try_alloc_at
-    .text.mi_arena_try_alloc_visit
-    .text.mi_arenas_page_alloc_fresh
-    .text.mi_arenas_page_alloc_fresh_ex
-    .text.mi_arenas_page_alloc_from_slices
-    .text.mi_arenas_page_free_direct_ex
-    .text.mi_arenas_page_singleton_alloc
-    .text.mi_arenas_try_find_free
-    .text.mi_bbitmap_setN
-    .text.mi_bbitmap_try_find_and_clear_generic
-    .text.mi_bchunk_setN
-    .text.mi_bchunk_try_find_and_clearNX
-    .text.mi_bchunk_xsetNC
-    .text.mi_bchunks_unsafe_setN
-    .text.mi_bin
-    .text.mi_bitmap_is_xsetN
-    .text.mi_bitmap_popcountN
-    .text.mi_bitmap_setN
-    .text.mi_free
-    .text.mi_free_block_mt_batch
-    .text.mi_free_try_collect_mt
-    .text.mi_heap_main_init_once
-    .text.mi_lock_acquire
-    .text.mi_lock_release
-    .text.mi_malloc_aligned
-    .text.mi_malloc_generic_admin
-    .text.mi_malloc_generic_fallback
-    .text.mi_malloc_generic_from_page
-    .text.mi_manage_os_memory_ex2
-    .text.mi_option_env_warn
-    .text.mi_option_get.part.0
-    .text.mi_option_getenv.constprop.0
-    .text.mi_option_state
-    .text.mi_options_init_from_environ
-    .text.mi_os_prim_alloc_at.constprop.0
-    .text.mi_out_num
-    .text.mi_page_free_list_extend.constprop.0
-    .text.mi_page_map_alloc_submap_at
-    .text.mi_page_map_set_range_prim
-    .text.mi_page_queue_push
-    .text.mi_page_queue_remove
-    .text.mi_page_thread_collect_to_local.part.0
-    .text.mi_process_init
-    .text.mi_reserve_os_memory_ex2
-    .text.mi_singleton_extent
-    .text.mi_stat_adjust_mt.part.0
-    .text.mi_stat_count_add_mt.part.0.constprop.1
-    .text.mi_stat_counter_add_mt.part.0.constprop.1
-    .text.mi_stat_update_mt.part.0
-    .text.mi_stat_update_mt.part.0.constprop.1
-    .text.mi_stats_add_clear
-    .text.mi_strn_parse
-    .text.mi_subproc_init.isra.0
-    .text.mi_theap_malloc_zero_aligned_at_generic
-    .text.mi_theap_queue_first_update
-    .text.mi_thread_init
-    .text.unix_mmap
-    .text.unix_mmap_prim.constprop.0
-    .text.unix_mmap_prim_aligned.constprop.0)
   *libm-2.36.a:e_log2.o(.text)
   *libm-2.36.a:e_pow.o(.text)
   *libm-2.36.a:s_ceil.o(.text)
@@ -886,7 +736,6 @@ SECTIONS { .text.render : {
   */pawl-*.pawl_chart-*(.text._RINvMNtCs*_4core3stre12trim_matchesNvMNtNtB?_4char7methodsc13is_whitespaceECs*_10pawl_chart
     .text._RINvMNtNtCs*_15pawl_gotemplate5value3mapNtB?_3Map6removeNtNtB?_6string3StrECs*_10pawl_chart
     .text._RINvMs0_NtCs*_9pawl_yaml4nodeNtB?_7Mapping8for_eachNCNvMs1_NtCs*_10pawl_chart8manifestNtB??_4Head4read0EB??_
-    .text._RINvNtCs*_4core3ptr13drop_in_placeINtNtCs*_5alloc3vec3VecNtNtCs*_10pawl_chart4tree4TreeEEB??_
     .text._RINvNtCs*_4core3ptr13drop_in_placeINtNtCs*_5alloc3vec3VecNtNtCs*_10serde_json5value5ValueEECs*_10pawl_chart
     .text._RINvNtCs*_4core3ptr13drop_in_placeINtNtNtCs*_5alloc3vec9into_iter8IntoIterTReNtNtCs*_15pawl_gotemplate5value5ValueEEECs*_10pawl_chart
     .text._RINvNtCs*_4core3ptr13drop_in_placeINtNtNtNtCs*_5alloc11collections5btree17dedup_sorted_iter15DedupSortedIterNtNtB?_6string6StringB??_INtNtNtB?_3vec9into_iter8IntoIterTB??_B??_EEEECs*_10pawl_chart
@@ -936,8 +785,6 @@ SECTIONS { .text.render : {
     .text._RNCNvMs_NtNtCs*_15pawl_gotemplate9functions5regexNtB?_7Pattern3news0_0B?_
     .text._RNvMNtCs*_15pawl_gotemplate5valueNtB?_5Value10as_integer
     .text._RNvMNtCs*_15pawl_gotemplate5valueNtB?_5Value9kind_name
-    .text._RNvMNtNtCs*_15pawl_gotemplate5value3mapNtB?_3Map3new
-    .text._RNvMNtNtCs*_15pawl_gotemplate5value3mapNtB?_3Map3nil
     .text._RNvMNtNtCs*_15pawl_gotemplate5value6stringNtB?_3Str12to_str_lossy
     .text._RNvMNtNtCs*_15pawl_gotemplate6format6scalarNtB?_4Spec6signed
     .text._RNvMNtNtCs*_15pawl_gotemplate6format6scalarNtB?_4Spec7boolean
@@ -1007,8 +854,7 @@ SECTIONS { .text.render : {
     .text.unlikely._RINvMs_NtCs*_5regex8buildersNtB?_7Builder3newARej1_B?_EB?_
     .text.unlikely._RINvNvMs2_NtCs*_5alloc7raw_vecINtB?_11RawVecInnerpE7reserve21do_reserve_and_handleNtNtB?_5alloc6GlobalECs*_5regex
     .text.unlikely._RNvMs4_NtCs*_5alloc7raw_vecNtB?_11RawVecInner11finish_growCs*_5regex*)
-  */pawl-*.regex_automata-*(.text._RINvMs0_NtNtCs*_12regex_syntax3hir8intervalINtB?_11IntervalSetNtB?_15ClassBytesRangeE3newAB??_j1_ECs*_14regex_automata
-    .text._RINvMs0_NtNtCs*_14regex_automata4util9prefilterNtB?_6Choice3newNtNtNtCs*_12regex_syntax3hir7literal7LiteralEB?_
+  */pawl-*.regex_automata-*(.text._RINvMs0_NtNtCs*_14regex_automata4util9prefilterNtB?_6Choice3newNtNtNtCs*_12regex_syntax3hir7literal7LiteralEB?_
     .text._RINvMs0_NtNtNtCs*_14regex_automata3nfa8thompson8compilerNtB?_8Compiler19build_many_from_hirRNtNtCs*_12regex_syntax3hir3HirEB?_
     .text._RINvMs5_NtNtCs*_14regex_automata4util8capturesNtB?_9GroupInfo3newINtNtNtNtCs*_4core4iter8adapters3map3MapINtNtNtB??_5slice4iter4IterINtNtCs*_5alloc3vec3VecINtNtB??_6option6OptionINtNtB??_4sync3ArceEEEENCNvMs0_NtNtNtB?_3nfa8thompson3nfaNtB??_5Inner12set_captures0EIB??_IB??_B??_ENCNCB??_00ERB??_EB?_
     .text._RINvMs_NtCs*_5alloc3vecINtB?_3VecNtNtNtCs*_12regex_syntax3hir7literal7LiteralE8dedup_byNCNvMs1_B?_NtB?_3Seq5dedup0ECs*_14regex_automata
@@ -1019,15 +865,12 @@ SECTIONS { .text.render : {
     .text._RINvNtCs*_4core3ptr13drop_in_placeINtNtCs*_5alloc3vec3VecINtNtB?_6option6OptionINtNtB?_4sync3ArceEEEECs*_14regex_automata*
     .text._RINvNtCs*_4core3ptr13drop_in_placeNCINvMsj_NtNtCs*_14regex_automata4meta5regexNtB?_7Builder19build_many_from_hirNtNtCs*_12regex_syntax3hir3HirEs_0EB?_
     .text._RINvNtCs*_4core3ptr13drop_in_placeNtNtCs*_12regex_syntax3ast3AstECs*_14regex_automata*
-    .text._RINvNtCs*_4core3ptr13drop_in_placeNtNtCs*_12regex_syntax3hir5ClassECs*_14regex_automata
     .text._RINvNtCs*_4core3ptr13drop_in_placeNtNtCs*_12regex_syntax3hir7HirKindECs*_14regex_automata
     .text._RINvNtCs*_4core3ptr13drop_in_placeNtNtCs*_12regex_syntax3hir7HirKindECs*_14regex_automata*
     .text._RINvNtCs*_4core3ptr13drop_in_placeNtNtNtCs*_12regex_syntax3ast5parse6ParserECs*_14regex_automata
-    .text._RINvNtCs*_4core3ptr13drop_in_placeNtNtNtCs*_12regex_syntax3hir7literal3SeqECs*_14regex_automata
     .text._RINvNtCs*_4core3ptr13drop_in_placeNtNtNtCs*_14regex_automata4meta8strategy4CoreEB?_
     .text._RINvNtCs*_4core3ptr13drop_in_placeNtNtNtCs*_14regex_automata4meta8wrappers6HybridEB?_
     .text._RINvNtCs*_4core3ptr13drop_in_placeNtNtNtCs*_14regex_automata4meta8wrappers7OnePassEB?_
-    .text._RINvNtCs*_4core3ptr13drop_in_placeNtNtNtCs*_14regex_automata4util10sparse_set9SparseSetEB?_
     .text._RINvNtCs*_4core3ptr13drop_in_placeNtNtNtNtCs*_14regex_automata3nfa8thompson8compiler8CompilerEB?_
     .text._RINvNtCs*_4core3ptr13drop_in_placeSNtNtCs*_12regex_syntax3hir3HirECs*_14regex_automata*
     .text._RINvNtNtCs*_14regex_automata4util9prefilter8prefixesRNtNtCs*_12regex_syntax3hir3HirEB?_
@@ -1043,7 +886,6 @@ SECTIONS { .text.render : {
     .text._RNvMNtNtCs*_14regex_automata4util9prefilterNtB?_9Prefilter11from_choice
     .text._RNvMNtNtNtCs*_14regex_automata3nfa8thompson10range_trieNtB?_9RangeTrie9add_empty*
     .text._RNvMs0_NtNtCs*_12regex_syntax3hir8intervalINtB?_11IntervalSetNtB?_15ClassBytesRangeE12canonicalizeCs*_14regex_automata*
-    .text._RNvMs0_NtNtNtCs*_14regex_automata3nfa8thompson3nfaNtB?_5Inner10set_starts
     .text._RNvMs0_NtNtNtCs*_14regex_automata3nfa8thompson3nfaNtB?_5Inner3add
     .text._RNvMs0_NtNtNtCs*_14regex_automata3nfa8thompson3nfaNtB?_5Inner5remap
     .text._RNvMs0_NtNtNtCs*_14regex_automata3nfa8thompson3nfaNtB?_5Inner8into_nfa
@@ -1056,7 +898,6 @@ SECTIONS { .text.render : {
     .text._RNvMs1_NtNtNtCs*_14regex_automata3nfa8thompson8compilerNtB?_8Compiler1c
     .text._RNvMs1_NtNtNtCs*_14regex_automata3nfa8thompson8compilerNtB?_8Compiler5c_cap
     .text._RNvMs1_NtNtNtCs*_14regex_automata4util4pool5innerINtB?_4PoolNtNtNtB?_4meta5regex5CacheINtNtCs*_5alloc5boxed3BoxDINtNtNtCs*_4core3ops8function2FnuEp6OutputB??_NtNtB??_6marker4SyncNtNtNtB??_5panic11unwind_safe10UnwindSafeNtB??_4SendNtB??_13RefUnwindSafeEL_EE13with_capacityB?_
-    .text._RNvMs2_NtCs*_5alloc7raw_vecNtB?_11RawVecInner16shrink_uncheckedCs*_14regex_automata
     .text._RNvMs3_NtNtCs*_14regex_automata6hybrid3dfaNtB?_4Lazy10init_cache*
     .text._RNvMs3_NtNtCs*_14regex_automata6hybrid3dfaNtB?_4Lazy14set_transition
     .text._RNvMs3_NtNtNtCs*_14regex_automata4util11determinize5stateNtB?_19StateBuilderMatches8into_nfa
@@ -1082,7 +923,6 @@ SECTIONS { .text.render : {
     .text._RNvMsn_NtCs*_5alloc4syncINtB?_3ArcNtNtNtCs*_14regex_automata4util8captures14GroupInfoInnerE9drop_slowB?_
     .text._RNvMsn_NtCs*_5alloc4syncINtB?_3ArcNtNtNtNtCs*_14regex_automata3nfa8thompson3nfa5InnerE9drop_slowB?_
     .text._RNvMsn_NtCs*_5alloc4syncINtB?_3ArcShE9drop_slowCs*_14regex_automata
-    .text._RNvMsq_NtCs*_5alloc4syncINtB?_3ArcShE15copy_from_sliceCs*_14regex_automata
     .text._RNvNtNtCs*_14regex_automata4meta7literal20alternation_literals
     .text._RNvNtNtCs*_14regex_automata4meta8strategy3new
     .text._RNvNtNtCs*_14regex_automata4util11determinize14add_nfa_states
@@ -1094,10 +934,8 @@ SECTIONS { .text.render : {
     .text._RNvXs2_NtNtCs*_14regex_automata4meta8strategyNtB?_4CoreNtB?_8Strategy10group_info
     .text._RNvXs2_NtNtCs*_14regex_automata4meta8strategyNtB?_4CoreNtB?_8Strategy12create_cache
     .text._RNvXs3_NtNtCs*_4core4hash3sipINtB?_6HasherNtB?_11Sip13RoundsENtB?_6Hasher5writeCs*_14regex_automata*
-    .text._RNvXs5_NtNtCs*_5alloc3vec5drainINtB?_5DrainNtNtNtCs*_12regex_syntax3hir7literal7LiteralENtNtNtCs*_4core3ops4drop4Drop4dropCs*_14regex_automata
     .text._RNvXsg_NtCs*_9hashbrown3rawINtB?_8RawTableTINtNtCs*_5alloc4sync3ArceENtNtNtCs*_14regex_automata4util10primitives10SmallIndexEENtNtNtCs*_4core3ops4drop4Drop4dropB??_
     .text._RNvXso_NtCs*_5alloc3vecINtB?_3VecNtNtNtNtCs*_14regex_automata3nfa8thompson3nfa5StateENtNtNtCs*_4core3ops4drop4Drop4dropB?_
-    .text._RNvXso_NtCs*_5alloc3vecINtB?_3VecNtNtNtNtCs*_14regex_automata3nfa8thompson7builder5StateENtNtNtCs*_4core3ops4drop4Drop4dropB?_
     .text.unlikely._RINvMs6_NtCs*_9hashbrown3rawINtB?_8RawTableTNtNtNtNtCs*_14regex_automata4util11determinize5state5StateNtNtNtB?_6hybrid2id11LazyStateIDEE14reserve_rehashNCINvNtB?_3map11make_hasherB?_B??_NtNtNtCs*_3std4hash6random11RandomStateE0EB?_
     .text.unlikely._RINvNvMs2_NtCs*_5alloc7raw_vecINtB?_11RawVecInnerpE7reserve21do_reserve_and_handleNtNtB?_5alloc6GlobalECs*_14regex_automata
     .text.unlikely._RNvMs0_NtNtNtCs*_14regex_automata4util11determinize5stateNtB?_5State4dead
@@ -1122,10 +960,7 @@ SECTIONS { .text.render : {
     .text._RINvNtCs*_4core3ptr13drop_in_placeNtNtCs*_12regex_syntax3ast3AstEB?_*
     .text._RINvNtCs*_4core3ptr13drop_in_placeNtNtCs*_12regex_syntax3ast8ClassSetEB?_
     .text._RINvNtCs*_4core3ptr13drop_in_placeNtNtCs*_12regex_syntax3ast8ClassSetEB?_*
-    .text._RINvNtCs*_4core3ptr13drop_in_placeNtNtCs*_12regex_syntax3hir5ClassEB?_*
     .text._RINvNtCs*_4core3ptr13drop_in_placeNtNtCs*_12regex_syntax3hir7HirKindEB?_*
-    .text._RINvNtCs*_4core3ptr13drop_in_placeNtNtNtCs*_12regex_syntax3ast7visitor11HeapVisitorEB?_
-    .text._RINvNtCs*_4core3ptr13drop_in_placeNtNtNtCs*_12regex_syntax3hir7literal14PreferenceTrieEB?_
     .text._RINvNtCs*_4core3ptr13drop_in_placeNtNtNtCs*_12regex_syntax3hir9translate8HirFrameEB?_*
     .text._RINvNtNtCs*_12regex_syntax3ast7visitor5visitINtNtB?_5parse11NestLimiterQNtB?_6ParserEEB?_
     .text._RINvNtNtCs*_12regex_syntax3ast7visitor5visitNtNtNtB?_3hir9translate11TranslatorIEB?_
@@ -1134,12 +969,10 @@ SECTIONS { .text.render : {
     .text._RNvMs0_NtNtCs*_12regex_syntax3hir8intervalINtB?_11IntervalSetNtB?_15ClassBytesRangeE12canonicalizeB?_*
     .text._RNvMs0_NtNtCs*_12regex_syntax3hir8intervalINtB?_11IntervalSetNtB?_15ClassBytesRangeE4pushB?_
     .text._RNvMs0_NtNtCs*_12regex_syntax3hir8intervalINtB?_11IntervalSetNtB?_15ClassBytesRangeE6negateB?_
-    .text._RNvMs1_NtNtCs*_12regex_syntax3ast5parseNtB?_6Parser5parse
     .text._RNvMs1_NtNtCs*_12regex_syntax3hir7literalNtB?_3Seq14cross_preamble
     .text._RNvMs1_NtNtCs*_12regex_syntax3hir7literalNtB?_3Seq22optimize_by_preference
     .text._RNvMs1_NtNtCs*_12regex_syntax3hir9translateNtB?_8HirFrame11unwrap_expr*
     .text._RNvMs2_NtCs*_12regex_syntax3hirNtB?_3Hir10into_parts
-    .text._RNvMs2_NtCs*_5alloc7raw_vecNtB?_11RawVecInner16shrink_uncheckedCs*_12regex_syntax
     .text._RNvMs2_NtNtCs*_12regex_syntax3ast5parseINtB?_7ParserIQNtB?_6ParserE10bump_spaceB?_
     .text._RNvMs2_NtNtCs*_12regex_syntax3ast5parseINtB?_7ParserIQNtB?_6ParserE10peek_spaceB?_
     .text._RNvMs2_NtNtCs*_12regex_syntax3ast5parseINtB?_7ParserIQNtB?_6ParserE12pop_class_opB?_
@@ -1166,17 +999,12 @@ SECTIONS { .text.render : {
     .text._RNvMs3_NtNtCs*_12regex_syntax3hir9translateNtB?_11TranslatorI9push_char
     .text._RNvMs4_NtNtCs*_12regex_syntax3ast5parseINtB?_11NestLimiterQNtB?_6ParserE15increment_depthB?_*
     .text._RNvMs4_NtNtCs*_12regex_syntax3ast5parseINtB?_11NestLimiterQNtB?_6ParserE5checkB?_
-    .text._RNvMs8_NtCs*_12regex_syntax3astNtB?_3Ast10repetition
-    .text._RNvMs8_NtCs*_12regex_syntax3astNtB?_3Ast15class_bracketed
-    .text._RNvMs8_NtCs*_12regex_syntax3hirNtB?_5Class7literal
     .text._RNvMs9_NtNtCs*_12regex_syntax3hir7literalNtB?_14PreferenceTrie6insert
     .text._RNvMs9_NtNtCs*_12regex_syntax3hir7literalNtB?_14PreferenceTrie8minimize
     .text._RNvMsb_NtCs*_12regex_syntax3astNtB?_6Concat8into_ast
     .text._RNvMsk_NtCs*_12regex_syntax3astNtB?_13ClassSetUnion4push
     .text._RNvMso_NtCs*_12regex_syntax3hirNtB?_10Properties10repetition
     .text._RNvMso_NtCs*_12regex_syntax3hirNtB?_10Properties5class
-    .text._RNvMso_NtCs*_12regex_syntax3hirNtB?_10Properties7literal
-    .text._RNvXs1_NtCs*_5alloc7raw_vecINtB?_6RawVecNtNtNtCs*_12regex_syntax3hir7literal7LiteralENtNtNtCs*_4core3ops4drop4Drop4dropB?_
     .text._RNvXs1_NtNtCs*_5alloc3vec6spliceINtB?_6SpliceINtNtNtNtCs*_4core4iter7sources4once4OnceNtNtCs*_12regex_syntax3hir15ClassBytesRangeEENtNtNtB??_3ops4drop4Drop4dropB??_
     .text._RNvXs2_NtNtCs*_12regex_syntax3hir9translateNtB?_11TranslatorINtNtNtB?_3ast7visitor7Visitor10visit_post
     .text._RNvXs2_NtNtCs*_12regex_syntax3hir9translateNtB?_11TranslatorINtNtNtB?_3ast7visitor7Visitor24visit_class_set_item_pre
@@ -1186,10 +1014,8 @@ SECTIONS { .text.render : {
     .text._RNvXs5_NtNtCs*_5alloc3vec5drainINtB?_5DrainNtNtCs*_12regex_syntax3ast12ClassSetItemENtNtNtCs*_4core3ops4drop4Drop4dropB?_
     .text._RNvXs5_NtNtCs*_5alloc3vec5drainINtB?_5DrainNtNtCs*_12regex_syntax3ast3AstENtNtNtCs*_4core3ops4drop4Drop4dropB?_
     .text._RNvXs5_NtNtCs*_5alloc3vec5drainINtB?_5DrainNtNtCs*_12regex_syntax3hir3HirENtNtNtCs*_4core3ops4drop4Drop4dropB?_
-    .text._RNvXs5_NtNtCs*_5alloc3vec5drainINtB?_5DrainNtNtNtCs*_12regex_syntax3hir7literal7LiteralENtNtNtCs*_4core3ops4drop4Drop4dropB?_
     .text._RNvXs_NtNtCs*_5alloc3vec14spec_from_iterINtB?_3VecNtNtCs*_12regex_syntax3hir15ClassBytesRangeEINtB?_12SpecFromIterB?_INtNtB?_9into_iter8IntoIterB?_EE9from_iterB??_
     .text._RNvXse_NtNtCs*_5alloc3vec9into_iterINtB?_8IntoIterNtNtCs*_12regex_syntax3hir3HirENtNtNtCs*_4core3ops4drop4Drop4dropB??_
-    .text._RNvXse_NtNtCs*_5alloc3vec9into_iterINtB?_8IntoIterNtNtNtCs*_12regex_syntax3hir7literal7LiteralENtNtNtCs*_4core3ops4drop4Drop4dropB??_
     .text._RNvXsm_NtCs*_12regex_syntax3hirNtB?_3HirNtNtNtCs*_4core3ops4drop4Drop4drop
     .text._RNvXso_NtCs*_5alloc3vecINtB?_3VecNtNtCs*_12regex_syntax3hir3HirENtNtNtCs*_4core3ops4drop4Drop4dropB?_
     .text._RNvXso_NtCs*_5alloc3vecINtB?_3VecNtNtNtCs*_12regex_syntax3hir7literal7LiteralENtNtNtCs*_4core3ops4drop4Drop4dropB?_
@@ -1214,20 +1040,11 @@ SECTIONS { .text.render : {
     .text.sha256_block_data_order)
   *libaws_lc_sys-*:*-mem.o(.text.aws_lc_0_48_0_OPENSSL_cleanse)
   *libaws_lc_sys-*:*-sha256-x86_64.o(.text)
-  *liblibmimalloc_sys-*:*-static.o(.text._mi_arenas_page_try_find_abandoned
-    .text._mi_page_retire.part.0
-    .text._mi_theap_collect_retired
-    .text.mi_arenas_page_regular_alloc
-    .text.mi_bchunk_try_find_and_clear_1
-    .text.mi_free_small_nonnull
-    .text.mi_page_queue_find_free_ex)
   *libm-2.36.a:s_trunc-sse4_1.o(.text.sse4.1)
   */pawl-*.aho_corasick-*(.text._RINvMNtNtCs*_12aho_corasick4util8remapperNtB?_8Remapper4swapNtNtNtB?_3nfa13noncontiguous3NFAEB?_
     .text._RINvMNtNtCs*_12aho_corasick4util8remapperNtB?_8Remapper5remapNtNtNtB?_3nfa13noncontiguous3NFAEB?_
     .text._RINvMsN_NtNtNtCs*_5alloc11collections5btree4nodeINtB?_6HandleINtB?_7NodeRefNtNtB?_6marker3MutINtNtB?_5boxed3BoxShEjNtB??_4LeafENtB??_4EdgeE16insert_recursingNtNtB?_5alloc6GlobalNCNvMs6_NtNtB?_3map5entryINtB??_11VacantEntryB??_jE12insert_entry0ECs*_12aho_corasick
     .text._RINvMs_NtCs*_12aho_corasick3dfaNtB?_3DFA11set_matchesINtNtNtNtCs*_4core4iter7sources7from_fn6FromFnNCNvMs_NtNtB?_3nfa13noncontiguousNtB??_3NFA12iter_matches0EEB?_
-    .text._RINvMsj_NtNtNtCs*_5alloc11collections5btree8navigateINtNtB?_4node6HandleINtB??_7NodeRefNtNtB??_6marker5DyingINtNtB?_5boxed3BoxShEjNtB??_4LeafENtB??_4EdgeE16deallocating_endNtNtB?_5alloc6GlobalECs*_12aho_corasick
-    .text._RINvMsj_NtNtNtCs*_5alloc11collections5btree8navigateINtNtB?_4node6HandleINtB??_7NodeRefNtNtB??_6marker5DyingINtNtB?_5boxed3BoxShEjNtB??_4LeafENtB??_4EdgeE17deallocating_nextNtNtB?_5alloc6GlobalECs*_12aho_corasick
     .text._RINvNtCs*_4core3ptr13drop_in_placeINtNtNtNtCs*_12aho_corasick6packed5teddy7generic5TeddyKj8_EEB?_
     .text._RINvNtCs*_4core3ptr13drop_in_placeINtNtNtNtNtCs*_12aho_corasick6packed5teddy7builder6x86_648SlimAVX2Kj3_EEB?_
     .text._RINvXNtNtCs*_5alloc3vec14spec_from_elemINtB?_3VecNtNtNtCs*_12aho_corasick4util10primitives9PatternIDENtB?_12SpecFromElem9from_elemNtNtB?_5alloc6GlobalEB??_
@@ -1239,6 +1056,7 @@ SECTIONS { .text.render : {
     .text._RNvMs1_NtNtCs*_12aho_corasick4util9prefilterNtB?_7Builder3new
     .text._RNvMs1_NtNtCs*_12aho_corasick4util9prefilterNtB?_7Builder5build
     .text._RNvMs1_NtNtCs*_12aho_corasick6packed3apiNtB?_7Builder5build
+    .text._RNvMs1_NtNtCs*_12aho_corasick6packed7patternNtB?_7Pattern11low_nybbles
     .text._RNvMs3_NtCs*_12aho_corasick3dfaNtB?_7Builder24build_from_noncontiguous
     .text._RNvMs3_NtNtCs*_5alloc11collections9vec_dequeINtB?_8VecDequeNtNtNtCs*_12aho_corasick4util10primitives7StateIDE4growB??_
     .text._RNvMs4_NtNtCs*_12aho_corasick4util8alphabetNtB?_12ByteClassSet12byte_classes
@@ -1262,8 +1080,6 @@ SECTIONS { .text.render : {
     .text._RNvMsn_NtCs*_5alloc4syncINtB?_3ArcDNtNtCs*_12aho_corasick11ahocorasick11AcAutomatonEL_E9drop_slowB?_
     .text._RNvMsn_NtCs*_5alloc4syncINtB?_3ArcNtNtNtCs*_12aho_corasick6packed7pattern8PatternsE9drop_slowB?_
     .text._RNvMsz_NtNtNtCs*_5alloc11collections5btree3mapINtB?_8IntoIterINtNtB?_5boxed3BoxShEjE10dying_nextCs*_12aho_corasick*
-    .text._RNvXNtNtCs*_5alloc3vec14spec_from_iterINtB?_3VecNtNtNtCs*_12aho_corasick4util10primitives7StateIDEINtB?_12SpecFromIterB?_INtNtNtNtCs*_4core4iter8adapters3map3MapINtNtNtB??_3ops5range5RangejENCINvMNtB?_8remapperNtB??_8Remapper3newNtNtNtB??_3nfa13noncontiguous3NFAE0EE9from_iterB??_
-    .text._RNvXNtNtNtCs*_5alloc11collections5btree3mapINtB?_8BTreeMapINtNtB?_5boxed3BoxShEjENtNtNtCs*_4core3ops4drop4Drop4dropCs*_12aho_corasick
     .text._RNvXsa_NtCs*_5alloc3vecINtB?_3VecIB?_hEENtNtCs*_4core5clone5Clone5cloneCs*_12aho_corasick
     .text._RNvXsf_NtNtNtNtCs*_12aho_corasick6packed5teddy7builder6x86_64INtB?_8SlimAVX2Kj3_ENtB?_9SearcherT4find
     .text.unlikely._RINvNvMs2_NtCs*_5alloc7raw_vecINtB?_11RawVecInnerpE7reserve21do_reserve_and_handleNtNtB?_5alloc6GlobalECs*_12aho_corasick
@@ -1303,7 +1119,6 @@ SECTIONS { .text.render : {
     .text._RNCNvNtCs*_10pawl_chart6render3run0B?_
     .text._RNvMNtCs*_10pawl_chart4globNtB?_4Glob5parse*
     .text._RNvMNtCs*_10pawl_chart4globNtB?_4Glob7advance*
-    .text._RNvMNtCs*_10pawl_chart4globNtB?_4Glob7matches
     .text._RNvMNtNtCs*_10pawl_chart4load6folderNtB?_4Walk4file
     .text._RNvMNtNtCs*_10pawl_chart4load6folderNtB?_4Walk6folder
     .text._RNvMNtNtCs*_10pawl_chart4load6ignoreNtB?_5Rules5parse
@@ -1320,7 +1135,6 @@ SECTIONS { .text.render : {
     .text._RNvXst_NtNtCs*_4core3str7patternReNtB?_7Pattern15is_contained_in
     .text._RNvYNtNtCs*_10pawl_chart12capabilities11KubeVersionNtNtNtCs*_15pawl_gotemplate5value5types6Object5fieldB?_)
   */pawl-*.pawl_gotemplate-*(.text._RINvMNtNtCs*_15pawl_gotemplate5value3mapNtB?_3Map6removeRNtNtB?_6string3StrEB?_
-    .text._RINvMNtNtCs*_15pawl_gotemplate5value4listNtB?_4List7stringsNtNtB?_6string3StrINtNtCs*_5alloc3vec3VecB??_EEB?_
     .text._RINvMs3_NtCs*_5alloc3stre7replacecECs*_15pawl_gotemplate
     .text._RINvMs_NtNtCs*_14regex_automata4meta5regexNtB?_5Regex8is_matchNtNtNtB?_4util6search5InputECs*_15pawl_gotemplate
     .text._RINvNtCs*_4core3ptr13drop_in_placeNtNtCs*_11pawl_semver11constraints11ConstraintsECs*_15pawl_gotemplate
@@ -1384,6 +1198,7 @@ SECTIONS { .text.render : {
     .text._RNvMs_NtNtCs*_9pawl_yaml4emit7stringsNtB?_7Emitter9unescaped
     .text._RNvNtNtCs*_9pawl_yaml4scan7scalars10quoted_gap)
   */pawl-*.regex_automata-*(.text._RINvMNtNtNtCs*_14regex_automata4util9prefilter5teddyNtB?_5Teddy3newNtNtNtCs*_12regex_syntax3hir7literal7LiteralEB?_
+    .text._RINvMs1_NtNtCs*_12aho_corasick6packed3apiNtB?_7Builder6extendRSNtNtNtCs*_12regex_syntax3hir7literal7LiteralRB??_ECs*_14regex_automata
     .text._RINvMs1_NtNtNtCs*_14regex_automata3nfa8thompson8compilerNtB?_8Compiler10c_alt_iterINtNtNtNtCs*_4core4iter8adapters3map3MapINtNtNtB??_5slice4iter4IterNtNtCs*_12regex_syntax3hir3HirENCNvB?_11c_alt_slices_0EEB?_
     .text._RINvMs4_NtCs*_6memchr6memmemNtB?_13FinderBuilder25build_forward_with_rankerNtNtNtNtB?_4arch3all10packedpair20DefaultFrequencyRankShECs*_14regex_automata
     .text._RINvMs7_NtNtCs*_12aho_corasick3nfa13noncontiguousNtB?_7Builder5buildRSNtNtNtCs*_12regex_syntax3hir7literal7LiteralRB??_ECs*_14regex_automata
@@ -1392,7 +1207,6 @@ SECTIONS { .text.render : {
     .text._RINvNtCs*_4core3ptr13drop_in_placeNtNtCs*_12aho_corasick3dfa3DFAECs*_14regex_automata*
     .text._RINvNtCs*_4core3ptr13drop_in_placeNtNtNtCs*_12aho_corasick3nfa13noncontiguous3NFAECs*_14regex_automata*
     .text._RINvNtCs*_4core3ptr13drop_in_placeNtNtNtCs*_12aho_corasick4util9prefilter7BuilderECs*_14regex_automata
-    .text._RINvNtCs*_4core3ptr13drop_in_placeNtNtNtCs*_12aho_corasick6packed3api7BuilderECs*_14regex_automata
     .text._RINvNtCs*_4core3ptr13drop_in_placeNtNtNtCs*_12aho_corasick6packed3api8SearcherECs*_14regex_automata*
     .text._RINvNtCs*_4core3ptr13drop_in_placeNtNtNtCs*_12aho_corasick6packed9rabinkarp9RabinKarpECs*_14regex_automata*
     .text._RINvNtCs*_4core3ptr13drop_in_placeNtNtNtCs*_14regex_automata3dfa7onepass15InternalBuilderEB?_
@@ -1415,7 +1229,6 @@ SECTIONS { .text.render : {
     .text._RNvNtNtCs*_14regex_automata4meta13reverse_inner23prefilter_with_literals
     .text._RNvNtNtCs*_14regex_automata4meta13reverse_inner7flatten
     .text._RNvNtNtCs*_14regex_automata6hybrid6search8find_rev
-    .text._RNvXs1_NtCs*_5alloc7raw_vecINtB?_6RawVecNtNtNtCs*_12regex_syntax3hir7literal7LiteralENtNtNtCs*_4core3ops4drop4Drop4dropCs*_14regex_automata
     .text._RNvXs2_NtNtCs*_14regex_automata4meta8strategyNtB?_4CoreNtB?_8Strategy6search
     .text._RNvXs4_NtNtCs*_14regex_automata4meta8strategyNtB?_15ReverseAnchoredNtB?_8Strategy12create_cache
     .text._RNvXs4_NtNtCs*_14regex_automata4meta8strategyNtB?_15ReverseAnchoredNtB?_8Strategy6search
@@ -1428,12 +1241,10 @@ SECTIONS { .text.render : {
   */pawl-*.regex_syntax-*(.text._RINvMs0_NtNtCs*_12regex_syntax3hir8intervalINtB?_11IntervalSetNtB?_15ClassBytesRangeE3newAB??_j1_EB?_
     .text._RINvMsj_NtCs*_5alloc3vecINtB?_3VecNtNtNtCs*_12regex_syntax3hir7literal7LiteralE14extend_trustedINtNtB?_5drain5DrainB?_EEB?_
     .text._RINvNtCs*_4core3ptr13drop_in_placeNtNtCs*_12regex_syntax3ast3AstEB?_
-    .text._RINvNtCs*_4core3ptr13drop_in_placeNtNtCs*_12regex_syntax3ast9GroupKindEB?_*
     .text._RINvNtNtCs*_12regex_syntax3ast5parse14specialize_errmEB?_
     .text._RINvNtNtNtNtCs*_4core5slice4sort6shared9smallsort25insertion_sort_shift_leftNtNtCs*_12regex_syntax3hir15ClassBytesRangeNvYB??_NtNtB?_3cmp10PartialOrd2ltEB??_
     .text._RNvMNtNtCs*_12regex_syntax3hir7literalNtB?_9Extractor5union
     .text._RNvMs0_NtNtCs*_12regex_syntax3hir8intervalINtB?_11IntervalSetNtB?_17ClassUnicodeRangeE12canonicalizeB?_*
-    .text._RNvMs2_NtCs*_12regex_syntax3hirNtB?_3Hir9into_kind
     .text._RNvMs2_NtNtCs*_12regex_syntax3ast5parseINtB?_7ParserIQNtB?_6ParserE10push_groupB?_
     .text._RNvMs2_NtNtCs*_12regex_syntax3ast5parseINtB?_7ParserIQNtB?_6ParserE14push_alternateB?_
     .text._RNvMs2_NtNtCs*_12regex_syntax3ast5parseINtB?_7ParserIQNtB?_6ParserE19bump_and_bump_spaceB?_
@@ -1443,12 +1254,9 @@ SECTIONS { .text.render : {
     .text._RNvMs3_NtNtCs*_12regex_syntax3ast5parseINtB?_7ParserIQNtB?_6ParserE13parse_decimalB?_
     .text._RNvMs3_NtNtCs*_12regex_syntax3ast5parseINtB?_7ParserIQNtB?_6ParserE23maybe_parse_ascii_classB?_
     .text._RNvMs3_NtNtCs*_12regex_syntax3ast5parseINtB?_7ParserIQNtB?_6ParserE24parse_counted_repetitionB?_
-    .text._RNvMs8_NtCs*_12regex_syntax3astNtB?_3Ast11alternation
+    .text._RNvMs8_NtCs*_12regex_syntax3astNtB?_3Ast10repetition
     .text._RNvMs8_NtCs*_12regex_syntax3astNtB?_3Ast5empty
-    .text._RNvMs8_NtCs*_12regex_syntax3astNtB?_3Ast5group
     .text._RNvMsF_NtCs*_5alloc3vecINtB?_3VecNtNtCs*_12regex_syntax3ast3AstE8push_mutB?_
-    .text._RNvMsl_NtCs*_12regex_syntax3hirNtB?_10Repetition4with
-    .text._RNvMso_NtCs*_12regex_syntax3hirNtB?_10Properties4look
     .text._RNvMso_NtCs*_12regex_syntax3hirNtB?_10Properties7capture
     .text._RNvNtCs*_5alloc5boxed14box_new_uninit
     .text._RNvXs_NtNtCs*_5alloc3vec14spec_from_iterINtB?_3VecNtNtCs*_12regex_syntax3hir17ClassUnicodeRangeEINtB?_12SpecFromIterB?_INtNtB?_9into_iter8IntoIterB?_EE9from_iterB??_
@@ -1502,7 +1310,6 @@ SECTIONS { .text.render : {
     .text._RINvNtCs*_4core3ptr13drop_in_placeINtNtCs*_5alloc3vec3VecNtNtCs*_10pawl_chart4glob4GlobEEB??_
     .text._RINvNtCs*_4core3ptr13drop_in_placeINtNtCs*_5alloc3vec3VecNtNtCs*_10pawl_chart4glob4PartEEB??_
     .text._RINvNtCs*_4core3ptr13drop_in_placeINtNtCs*_5alloc3vec3VecNtNtCs*_15pawl_gotemplate5value5ValueEECs*_10pawl_chart
-    .text._RINvNtCs*_4core3ptr13drop_in_placeINtNtCs*_5alloc3vec3VecNtNtNtCs*_15pawl_gotemplate5value6string3StrEECs*_10pawl_chart*
     .text._RINvNtCs*_4core3ptr13drop_in_placeINtNtCs*_5alloc3vec3VecTNtNtNtCs*_10pawl_chart6schema9documents6SchemabEEEB??_
     .text._RINvNtCs*_4core3ptr13drop_in_placeINtNtCs*_5alloc3vec3VecTNtNtNtCs*_15pawl_gotemplate5value6string3StrNtB??_5ValueEEECs*_10pawl_chart
     .text._RINvNtCs*_4core3ptr13drop_in_placeINtNtNtNtCs*_3std11collections4hash3map7HashMapNtNtCs*_5alloc6string6StringNtNtNtCs*_10pawl_chart6schema9documents6SchemaEEB??_
@@ -1586,6 +1393,7 @@ SECTIONS { .text.render : {
     .text._RNvMNtNtCs*_15pawl_gotemplate4json4readNtB?_6Reader7keyword
     .text._RNvMNtNtCs*_15pawl_gotemplate4json4readNtB?_6Reader9code_unit
     .text._RNvMNtNtCs*_15pawl_gotemplate5value3mapNtB?_3Map11into_values
+    .text._RNvMNtNtCs*_15pawl_gotemplate5value4listNtB?_4List3new
     .text._RNvMNtNtCs*_15pawl_gotemplate6format6scalarNtB?_4Spec8unsigned
     .text._RNvMNtNtCs*_15pawl_gotemplate6syntax6parserNtB?_6Parser4jump
     .text._RNvMNtNtCs*_15pawl_gotemplate6syntax6parserNtB?_6Parser6branch
@@ -1594,7 +1402,6 @@ SECTIONS { .text.render : {
     .text._RNvMs_NtNtCs*_15pawl_gotemplate6syntax7literalNtNtB?_6parser6Parser9character
     .text._RNvNtCs*_15pawl_gotemplate7strconv11parse_float
     .text._RNvNtNtCs*_15pawl_gotemplate4json4read6decode
-    .text._RNvNtNtCs*_15pawl_gotemplate4json5write6encode
     .text._RNvNtNtCs*_15pawl_gotemplate9functions5dicts3dig
     .text._RNvNtNtCs*_15pawl_gotemplate9functions5lists4sort
     .text._RNvNtNtCs*_15pawl_gotemplate9functions5lists6concat
@@ -1694,14 +1501,13 @@ SECTIONS { .text.render : {
     .text._RINvMs1_NtNtNtCs*_14regex_automata3nfa8thompson8compilerNtB?_8Compiler8c_concatINtNtNtNtCs*_4core4iter8adapters3map3MapINtNtNtB??_3ops5range5RangemENCNvB?_9c_exactly0EEB?_
     .text._RINvMs5_NtNtCs*_14regex_automata4util8capturesNtB?_9GroupInfo3newAAINtNtCs*_4core6option6OptionReEj1_B??_B??_B??_EB?_
     .text._RINvNtCs*_4core3ptr13drop_in_placeINtNtCs*_5alloc3vec3VecNtNtNtCs*_12regex_syntax3hir7literal7LiteralEECs*_14regex_automata
-    .text._RINvNtCs*_4core3ptr13drop_in_placeINtNtCs*_5alloc3vec3VecNtNtNtCs*_14regex_automata4util10primitives7StateIDEEB??_
-    .text._RINvNtCs*_4core3ptr13drop_in_placeINtNtCs*_5alloc3vec3VecTNtNtNtCs*_14regex_automata4util10primitives7StateIDNtNtNtB??_3dfa7onepass8EpsilonsEEEB??_
     .text._RINvNtCs*_4core3ptr13drop_in_placeINtNtCs*_5alloc5boxed3BoxNtNtCs*_12regex_syntax3ast14ClassBracketedEECs*_14regex_automata
     .text._RINvNtCs*_4core3ptr13drop_in_placeINtNtNtCs*_14regex_automata4meta8strategy3PreNtNtNtNtB?_4util9prefilter6memchr6MemchrEEB?_
     .text._RINvNtCs*_4core3ptr13drop_in_placeINtNtNtCs*_14regex_automata4meta8strategy3PreNtNtNtNtB?_4util9prefilter6memmem6MemmemEEB?_
     .text._RINvNtCs*_4core3ptr13drop_in_placeNtNtCs*_12regex_syntax3ast12ClassSetItemECs*_14regex_automata*
     .text._RINvNtCs*_4core3ptr13drop_in_placeNtNtCs*_12regex_syntax3hir3HirECs*_14regex_automata
     .text._RINvNtCs*_4core3ptr13drop_in_placeNtNtNtCs*_14regex_automata4meta8strategy12ReverseInnerEB?_
+    .text._RINvNtCs*_4core3ptr13drop_in_placeNtNtNtCs*_14regex_automata4util10sparse_set9SparseSetEB?_
     .text._RINvXNtNtNtCs*_14regex_automata3dfa8remapper7onepassNtNtB?_7onepass3DFANtB?_10Remappable5remapNCINvMB?_NtB?_8Remapper5remapB?_E0EB?_
     .text._RNvMNtNtCs*_14regex_automata4meta8strategyINtB?_3PreNtNtNtNtB?_4util9prefilter6memchr6MemchrE3newB?_
     .text._RNvMNtNtCs*_14regex_automata4meta8strategyINtB?_3PreNtNtNtNtB?_4util9prefilter6memmem6MemmemE3newB?_
@@ -1718,14 +1524,12 @@ SECTIONS { .text.render : {
     .text._RNvNtNtCs*_14regex_automata4meta14reverse_suffix20has_no_earlier_match
     .text._RNvNtNtCs*_14regex_automata4meta14reverse_suffix23strip_literal_suffix_at
     .text._RNvNtNtCs*_14regex_automata4meta6prefix20hir_can_consume_byte*
-    .text._RNvXNtNtCs*_5alloc3vec14spec_from_iterINtB?_3VecNtNtNtCs*_14regex_automata4util10primitives7StateIDEINtB?_12SpecFromIterB?_INtNtNtNtCs*_4core4iter8adapters3map3MapINtNtNtB??_3ops5range5RangejENCINvMNtNtB??_3dfa8remapperNtB??_8Remapper3newNtNtB??_7onepass3DFAE0EE9from_iterB??_
     .text._RNvXs0_NtNtCs*_14regex_automata4meta8strategyINtB?_3PreNtNtNtNtB?_4util9prefilter6memchr6MemchrENtB?_8Strategy12create_cacheB?_
     .text._RNvXs0_NtNtCs*_14regex_automata4meta8strategyINtB?_3PreNtNtNtNtB?_4util9prefilter6memchr6MemchrENtB?_8Strategy6searchB?_
     .text._RNvXs0_NtNtCs*_14regex_automata4meta8strategyINtB?_3PreNtNtNtNtB?_4util9prefilter6memchr6MemchrENtB?_8Strategy8is_matchB?_
     .text._RNvXs0_NtNtCs*_14regex_automata4meta8strategyINtB?_3PreNtNtNtNtB?_4util9prefilter6memmem6MemmemENtB?_8Strategy12create_cacheB?_
     .text._RNvXs0_NtNtCs*_14regex_automata4meta8strategyINtB?_3PreNtNtNtNtB?_4util9prefilter6memmem6MemmemENtB?_8Strategy6searchB?_
     .text._RNvXs0_NtNtCs*_14regex_automata4meta8strategyINtB?_3PreNtNtNtNtB?_4util9prefilter6memmem6MemmemENtB?_8Strategy8is_matchB?_
-    .text._RNvXs1_NtCs*_5alloc7raw_vecINtB?_6RawVecINtNtNtNtCs*_3std11collections4hash3map7HashMapINtNtB?_4sync3ArceENtNtNtCs*_14regex_automata4util10primitives10SmallIndexEENtNtNtCs*_4core3ops4drop4Drop4dropB??_
     .text._RNvXs1_NtNtNtCs*_14regex_automata4util9prefilter6memchrNtB?_7Memchr2NtB?_10PrefilterI7is_fast
     .text._RNvXs2_NtNtCs*_14regex_automata4meta8strategyNtB?_4CoreNtB?_8Strategy8is_match
     .text._RNvXs8_NtNtCs*_14regex_automata4meta8strategyNtB?_12ReverseInnerNtB?_8Strategy12create_cache
@@ -1734,7 +1538,6 @@ SECTIONS { .text.render : {
     .text._RNvXsC_NtCs*_12regex_syntax3hirNtB?_3HirNtNtCs*_4core5clone5Clone5clone*
     .text._RNvXs_NtNtNtCs*_14regex_automata4util9prefilter6memmemNtB?_6MemmemNtB?_10PrefilterI4find
     .text._RNvXsa_NtCs*_5alloc3vecINtB?_3VecNtNtCs*_12regex_syntax3hir3HirENtNtCs*_4core5clone5Clone5cloneCs*_14regex_automata
-    .text._RNvXso_NtCs*_5alloc3vecINtB?_3VecNtNtNtNtCs*_14regex_automata3nfa8thompson12literal_trie5FrameENtNtNtCs*_4core3ops4drop4Drop4dropB?_
     .text._RNvXso_NtCs*_5alloc3vecINtB?_3VecNtNtNtNtCs*_14regex_automata3nfa8thompson12literal_trie5StateENtNtNtCs*_4core3ops4drop4Drop4dropB?_
     .text.unlikely._RNvMs3_NtCs*_5alloc7raw_vecINtB?_6RawVecNtNtNtNtCs*_14regex_automata3nfa8thompson12literal_trie5FrameE8grow_oneB?_)
   */pawl-*.regex_syntax-*(.text._RINvNtCs*_4core3ptr13drop_in_placeINtNtCs*_5alloc3vec3VecNtNtCs*_12regex_syntax3hir3HirEEB??_
@@ -1743,29 +1546,158 @@ SECTIONS { .text.render : {
     .text._RNvCs*_12regex_syntax23is_escapeable_character
     .text._RNvMs3_NtNtCs*_12regex_syntax3ast5parseINtB?_7ParserIQNtB?_6ParserE10parse_flagB?_
     .text._RNvMs3_NtNtCs*_12regex_syntax3ast5parseINtB?_7ParserIQNtB?_6ParserE11parse_flagsB?_
-    .text._RNvMs8_NtCs*_12regex_syntax3astNtB?_3Ast5flags
     .text._RNvMsF_NtCs*_5alloc3vecINtB?_3VecNtNtCs*_12regex_syntax3hir3HirE8push_mutB?_
     .text._RNvMsa_NtCs*_12regex_syntax3astNtB?_11Alternation8into_ast
     .text._RNvNtCs*_12regex_syntax5debug11utf8_decode
-    .text._RNvXs1_NtCs*_5alloc7raw_vecINtB?_6RawVecNtNtCs*_12regex_syntax3ast4SpanENtNtNtCs*_4core3ops4drop4Drop4dropB?_
     .text._RNvXsF_NtCs*_12regex_syntax3hirNtB?_3HirNtNtCs*_4core3cmp9PartialEq2eq
     .text.unlikely._RNvMs3_NtCs*_5alloc7raw_vecINtB?_6RawVecNtNtCs*_12regex_syntax3ast9FlagsItemE8grow_oneB?_)
   */pawl-*.serde_json-*(.text._RNvXs_NtCs*_10serde_json5valueNtB?_5ValueNtNtCs*_4core3fmt7Display3fmt)
+  *libc.a:getegid.o(.text)
+  *libc.a:geteuid.o(.text)
+  *libc.a:getgid.o(.text)
+  *libc.a:getuid.o(.text)
+  *libc.a:prctl.o(.text)
+  *libc.a:pthread_atfork.o(.text)
+  *libc.a:pthread_key_create.o(.text)
+  *libc.a:pthread_mutex_trylock.o(.text)
+  *libc.a:pthread_setspecific.o(.text)
+  *libc.a:register-atfork.o(.text)
+  *libgcc.a:_popcountsi2.o(.text)
   *libgcc.a:_powidf2.o(.text)
-  *liblibmimalloc_sys-*:*-static.o(.text._mi_page_usable_size
+  *liblibmimalloc_sys-*:*-static.o(.text._mi_abandoned_page_unown
+    .text._mi_arena_reserve
+    .text._mi_arena_shrink
+    .text._mi_arenas_free
+    .text._mi_arenas_page_abandon
+    .text._mi_arenas_page_free_prim
+    .text._mi_arenas_page_try_find_abandoned
+    .text._mi_arenas_page_unabandon
+    .text._mi_arenas_try_alloc
+    .text._mi_atomic_once_enter
+    .text._mi_atomic_once_release
+    .text._mi_auto_process_init
+    .text._mi_fork_child_try_collect
+    .text._mi_heap_ensure_arena_pages
+    .text._mi_heap_init
+    .text._mi_malloc_generic
+    .text._mi_memid_create_os
+    .text._mi_memid_create_static
+    .text._mi_options_post_init
+    .text._mi_os_alloc_aligned
+    .text._mi_os_alloc_with_guards
+    .text._mi_os_get_aligned_hint
+    .text._mi_os_good_alloc_size
+    .text._mi_os_init
+    .text._mi_os_numa_node_count
+    .text._mi_page_abandon.part.0
+    .text._mi_page_extend_free
+    .text._mi_page_free_collect
+    .text._mi_page_fresh_alloc
+    .text._mi_page_map_init
+    .text._mi_page_map_register
+    .text._mi_page_map_unregister
+    .text._mi_page_retire.part.0
+    .text._mi_page_to_full
+    .text._mi_page_usable_size
+    .text._mi_pprof_profiler_init
+    .text._mi_preloading
+    .text._mi_prim_clock_now
+    .text._mi_prim_getenv_by_visit
+    .text._mi_prim_mem_init
+    .text._mi_prim_random_buf
+    .text._mi_process_metadata_init
+    .text._mi_process_seal
+    .text._mi_process_set_callback
+    .text._mi_random_init
+    .text._mi_random_next
     .text._mi_realloc_copy
     .text._mi_realloc_copy_align
+    .text._mi_snprintf.constprop.2
+    .text._mi_stats_init
+    .text._mi_subproc
+    .text._mi_subproc_heap_main
+    .text._mi_subproc_main_init
+    .text._mi_theap_collect_retired
+    .text._mi_theap_default_set
+    .text._mi_theap_init
     .text._mi_theap_realloc_zero
+    .text._mi_thread_init_with_heap
+    .text._mi_verbose_message
+    .text._mi_vsnprintf.part.0
+    .text.chacha_block
+    .text.mi_arena_alloc_claimed
+    .text.mi_arena_start_idx.isra.0
+    .text.mi_arena_try_alloc_at
+    .text.mi_arena_try_alloc_visit
+    .text.mi_arenas_page_alloc_fresh
+    .text.mi_arenas_page_alloc_fresh_ex
+    .text.mi_arenas_page_alloc_from_slices
+    .text.mi_arenas_page_free_direct_ex
+    .text.mi_arenas_page_regular_alloc
+    .text.mi_arenas_page_singleton_alloc
+    .text.mi_arenas_try_find_free
+    .text.mi_bbitmap_setN
     .text.mi_bbitmap_set_chunk_bin
+    .text.mi_bbitmap_try_find_and_clear_generic
     .text.mi_bchunk_is_xsetNC
     .text.mi_bchunk_popcountNC
+    .text.mi_bchunk_setN
     .text.mi_bchunk_try_clearNC
     .text.mi_bchunk_try_find_and_clearNC
+    .text.mi_bchunk_try_find_and_clearNX
+    .text.mi_bchunk_try_find_and_clear_1
+    .text.mi_bchunk_xsetNC
     .text.mi_bchunkmap_try_clear
+    .text.mi_bchunks_unsafe_setN
     .text.mi_bfield_atomic_try_clear_mask
+    .text.mi_bin
+    .text.mi_bitmap_is_xsetN
+    .text.mi_bitmap_popcountN
+    .text.mi_bitmap_setN
+    .text.mi_free
+    .text.mi_free_block_mt_batch
+    .text.mi_free_small_nonnull
+    .text.mi_free_try_collect_mt
+    .text.mi_heap_main_init_once
+    .text.mi_lock_acquire
+    .text.mi_lock_release
     .text.mi_malloc
+    .text.mi_malloc_generic_admin
+    .text.mi_malloc_generic_fallback
+    .text.mi_malloc_generic_from_page
+    .text.mi_manage_os_memory_ex2
+    .text.mi_option_env_warn
+    .text.mi_option_get.part.0
+    .text.mi_option_getenv.constprop.0
+    .text.mi_option_state
+    .text.mi_options_init_from_environ
+    .text.mi_os_prim_alloc_at.constprop.0
+    .text.mi_out_num
+    .text.mi_page_free_list_extend.constprop.0
+    .text.mi_page_map_alloc_submap_at
+    .text.mi_page_map_set_range_prim
+    .text.mi_page_queue_find_free_ex
+    .text.mi_page_queue_push
+    .text.mi_page_queue_remove
+    .text.mi_page_thread_collect_to_local.part.0
+    .text.mi_process_init
     .text.mi_realloc
-    .text.mi_wmalloc_small)
+    .text.mi_reserve_os_memory_ex2
+    .text.mi_singleton_extent
+    .text.mi_stat_adjust_mt.part.0
+    .text.mi_stat_count_add_mt.part.0.constprop.1
+    .text.mi_stat_counter_add_mt.part.0.constprop.1
+    .text.mi_stat_update_mt.part.0
+    .text.mi_stat_update_mt.part.0.constprop.1
+    .text.mi_stats_add_clear
+    .text.mi_strn_parse
+    .text.mi_subproc_init.isra.0
+    .text.mi_theap_queue_first_update
+    .text.mi_thread_init
+    .text.mi_wmalloc_small
+    .text.unix_mmap
+    .text.unix_mmap_prim.constprop.0
+    .text.unix_mmap_prim_aligned.constprop.0)
 } } INSERT BEFORE .text;
 SECTIONS { .rodata.render : {
   */crt1.o(.rodata .rodata.*)
@@ -1817,15 +1749,11 @@ SECTIONS { .rodata.render : {
   *libc.a:fstatat64.o(.rodata .rodata.*)
   *libc.a:genops.o(.rodata .rodata.*)
   *libc.a:getauxval.o(.rodata .rodata.*)
-  *libc.a:getegid.o(.rodata .rodata.*)
   *libc.a:getenv.o(.rodata .rodata.*)
-  *libc.a:geteuid.o(.rodata .rodata.*)
-  *libc.a:getgid.o(.rodata .rodata.*)
   *libc.a:getline.o(.rodata .rodata.*)
   *libc.a:getpagesize.o(.rodata .rodata.*)
   *libc.a:getrandom.o(.rodata .rodata.*)
   *libc.a:getrlimit64.o(.rodata .rodata.*)
-  *libc.a:getuid.o(.rodata .rodata.*)
   *libc.a:init-first.o(.rodata .rodata.*)
   *libc.a:init-misc.o(.rodata .rodata.*)
   *libc.a:iofclose.o(.rodata .rodata.*)
@@ -1854,8 +1782,6 @@ SECTIONS { .rodata.render : {
   *libc.a:open64.o(.rodata .rodata.*)
   *libc.a:open64_nocancel.o(.rodata .rodata.*)
   *libc.a:poll.o(.rodata .rodata.*)
-  *libc.a:prctl.o(.rodata .rodata.*)
-  *libc.a:pthread_atfork.o(.rodata .rodata.*)
   *libc.a:pthread_attr_destroy.o(.rodata .rodata.*)
   *libc.a:pthread_attr_extension.o(.rodata .rodata.*)
   *libc.a:pthread_attr_getstack.o(.rodata .rodata.*)
@@ -1863,20 +1789,16 @@ SECTIONS { .rodata.render : {
   *libc.a:pthread_attr_setaffinity.o(.rodata .rodata.*)
   *libc.a:pthread_getaffinity.o(.rodata .rodata.*)
   *libc.a:pthread_getattr_np.o(.rodata .rodata.*)
-  *libc.a:pthread_key_create.o(.rodata .rodata.*)
   *libc.a:pthread_mutex_conf.o(.rodata .rodata.*)
   *libc.a:pthread_mutex_lock.o(.rodata .rodata.*)
-  *libc.a:pthread_mutex_trylock.o(.rodata .rodata.*)
   *libc.a:pthread_mutex_unlock.o(.rodata .rodata.*)
   *libc.a:pthread_rwlock_unlock.o(.rodata .rodata.*)
   *libc.a:pthread_rwlock_wrlock.o(.rodata .rodata.*)
   *libc.a:pthread_self.o(.rodata .rodata.*)
-  *libc.a:pthread_setspecific.o(.rodata .rodata.*)
   *libc.a:rawmemchr-avx2.o(.rodata .rodata.*)
   *libc.a:rawmemchr.o(.rodata .rodata.*)
   *libc.a:read.o(.rodata .rodata.*)
   *libc.a:read_nocancel.o(.rodata .rodata.*)
-  *libc.a:register-atfork.o(.rodata .rodata.*)
   *libc.a:sbrk.o(.rodata .rodata.*)
   *libc.a:setjmp.o(.rodata .rodata.*)
   *libc.a:sigaction.o(.rodata .rodata.*)
@@ -1920,9 +1842,7 @@ SECTIONS { .rodata.render : {
   *libc.a:wmemchr.o(.rodata .rodata.*)
   *libc.a:wmemset.o(.rodata .rodata.*)
   *libc.a:writev.o(.rodata .rodata.*)
-  *libgcc.a:_popcountsi2.o(.rodata .rodata.*)
   *libgcc_eh.a:unwind-dw2-fde-dip.o(.rodata .rodata.*)
-  *liblibmimalloc_sys-*:*-static.o(.rodata .rodata.*)
   *libm-2.36.a:e_log2.o(.rodata .rodata.*)
   *libm-2.36.a:e_pow.o(.rodata .rodata.*)
   *libm-2.36.a:s_ceil.o(.rodata .rodata.*)
@@ -2024,15 +1944,11 @@ SECTIONS { .data.render : {
   *libc.a:fstatat64.o(.data .data.[!r]* .data.r[!e]*)
   *libc.a:genops.o(.data .data.[!r]* .data.r[!e]*)
   *libc.a:getauxval.o(.data .data.[!r]* .data.r[!e]*)
-  *libc.a:getegid.o(.data .data.[!r]* .data.r[!e]*)
   *libc.a:getenv.o(.data .data.[!r]* .data.r[!e]*)
-  *libc.a:geteuid.o(.data .data.[!r]* .data.r[!e]*)
-  *libc.a:getgid.o(.data .data.[!r]* .data.r[!e]*)
   *libc.a:getline.o(.data .data.[!r]* .data.r[!e]*)
   *libc.a:getpagesize.o(.data .data.[!r]* .data.r[!e]*)
   *libc.a:getrandom.o(.data .data.[!r]* .data.r[!e]*)
   *libc.a:getrlimit64.o(.data .data.[!r]* .data.r[!e]*)
-  *libc.a:getuid.o(.data .data.[!r]* .data.r[!e]*)
   *libc.a:init-first.o(.data .data.[!r]* .data.r[!e]*)
   *libc.a:init-misc.o(.data .data.[!r]* .data.r[!e]*)
   *libc.a:iofclose.o(.data .data.[!r]* .data.r[!e]*)
@@ -2061,8 +1977,6 @@ SECTIONS { .data.render : {
   *libc.a:open64.o(.data .data.[!r]* .data.r[!e]*)
   *libc.a:open64_nocancel.o(.data .data.[!r]* .data.r[!e]*)
   *libc.a:poll.o(.data .data.[!r]* .data.r[!e]*)
-  *libc.a:prctl.o(.data .data.[!r]* .data.r[!e]*)
-  *libc.a:pthread_atfork.o(.data .data.[!r]* .data.r[!e]*)
   *libc.a:pthread_attr_destroy.o(.data .data.[!r]* .data.r[!e]*)
   *libc.a:pthread_attr_extension.o(.data .data.[!r]* .data.r[!e]*)
   *libc.a:pthread_attr_getstack.o(.data .data.[!r]* .data.r[!e]*)
@@ -2070,20 +1984,16 @@ SECTIONS { .data.render : {
   *libc.a:pthread_attr_setaffinity.o(.data .data.[!r]* .data.r[!e]*)
   *libc.a:pthread_getaffinity.o(.data .data.[!r]* .data.r[!e]*)
   *libc.a:pthread_getattr_np.o(.data .data.[!r]* .data.r[!e]*)
-  *libc.a:pthread_key_create.o(.data .data.[!r]* .data.r[!e]*)
   *libc.a:pthread_mutex_conf.o(.data .data.[!r]* .data.r[!e]*)
   *libc.a:pthread_mutex_lock.o(.data .data.[!r]* .data.r[!e]*)
-  *libc.a:pthread_mutex_trylock.o(.data .data.[!r]* .data.r[!e]*)
   *libc.a:pthread_mutex_unlock.o(.data .data.[!r]* .data.r[!e]*)
   *libc.a:pthread_rwlock_unlock.o(.data .data.[!r]* .data.r[!e]*)
   *libc.a:pthread_rwlock_wrlock.o(.data .data.[!r]* .data.r[!e]*)
   *libc.a:pthread_self.o(.data .data.[!r]* .data.r[!e]*)
-  *libc.a:pthread_setspecific.o(.data .data.[!r]* .data.r[!e]*)
   *libc.a:rawmemchr-avx2.o(.data .data.[!r]* .data.r[!e]*)
   *libc.a:rawmemchr.o(.data .data.[!r]* .data.r[!e]*)
   *libc.a:read.o(.data .data.[!r]* .data.r[!e]*)
   *libc.a:read_nocancel.o(.data .data.[!r]* .data.r[!e]*)
-  *libc.a:register-atfork.o(.data .data.[!r]* .data.r[!e]*)
   *libc.a:sbrk.o(.data .data.[!r]* .data.r[!e]*)
   *libc.a:setjmp.o(.data .data.[!r]* .data.r[!e]*)
   *libc.a:sigaction.o(.data .data.[!r]* .data.r[!e]*)
@@ -2127,9 +2037,7 @@ SECTIONS { .data.render : {
   *libc.a:wmemchr.o(.data .data.[!r]* .data.r[!e]*)
   *libc.a:wmemset.o(.data .data.[!r]* .data.r[!e]*)
   *libc.a:writev.o(.data .data.[!r]* .data.r[!e]*)
-  *libgcc.a:_popcountsi2.o(.data .data.[!r]* .data.r[!e]*)
   *libgcc_eh.a:unwind-dw2-fde-dip.o(.data .data.[!r]* .data.r[!e]*)
-  *liblibmimalloc_sys-*:*-static.o(.data .data.[!r]* .data.r[!e]*)
   *libm-2.36.a:e_log2.o(.data .data.[!r]* .data.r[!e]*)
   *libm-2.36.a:e_pow.o(.data .data.[!r]* .data.r[!e]*)
   *libm-2.36.a:s_ceil.o(.data .data.[!r]* .data.r[!e]*)
@@ -2211,15 +2119,11 @@ SECTIONS { .bss.render : {
   *libc.a:fstatat64.o(.bss .bss.*)
   *libc.a:genops.o(.bss .bss.*)
   *libc.a:getauxval.o(.bss .bss.*)
-  *libc.a:getegid.o(.bss .bss.*)
   *libc.a:getenv.o(.bss .bss.*)
-  *libc.a:geteuid.o(.bss .bss.*)
-  *libc.a:getgid.o(.bss .bss.*)
   *libc.a:getline.o(.bss .bss.*)
   *libc.a:getpagesize.o(.bss .bss.*)
   *libc.a:getrandom.o(.bss .bss.*)
   *libc.a:getrlimit64.o(.bss .bss.*)
-  *libc.a:getuid.o(.bss .bss.*)
   *libc.a:init-first.o(.bss .bss.*)
   *libc.a:init-misc.o(.bss .bss.*)
   *libc.a:iofclose.o(.bss .bss.*)
@@ -2248,8 +2152,6 @@ SECTIONS { .bss.render : {
   *libc.a:open64.o(.bss .bss.*)
   *libc.a:open64_nocancel.o(.bss .bss.*)
   *libc.a:poll.o(.bss .bss.*)
-  *libc.a:prctl.o(.bss .bss.*)
-  *libc.a:pthread_atfork.o(.bss .bss.*)
   *libc.a:pthread_attr_destroy.o(.bss .bss.*)
   *libc.a:pthread_attr_extension.o(.bss .bss.*)
   *libc.a:pthread_attr_getstack.o(.bss .bss.*)
@@ -2257,20 +2159,16 @@ SECTIONS { .bss.render : {
   *libc.a:pthread_attr_setaffinity.o(.bss .bss.*)
   *libc.a:pthread_getaffinity.o(.bss .bss.*)
   *libc.a:pthread_getattr_np.o(.bss .bss.*)
-  *libc.a:pthread_key_create.o(.bss .bss.*)
   *libc.a:pthread_mutex_conf.o(.bss .bss.*)
   *libc.a:pthread_mutex_lock.o(.bss .bss.*)
-  *libc.a:pthread_mutex_trylock.o(.bss .bss.*)
   *libc.a:pthread_mutex_unlock.o(.bss .bss.*)
   *libc.a:pthread_rwlock_unlock.o(.bss .bss.*)
   *libc.a:pthread_rwlock_wrlock.o(.bss .bss.*)
   *libc.a:pthread_self.o(.bss .bss.*)
-  *libc.a:pthread_setspecific.o(.bss .bss.*)
   *libc.a:rawmemchr-avx2.o(.bss .bss.*)
   *libc.a:rawmemchr.o(.bss .bss.*)
   *libc.a:read.o(.bss .bss.*)
   *libc.a:read_nocancel.o(.bss .bss.*)
-  *libc.a:register-atfork.o(.bss .bss.*)
   *libc.a:sbrk.o(.bss .bss.*)
   *libc.a:setjmp.o(.bss .bss.*)
   *libc.a:sigaction.o(.bss .bss.*)
@@ -2314,9 +2212,7 @@ SECTIONS { .bss.render : {
   *libc.a:wmemchr.o(.bss .bss.*)
   *libc.a:wmemset.o(.bss .bss.*)
   *libc.a:writev.o(.bss .bss.*)
-  *libgcc.a:_popcountsi2.o(.bss .bss.*)
   *libgcc_eh.a:unwind-dw2-fde-dip.o(.bss .bss.*)
-  *liblibmimalloc_sys-*:*-static.o(.bss .bss.*)
   *libm-2.36.a:e_log2.o(.bss .bss.*)
   *libm-2.36.a:e_pow.o(.bss .bss.*)
   *libm-2.36.a:s_ceil.o(.bss .bss.*)
