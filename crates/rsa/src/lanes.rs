@@ -64,3 +64,34 @@ pub(crate) fn check_powers<const N: usize, const LANES: usize>(
     let expected = batch.map(|base| (big(&base) * &inverse_r).modpow(&(&n >> 1), &n));
     assert_eq!(to_half(&batch[0], &batch).map(|power| power % &n), expected);
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::tests::{limb, seeded};
+    use crate::{narrow, wide};
+
+    fn check_both<const N: usize>(batch: [Limbs<N>; 8]) {
+        wide::tests::check_powers(batch);
+        batch.as_chunks().0.iter().copied().for_each(narrow::tests::check_powers);
+    }
+
+    proptest! {
+        #![proptest_config(seeded(8))]
+
+        #[test]
+        fn powers_are_those_of_another_library(limbs in vec(limb(), 8 * 32)) {
+            check_both::<16>(*limbs.as_chunks().0.first_chunk().unwrap());
+            check_both::<32>(*limbs.as_chunks().0.first_chunk().unwrap());
+        }
+    }
+
+    #[test]
+    fn the_largest_numbers_overflow_no_word() {
+        check_both([[u64::MAX; 16]; 8]);
+        check_both([[u64::MAX; 32]; 8]);
+    }
+}

@@ -232,18 +232,15 @@ kernel!(
     }
 );
 
-/// These check nothing on a processor without AVX2, where the code does not run either.
+/// This checks nothing on a processor without AVX2, where the code does not run either.
 #[cfg(test)]
-mod tests {
+pub(crate) mod tests {
     use fearless_simd::Level;
     use num_bigint::BigUint;
-    use proptest::collection::vec;
-    use proptest::prelude::*;
 
     use super::*;
-    use crate::tests::{limb, seeded};
 
-    fn check_powers<const N: usize>(batch: [Limbs<N>; LANES]) {
+    pub(crate) fn check_powers<const N: usize>(batch: [Limbs<N>; LANES]) {
         let Some(simd) = Level::new().as_avx2() else { return };
         let plain = |numbers: Numbers| {
             let append =
@@ -256,21 +253,5 @@ mod tests {
             |batch| plain(powers_of_two(simd, batch)),
             |n, bases| plain(powers_to_half(simd, n, bases)),
         );
-    }
-
-    proptest! {
-        #![proptest_config(seeded(8))]
-
-        #[test]
-        fn powers_are_those_of_another_library(limbs in vec(limb(), LANES * 32)) {
-            check_powers::<16>(*limbs.as_chunks().0.first_chunk().unwrap());
-            check_powers::<32>(*limbs.as_chunks().0.first_chunk().unwrap());
-        }
-    }
-
-    #[test]
-    fn the_largest_numbers_overflow_no_word() {
-        check_powers([[u64::MAX; 16]; LANES]);
-        check_powers([[u64::MAX; 32]; LANES]);
     }
 }
