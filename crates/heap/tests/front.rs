@@ -1,7 +1,7 @@
 //! A process has one region and one owner, so this is one test.
 
+#![cfg(test)]
 #![expect(unsafe_code, reason = "it calls an allocator")]
-#![expect(clippy::unwrap_used, reason = "a test")]
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::collections::HashMap;
