@@ -1,10 +1,8 @@
-//! The one applier, and deletion.
+//! The one applier.
 
 use http::{Method, StatusCode};
-use pawl_api::helm::Propagation;
 use serde_json::{Value, json};
 
-use super::error::optional;
 use super::request::{Call, JSON};
 use super::{Cluster, Error, Object, ObjectId};
 
@@ -113,27 +111,6 @@ impl Cluster {
         let call = Call::object(&self.resource(&id.api_version, &id.kind).await?, &id.key())?
             .sending(Method::PATCH, "application/json-patch+json", &operations.collect());
         self.send(&call.query("fieldManager", self.manager.name())).await.map(drop)
-    }
-
-    /// Deletes an object, if there is one. With a `uid`, only the one that was looked at.
-    pub(crate) async fn delete(
-        &self,
-        id: &ObjectId,
-        uid: Option<&str>,
-        propagation: Propagation,
-    ) -> Result<(), Error> {
-        let Some(resource) = self.resource_in_any_version(id).await? else { return Ok(()) };
-        let policy = match propagation {
-            Propagation::Background => "Background",
-            Propagation::Foreground => "Foreground",
-            Propagation::Orphan => "Orphan",
-        };
-        let options = json!({ "propagationPolicy": policy, "preconditions": { "uid": uid } });
-        let call = Call::object(&resource, &id.key())?.sending(Method::DELETE, JSON, &options);
-        match optional(self.send(&call).await) {
-            Err(error) if !error.is_other_object() => Err(error),
-            _ => Ok(()),
-        }
     }
 }
 

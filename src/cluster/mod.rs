@@ -6,6 +6,7 @@ mod apply;
 mod client;
 mod coax;
 mod definitions;
+mod delete;
 mod diagnose;
 pub(crate) mod difference;
 mod discovery;

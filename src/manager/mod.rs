@@ -1,5 +1,6 @@
 //! The controller process: wiring, servers and shutdown.
 
+mod controllers;
 mod forward;
 mod lease;
 pub(crate) mod logging;
@@ -16,21 +17,18 @@ use std::time::Duration;
 use anyhow::Context;
 use futures::future::BoxFuture;
 use http::StatusCode;
-use pawl_api::helm::HelmRelease;
-use pawl_api::kustomize::Kustomization;
-
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 
 use crate::cluster::Cluster;
+use crate::release;
 use crate::runtime::events;
 use crate::runtime::shard::Shard;
 use crate::runtime::store::{Store, Stored, Triggers};
 use crate::runtime::{queue, serve};
 use crate::source::artifacts::Artifacts;
 use crate::source::{Sources, Stores};
-use crate::{managed, release, rollout, sync};
 use lease::Election;
 pub(crate) use rivals::refuse_rivals;
 use settings::Address;
@@ -75,6 +73,7 @@ async fn serve(
         cluster: Cluster::new(client.clone()),
         namespace: namespace.map(str::to_owned),
         shard: settings.watch_label_selector.clone(),
+        concurrent: settings.concurrent.get(),
         metrics: Arc::new(metrics::Metrics::new()),
         tasks: JoinSet::new(),
         client,
@@ -137,44 +136,7 @@ async fn work(mut process: Process, settings: Settings, ready: &AtomicBool) -> a
     } else {
         drop(source_triggers);
     }
-    let (mut standstill, concurrent) = (None, settings.concurrent.get());
-    if settings.controllers.contains(&Controller::Sync) {
-        let (store, triggers) = process.follow::<Kustomization>(sync::MANAGER).await?;
-        let syncs = sync::Syncs::new(store, sources.clone(), settings.options.clone());
-        standstill = Some(syncs.standstill());
-        process.tasks.spawn(queue::run(syncs, triggers, concurrent, metrics.observer()));
-    }
-    if settings.controllers.contains(&Controller::Rollout) {
-        // A cluster that kept Flux's CRDs need not have this one.
-        let (store, triggers) = Store::new(process.client.clone(), rollout::MANAGER);
-        process.watch(&store, false).await?.await;
-        metrics.vitals.add(&store);
-        let rollouts = rollout::Rollouts::new(
-            store,
-            &process.cluster,
-            &settings.options,
-            metrics.rollouts.clone(),
-        );
-        process.tasks.spawn(queue::run(rollouts, triggers, concurrent, metrics.observer()));
-    }
-    if settings.controllers.contains(&Controller::Etcd) {
-        let (store, triggers) = Store::new(process.client.clone(), managed::MANAGER);
-        process.watch(&store, false).await?.await;
-        metrics.vitals.add(&store);
-        metrics.shards.read_from(&store);
-        let image = match settings.agent_image {
-            None => managed::own_image(&process.cluster).await,
-            given => given,
-        };
-        let clusters = managed::Clusters::new(store, sources.clone(), &settings.options, image);
-        process.tasks.spawn(queue::run(clusters, triggers, concurrent, metrics.observer()));
-    }
-    if settings.controllers.contains(&Controller::Release) {
-        let (store, triggers) = process.follow::<HelmRelease>(release::MANAGER).await?;
-        let index = process.index_revisions().await;
-        let releases = release::Releases::new(store, sources, index, standstill, settings.options);
-        process.tasks.spawn(queue::run(releases, triggers, concurrent, metrics.observer()));
-    }
+    controllers::start(&mut process, settings, sources).await?;
     metrics.leader.set(1);
     ready.store(true, Ordering::Relaxed);
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "started");
@@ -189,12 +151,18 @@ struct Process {
     /// The only one to watch, if not all.
     namespace: Option<String>,
     shard: Option<Shard>,
+    concurrent: usize,
     metrics: Arc<metrics::Metrics>,
     /// Each runs for ever.
     tasks: JoinSet<()>,
 }
 
 impl Process {
+    fn reconcile(&mut self, reconciler: impl queue::Reconciler, triggers: Triggers) {
+        let observer = self.metrics.observer();
+        self.tasks.spawn(queue::run(reconciler, triggers, self.concurrent, observer));
+    }
+
     /// Returns once all objects of the kind are known.
     async fn follow<K: Stored + serde::Serialize>(
         &mut self,

@@ -7,6 +7,8 @@ use pawl_chart::Host;
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
 
+use super::action::Work;
+use super::inputs::Inputs;
 use crate::cluster::{Cluster, Detail};
 use crate::runtime::Key;
 use crate::runtime::cache::Cache;
@@ -14,10 +16,21 @@ use crate::source::Sources;
 
 /// Answers a template's questions with the release's own rights.
 pub(super) struct LiveHost {
-    pub(super) runtime: Handle,
-    pub(super) cluster: Cluster,
-    pub(super) schemas: Option<Arc<RemoteSchemas>>,
-    pub(super) resolves_names: bool,
+    runtime: Handle,
+    cluster: Cluster,
+    schemas: Option<Arc<RemoteSchemas>>,
+    resolves_names: bool,
+}
+
+impl LiveHost {
+    pub(super) fn new(work: &Work<'_>, _inputs: &Inputs) -> Self {
+        Self {
+            runtime: Handle::current(),
+            cluster: work.cluster.clone(),
+            schemas: work.releases.schemas.clone(),
+            resolves_names: work.releases.options.feature_gates.allow_dns_lookups,
+        }
+    }
 }
 
 impl Host for LiveHost {

@@ -7,6 +7,7 @@ mod hooks;
 mod preflight;
 mod prepare;
 mod prune;
+mod render;
 mod rollback;
 mod survey;
 mod test;

@@ -1,19 +1,17 @@
 //! The first half of an install or upgrade: all that can fail without a revision being stored.
 
 use std::collections::{BTreeSet, HashSet};
-use std::sync::Arc;
 
 use pawl_api::helm::{Checks, CrdPolicy, HelmReleaseSpec, ReleaseAction};
-use pawl_chart::{Capabilities, Chart, HookEvent, Values};
+use pawl_chart::{HookEvent, Values};
 use serde_json::json;
 
 use super::{Halt, Planned, Work};
 use crate::cluster::{ApplyOptions, Object, ObjectId};
-use crate::release::host::LiveHost;
 use crate::release::inputs::Inputs;
 use crate::release::render::{self, Purpose};
 use crate::release::storage::{Attempt, GoTime, Hook, HookPhase, Info, Journal, Revision, Status};
-use crate::runtime::{Key, blocking};
+use crate::runtime::Key;
 
 impl Work<'_> {
     pub(in crate::release) async fn prepare(
@@ -91,49 +89,12 @@ impl Work<'_> {
         }
     }
 
-    fn purpose(&self, action: ReleaseAction) -> Purpose {
+    pub(super) fn purpose(&self, action: ReleaseAction) -> Purpose {
         match action {
             ReleaseAction::Install => Purpose::Install,
             ReleaseAction::Upgrade if self.history.has_succeeded() => Purpose::Upgrade,
             ReleaseAction::Upgrade => Purpose::FinishInstall,
         }
-    }
-
-    /// Renders the next revision. Its objects come back in the namespaces that they go to.
-    pub(in crate::release) async fn render(
-        &self,
-        action: ReleaseAction,
-        chart: Arc<Chart>,
-        values: Values,
-        inputs: &Inputs,
-    ) -> Result<render::Output, Halt> {
-        let (spec, gates) = (&inputs.release.spec, self.releases.options.feature_gates);
-        let (checks, _) = self.rules(action, spec);
-        let apis = self.cluster.apis().await?;
-        let capabilities = Capabilities::new(&apis.server.git_version, apis.versions_and_kinds());
-        let job = render::Job {
-            release: inputs.release.clone(),
-            target: self.target().clone(),
-            chart,
-            version: inputs.chart.version.clone(),
-            values,
-            revision: self.history.next_version(),
-            purpose: self.purpose(action),
-            skip_schema_validation: checks.disable_schema_validation,
-            gates,
-            capabilities: capabilities
-                .map_err(|error| Halt::Failed(error.to_string()))?
-                .with_major_minor(&apis.server.major, &apis.server.minor),
-            host: Box::new(LiveHost {
-                runtime: tokio::runtime::Handle::current(),
-                cluster: self.cluster.clone(),
-                schemas: self.releases.schemas.clone(),
-                resolves_names: gates.allow_dns_lookups,
-            }),
-        };
-        let mut output = blocking(move || job.run()).await.map_err(Halt::Failed)?;
-        self.cluster.place(&mut output.objects, &self.target().namespace).await?;
-        Ok(output)
     }
 
     /// The revision that follows the newest, still without content.

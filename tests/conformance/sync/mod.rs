@@ -12,12 +12,12 @@ use serde_json::json;
 
 use crate::support::{Git, Resource, World, yaml};
 
-const KIND: &str = "Kustomization";
+pub(crate) const KIND: &str = "Kustomization";
 
 /// A world with the GitRepository `repo`.
-struct Site {
-    world: World,
-    git: Git,
+pub(crate) struct Site {
+    pub(crate) world: World,
+    pub(crate) git: Git,
 }
 
 impl std::ops::Deref for Site {
@@ -29,11 +29,11 @@ impl std::ops::Deref for Site {
 }
 
 impl Site {
-    fn new(files: &[(&str, &str)]) -> Self {
+    pub(crate) fn new(files: &[(&str, &str)]) -> Self {
         Self::in_world(World::new(), files)
     }
 
-    fn in_world(world: World, files: &[(&str, &str)]) -> Self {
+    pub(crate) fn in_world(world: World, files: &[(&str, &str)]) -> Self {
         let git = Git::serve();
         git.commit(files);
         let spec = json!({ "url": git.url, "interval": "1h" });
@@ -43,11 +43,11 @@ impl Site {
 
     /// Creates or replaces a Kustomization of the folder that has its name. `spec` is merged over a minimal one.
     #[track_caller]
-    fn sync(&self, name: &str, spec: &str) {
+    pub(crate) fn sync(&self, name: &str, spec: &str) {
         self.apply(&self.kustomization(name, spec));
     }
 
-    fn kustomization(&self, name: &str, spec: &str) -> String {
+    pub(crate) fn kustomization(&self, name: &str, spec: &str) -> String {
         let mut merged =
             yaml("{interval: 1h, prune: true, sourceRef: {kind: GitRepository, name: repo}}");
         (merged["path"], merged["targetNamespace"]) = (json!(name), json!(self.namespace));
@@ -56,7 +56,7 @@ impl Site {
     }
 
     /// Commits, and has the source fetch. An empty text removes the file.
-    fn push(&self, files: &[(&str, &str)]) {
+    pub(crate) fn push(&self, files: &[(&str, &str)]) {
         let (removed, written): (Vec<_>, Vec<_>) =
             files.iter().partition(|(_, text)| text.is_empty());
         removed.iter().for_each(|(path, _)| _ = self.git.run(&format!("rm -q {path}")));
@@ -64,12 +64,12 @@ impl Site {
         self.request("GitRepository", "repo", &[]);
     }
 
-    fn revision(&self) -> String {
+    pub(crate) fn revision(&self) -> String {
         format!("master@sha1:{}", self.git.run("rev-parse HEAD"))
     }
 
     #[track_caller]
-    fn synced(&self, name: &str) -> Resource {
+    pub(crate) fn synced(&self, name: &str) -> Resource {
         let revision = self.revision();
         self.until_object(KIND, name, |it| {
             it.is("Ready", "True") && it.status()["lastAppliedRevision"] == revision
@@ -78,7 +78,7 @@ impl Site {
 
     /// Waits until the newest commit has failed for this reason, and returns the message.
     #[track_caller]
-    fn failed(&self, name: &str, reason: &str) -> String {
+    pub(crate) fn failed(&self, name: &str, reason: &str) -> String {
         let revision = self.revision();
         let failed = self.until_object(KIND, name, |it| {
             it.is("Ready", "False")
@@ -89,32 +89,32 @@ impl Site {
     }
 
     #[track_caller]
-    fn checking(&self, name: &str, words: &str) {
+    pub(crate) fn checking(&self, name: &str, words: &str) {
         self.until_object(KIND, name, |it| {
             it.is("Healthy", "Unknown") && it.message("Ready").contains(words)
         });
     }
 }
 
-fn map(name: &str, note: &str) -> String {
+pub(crate) fn map(name: &str, note: &str) -> String {
     format!("apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {name}\ndata:\n  note: {note}\n")
 }
 
 /// A ConfigMap with one of Flux's annotations, such as `prune: disabled`.
-fn marked(name: &str, note: &str, mark: &str) -> String {
+pub(crate) fn marked(name: &str, note: &str, mark: &str) -> String {
     map(name, note).replace(
         "data:\n  note",
         &format!("  annotations: {{kustomize.toolkit.fluxcd.io/{mark}}}\ndata:\n  note"),
     )
 }
 
-fn door(is_open: bool) -> String {
+pub(crate) fn door(is_open: bool) -> String {
     crate::support::gate(is_open).replace("kind: Gate", "kind: Gate, metadata: {name: door}")
 }
 
 impl Site {
     /// Two Services then pass a dry run each, and the second fails for real.
-    fn allow_one_service(&self) {
+    pub(crate) fn allow_one_service(&self) {
         self.apply("{apiVersion: v1, kind: ResourceQuota, metadata: {name: one}, spec: {hard: {count/services: 1}}}");
         self.until_object("ResourceQuota", "one", |quota| quota.status()["used"].is_object());
     }

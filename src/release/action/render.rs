@@ -1,0 +1,47 @@
+//! Renders a release's chart against its cluster.
+
+use std::sync::Arc;
+
+use pawl_api::helm::ReleaseAction;
+use pawl_chart::{Capabilities, Chart, Values};
+
+use super::{Halt, Work};
+use crate::release::host::LiveHost;
+use crate::release::inputs::Inputs;
+use crate::release::render;
+use crate::runtime::blocking;
+
+impl Work<'_> {
+    /// Renders the next revision. Its objects come back in the namespaces that they go to.
+    pub(in crate::release) async fn render(
+        &mut self,
+        action: ReleaseAction,
+        chart: Arc<Chart>,
+        values: Values,
+        inputs: &Inputs,
+    ) -> Result<render::Output, Halt> {
+        let (spec, gates) = (&inputs.release.spec, self.releases.options.feature_gates);
+        let (checks, _) = self.rules(action, spec);
+        let apis = self.cluster.apis().await?;
+        let capabilities = Capabilities::new(&apis.server.git_version, apis.versions_and_kinds());
+        let host = Box::new(LiveHost::new(self, inputs));
+        let job = render::Job {
+            release: inputs.release.clone(),
+            target: self.target().clone(),
+            chart,
+            version: inputs.chart.version.clone(),
+            values,
+            revision: self.history.next_version(),
+            purpose: self.purpose(action),
+            skip_schema_validation: checks.disable_schema_validation,
+            gates,
+            capabilities: capabilities
+                .map_err(|error| Halt::Failed(error.to_string()))?
+                .with_major_minor(&apis.server.major, &apis.server.minor),
+            host,
+        };
+        let mut output = blocking(move || job.run()).await.map_err(Halt::Failed)?;
+        self.cluster.place(&mut output.objects, &self.target().namespace).await?;
+        Ok(output)
+    }
+}

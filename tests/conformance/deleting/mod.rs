@@ -1,0 +1,1 @@
+//! Deletions that are held, handed over or deferred.

@@ -1,0 +1,1 @@
+//! One bad object fails alone, quickly and by name.

@@ -1,0 +1,1 @@
+//! Secrets reach no status, event, log or diff.
