@@ -5,11 +5,15 @@
 //! old manager set would outlive its removal from the manifest.
 
 use http::Method;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
+use super::apply::foreign::finalizer_field;
 use super::request::Call;
 use super::{Cluster, Error, FieldManager, ObjectId};
 use crate::runtime::retry;
+
+/// What `kubectl rollout restart` sets. Removing it would restart the pods again.
+const RESTARTED_AT: &str = "f:kubectl.kubernetes.io/restartedAt";
 
 impl Cluster {
     /// `live` is the object as it was just read.
@@ -46,28 +50,36 @@ impl Cluster {
     }
 }
 
-/// The owners with our predecessors' entries merged into ours, or `None` if there are no such entries.
+/// The owners with our predecessors' fields moved into our entry, or `None` if there are no such fields.
 fn folded(live: &Value, manager: FieldManager) -> Option<Vec<Value>> {
-    let owners = live["metadata"]["managedFields"].as_array()?;
     let came_before = |name: &str| match manager {
         FieldManager::Helm => name == "helm",
         FieldManager::Kustomize => name.starts_with("kubectl") || name == "before-first-apply",
         FieldManager::Pawl => false,
     };
-    let is_ours =
-        |owner: &Value| owner["manager"] == manager.name() && owner["operation"] == "Apply";
-    let (mut related, mut others): (Vec<Value>, Vec<Value>) =
-        owners.iter().cloned().partition(|owner| {
-            owner["subresource"].is_null()
-                && (owner["manager"].as_str().is_some_and(came_before)
-                    || owner["manager"] == manager.name())
-        });
-    if related.iter().all(is_ours) {
-        return None;
+    let (mut ours, mut taken, mut others) = (None, Vec::new(), Vec::new());
+    for mut owner in live["metadata"]["managedFields"].as_array()?.iter().cloned() {
+        let is_namesake = owner["manager"] == manager.name();
+        let is_related = is_namesake || owner["manager"].as_str().is_some_and(came_before);
+        if !is_related || !owner["subresource"].is_null() {
+            others.push(owner);
+        } else if is_namesake && owner["operation"] == "Apply" {
+            ours = Some(owner);
+        } else {
+            let (adopted, spared) = split(&owner["fieldsV1"]);
+            if let Some(fields) = spared {
+                owner["fieldsV1"] = fields;
+                others.push(owner.clone());
+            }
+            if let Some(fields) = adopted {
+                owner["fieldsV1"] = fields;
+                taken.push(owner);
+            }
+        }
     }
-    related.sort_by_key(is_ours);
-    let mut ours = related.pop()?;
-    for predecessor in related {
+    let last = taken.last()?;
+    let mut ours = ours.unwrap_or_else(|| last.clone());
+    for predecessor in taken {
         // A field set is a tree of maps, so a merge patch is the union.
         json_patch::merge(&mut ours["fieldsV1"], &predecessor["fieldsV1"]);
     }
@@ -75,4 +87,23 @@ fn folded(live: &Value, manager: FieldManager) -> Option<Vec<Value>> {
     ours["operation"] = "Apply".into();
     others.push(ours);
     Some(others)
+}
+
+/// Splits a field set into what is taken over and what stays with its owner, so that no apply removes it.
+fn split(fields: &Value) -> (Option<Value>, Option<Value>) {
+    let (mut adopted, mut spared) = (Map::new(), Map::new());
+    for (name, inner) in fields.as_object().into_iter().flatten() {
+        let parts = match name == RESTARTED_AT || *name == finalizer_field() {
+            true => (None, Some(inner.clone())),
+            false => split(inner),
+        };
+        adopted.extend(parts.0.map(|fields| (name.clone(), fields)));
+        spared.extend(parts.1.map(|fields| (name.clone(), fields)));
+    }
+    if spared.is_empty() {
+        return (Some(adopted.into()), None);
+    }
+    // "." is the map or list itself, which must stay as long as a member does.
+    spared.extend(adopted.remove_entry("."));
+    ((!adopted.is_empty()).then(|| adopted.into()), Some(spared.into()))
 }

@@ -1,8 +1,13 @@
 //! The one applier.
 
+pub(super) mod foreign;
+
+use std::borrow::Cow;
+
 use http::{Method, StatusCode};
 use serde_json::{Value, json};
 
+use super::coax::version::is_about_another_version;
 use super::request::{Call, JSON};
 use super::{Cluster, Error, Object, ObjectId};
 
@@ -46,17 +51,42 @@ impl Cluster {
         object: &Object,
         options: ApplyOptions,
     ) -> Result<Applied, Error> {
-        let governed = self.under_policy(object).await?;
-        let object = governed.as_ref().unwrap_or(object);
-        let mut result = self.apply_as_is(object, options).await;
-        let mut amended = None;
+        self.apply_coaxing(object, options, |_| true).await
+    }
+
+    /// The object as an apply would leave it. A dry run may tidy `managedFields`, but this writes nothing at all.
+    pub(crate) async fn preview(&self, object: &Object, lenient: bool) -> Result<Value, Error> {
+        let options = ApplyOptions { dry_run: true, lenient };
+        match self.apply_coaxing(object, options, |it| !is_about_another_version(it)).await {
+            Err(error) if is_about_another_version(&error.to_string()) => {
+                self.preview_migrated(object).await
+            }
+            result => result.map(|applied| applied.live),
+        }
+    }
+
+    async fn apply_coaxing(
+        &self,
+        object: &Object,
+        options: ApplyOptions,
+        may_coax: fn(&str) -> bool,
+    ) -> Result<Applied, Error> {
+        let mut object = Cow::Borrowed(object);
+        let amended = match self.under_policy(&object).await? {
+            Some(governed) => Some(governed),
+            None => foreign::without_placeholders(&object),
+        };
+        object = amended.map_or(object, Cow::Owned);
+        if !options.dry_run {
+            object = self.with_our_finalizer(&object).await?.map_or(object, Cow::Owned);
+        }
+        let mut result = self.apply_as_is(&object, options).await;
         for _ in 0..MOST_AMENDMENTS {
-            let Err(refusal) = &result else { break };
-            let object = amended.get_or_insert_with(|| object.clone());
-            if !self.coax(object, &refusal.to_string(), options).await? {
+            let Err(refusal) = result.as_ref().map_err(ToString::to_string) else { break };
+            if !(may_coax(&refusal) && self.coax(object.to_mut(), &refusal, options).await?) {
                 break;
             }
-            result = self.apply_as_is(object, options).await;
+            result = self.apply_as_is(&object, options).await;
         }
         result
     }

@@ -1,5 +1,7 @@
 //! Changes that a client-side apply gets in, and that server-side apply alone would refuse for ever.
 
+pub(super) mod version;
+
 use http::Method;
 use serde_json::{Value, json};
 
@@ -23,6 +25,9 @@ impl Cluster {
             && self.leave_rolling_update(object, options.dry_run).await?
         {
             return Ok(true);
+        }
+        if version::is_about_another_version(refusal) {
+            return self.migrate_managed_fields(object).await;
         }
         // Server-side apply cannot be told to ignore unknown fields, but it names them.
         let unknown = refusal.lines().filter_map(|line| {

@@ -1,20 +1,26 @@
 //! How two states of one object differ. Paths are JSON pointers.
 
 use jiff::Timestamp;
+use pawl_api::meta::FINALIZER;
 use serde_json::Value;
 
 use super::FieldManager;
 use super::json::{items, text};
 
-/// An object without what the API server and controllers maintain.
+/// An object without its status, and without the metadata that the API server and pawl's controllers maintain.
 pub(crate) fn essence(object: &Value) -> Value {
     let mut object = object.clone();
     if let Some(fields) = object.as_object_mut() {
         fields.remove("status");
     }
     if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
-        metadata.retain(|field, _| {
-            matches!(field.as_str(), "name" | "namespace" | "labels" | "annotations")
+        if let Some(Value::Array(finalizers)) = metadata.get_mut("finalizers") {
+            finalizers.retain(|name| name != FINALIZER);
+        }
+        metadata.retain(|field, value| match field.as_str() {
+            "name" | "namespace" | "labels" | "annotations" => true,
+            "finalizers" | "ownerReferences" => !items(value).is_empty(),
+            _ => false,
         });
     }
     object
@@ -37,20 +43,23 @@ pub(crate) fn added_by_hand(
     since: Option<Timestamp>,
 ) -> Vec<(String, String)> {
     let owners = items(&owned["metadata"]["managedFields"]);
+    let ours = applied_fields(owned, FieldManager::Helm);
     let mut added = Vec::new();
     for owner in owners.iter().filter(|owner| owner["subresource"].is_null()) {
         let (manager, time) =
             (text(&owner["manager"]), text(&owner["time"]).parse::<Timestamp>().ok());
-        // `kubectl rollout restart` leaves an annotation whose removal would restart the pods again.
         let is_editor =
             (manager.starts_with("kubectl") && manager != "kubectl-rollout") || manager == "k9s";
         if is_editor
             && time.zip(since).is_none_or(|(time, since)| time.as_second() >= since.as_second())
         {
             let mut paths = Vec::new();
-            collect(&owner["fieldsV1"], our_fields(owners), live, "", &mut paths);
+            collect(&owner["fieldsV1"], ours, live, "", &mut paths);
             paths.retain(|path| {
-                !path.starts_with("/status") && !path.ends_with("last-applied-configuration")
+                // Removing what `kubectl rollout restart` leaves would restart the pods again.
+                !path.starts_with("/status")
+                    && !path.ends_with("last-applied-configuration")
+                    && !path.ends_with("kubectl.kubernetes.io~1restartedAt")
             });
             added.extend(paths.into_iter().map(|path| (path, manager.to_owned())));
         }
@@ -65,8 +74,9 @@ pub(crate) fn without_leftovers(mut applied: Value, stored: &Value) -> Value {
     let is_related = |owner: &&Value| {
         owner["manager"] == "helm" || owner["manager"] == FieldManager::Helm.name()
     };
+    let ours = applied_fields(&applied, FieldManager::Helm);
     for owner in owners.iter().filter(is_related) {
-        collect(&owner["fieldsV1"], our_fields(owners), &applied, "", &mut paths);
+        collect(&owner["fieldsV1"], ours, &applied, "", &mut paths);
     }
     paths.retain(|path| stored.pointer(path).is_some());
     for path in last_first(paths.iter().map(String::as_str).collect()) {
@@ -93,10 +103,11 @@ pub(super) fn remove(value: &mut Value, pointer: &str) {
     }
 }
 
-fn our_fields(owners: &[Value]) -> &Value {
-    let is_ours =
-        |it: &&Value| it["manager"] == FieldManager::Helm.name() && it["operation"] == "Apply";
-    owners.iter().find(is_ours).map_or(&Value::Null, |ours| &ours["fieldsV1"])
+/// The set of fields that a manager has applied.
+pub(super) fn applied_fields(live: &Value, manager: FieldManager) -> &Value {
+    let is_ours = |it: &&Value| it["manager"] == manager.name() && it["operation"] == "Apply";
+    let ours = items(&live["metadata"]["managedFields"]).iter().find(is_ours);
+    ours.map_or(&Value::Null, |ours| &ours["fieldsV1"])
 }
 
 /// Walks two field sets along the value that they describe.

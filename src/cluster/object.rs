@@ -147,6 +147,19 @@ impl Object {
         }
     }
 
+    /// Removes what is at a JSON pointer.
+    pub(super) fn remove(&mut self, pointer: &str) {
+        super::difference::remove(&mut self.body, pointer);
+    }
+
+    pub(super) fn add_finalizer(&mut self, name: &str) {
+        match &mut self.body["metadata"]["finalizers"] {
+            Value::Array(names) if names.iter().any(|it| it == name) => {}
+            Value::Array(names) => names.push(name.into()),
+            other => *other = [name].into(),
+        }
+    }
+
     /// Removes a field that the API server names as in `.spec.ports[port=80].typo`, from every item of
     /// each list on the way. Returns whether there was one.
     pub(super) fn drop_field(&mut self, path: &str) -> bool {

@@ -12,7 +12,7 @@ use super::pass::Pass;
 use super::succession::reason_to_retire;
 use super::target::Target;
 use super::{Releases, manifest};
-use crate::cluster::{ApplyOptions, Object, ObjectId, can_recreate, difference};
+use crate::cluster::{Object, ObjectId, can_recreate, difference};
 use crate::runtime::obstacle::Obstacle;
 use crate::runtime::queue::Interests;
 use crate::runtime::redact::Redactor;
@@ -113,18 +113,12 @@ impl Work<'_> {
             if index < crds.len() && crd_policy == CrdPolicy::Create && live.is_some() {
                 continue;
             }
-            let after = match self
-                .cluster
-                .apply(
-                    object,
-                    ApplyOptions { dry_run: true, lenient: checks.disable_open_api_validation },
-                )
-                .await
-            {
-                Ok(applied) => {
+            let lenient = checks.disable_open_api_validation;
+            let after = match self.cluster.preview(object, lenient).await {
+                Ok(after) => {
                     match stored.iter().find(|it| it.id.identity() == object.id.identity()) {
-                        Some(stored) => difference::without_leftovers(applied.live, stored.body()),
-                        None => applied.live,
+                        Some(stored) => difference::without_leftovers(after, stored.body()),
+                        None => after,
                     }
                 }
                 // Its namespace or its CRD is new as well.

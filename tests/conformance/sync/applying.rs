@@ -1,7 +1,7 @@
 //! What is written, and what is left alone.
 
 use super::{KIND, Site, map, marked};
-use crate::support::{assert_contains, yaml};
+use crate::support::{assert_contains, eventually, yaml};
 
 #[test]
 fn a_folder_is_applied_followed_and_not_rewritten() {
@@ -112,7 +112,7 @@ fn one_that_waits_to_recreate_an_object_holds_no_other_up() {
     site.synced("app");
     site.patch("ConfigMap", "held", "metadata: {finalizers: [pawl.test/held]}");
     site.push(&[("app/held.yaml", &fixed("two"))]);
-    crate::support::eventually("the deletion", || {
+    eventually("the deletion", || {
         site.get("ConfigMap", "held")["metadata"].get("deletionTimestamp").map(drop)
     });
     site.sync("other", "{}");
@@ -145,4 +145,197 @@ fn what_cannot_be_done_is_named() {
         assert_contains(&site.failed("app", reason), &[words]);
     }
     assert!(!site.exists("ConfigMap", "a"));
+}
+
+/// `root` holds the Kustomization `child`, which holds the ConfigMap `a`.
+fn parent_and_child(metadata: &str) -> Site {
+    let site = Site::new(&[("child/a.yaml", &map("a", "one"))]);
+    push_child(&site, metadata);
+    site.sync("root", "{}");
+    site.synced("root");
+    site.synced("child");
+    site
+}
+
+fn push_child(site: &Site, metadata: &str) {
+    let mut child = yaml(&site.kustomization("child", "{}"));
+    json_patch::merge(&mut child["metadata"], &yaml(metadata));
+    site.push(&[("root/child.yaml", &child.to_string())]);
+}
+
+#[test]
+fn a_parent_leaves_its_childs_finalizer_alone() {
+    let site = parent_and_child("{}");
+    site.request(KIND, "root", &[]);
+    site.push(&[("root/b.yaml", &map("b", "one"))]);
+    site.synced("root");
+    let said = eventually("the event", || {
+        Some(format!("{:?}", site.list("Event"))).filter(|it| it.contains("/b created"))
+    });
+    assert!(!said.contains("child configured"), "{said}");
+    site.delete(KIND, "child");
+    site.await_gone("ConfigMap", "a");
+}
+
+#[test]
+fn a_finalizer_that_the_applier_has_come_to_own_stays_too() {
+    let site = parent_and_child("{finalizers: [finalizers.fluxcd.io, pawl.test/other]}");
+    // Suspended, so that nothing would put a lost finalizer back before it is looked at.
+    site.patch(KIND, "child", "spec: {suspend: true}");
+    for generation in ["second", "third"] {
+        push_child(&site, &format!("labels: {{commit: {generation}}}"));
+        site.synced("root");
+        let metadata = site.get(KIND, "child")["metadata"].take();
+        assert_eq!(metadata["labels"]["commit"], generation);
+        assert_eq!(metadata["finalizers"], yaml("[finalizers.fluxcd.io]"));
+        let owners = metadata["managedFields"].as_array().unwrap().iter();
+        let owners = owners.filter(|it| it.to_string().contains("finalizers.fluxcd.io"));
+        assert_eq!(owners.map(|it| &it["operation"]).collect::<Vec<_>>(), ["Apply"]);
+    }
+}
+
+#[test]
+fn a_commit_that_changes_only_finalizers_or_owners_is_applied() {
+    let site = Site::new(&[("app/all.yaml", &map("a", "one")), ("app/b.yaml", &map("b", "one"))]);
+    site.sync("app", "{}");
+    site.synced("app");
+    let owners = format!(
+        "[{{apiVersion: v1, kind: ConfigMap, name: b, uid: {}}}]",
+        site.uid("ConfigMap", "b")
+    );
+    for (field, value) in [("finalizers", "[pawl.test/a]"), ("ownerReferences", &owners)] {
+        for value in [value, "null"] {
+            let metadata = format!("  name: a\n  {field}: {value}\n");
+            let metadata = if value == "null" { "  name: a\n" } else { &metadata };
+            site.push(&[("app/all.yaml", &map("a", "one").replace("  name: a\n", metadata))]);
+            site.synced("app");
+            assert_eq!(site.get("ConfigMap", "a")["metadata"][field], yaml(value));
+        }
+    }
+}
+
+#[test]
+fn a_restart_with_kubectl_is_not_undone() {
+    let site = Site::new(&[(
+        "app/web.yaml",
+        "{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {replicas: 0, selector: {matchLabels: {a: b}}, \
+          template: {metadata: {labels: {a: b}}, spec: {containers: [{name: a, image: web}]}}}}",
+    )]);
+    site.sync("app", "{}");
+    site.synced("app");
+    site.run("kubectl rollout restart deployment/web").stdout();
+    let restarted = site.get("Deployment", "web")["spec"].take();
+    site.run("kubectl rollout pause deployment/web").stdout();
+    site.run("kubectl set env deployment/web BY=hand").stdout();
+    site.request(KIND, "app", &[]);
+    assert_eq!(site.get("Deployment", "web")["spec"], restarted);
+}
+
+/// Makes the same objects by a Kustomization and by a release that corrects drift. NAME is `ks` or `hr`.
+fn sync_and_release(site: &Site, object: &str) {
+    let named = |name: &str| object.replace("NAME", &format!("{}-{name}", site.namespace));
+    site.push(&[("app/object.yaml", &named("ks"))]);
+    site.sync("app", "{}");
+    let values = format!("{{objects: {{object: {}}}}}", named("hr"));
+    site.release("app", &format!("{{driftDetection: {{mode: enabled}}, values: {values}}}"));
+    site.synced("app");
+    site.ready("app");
+}
+
+fn read_both(site: &Site, resource: &str) -> [serde_json::Value; 2] {
+    ["ks", "hr"].map(|name| {
+        let line = format!("kubectl get {resource} {}-{name} -o json", site.namespace);
+        yaml(&site.run(&line).stdout())
+    })
+}
+
+#[test]
+fn the_rules_of_an_aggregated_role_are_never_emptied() {
+    let site = Site::new(&[]);
+    sync_and_release(
+        &site,
+        "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: NAME}, rules: [], \
+          aggregationRule: {clusterRoleSelectors: [{matchLabels: {rbac.authorization.k8s.io/aggregate-to-view: 'true'}}]}}",
+    );
+    let filled = eventually("the rules", || {
+        Some(read_both(&site, "clusterrole"))
+            .filter(|it| it.iter().all(|it| it["rules"].is_array()))
+    });
+    site.request(KIND, "app", &[]);
+    site.request("HelmRelease", "app", &["forceAt"]);
+    site.nudge("app");
+    assert_eq!(read_both(&site, "clusterrole"), filled);
+}
+
+#[test]
+fn an_injected_ca_bundle_outlives_its_empty_placeholder() {
+    let (site, kind) = (Site::new(&[]), "validatingwebhookconfiguration");
+    sync_and_release(
+        &site,
+        "{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: NAME}, \
+          webhooks: [{name: never.pawl.test, sideEffects: None, admissionReviewVersions: [v1], \
+          clientConfig: {caBundle: '', service: {namespace: none, name: none}}}]}",
+    );
+    let patch = r#"{"webhooks":[{"name":"never.pawl.test","clientConfig":{"caBundle":"Y2E="}}]}"#;
+    for name in ["ks", "hr"].map(|name| format!("{}-{name}", site.namespace)) {
+        site.run(&format!("kubectl patch {kind} {name} --field-manager=injector -p {patch}"))
+            .stdout();
+    }
+    site.request(KIND, "app", &[]);
+    site.request("HelmRelease", "app", &["forceAt"]);
+    let bundles =
+        read_both(&site, kind).map(|it| it["webhooks"][0]["clientConfig"]["caBundle"].clone());
+    assert_eq!(bundles, ["Y2E=", "Y2E="]);
+}
+
+#[test]
+fn an_object_moves_to_an_api_version_that_has_more_fields() {
+    let site = Site::new(&[]);
+    let group = format!("{}.test", site.namespace);
+    let version = |name: &str, more: &str| {
+        let spec = format!(
+            "{{type: object, properties: {{port: {{type: string}}, old: {{type: string}}, {more}}}}}"
+        );
+        format!(
+            "{{name: {name}, served: true, storage: {}, schema: {{openAPIV3Schema: {{type: object, properties: {{spec: {spec}}}}}}}}}",
+            name == "v1"
+        )
+    };
+    let versions = [version("v1beta1", ""), version("v1", "policy: {type: string, default: deny}")];
+    site.apply(&format!(
+        "{{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {{name: widgets.{group}}}, \
+          spec: {{group: {group}, scope: Namespaced, names: {{kind: Widget, plural: widgets}}, versions: [{}]}}}}",
+        versions.join(", ")
+    ));
+    eventually("the CRD", || {
+        (site.run(&format!("kubectl get widgets.{group}")).code == Some(0)).then_some(())
+    });
+    let widget = |version: &str, spec: &str| {
+        format!(
+            "{{apiVersion: {group}/{version}, kind: Widget, metadata: {{name: NAME}}, spec: {spec}}}"
+        )
+    };
+    sync_and_release(&site, &widget("v1beta1", "{port: web, old: one}"));
+    let resource = format!("widgets.{group}");
+    for name in ["ks", "hr"] {
+        site.run(&format!(
+            "kubectl label widgets.v1beta1.{group} {}-{name} --field-manager=operator a=b",
+            site.namespace
+        ))
+        .stdout();
+    }
+
+    let (moved, before) = (widget("v1", "{port: admin}"), read_both(&site, &resource));
+    let object = moved.replace("NAME", &format!("{}-hr", site.namespace));
+    let file = site.repository.file("release.yaml");
+    let release = site.manifest("app", &format!("values: {{objects: {{object: {object}}}}}"));
+    std::fs::write(&file, release.to_string()).unwrap();
+    let diff = site.run(&format!("pawl diff hr app -f {}", file.display()));
+    assert_contains(&(diff.out + &diff.err), &["+  port: admin"]);
+    assert_eq!(read_both(&site, &resource), before);
+
+    sync_and_release(&site, &moved);
+    for widget in read_both(&site, &resource) {
+        assert_eq!(widget["spec"], yaml("{port: admin, policy: deny}"));
+    }
 }
