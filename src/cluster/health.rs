@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::json::{condition, items, text, why};
 
-use super::Expression;
+use super::expression::{Error, Expression};
 use super::object::group_of;
 use super::strategy::is_governed;
 use crate::runtime::obstacle::Obstacle;
@@ -74,6 +74,9 @@ impl CustomCheck {
             verdicts.into_iter().find_map(|(name, expression, verdict)| {
                 match expression?.holds(live) {
                     Ok(holds) => holds.then_some(verdict),
+                    Err(cause @ Error::TooCostly) => {
+                        Some(Health::Failed(format!("its {name} expression is refused: {cause}")))
+                    }
                     Err(cause) => {
                         in_progress(format!("its {name} expression cannot be evaluated: {cause}"))
                     }

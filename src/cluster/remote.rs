@@ -1,6 +1,7 @@
 //! Other clusters, reached through a kubeconfig that a tenant supplied.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
@@ -9,6 +10,8 @@ use crate::runtime::cache::Cache;
 use crate::runtime::digest;
 
 const MOST_CLUSTERS: usize = 256;
+/// Each request is tried four times, and its object should soon say that the cluster is out of reach.
+const TIME_TO_CONNECT: Duration = Duration::from_secs(5);
 
 /// No variant quotes the kubeconfig: it holds credentials.
 #[derive(Debug, thiserror::Error)]
@@ -37,8 +40,9 @@ impl Remotes {
         let load = async {
             let options = KubeConfigOptions::default();
             let config = kube::Config::from_custom_kubeconfig(read(kubeconfig)?, &options).await;
-            let client = super::connect(config.map_err(|_| Error::Unusable)?)
-                .map_err(|_| Error::Unusable)?;
+            let mut config = config.map_err(|_| Error::Unusable)?;
+            config.connect_timeout = Some(TIME_TO_CONNECT);
+            let client = super::connect(config).map_err(|_| Error::Unusable)?;
             Ok(Cluster::new(client))
         };
         self.0.get_or_load(&digest::of(kubeconfig), load).await.map(Arc::unwrap_or_clone)

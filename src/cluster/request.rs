@@ -3,21 +3,24 @@
 use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderValue, Method, Request, Response};
-use http_body_util::BodyExt;
+use http_body_util::{BodyExt, Limited};
 use kube::core::{DynamicObject, Status};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::client::asks_for_pause;
 use super::error::optional;
 use super::{Cluster, Error, ObjectId, Resource};
 use crate::runtime::store::{is_held, letting_go};
 use crate::runtime::truncate;
-use crate::runtime::{Key, retry};
+use crate::runtime::{Key, json, retry};
 
 const PAGE: &str = "500";
+/// A kubeconfig can name a server that never stops sending.
+const LARGEST_ANSWER: usize = 128 << 20;
 const UNSAFE_IN_PATH: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
 pub(super) const JSON: &str = "application/json";
@@ -141,6 +144,27 @@ pub(super) struct Page<T> {
     pub(super) items: Option<Vec<T>>,
 }
 
+/// An object that lacks the `spec` that its type needs asks for nothing, so it is left out.
+fn read_item<T: DeserializeOwned>(
+    item: &RawValue,
+    resource: &Resource,
+    detail: Detail,
+) -> serde_json::Result<Option<T>> {
+    let text = item.get().as_bytes();
+    json::from_slice(text).map(Some).or_else(|error| {
+        let object: Value = json::from_slice(text)?;
+        if matches!(detail, Detail::Whole) && object["spec"].is_null() {
+            return Ok(None);
+        }
+        let [namespace, name] =
+            ["namespace", "name"].map(|it| super::text(&object["metadata"][it]));
+        Err(serde::de::Error::custom(format_args!(
+            "{} {namespace}/{name}: {error}",
+            resource.plural
+        )))
+    })
+}
+
 impl Cluster {
     /// Sends a request, and again a few times while the server is in trouble or out of reach.
     pub(super) async fn send(&self, call: &Call) -> Result<Response<Bytes>, Error> {
@@ -158,7 +182,8 @@ impl Cluster {
         let request = call.build(self.impersonated.as_ref())?.map(kube::client::Body::from);
         let exchange = async {
             let (head, body) = self.shared.client.send(request).await?.into_parts();
-            Ok((head, body.collect().await?.to_bytes()))
+            let body = Limited::new(body, LARGEST_ANSWER).collect().await;
+            Ok((head, body.map_err(kube::Error::Service)?.to_bytes()))
         };
         let (head, body) = self.shared.in_flight.run(exchange).await?;
         if !(head.status.is_client_error() || head.status.is_server_error()) {
@@ -181,7 +206,7 @@ impl Cluster {
     }
 
     pub(super) async fn json<T: DeserializeOwned>(&self, call: &Call) -> Result<T, Error> {
-        Ok(serde_json::from_slice(self.send(call).await?.body())?)
+        Ok(json::from_slice(self.send(call).await?.body())?)
     }
 
     pub(crate) async fn get<T: DeserializeOwned>(
@@ -220,9 +245,11 @@ impl Cluster {
             let call = Call::collection(resource, namespace)?
                 .detail(detail)
                 .query("labelSelector", label_selector);
-            let page: Page<T> =
+            let page: Page<Box<RawValue>> =
                 self.json(&call.query("limit", PAGE).query("continue", token)).await?;
-            items.extend(page.items.unwrap_or_default());
+            for item in page.items.unwrap_or_default() {
+                items.extend(read_item(&item, resource, detail)?);
+            }
             token = page.metadata.continue_.unwrap_or_default();
             if token.is_empty() {
                 return Ok(items);

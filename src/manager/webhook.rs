@@ -1,11 +1,13 @@
 //! The push hook: a Git host says that a repository has changed, and its sources fetch at once.
 
+use std::io::{Read, Seek, Write};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use aws_lc_rs::{constant_time, hmac};
+use futures::TryStreamExt;
 use http::{HeaderMap, Method, Request, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
@@ -14,17 +16,18 @@ use kube::api::{Api, ListParams, Patch, PatchParams};
 use pawl_api::meta::REQUESTED_AT;
 use pawl_api::source::GitRepository;
 use serde::Deserialize;
+use tempfile::SpooledTempFile;
 use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
 
-use crate::runtime::serve;
+use crate::runtime::unreadable::Parsed;
+use crate::runtime::{blocking, serve};
 
 const ROUTE: &str = "/hook";
 /// GitHub's own limit.
 const LARGEST_BODY: usize = 25 << 20;
 const TIME_FOR_BODY: Duration = Duration::from_secs(10);
-/// A signature can be checked only once the whole body is in memory.
-const BODIES_AT_ONCE: usize = 4;
+/// The rest of a body waits on disk until its signature is checked, so uploads need not take turns.
+const BODY_IN_MEMORY: usize = 128 << 10;
 
 pub(super) struct Secret(Vec<u8>);
 
@@ -37,16 +40,52 @@ impl Secret {
         Ok(Self(bytes.trim_ascii().to_owned()))
     }
 
-    fn admits(&self, headers: &HeaderMap, body: &[u8]) -> bool {
+    /// `None` if the headers alone show that the sender does not know the secret.
+    fn proof(&self, headers: &HeaderMap) -> Option<Proof> {
         let header = |name| headers.get(name).map(http::HeaderValue::as_bytes);
         let github = header("x-hub-signature-256").and_then(|value| value.strip_prefix(b"sha256="));
-        match (github.or(header("x-gitea-signature")), header("x-gitlab-token")) {
-            (Some(signature), _) => hex::decode(signature).is_ok_and(|tag| {
-                hmac::verify(&hmac::Key::new(hmac::HMAC_SHA256, &self.0), body, &tag).is_ok()
-            }),
-            (None, Some(token)) => constant_time::verify_slices_are_equal(token, &self.0).is_ok(),
-            (None, None) => false,
+        match github.or(header("x-gitea-signature")) {
+            Some(signature) => {
+                let body = hmac::Context::with_key(&hmac::Key::new(hmac::HMAC_SHA256, &self.0));
+                Some(Proof::Signature { claimed: hex::decode(signature).ok()?, body: body.into() })
+            }
+            None => {
+                let token = header("x-gitlab-token")?;
+                constant_time::verify_slices_are_equal(token, &self.0).ok().map(|()| Proof::Token)
+            }
         }
+    }
+}
+
+enum Proof {
+    Token,
+    Signature { claimed: Vec<u8>, body: Box<hmac::Context> },
+}
+
+impl Proof {
+    /// The body, if it is from someone who knows the secret.
+    async fn receive(mut self, body: Incoming) -> Result<Vec<u8>, StatusCode> {
+        let no_room = |_| StatusCode::INSUFFICIENT_STORAGE;
+        let mut chunks = Limited::new(body, LARGEST_BODY).into_data_stream();
+        let mut spool = SpooledTempFile::new(BODY_IN_MEMORY);
+        while let Some(chunk) =
+            chunks.try_next().await.map_err(|_| StatusCode::PAYLOAD_TOO_LARGE)?
+        {
+            if let Self::Signature { body, .. } = &mut self {
+                body.update(&chunk);
+            }
+            spool =
+                blocking(move || spool.write_all(&chunk).map(|()| spool)).await.map_err(no_room)?;
+        }
+        if let Self::Signature { claimed, body } = self {
+            constant_time::verify_slices_are_equal(&claimed, body.sign().as_ref())
+                .map_err(|_| StatusCode::UNAUTHORIZED)?;
+        }
+        let read = blocking(move || {
+            let mut body = Vec::new();
+            spool.rewind().and_then(|()| spool.read_to_end(&mut body)).map(|_| body)
+        });
+        read.await.map_err(no_room)
     }
 }
 
@@ -69,7 +108,6 @@ struct Hook {
     client: kube::Client,
     /// The only one to look in, if not all.
     namespace: Option<String>,
-    bodies: Semaphore,
 }
 
 pub(super) async fn serve(
@@ -78,7 +116,7 @@ pub(super) async fn serve(
     client: kube::Client,
     namespace: Option<String>,
 ) {
-    let hook = Arc::new(Hook { secret, client, namespace, bodies: Semaphore::new(BODIES_AT_ONCE) });
+    let hook = Arc::new(Hook { secret, client, namespace });
     serve::serve(listener, move |request| {
         let hook = hook.clone();
         async move { serve::bare(hook.answer(request).await.err().unwrap_or(StatusCode::OK)) }
@@ -94,16 +132,9 @@ impl Hook {
             (ROUTE, _) => return Err(StatusCode::METHOD_NOT_ALLOWED),
             _ => return Err(StatusCode::NOT_FOUND),
         }
-        let _turn = self.bodies.acquire().await;
-        let body =
-            tokio::time::timeout(TIME_FOR_BODY, Limited::new(body, LARGEST_BODY).collect()).await;
-        let body = body
-            .map_err(|_| StatusCode::REQUEST_TIMEOUT)?
-            .map_err(|_| StatusCode::PAYLOAD_TOO_LARGE)?
-            .to_bytes();
-        if !self.secret.admits(&head.headers, &body) {
-            return Err(StatusCode::UNAUTHORIZED);
-        }
+        let proof = self.secret.proof(&head.headers).ok_or(StatusCode::UNAUTHORIZED)?;
+        let body = tokio::time::timeout(TIME_FOR_BODY, proof.receive(body)).await;
+        let body = body.map_err(|_| StatusCode::REQUEST_TIMEOUT)??;
         let pushed = repositories(&body).ok_or(StatusCode::BAD_REQUEST)?;
         match self.trigger(&pushed).await {
             // The host shows this beside the delivery, which is how a wrong URL gets noticed.
@@ -118,22 +149,29 @@ impl Hook {
 
     /// By way of the API server, since another replica or shard may be the one that fetches. Returns how many.
     async fn trigger(&self, pushed: &[String]) -> kube::Result<usize> {
-        let within =
-            |namespace: &str| Api::<GitRepository>::namespaced(self.client.clone(), namespace);
+        let within = |namespace: &str| {
+            Api::<Parsed<GitRepository>>::namespaced(self.client.clone(), namespace)
+        };
         let all = self.namespace.as_deref().map_or_else(|| Api::all(self.client.clone()), within);
-        let mut sources = all.list(&ListParams::default()).await?.items;
+        let listed = all.list(&ListParams::default()).await?;
+        let mut sources: Vec<_> = listed.into_iter().filter_map(|it| it.readable().ok()).collect();
         sources.retain(|it| {
             !it.spec.suspend && place(&it.spec.url).is_some_and(|it| pushed.contains(&it))
         });
         let request = serde_json::json!({ "metadata": { "annotations": { REQUESTED_AT: jiff::Timestamp::now() } } });
         let params =
             PatchParams { field_manager: Some("pawl".to_owned()), ..PatchParams::default() };
+        let mut result = Ok(sources.len());
         for source in &sources {
-            within(&source.namespace().unwrap_or_default())
-                .patch(&source.name_any(), &params, &Patch::Merge(&request))
-                .await?;
+            let api = within(&source.namespace().unwrap_or_default());
+            // One that is refused keeps no other from being told.
+            if let Err(error) =
+                api.patch(&source.name_any(), &params, &Patch::Merge(&request)).await
+            {
+                result = Err(error);
+            }
         }
-        Ok(sources.len())
+        result
     }
 }
 

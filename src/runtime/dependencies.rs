@@ -51,7 +51,8 @@ impl<K: Dependent> Store<K> {
             let blocked =
                 |why: &str| Err(Obstacle::watched(NOT_READY, format!("dependency '{key}' {why}")));
             let Some(dependency) = interests.track(self, &key) else {
-                return blocked("does not exist");
+                let exists = self.flaw(&key).is_some();
+                return blocked(if exists { "cannot be read" } else { "does not exist" });
             };
             let field = format!("spec.dependsOn[{index}].readyExpr");
             let source = object.depends_on()[index].ready_expr.as_deref();

@@ -79,9 +79,6 @@ pub(super) async fn record(
         Severity::Normal => tracing::info!(reason, "{message}"),
         Severity::Warning => tracing::warn!(reason, "{message}"),
     }
-    if !is_within_allowance(&object, &reason) {
-        return Ok(());
-    }
     let now = Timestamp::now();
     if let Some(forwarded) = FORWARDED.get() {
         let event = json!({
@@ -96,6 +93,10 @@ pub(super) async fn record(
         if forwarded.try_send(event).is_err() {
             tracing::warn!("an event is not forwarded, as too many are waiting");
         }
+    }
+    // The allowance spares etcd. notification-controller has a rate limit of its own.
+    if !is_within_allowance(&object, &reason) {
+        return Ok(());
     }
     let events = Api::namespaced(client.clone(), object.namespace.as_deref().unwrap_or_default());
     let stem =

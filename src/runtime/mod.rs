@@ -6,8 +6,10 @@ pub(crate) mod dependencies;
 pub(crate) mod digest;
 pub(crate) mod events;
 pub(crate) mod follow;
+pub(crate) mod json;
 pub(crate) mod obstacle;
 pub(crate) mod options;
+pub(crate) mod per_key;
 pub(crate) mod publish;
 pub(crate) mod queue;
 pub(crate) mod redact;
@@ -16,9 +18,12 @@ pub(crate) mod serve;
 pub(crate) mod shard;
 pub(crate) mod slots;
 pub(crate) mod store;
+pub(crate) mod unreadable;
 pub(crate) mod wake;
 
 use std::fmt;
+
+use tokio::runtime::{Handle, RuntimeFlavor};
 
 /// The namespace and name of an object. The namespace is empty for a cluster-scoped one.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -62,6 +67,14 @@ pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send 
         Err(Ok(panic)) => std::panic::resume_unwind(panic),
         // Only a runtime that is shutting down cancels it, and that drops this task next.
         Err(Err(_)) => std::future::pending().await,
+    }
+}
+
+/// Runs bounded CPU work that cannot be awaited. The other tasks of this thread move to another.
+pub(crate) fn without_stalling_others<T>(work: impl FnOnce() -> T) -> T {
+    match Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
+        Ok(RuntimeFlavor::MultiThread) => tokio::task::block_in_place(work),
+        _ => work(),
     }
 }
 

@@ -8,12 +8,13 @@ use std::time::{Duration, Instant};
 use futures::FutureExt;
 use jiff::Timestamp;
 use kube::Resource;
+use pawl_api::helm::KubeConfig;
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
 use super::Key;
 use super::retry::{self, Backoff};
-use super::slots::{Slot, Slots};
+use super::slots::{Group, Slot, Slots};
 use super::store::{Store, Stored, Triggers};
 use super::wake::{self, Subscription, Waker, Wakeups};
 use crate::cluster::Error;
@@ -50,6 +51,11 @@ pub(crate) trait Reconciler: Send + Sync + 'static {
     type Kind: Stored;
 
     fn store(&self) -> &Store<Self::Kind>;
+
+    /// The kubeconfig of the cluster that the object acts on, if that is not the controller's own.
+    fn kube_config(_object: &Self::Kind) -> Option<&KubeConfig> {
+        None
+    }
 
     /// One pass. An error is logged, and the pass is repeated with backoff.
     fn reconcile(
@@ -117,7 +123,7 @@ pub(crate) async fn run<R: Reconciler>(
         };
         if let Some(waker) = wakers.get(&key) {
             waker.wake();
-        } else if own(&*reconciler, &key).is_some() {
+        } else if own(&*reconciler, &key).is_some() || reconciler.store().is_own_unreadable(&key) {
             let (waker, wakeups) = wake::channel();
             wakers.insert(key.clone(), waker.clone());
             let kind = R::Kind::kind(&());
@@ -133,6 +139,12 @@ fn own<R: Reconciler>(reconciler: &R, key: &Key) -> Option<Arc<R::Kind>> {
     reconciler.store().get(key).filter(|object| reconciler.store().is_ours(object))
 }
 
+fn group<R: Reconciler>(reconciler: &R, key: &Key) -> Group {
+    let object = reconciler.store().get(key);
+    let secret = object.as_deref().and_then(R::kube_config).and_then(|it| it.secret_ref.as_ref());
+    Group { namespace: key.namespace.clone(), remote_cluster: secret.map(|it| it.name.clone()) }
+}
+
 /// Looks after one key until its object is gone.
 async fn tend<R: Reconciler>(
     reconciler: Arc<R>,
@@ -145,19 +157,27 @@ async fn tend<R: Reconciler>(
     let mut interests = Interests { waker, subscriptions: Vec::new() };
     let mut is_routine = false;
     loop {
-        let slot = match is_routine {
-            true => slots.take_at_leisure(wakeups.next()).await,
-            false => slots.take().await,
-        };
+        let (group, is_urgent) = (group(&*reconciler, &key), async {
+            if is_routine {
+                wakeups.next().await;
+            }
+        });
+        let slot = Box::pin(slots.take_for(group, is_urgent)).await;
         wakeups.clear();
-        let Some(object) = own(&*reconciler, &key) else {
+        let object = own(&*reconciler, &key);
+        if object.is_none() && !reconciler.store().is_own_unreadable(&key) {
             observer(&R::Kind::kind(&()), &key, Observation::Gone);
             return key;
-        };
+        }
         let began = Instant::now();
         let mut turn = Turn { slot, interests: interests.fresh(), wakeups: wakeups.clone() };
         // Boxed, so that a sleeping task does not carry a pass's memory.
-        let pass = Box::pin(reconciler.reconcile(object, &mut turn));
+        let pass = Box::pin(async {
+            match object {
+                Some(object) => reconciler.reconcile(object, &mut turn).await,
+                None => reconciler.store().refuse_unreadable(&key).await.map(|()| Next::WhenWoken),
+            }
+        });
         let next = match AssertUnwindSafe(pass).catch_unwind().await {
             Ok(Ok(next)) => next,
             Ok(Err(error)) => {
@@ -190,7 +210,8 @@ async fn tend<R: Reconciler>(
             }
         };
         let woken = tokio::time::timeout(delay, wakeups.next()).await.is_ok();
-        is_routine = !woken && matches!(next, Next::Interval(_));
+        // What keeps failing must not get ahead of changes either.
+        is_routine = !woken && !matches!(next, Next::At(_));
         if woken || matches!(next, Next::WhenWoken | Next::Interval(_) | Next::At(_)) {
             backoff.reset();
         }

@@ -9,9 +9,10 @@ use std::fmt::Debug;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::api::core::v1::ObjectReference;
 use kube::api::{Api, ApiResource, DeleteParams, DynamicObject, Patch, PatchParams};
-use kube::core::DeserializeGuard;
 use kube::runtime::watcher::Event;
 use kube::{Resource, ResourceExt};
 use parking_lot::{Mutex, RwLock};
@@ -22,9 +23,10 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
 
 use super::Key;
-use super::events::{self, Notice};
+use super::events::{self, Notice, Severity};
 use super::follow::follow;
 use super::shard::Shard;
+use super::unreadable::{self, Flaw, Parsed, Unreadable};
 use super::wake::{Match, Subscribers, Subscription, Version, Waker};
 use crate::cluster::{Error, Throttle};
 
@@ -59,6 +61,8 @@ pub(crate) struct Store<K> {
     /// The field manager of our writes, and the source of our events.
     manager: &'static str,
     objects: RwLock<HashMap<Key, Arc<K>>>,
+    /// These exist, but are not in `objects`. Lock that first.
+    unreadable: RwLock<HashMap<Key, Arc<Unreadable<K>>>>,
     subscribers: Subscribers,
     triggers: mpsc::UnboundedSender<Key>,
     listed: watch::Sender<bool>,
@@ -73,13 +77,14 @@ pub(crate) type Triggers = mpsc::UnboundedReceiver<Key>;
 impl<K: Stored> Store<K> {
     pub(crate) fn new(client: kube::Client, manager: &'static str) -> (Arc<Self>, Triggers) {
         let (triggers, receiver) = mpsc::unbounded_channel();
-        let (objects, subscribers, listed, shard, unready) = Default::default();
+        let (objects, unreadable, subscribers, listed, shard, unready) = Default::default();
         (
             Arc::new(Self {
                 client,
                 in_flight: Throttle::new(MOST_REQUESTS),
                 manager,
                 objects,
+                unreadable,
                 subscribers,
                 triggers,
                 listed,
@@ -94,6 +99,11 @@ impl<K: Stored> Store<K> {
         self.objects.read().get(key).cloned()
     }
 
+    /// Why [`Self::get`] gives nothing for an object that exists.
+    pub(crate) fn flaw(&self, key: &Key) -> Option<Flaw> {
+        self.unreadable.read().get(key).map(|object| object.flaw.clone())
+    }
+
     pub(crate) fn filter(&self, wanted: impl Fn(&K) -> bool) -> Vec<Arc<K>> {
         self.objects.read().values().filter(|object| wanted(object)).cloned().collect()
     }
@@ -105,9 +115,12 @@ impl<K: Stored> Store<K> {
 
     /// Reads one object into a store that follows nothing.
     pub(crate) async fn fetch(&self, key: &Key) -> Result<Option<Arc<K>>, Error> {
-        let api = Api::<K>::namespaced(self.client.clone(), &key.namespace);
-        let found = self.in_flight.run(api.get_opt(&key.name)).await?;
-        Ok(found.map(|object| self.put(object, true)))
+        let found = self.in_flight.run(self.api(key).get_opt(&key.name)).await?;
+        found.map(|object| Ok(self.put(readable(object)?, true))).transpose()
+    }
+
+    fn api(&self, key: &Key) -> Api<Parsed<K>> {
+        Api::namespaced(self.client.clone(), &key.namespace)
     }
 
     /// Asks for a pass, as a change would.
@@ -120,6 +133,12 @@ impl<K: Stored> Store<K> {
         self.shard.get().is_none_or(|shard| shard.holds(object))
     }
 
+    pub(super) fn is_own_unreadable(&self, key: &Key) -> bool {
+        let is_ours =
+            |it: &Arc<Unreadable<K>>| self.shard.get().is_none_or(|shard| shard.holds(&it.head));
+        self.unreadable.read().get(key).is_some_and(is_ours)
+    }
+
     /// Returns once the first listing is in.
     pub(crate) async fn listed(&self) {
         _ = self.listed.subscribe().wait_for(|listed| *listed).await;
@@ -128,23 +147,29 @@ impl<K: Stored> Store<K> {
     /// Follows the API server for ever, in one namespace or in all.
     pub(crate) async fn follow(&self, namespace: Option<&str>, shard: Option<Shard>) {
         shard.map(|shard| self.shard.set(shard));
-        let mut unlisted = HashMap::new();
-        let take = |event: Option<Event<DeserializeGuard<K>>>| match event {
-            Some(Event::Init) => unlisted = self.objects.read().clone(),
+        let (mut unlisted, mut unlisted_unreadable) = (HashMap::new(), HashMap::new());
+        let take = |event: Option<Event<Parsed<K>>>| match event {
+            Some(Event::Init) => {
+                unlisted = self.objects.read().clone();
+                unlisted_unreadable = self.unreadable.read().clone();
+            }
             Some(Event::InitApply(object) | Event::Apply(object)) => {
                 let key = Key::of(&object);
                 let before_listing = unlisted.remove(&key);
-                match object.0 {
-                    Ok(object) => _ = self.put_over(object, true, before_listing.as_deref()),
-                    Err(invalid) => {
-                        tracing::error!(kind = %K::kind(&()), %key, error = invalid.error, "cannot read the object");
-                        self.remove(&key, None);
+                unlisted_unreadable.remove(&key);
+                match object {
+                    Parsed::Readable(object) => {
+                        self.unreadable.write().remove(&key);
+                        self.put_over(object, true, before_listing.as_deref());
                     }
+                    Parsed::Unreadable(object) => self.put_unreadable(key, object.into()),
                 }
             }
             Some(Event::Delete(object)) => self.remove(&Key::of(&object), object.uid()),
             Some(Event::InitDone) => {
-                std::mem::take(&mut unlisted).into_keys().for_each(|key| self.remove(&key, None));
+                let unreadable = std::mem::take(&mut unlisted_unreadable).into_keys();
+                let gone = std::mem::take(&mut unlisted).into_keys().chain(unreadable);
+                gone.for_each(|key| self.remove(&key, None));
                 self.listed.send_replace(true);
             }
             None => {}
@@ -173,6 +198,8 @@ impl<K: Stored> Store<K> {
             Some(old) => differs_beyond_status(&**old, &object),
             // The answer to a write must not bring back an object whose deletion was seen since.
             None if !may_add => return object,
+            // The watch tells when it can be read again.
+            None if self.unreadable.read().contains_key(&key) => return object,
             None => true,
         };
         objects.insert(key.clone(), object.clone());
@@ -184,9 +211,20 @@ impl<K: Stored> Store<K> {
         object
     }
 
+    /// Any change triggers, since a pass that was under way may have written a status since.
+    fn put_unreadable(&self, key: Key, object: Arc<Unreadable<K>>) {
+        let mut objects = self.objects.write();
+        objects.remove(&key);
+        self.unreadable.write().insert(key.clone(), object);
+        drop(objects);
+        self.subscribers.wake(&key);
+        _ = self.triggers.send(key);
+    }
+
     fn remove(&self, key: &Key, only_uid: Option<String>) {
         let mut objects = self.objects.write();
-        if objects.get(key).is_some_and(|object| only_uid.is_none() || object.uid() == only_uid) {
+        let is_meant = |object: &Arc<K>| only_uid.is_none() || object.uid() == only_uid;
+        if self.unreadable.write().remove(key).is_some() || objects.get(key).is_some_and(is_meant) {
             objects.remove(key);
             self.unready.lock().remove(key);
             drop(objects);
@@ -195,14 +233,40 @@ impl<K: Stored> Store<K> {
         }
     }
 
+    /// All of the pass for an object that cannot be read: its status says so, and it can be deleted.
+    pub(super) async fn refuse_unreadable(&self, key: &Key) -> Result<(), Error> {
+        let Some(object) = self.unreadable.read().get(key).cloned() else { return Ok(()) };
+        let (head, mut message) = (&object.head, object.message());
+        let is_deleted = head.metadata.deletion_timestamp.is_some();
+        let patch = match is_deleted {
+            // Without a spec, neither its cluster nor its rights are known, so nothing is cleaned up.
+            true => is_held(head).then(|| letting_go(head)),
+            false => object.status_patch(Timestamp::now()),
+        };
+        let Some(patch) = patch else { return Ok(()) };
+        let written = match self.patch(key, Patch::Merge(patch), self.manager, !is_deleted).await {
+            // It has changed, and the watch will trigger another pass.
+            Err(error) if matches!(error.code(), Some(404 | 409)) => return Ok(()),
+            other => other?,
+        };
+        if is_deleted {
+            message += "; it is deleted, and all that it managed stays";
+        } else if written.resource_version() == head.resource_version() {
+            return Ok(());
+        }
+        let notice = Notice::new(Severity::Warning, unreadable::REASON, message);
+        self.record(head.object_ref(&()), notice).await;
+        Ok(())
+    }
+
     async fn patch(
         &self,
         key: &Key,
         patch: Patch<Value>,
         manager: &str,
         to_status: bool,
-    ) -> Result<K, Error> {
-        let api = Api::<K>::namespaced(self.client.clone(), &key.namespace);
+    ) -> Result<Parsed<K>, Error> {
+        let api = self.api(key);
         let force = matches!(patch, Patch::Apply(_));
         let params = PatchParams {
             field_manager: Some(manager.to_owned()),
@@ -236,7 +300,8 @@ impl<K: Stored> Store<K> {
             { "op": "add", "path": "/status", "value": status },
         ]);
         let patch = Patch::Json(serde_json::from_value(operations)?);
-        Ok(self.put(self.patch(&Key::of(object), patch, self.manager, true).await?, false))
+        let written = self.patch(&Key::of(object), patch, self.manager, true).await?;
+        Ok(self.put(readable(written)?, false))
     }
 
     /// How long an object was not Ready, once, when it is Ready again.
@@ -254,7 +319,8 @@ impl<K: Stored> Store<K> {
         let finalizers =
             object.finalizers().iter().map(String::as_str).chain([FINALIZER]).collect();
         let patch = Patch::Merge(with_finalizers(&*object, finalizers));
-        Ok(self.put(self.patch(&Key::of(&*object), patch, self.manager, false).await?, false))
+        let written = self.patch(&Key::of(&*object), patch, self.manager, false).await?;
+        Ok(self.put(readable(written)?, false))
     }
 
     /// Takes our finalizer off.
@@ -275,7 +341,8 @@ impl<K: Stored> Store<K> {
         object: Value,
         manager: &str,
     ) -> Result<Arc<K>, Error> {
-        Ok(self.put(self.patch(key, Patch::Apply(object), manager, false).await?, true))
+        let written = self.patch(key, Patch::Apply(object), manager, false).await?;
+        Ok(self.put(readable(written)?, true))
     }
 
     pub(crate) async fn delete(&self, key: &Key) -> Result<(), Error> {
@@ -289,12 +356,24 @@ impl<K: Stored> Store<K> {
     }
 
     pub(crate) async fn announce(&self, object: &K, notice: Notice) {
-        let record = events::record(&self.client, self.manager, object.object_ref(&()), notice);
+        self.record(object.object_ref(&()), notice).await;
+    }
+
+    async fn record(&self, object: ObjectReference, notice: Notice) {
+        let record = events::record(&self.client, self.manager, object, notice);
         // Events are a courtesy: one that cannot be stored is only logged.
         if let Err(error) = Box::pin(self.in_flight.run(record)).await {
             tracing::debug!(%error, "could not store the event");
         }
     }
+}
+
+fn readable<K: Stored>(object: Parsed<K>) -> Result<K, Error> {
+    let key = Key::of(&object);
+    object.readable().map_err(|flaw| {
+        let message = format_args!("{} {key} cannot be read: {flaw}", K::kind(&()));
+        Error::Malformed(serde::de::Error::custom(message))
+    })
 }
 
 pub(crate) fn is_held(object: &impl Resource) -> bool {

@@ -129,12 +129,11 @@ macro_rules! sources {
 
             fn own_offer(&self, kind: SourceKind, key: &Key, interests: &mut Interests) -> Offer {
                 match kind {
-                    $(SourceKind::$kind => interests.track(&self.$store, key).map(|it| it.offer()),)*
+                    $(SourceKind::$kind => offer_in(&self.$store, key, interests, Source::offer),)*
                     SourceKind::ExternalArtifact => {
-                        interests.track(&self.external, key).map(|it| external_offer(&it))
+                        offer_in(&self.external, key, interests, external_offer)
                     }
                 }
-                .unwrap_or(Offer::Missing)
             }
 
             pub(super) fn has(&self, kind: SourceKind, key: &Key) -> bool {
@@ -182,6 +181,19 @@ sources! {
     Bucket in buckets: BucketStatus with url,
     HelmRepository in repositories: HelmRepositoryStatus with url,
     HelmChart in charts: HelmChartStatus with url,
+}
+
+fn offer_in<K: Stored>(
+    store: &Store<K>,
+    key: &Key,
+    interests: &mut Interests,
+    offer: fn(&K) -> Offer,
+) -> Offer {
+    match (interests.track(store, key), store.flaw(key)) {
+        (Some(source), _) => offer(&source),
+        (None, Some(flaw)) => Offer::Failed(flaw.to_string()),
+        (None, None) => Offer::Missing,
+    }
 }
 
 impl Stores {

@@ -1,14 +1,12 @@
 //! Limits how many may be at one place at once, for any number of places.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Weak};
-
-use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::runtime::per_key::PerKey;
 
 pub(super) struct Turnstiles {
     width: usize,
-    places: Mutex<HashMap<String, Weak<Semaphore>>>,
+    places: PerKey<String, Semaphore>,
 }
 
 /// Dropping it lets the next one in.
@@ -18,18 +16,11 @@ pub(super) struct Permit {
 
 impl Turnstiles {
     pub(super) fn new(width: usize) -> Self {
-        Self { width, places: Mutex::default() }
+        Self { width, places: PerKey::default() }
     }
 
     pub(super) async fn enter(&self, place: &str) -> Permit {
-        let turnstile = {
-            let mut places = self.places.lock();
-            places.retain(|_, turnstile| turnstile.strong_count() > 0);
-            let entry = places.entry(place.to_owned()).or_default();
-            let turnstile = entry.upgrade().unwrap_or_else(|| Arc::new(Semaphore::new(self.width)));
-            *entry = Arc::downgrade(&turnstile);
-            turnstile
-        };
+        let turnstile = self.places.get(place.to_owned(), || Semaphore::new(self.width));
         Permit { _held: turnstile.acquire_owned().await.ok() }
     }
 }

@@ -74,6 +74,9 @@ fn events_are_forwarded_and_a_flood_does_not_hide_its_end() {
             .any(|it| it["reason"] == "UpgradeSucceeded" && it["severity"] == "info")
             .then_some(())
     });
+    let posted_failures = posted.iter().filter(|it| it["reason"] == "UpgradeFailed").count();
+    let logged_failures = world.controller.log().matches(r#""reason":"UpgradeFailed""#).count();
+    assert!(posted_failures > 20 && posted_failures == logged_failures, "{posted_failures}");
     let first = posted.iter().find(|it| it["reason"] == "InstallFailed").unwrap();
     let revision = &first["metadata"]["helm.toolkit.fluxcd.io/revision"];
     assert_eq!(

@@ -1,1 +1,5 @@
 //! One bad object fails alone, quickly and by name.
+
+mod expressions;
+mod push_hook;
+mod unreadable;
