@@ -15,6 +15,7 @@ use super::table::Table;
 use crate::release;
 use crate::runtime::Key;
 use crate::runtime::conditions::Kind as ConditionKind;
+use crate::runtime::json::AnyDepth;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -43,7 +44,7 @@ pub(super) async fn run(args: Args, connection: &Connection) -> Result<()> {
     let (client, resource) = (connection.client().await?, args.kind.resource());
     let namespace = client.default_namespace().to_owned();
     args.name.iter().chain([&namespace]).try_for_each(|name| kinds::check_name(name))?;
-    let (api, place): (Api<DynamicObject>, _) = match args.all_namespaces {
+    let (api, place): (Api<AnyDepth>, _) = match args.all_namespaces {
         true => (Api::all_with(client, &resource), "any namespace".to_owned()),
         false => (
             Api::namespaced_with(client, &namespace, &resource),
@@ -52,7 +53,8 @@ pub(super) async fn run(args: Args, connection: &Connection) -> Result<()> {
     };
     let fields = args.name.as_ref().map(|name| format!("metadata.name={name}")).unwrap_or_default();
     let listed = api.list(&ListParams::default().fields(&fields)).await;
-    let mut objects = listed.map_err(|error| kinds::explain(&resource, error))?.items;
+    let listed = listed.map_err(|error| kinds::explain(&resource, error))?;
+    let mut objects: Vec<_> = listed.into_iter().map(|AnyDepth(object)| object).collect();
     objects.iter_mut().for_each(|object| object.metadata.managed_fields = None);
 
     let mut table = Table::default();
@@ -79,7 +81,7 @@ pub(super) async fn run(args: Args, connection: &Connection) -> Result<()> {
         objects.iter().map(Key::of).zip(rows.drain(..)).collect();
     let mut changes =
         watcher(api, watcher::Config::default().fields(&fields)).applied_objects().boxed();
-    while let Some(mut object) = changes.try_next().await? {
+    while let Some(AnyDepth(mut object)) = changes.try_next().await? {
         object.metadata.managed_fields = None;
         let row = row(&args, &object);
         match args.output {

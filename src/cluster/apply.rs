@@ -105,7 +105,7 @@ impl Cluster {
         let response =
             self.send(&call).await.map_err(|error| without_secret_values(error, object))?;
         Ok(Applied {
-            live: serde_json::from_slice(response.body())?,
+            live: crate::runtime::json::from_slice(response.body())?,
             created: response.status() == StatusCode::CREATED,
         })
     }

@@ -28,7 +28,7 @@ mod target;
 use std::sync::Arc;
 
 use kube::Resource;
-use pawl_api::helm::{Dependency, HelmRelease};
+use pawl_api::helm::{Dependency, HelmRelease, KubeConfig};
 use pawl_api::meta::Condition;
 
 pub(crate) use inputs::chart::chart_object;
@@ -113,6 +113,10 @@ impl Reconciler for Releases {
 
     fn store(&self) -> &Store<HelmRelease> {
         &self.store
+    }
+
+    fn kube_config(release: &HelmRelease) -> Option<&KubeConfig> {
+        release.spec.kube_config.as_ref()
     }
 
     async fn reconcile(

@@ -29,8 +29,12 @@ impl Pass<'_> {
     pub(super) async fn converge(&mut self, slot: &mut Slot) -> Result<Next, Obstacle> {
         let (releases, release) = (self.releases, self.release.clone());
         releases.sync_chart(&release, &mut self.report.status.helm_chart).await?;
-        let gates = releases.options.feature_gates;
-        releases.store.check_dependencies(&release, gates, |_| false, self.interests)?;
+        releases.store.check_dependencies(
+            &release,
+            &releases.options,
+            |_| false,
+            self.interests,
+        )?;
         let inputs = releases.inputs(release.clone(), self.interests).await?;
         self.report.redactor = inputs.redactor.clone();
         let target = Target::wanted(&release);

@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::Key;
 use super::conditions::Kind;
 use super::obstacle::Obstacle;
-use super::options::Gates;
+use super::options::Options;
 use super::queue::Interests;
 use super::store::{Store, Stored, generation, is_held};
 use crate::cluster::Expression;
@@ -30,19 +30,19 @@ impl<K: Dependent> Store<K> {
     pub(crate) fn check_dependencies(
         &self,
         object: &K,
-        gates: Gates,
+        options: &Options,
         is_behind: impl Fn(&K) -> bool,
         interests: &mut Interests,
     ) -> Result<(), Obstacle> {
         // One that is not blocked is not woken, or each upgrade would make all its dependents unready.
-        self.find_blocker(object, gates, &is_behind, &mut interests.fresh())
-            .or_else(|_| self.find_blocker(object, gates, &is_behind, interests))
+        self.find_blocker(object, options, &is_behind, &mut interests.fresh())
+            .or_else(|_| self.find_blocker(object, options, &is_behind, interests))
     }
 
     fn find_blocker(
         &self,
         object: &K,
-        gates: Gates,
+        options: &Options,
         is_behind: &impl Fn(&K) -> bool,
         interests: &mut Interests,
     ) -> Result<(), Obstacle> {
@@ -50,13 +50,23 @@ impl<K: Dependent> Store<K> {
         for (index, key) in dependencies(object).enumerate() {
             let blocked =
                 |why: &str| Err(Obstacle::watched(NOT_READY, format!("dependency '{key}' {why}")));
+            let field = format!("spec.dependsOn[{index}].readyExpr");
+            let source = object.depends_on()[index].ready_expr.as_deref();
+            let expression = Expression::of_optional(&field, source)?;
+            // Even true or false would give the other namespace's values away, a bit at a time.
+            if expression.is_some()
+                && options.no_cross_namespace_refs
+                && key.namespace != own.namespace
+            {
+                let message =
+                    format!("{field} cannot read '{key}': cross-namespace references are off");
+                return Err(Obstacle::stalled("AccessDenied", message));
+            }
             let Some(dependency) = interests.track(self, &key) else {
                 let exists = self.flaw(&key).is_some();
                 return blocked(if exists { "cannot be read" } else { "does not exist" });
             };
-            let field = format!("spec.dependsOn[{index}].readyExpr");
-            let source = object.depends_on()[index].ready_expr.as_deref();
-            let verdict = Expression::of_optional(&field, source)?.map(|expression| {
+            let verdict = expression.map(|expression| {
                 expression.holds(&serde_json::json!({ "self": object, "dep": &*dependency }))
             });
             let why = match verdict {
@@ -64,7 +74,7 @@ impl<K: Dependent> Store<K> {
                 Some(Err(cause)) => {
                     format!("is not ready: its readyExpr cannot be evaluated: {cause}")
                 }
-                Some(Ok(true)) if !gates.additive_cel_dependency_check => continue,
+                Some(Ok(true)) if !options.feature_gates.additive_cel_dependency_check => continue,
                 _ if !is_ready(&*dependency) => "is not ready".to_owned(),
                 _ if is_behind(&dependency) => "has not applied this revision yet".to_owned(),
                 _ => continue,

@@ -13,7 +13,7 @@ mod standstill;
 use std::sync::Arc;
 
 use kube::Resource;
-use pawl_api::helm::Dependency;
+use pawl_api::helm::{Dependency, KubeConfig};
 use pawl_api::kustomize::Kustomization;
 use pawl_api::meta::Condition;
 
@@ -78,6 +78,10 @@ impl Reconciler for Syncs {
 
     fn store(&self) -> &Store<Kustomization> {
         &self.store
+    }
+
+    fn kube_config(sync: &Kustomization) -> Option<&KubeConfig> {
+        sync.spec.kube_config.as_ref()
     }
 
     async fn reconcile(

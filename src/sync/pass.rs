@@ -77,12 +77,7 @@ impl<'a> Pass<'a> {
             let applied = other.status.as_ref().and_then(|it| it.last_applied_revision.as_ref());
             source_of(other) == source_of(&sync) && applied != Some(&artifact.revision)
         };
-        syncs.store.check_dependencies(
-            &sync,
-            syncs.options.feature_gates,
-            is_behind,
-            self.interests,
-        )?;
+        syncs.store.check_dependencies(&sync, &syncs.options, is_behind, self.interests)?;
         self.report.begin(&artifact);
         self.publish().await?;
 

@@ -39,7 +39,7 @@ pub(super) fn decode(text: &[u8]) -> Result<Revision, Error> {
             .take(LARGEST_UNPACKED)
             .read_to_end(&mut json)?;
     }
-    Ok(serde_json::from_slice(&json)?)
+    Ok(crate::runtime::json::from_slice(&json)?)
 }
 
 /// Drops the chart's files from a revision that would not fit with them.

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use crate::support::{World, assert_contains};
+use crate::sync::{KIND, Site};
 
 fn checked(world: &World, name: &str, current: &str) {
     let check = json!({ "apiVersion": "v1", "kind": "ConfigMap", "current": current });
@@ -49,4 +50,20 @@ fn an_error_quotes_nothing_of_what_was_read() {
     let message = world.unready("top", "DependencyNotReady");
     assert_contains(&message, &["a key that it computes does not exist"]);
     assert!(!world.controller.log().contains("hunter2") && !message.contains("hunter2"));
+}
+
+#[test]
+fn a_ready_expr_reads_no_other_namespace_if_references_to_those_are_off() {
+    let site = Site::in_world(World::with_flags(&["--no-cross-namespace-refs"]), &[("app/a", "")]);
+    let reads = "dependsOn: [{name: base, namespace: default, readyExpr: 'has(dep.spec.values)'}]";
+    site.release("reads", reads);
+    site.sync("app", reads);
+    for (kind, name) in [("HelmRelease", "reads"), (KIND, "app")] {
+        let refused = site.world.failed(kind, name, "readyExpr cannot read 'default/base'");
+        assert_eq!(refused.verdict("Stalled"), "True/AccessDenied");
+    }
+    site.release("waits", "dependsOn: [{name: base, namespace: default}]");
+    site.unready("waits", "DependencyNotReady");
+    site.release("at-home", "dependsOn: [{name: waits, readyExpr: 'has(dep.spec.dependsOn)'}]");
+    site.ready("at-home");
 }

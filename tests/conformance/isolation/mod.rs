@@ -2,4 +2,5 @@
 
 mod expressions;
 mod push_hook;
+mod remote;
 mod unreadable;

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::support::{World, assert_contains, eventually};
 use crate::sync::{KIND, Site, map};
 
-pub(super) fn nested(levels: usize) -> Value {
+fn nested(levels: usize) -> Value {
     (0..levels).fold(json!({}), |inner, _| json!({ "a": inner }))
 }
 
@@ -17,7 +17,7 @@ fn kubectl_apply(world: &World, object: &Value) {
     world.run(&format!("{apply} {}", file.path().display())).stdout();
 }
 
-pub(super) fn await_too_deep(world: &World, release: &str) {
+fn await_too_deep(world: &World, release: &str) {
     let get = format!("kubectl get helmrelease {release} --no-headers --ignore-not-found");
     let says =
         "False   pawl cannot read this HelmRelease: it is nested deeper than the limit of 120";
@@ -40,12 +40,28 @@ fn a_release_with_deep_values_fails_alone_and_can_be_mended_or_uninstalled() {
     world.controller.restart();
     world.release("other", "{}");
     world.ready("other");
+    assert_contains(&world.run("pawl get hr").stdout(), &["other", "nested deeper"]);
 
     kubectl_apply(&world, &world.manifest("mended", "values: {note: second}"));
     assert!(world.ready_at("mended", 2).condition("Stalled").is_null());
     world.ready("dependent");
     world.run("kubectl delete helmrelease deleted --timeout=120s").stdout();
     assert!(!world.exists("ConfigMap", "deleted"));
+}
+
+#[test]
+fn a_kustomization_applies_and_prunes_a_deep_release_like_any_other_object() {
+    let site = Site::new(&[("app/a.yaml", &map("a", "one"))]);
+    let mut release = site.manifest("deep", "{}");
+    release["spec"]["values"] = nested(130);
+    site.push(&[("app/deep.yaml", &release.to_string())]);
+    site.sync("app", "{}");
+    site.synced("app");
+    await_too_deep(&site, "deep");
+    site.push(&[("app/deep.yaml", ""), ("app/a.yaml", &map("a", "two"))]);
+    site.synced("app");
+    site.run("kubectl wait helmrelease deep --for=delete --timeout=120s").stdout();
+    assert_eq!(site.note("a"), "two");
 }
 
 #[test]
