@@ -1,6 +1,7 @@
 //! Bounds on what a small input can grow into.
 
 use std::cell::Cell;
+use std::rc::Rc;
 
 use pawl_yaml::MAX_DEPTH;
 
@@ -12,17 +13,33 @@ const MAX_MIB: usize = 512;
 /// What a value costs besides its text.
 pub(crate) const NODE_BYTES: usize = 96;
 
+/// What a map with any entry costs besides: it takes room for eleven at once.
+pub(crate) const MAP_BYTES: usize = 544;
+
+/// Is asked before a build takes so many more bytes of memory. The build fails if it says no.
+pub type Quota = Rc<dyn Fn(usize) -> bool>;
+
 /// Counts all that is read, copied or added. Nothing is given back.
 #[derive(Default)]
-pub(crate) struct Budget(Cell<usize>);
+pub(crate) struct Budget {
+    spent: Cell<usize>,
+    quota: Option<Quota>,
+}
 
 impl Budget {
+    pub(crate) fn new(quota: Option<Quota>) -> Self {
+        Self { spent: Cell::new(0), quota }
+    }
+
     pub(crate) fn spend(&self, bytes: usize) -> Result<(), Problem> {
-        self.0.set(self.0.get().saturating_add(bytes));
-        if self.0.get() > MAX_MIB << 20 {
+        self.spent.set(self.spent.get().saturating_add(bytes));
+        if self.spent.get() > MAX_MIB << 20 {
             return Err(Problem::Limit(MAX_MIB, "MiB of data read, copied or added"));
         }
-        Ok(())
+        match &self.quota {
+            Some(quota) if !quota(bytes) => Err(Problem::Invalid("there is no memory for it")),
+            _ => Ok(()),
+        }
     }
 
     /// Pays for a copy of `node` that is put `depth` levels below the top of an object.
@@ -32,10 +49,13 @@ impl Budget {
         match node {
             Node::Scalar(scalar) => self.spend(scalar.text.len()),
             Node::List(items) => items.iter().try_for_each(|item| self.place(item, depth + 1)),
-            Node::Map(fields) => fields.iter().try_for_each(|(key, value)| {
-                self.spend(key.len())?;
-                self.place(value, depth + 1)
-            }),
+            Node::Map(fields) => {
+                self.spend(fields.len().min(1) * MAP_BYTES)?;
+                fields.iter().try_for_each(|(key, value)| {
+                    self.spend(key.len())?;
+                    self.place(value, depth + 1)
+                })
+            }
         }
     }
 }

@@ -5,6 +5,8 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
+use crate::Quota;
+
 const MAX_FILE_MIB: u64 = 64;
 
 /// A tree of files. Paths use `/`, and have `..` only at their start. The root is `.`.
@@ -15,6 +17,10 @@ pub trait Files {
     fn read(&self, path: &str) -> io::Result<Vec<u8>>;
     /// The names in a folder, in any order.
     fn list(&self, path: &str) -> io::Result<Vec<String>>;
+    /// Whom a build of these files must ask for memory, if anyone.
+    fn quota(&self) -> Option<Quota> {
+        None
+    }
 }
 
 /// What a path leads to.

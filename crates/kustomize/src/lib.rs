@@ -33,6 +33,7 @@ mod scope;
 mod selector;
 mod transform;
 
+pub use budget::Quota;
 pub use error::{Error, Location};
 pub use files::{Entry, Files, Folder};
 pub use flux::{Decrypt, DecryptError, Overlay, Substitution, Unset};

@@ -24,7 +24,7 @@ pub(crate) struct Inputs<'a> {
 
 impl<'a> Inputs<'a> {
     pub(crate) fn new(files: &'a dyn Files, decrypt: Option<&'a dyn Decrypt>) -> Self {
-        Self { files, decrypt, budget: Budget::default() }
+        Self { files, decrypt, budget: Budget::new(files.quota()) }
     }
 }
 

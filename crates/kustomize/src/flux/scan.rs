@@ -1,13 +1,24 @@
 //! The kustomization that Flux makes up for a folder that has none.
 
+use std::collections::HashSet;
+use std::io;
+use std::rc::Rc;
+
 use crate::error::{Error, Locate, Location, Problem};
 use crate::files::{Entry, join};
 use crate::kustomization::Kustomization;
 use crate::read::At;
-use crate::scope::{FILE_BYTES, Scope, is_absent, kustomization_in, unreadable};
+use crate::scope::{FILE_BYTES, Scope, kustomization_in, unreadable};
+
+/// A link with one of these endings stands for a file that is no manifest, so it may be broken.
+/// Any other may stand for a folder of manifests.
+const OTHER_FILES: [&str; 16] = [
+    ".adoc", ".html", ".jpg", ".json", ".lock", ".md", ".nix", ".pdf", ".png", ".py", ".rst",
+    ".sh", ".svg", ".toml", ".txt", "/LICENSE",
+];
 
 /// Lists every `.yaml` and `.yml` file below the folder, in order of name. A folder with a
-/// kustomization is listed whole, and links to folders are not followed.
+/// kustomization is listed whole, and one that links also lead to is listed once.
 pub(super) fn kustomization(scope: &Scope<'_>) -> Result<Kustomization, Error> {
     let mut file = Kustomization::default();
     let paths = manifests(scope).at(&Location::of(&scope.folder))?;
@@ -17,28 +28,42 @@ pub(super) fn kustomization(scope: &Scope<'_>) -> Result<Kustomization, Error> {
 }
 
 fn manifests(scope: &Scope<'_>) -> Result<Vec<String>, Problem> {
-    let (files, mut found) = (scope.files(), Vec::new());
-    let mut pending = vec![".".to_owned()];
-    while let Some(relative) = pending.pop() {
+    let (files, mut found, mut seen) = (scope.files(), Vec::new(), HashSet::new());
+    // With the real paths of the folders on the way to each.
+    let mut pending = vec![(".".to_owned(), Rc::<[String]>::from([]))];
+    while let Some((relative, way)) = pending.pop() {
         let path = join(&scope.folder, &relative);
-        let is_manifest = path.ends_with(".yaml") || path.ends_with(".yml");
         match files.entry(&path) {
+            Ok(Entry::Folder(real)) if way.iter().any(|inner| is_within(inner, &real)) => {
+                let error = io::Error::other("it is a symbolic link that leads in a loop");
+                return Err(unreadable(&path, error));
+            }
+            Ok(Entry::Folder(real)) if !seen.insert(real.clone()) => {}
             Ok(Entry::Folder(_)) if kustomization_in(files, &path)?.is_some() => {
                 found.push(relative)
             }
-            Ok(Entry::Folder(real)) if real == path => {
+            Ok(Entry::Folder(real)) => {
                 scope.budget().spend(FILE_BYTES)?;
                 let mut names = files.list(&path).map_err(|error| unreadable(&path, error))?;
                 names.sort_unstable();
-                pending.extend(names.iter().rev().map(|name| join(&relative, name)));
+                let way: Rc<[_]> = way.iter().cloned().chain([real]).collect();
+                pending.extend(names.iter().rev().map(|name| (join(&relative, name), way.clone())));
             }
-            Ok(Entry::File) if is_manifest => found.push(relative),
+            Ok(Entry::File) if path.ends_with(".yaml") || path.ends_with(".yml") => {
+                found.push(relative)
+            }
+            Ok(Entry::File) => {}
+            Err(_) if OTHER_FILES.iter().any(|end| format!("/{path}").ends_with(end)) => {}
             // Skipping what cannot be read would prune its objects.
-            Err(error) if is_manifest || !is_absent(&error) => {
-                return Err(unreadable(&path, error));
-            }
-            _ => {}
+            Err(error) => return Err(unreadable(&path, error)),
         }
     }
     Ok(found)
+}
+
+fn is_within(path: &str, folder: &str) -> bool {
+    match folder {
+        "." => !path.starts_with('/'),
+        _ => path.strip_prefix(folder).is_some_and(|rest| rest.is_empty() || rest.starts_with('/')),
+    }
 }

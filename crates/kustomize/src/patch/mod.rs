@@ -6,7 +6,7 @@ mod schema;
 
 use serde_json::Value;
 
-use crate::budget::Budget;
+use crate::budget::{Budget, Quota};
 use crate::error::{Error, Flaw, Locate, Location, Problem};
 use crate::node::Node;
 use crate::read::{self, Dialect};
@@ -26,7 +26,12 @@ impl Patch {
     /// A target that matches nothing is no error. An object that is deleted becomes null, so that
     /// the others keep their positions.
     pub fn apply(&self, objects: &mut [Value]) -> Result<(), Error> {
-        let budget = Budget::default();
+        self.apply_within(objects, None)
+    }
+
+    /// The same, with someone to ask for the memory that it adds.
+    pub fn apply_within(&self, objects: &mut [Value], quota: Option<Quota>) -> Result<(), Error> {
+        let budget = Budget::new(quota);
         resource::on_values(objects, |resources| {
             let content = Content::inline(&self.patch, Spelling::Patches, &budget)?;
             Entry::from(self).apply_content(content, Spelling::Patches, resources, &budget)

@@ -3,7 +3,7 @@
 use pawl_yaml::{Content, Reader};
 
 use super::Lines;
-use crate::budget::{Budget, NODE_BYTES};
+use crate::budget::{Budget, MAP_BYTES, NODE_BYTES};
 use crate::error::{Flaw, Problem};
 use crate::node::{Map, Node};
 use crate::scalar::{Form, Scalar};
@@ -71,7 +71,8 @@ fn weight(node: pawl_yaml::Node<'_>) -> usize {
             Content::Scalar(_) => node.plain_text().map_or(0, str::len),
             Content::Sequence(items) => items.map(weight).sum(),
             Content::Mapping(map) => {
-                map.entries().map(|(key, it)| key.key_text_v3().len() + weight(it)).sum()
+                let entries = map.entries().map(|(key, it)| key.key_text_v3().len() + weight(it));
+                entries.reduce(|sum, entry| sum + entry).map_or(0, |sum| sum + MAP_BYTES)
             }
         }
 }

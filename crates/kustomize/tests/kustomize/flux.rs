@@ -2,7 +2,9 @@
 
 use std::process::Command;
 
-use pawl_kustomize::{Decrypt, DecryptError, Folder, Overlay, Substitution, Unset};
+use pawl_kustomize::{
+    Decrypt, DecryptError, Entry, Files, Folder, Overlay, Quota, Substitution, Unset,
+};
 use serde_json::{Value, json};
 
 use crate::alone::OBJECTS;
@@ -104,13 +106,57 @@ fn what_cannot_be_read_is_never_taken_for_nothing() {
             .starts_with("app/values.yaml:1: this is no Kubernetes object")
     );
     assert!(Overlay::default().build(&tree.0, "gone", None).unwrap_err().is_missing_folder());
+}
 
-    let folder = Tree::new("\n== app/README.md\nwords").on_disk();
-    let build = || Overlay::default().build(&Folder::confined(&folder).unwrap(), "/app", None);
-    std::os::unix::fs::symlink(".", folder.path().join("app/loop")).unwrap();
-    assert_eq!(build().unwrap(), []);
-    std::os::unix::fs::symlink("gone", folder.path().join("app/a.yaml")).unwrap();
-    assert_eq!(build().unwrap_err().to_string(), "app: cannot read app/a.yaml: it does not exist");
+#[test]
+fn a_scan_follows_links_within_the_source_and_refuses_others_that_may_hold_manifests() {
+    let build = |link: &str, target: &str| {
+        let tree = Tree::new(&format!("\n== app/own/a.yaml\n{THING}a\n== shared/b.yaml\n{THING}b"));
+        let folder = tree.on_disk();
+        std::os::unix::fs::symlink(target, folder.path().join("app").join(link)).unwrap();
+        let built = Overlay::default().build(&Folder::confined(&folder).unwrap(), "/app", None);
+        built.map(|objects| objects.len()).map_err(|error| error.to_string())
+    };
+    assert_eq!(build("b.yaml", "../shared/b.yaml"), Ok(2));
+    assert_eq!(build("more", "../shared"), Ok(2));
+    assert_eq!(build("again", "own"), Ok(1));
+    assert_eq!(build("README.md", "gone"), Ok(1));
+    for (link, target, why) in [
+        ("a.yaml", "gone", "it does not exist"),
+        ("more", "../gone", "it does not exist"),
+        ("more", "../..", "it is outside the source"),
+        ("loop", ".", "it is a symbolic link that leads in a loop"),
+        ("own/loop", "../..", "it is a symbolic link that leads in a loop"),
+    ] {
+        assert_eq!(build(link, target), Err(format!("app: cannot read app/{link}: {why}")));
+    }
+}
+
+#[test]
+fn a_build_ends_when_its_quota_says_no() {
+    struct Rationed(Folder, usize);
+    impl Files for Rationed {
+        fn entry(&self, path: &str) -> std::io::Result<Entry> {
+            self.0.entry(path)
+        }
+        fn read(&self, path: &str) -> std::io::Result<Vec<u8>> {
+            self.0.read(path)
+        }
+        fn list(&self, path: &str) -> std::io::Result<Vec<String>> {
+            self.0.list(path)
+        }
+        fn quota(&self) -> Option<Quota> {
+            let most = self.1;
+            Some(std::rc::Rc::new(move |bytes| bytes <= most))
+        }
+    }
+    let maps = "{a: 1},".repeat(1000);
+    let folder = Tree::new(&format!("\n== app/a.yaml\n{THING}a\nspec: [{maps}]")).on_disk();
+    let build = |most| {
+        Overlay::default().build(&Rationed(Folder::confined(&folder).unwrap(), most), "app", None)
+    };
+    assert_eq!(build(1 << 20).unwrap().len(), 1);
+    assert!(build(500_000).unwrap_err().to_string().ends_with("there is no memory for it"));
 }
 
 const VARIABLES: &str = r#"postBuild: {substitute: {path: /usr/Lib/a.tar.gz, count: "3", flag: "yes", empty: "", lines: "a\nb", quote: '"', word: élan}}"#;
