@@ -65,7 +65,7 @@ impl Cluster {
     }
 
     /// Each state of an object after a resourceVersion. A deletion gives the last state, then `None`.
-    fn states_of(
+    pub(super) fn states_of(
         &self,
         id: &ObjectId,
         from: String,

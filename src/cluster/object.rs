@@ -59,6 +59,10 @@ impl ObjectId {
         self.group_kind() == ("apiextensions.k8s.io", "CustomResourceDefinition")
     }
 
+    pub(crate) fn is_job(&self) -> bool {
+        self.group_kind() == ("batch", "Job")
+    }
+
     pub(crate) fn is_secret(&self) -> bool {
         self.group_kind() == ("", "Secret")
     }

@@ -1,5 +1,7 @@
 //! Waits for objects to be healthy, done or gone. Watches wake it; it polls nothing.
 
+mod jobs;
+
 use std::time::Duration;
 
 use serde_json::Value;
@@ -10,6 +12,7 @@ use super::json::{items, text};
 use super::{Cluster, Error, Health, HealthRules, ObjectId};
 use crate::runtime::retry::Backoff;
 use crate::runtime::wake::{self, Subscription, Version, Waker, Wakeups};
+use jobs::JobWatches;
 
 /// A short wait is not worth explaining.
 const EXPLAIN_AFTER: Duration = Duration::from_secs(1);
@@ -76,11 +79,8 @@ impl Awaited {
 impl Goal<'_> {
     fn judge(self, id: &ObjectId, uid: &Value, live: Option<&Value>) -> Health {
         match (self, live) {
+            (Self::Healthy(rules), Some(live)) if id.is_job() => jobs::judge(rules, live),
             (Self::Healthy(rules), Some(live)) => rules.judge(live),
-            // Its time to live ran out.
-            (Self::Healthy(_), None) if id.group_kind() == ("batch", "Job") && !uid.is_null() => {
-                Health::Current
-            }
             (Self::Healthy(_), None) => Health::InProgress("it does not exist".to_owned()),
             (Self::Gone, Some(live)) if live["metadata"]["uid"] == *uid => {
                 let finalizers: Vec<&str> =
@@ -123,11 +123,13 @@ impl Cluster {
             });
         }
         let (mut explainer, mut backoff) = (Explainer::new(), Backoff::between_requests());
+        let mut jobs = JobWatches::new(self, goal);
         loop {
+            awaited.iter().for_each(|it| jobs.follow(&it.object));
             changes.clear();
             let is_over = Instant::now() >= deadline;
             awaited.iter_mut().for_each(|it| it.must_read |= is_over);
-            let reading = Box::pin(self.read_again(goal, &mut awaited)).await;
+            let reading = Box::pin(self.read_again(goal, &mut awaited, &mut jobs)).await;
             let lagging: Vec<_> = awaited.iter().map(|it| &it.object).collect();
             match reading {
                 Ok(()) if lagging.is_empty() => return Ok(()),
@@ -152,6 +154,7 @@ impl Cluster {
                 biased;
                 () = explainer.keep_explaining(self, &lagging, progress) => {}
                 () = async { changes.next().await; sleep(TIME_TO_SETTLE).await } => {}
+                () = jobs.next_end() => {}
                 // A kind cannot be watched before its CRD is there.
                 () = sleep(BETWEEN_POLLS), if has_unserved => {}
                 () = sleep_until(deadline) => {}
@@ -164,21 +167,27 @@ impl Cluster {
         &self,
         goal: Goal<'_>,
         awaited: &mut Vec<Awaited>,
+        jobs: &mut JobWatches<'_>,
     ) -> Result<(), WaitError> {
         for index in (0..awaited.len()).rev() {
-            if !awaited[index].is_out_of_date() {
+            if !(awaited[index].is_out_of_date() || jobs.has_news(&awaited[index].object)) {
                 continue;
             }
             let Awaited { object, must_read, .. } = &mut awaited[index];
             let live = self.find(&object.id).await?;
             *must_read = false;
-            let health = goal.judge(&object.id, &object.live["metadata"]["uid"], live.as_ref());
+            let health = jobs.verdict(object, live.as_ref()).unwrap_or_else(|| {
+                goal.judge(&object.id, &object.live["metadata"]["uid"], live.as_ref())
+            });
             if let Some(live) = live {
                 *object = Lagging::new(object.id.clone(), live, String::new());
             }
             match health {
                 Health::Current => drop(awaited.remove(index)),
-                Health::InProgress(reason) => object.reason = reason,
+                Health::InProgress(reason) => {
+                    object.reason = reason;
+                    jobs.follow(object);
+                }
                 Health::Failed(reason) => {
                     object.reason = reason;
                     return Err(WaitError::Failed(self.explain(&[object]).await));

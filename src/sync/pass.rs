@@ -226,7 +226,9 @@ impl<'a> Pass<'a> {
             let mut id =
                 ObjectId::new(check.api_version.as_deref().unwrap_or("apps/v1"), &check.kind, key);
             cluster.fit_scope(&mut id).await?;
-            named.push((id, Value::Null));
+            // A Job may have ended and been removed since it was applied.
+            let applied = managed.iter().find(|(other, _)| other.identity() == id.identity());
+            named.push((id, applied.map(|(_, live)| live.clone()).unwrap_or_default()));
         }
         let mut checked = if spec.wait { managed } else { named };
         checked.retain(|(id, _)| !self.is_itself(id));

@@ -80,8 +80,8 @@ impl Work<'_> {
     ) -> Result<Option<Drift>, crate::cluster::Error> {
         let Some(live) = self.cluster.find(&wanted.id).await? else {
             // A Job with a time to live is meant to go, and making it again would run it again.
-            let expired = wanted.id.group_kind() == ("batch", "Job")
-                && !wanted.body()["spec"]["ttlSecondsAfterFinished"].is_null();
+            let expired =
+                wanted.id.is_job() && !wanted.body()["spec"]["ttlSecondsAfterFinished"].is_null();
             let (changed, extra, resource_version) = Default::default();
             return Ok((!expired).then_some(Drift {
                 wanted,

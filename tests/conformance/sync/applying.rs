@@ -339,3 +339,56 @@ fn an_object_moves_to_an_api_version_that_has_more_fields() {
         assert_eq!(widget["spec"], yaml("{port: admin, policy: deny}"));
     }
 }
+
+/// A Job that nothing runs, and that may be removed the moment that it ends.
+const JOB: &str = "{apiVersion: batch/v1, kind: Job, metadata: {name: NAME}, spec: {managedBy: pawl.test/manual, \
+    ttlSecondsAfterFinished: 0, template: {spec: {restartPolicy: Never, containers: [{name: a, image: none}]}}}}";
+
+/// Has two Kustomizations and a release wait for a Job each, which is named after them.
+fn awaiting_jobs() -> Site {
+    let named = |name| JOB.replace("NAME", name);
+    let site = Site::new(&[("all/job.yaml", &named("all")), ("named/job.yaml", &named("named"))]);
+    site.sync("all", "{wait: true, retryInterval: 1h}");
+    site.sync(
+        "named",
+        "{healthChecks: [{apiVersion: batch/v1, kind: Job, name: named}], retryInterval: 1h}",
+    );
+    site.release("app", &format!("values: {{objects: {{app: {}}}}}", named("app")));
+    ["all", "named"].iter().for_each(|name| site.checking(name, "Job/"));
+    site.waiting("app", "Job/");
+    site
+}
+
+#[test]
+fn a_job_that_completes_and_is_removed_at_once_is_a_success() {
+    let site = awaiting_jobs();
+    // The controller sees the Jobs only once they are gone.
+    site.controller.signal("STOP");
+    for name in ["all", "named", "app"] {
+        site.finish_job(name);
+        site.run(&format!("kubectl delete job {name} --ignore-not-found")).stdout();
+    }
+    site.controller.signal("CONT");
+    ["all", "named"].iter().for_each(|name| drop(site.synced(name)));
+    site.ready("app");
+    assert_eq!(site.history("app"), "1 deployed");
+}
+
+#[test]
+fn a_job_that_vanishes_before_it_completes_is_a_failure() {
+    let failure = "{startTime: '2020-01-01T00:00:00Z', conditions: [{type: FailureTarget, status: 'True'}, \
+                   {type: Failed, status: 'True', reason: BackoffLimitExceeded}]}";
+    for (status, words) in [(None, "deleted before"), (Some(failure), "BackoffLimitExceeded")] {
+        let site = awaiting_jobs();
+        site.controller.signal("STOP");
+        for name in ["all", "named", "app"] {
+            status.inspect(|status| site.patch_status("Job", name, status));
+            site.run(&format!("kubectl delete job {name} --ignore-not-found")).stdout();
+        }
+        site.controller.signal("CONT");
+        for name in ["all", "named"] {
+            assert_contains(&site.failed(name, "HealthCheckFailed"), &[words]);
+        }
+        assert_contains(&site.unready("app", "InstallFailed"), &[words]);
+    }
+}
