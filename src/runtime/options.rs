@@ -43,7 +43,8 @@ pub(crate) struct Gates {
     pub(crate) use_helm3_defaults: bool,
     pub(crate) additive_cel_dependency_check: bool,
     pub(crate) allow_dns_lookups: bool,
-    pub(crate) strict_post_build_substitutions: bool,
+    /// `StrictPostBuildSubstitutions` is off.
+    pub(crate) allow_unset_variables: bool,
 }
 
 /// These tune helm-controller's caches and watches, or switch on what pawl always does.
@@ -73,7 +74,7 @@ impl FromStr for Gates {
                 "UseHelm3Defaults" => gates.use_helm3_defaults = value,
                 "AdditiveCELDependencyCheck" => gates.additive_cel_dependency_check = value,
                 "AllowDNSLookups" => gates.allow_dns_lookups = value,
-                "StrictPostBuildSubstitutions" => gates.strict_post_build_substitutions = value,
+                "StrictPostBuildSubstitutions" => gates.allow_unset_variables = !value,
                 _ if GATES_WITHOUT_EFFECT.contains(&name) => {}
                 _ => return Err(format!("pawl does not support the feature gate {name}")),
             }

@@ -7,7 +7,9 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use pawl_api::helm::ValuesKind;
 use pawl_api::kustomize::{KustomizationSpec, SubstituteStrategy};
-use pawl_kustomize::{Decrypt, DecryptError, Files, Overlay, Substitution, Unset};
+use pawl_kustomize::{
+    Decrypt, DecryptError, Files, Overlay, Substitution, SubstitutionMode as Mode,
+};
 use pawl_sops::Keys;
 use serde_json::Value;
 
@@ -91,10 +93,16 @@ fn substitution(
 ) -> Option<Substitution> {
     let post_build = spec.post_build.as_ref()?;
     variables.extend(post_build.substitute.clone());
-    let unset = if gates.strict_post_build_substitutions { Unset::Refused } else { Unset::Empty };
     let is_wanted =
         !variables.is_empty() || post_build.substitute_strategy == Some(SubstituteStrategy::Always);
-    is_wanted.then_some(Substitution { variables, unset })
+    let mode = match (is_wanted, gates.allow_unset_variables) {
+        (true, true) => Mode::Lenient,
+        (true, false) => Mode::Strict,
+        (false, true) => return None,
+        // Losing the last variable must not put `${name}` itself in place of a password or a path.
+        (false, false) => Mode::CheckOnly,
+    };
+    Some(Substitution { variables, mode })
 }
 
 /// The keys of a ConfigMap or Secret, with their text.

@@ -98,8 +98,12 @@ pub(crate) enum Problem {
     Labels(String),
     #[error("the variable {name:?} {problem}")]
     Variable { name: String, problem: &'static str },
-    #[error("it is not YAML after substitution (a value may need quotes): {}", .0.problem())]
-    Substituted(pawl_yaml::Error),
+    #[error(
+        "the variable {0:?} is not set (set it, give it a default, or write `$${{` for the text itself)"
+    )]
+    Unset(String),
+    #[error("{0} is not read, because of how its name is spelled: rename it to kustomization.yaml")]
+    MisspeltKustomization(String),
     #[error("cannot decrypt: {0}")]
     Decrypt(DecryptError),
 }

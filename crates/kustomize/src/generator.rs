@@ -64,7 +64,13 @@ impl Generator {
         new.making = if is_plain { Making::Generated } else { Making::Hashed };
         let id = new.id();
         match (self.behavior.as_str(), resource::only(all, id, |it| it.answers_to(id))) {
-            ("merge", found) => absorb(&mut all[found.at(at)?], new, &["data", "binaryData"]),
+            ("merge", found) => {
+                let old = &mut all[found.at(at)?];
+                if kind == Kind::Secret {
+                    scope.decrypt(old)?;
+                }
+                absorb(old, new, &["data", "binaryData"]);
+            }
             ("replace", found) => absorb(&mut all[found.at(at)?], new, &[]),
             (_, Err(Problem::NoMatch(_))) => all.push(new),
             _ => {

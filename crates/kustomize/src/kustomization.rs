@@ -1,6 +1,6 @@
 //! The fields of a kustomization file.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::error::{Error, Location, Problem};
 use crate::generator::{self, Generator};
@@ -11,6 +11,10 @@ use crate::transform::replacement::Replacement;
 use crate::transform::replicas::Replicas;
 use crate::transform::vars::Var;
 use crate::{Image, patch};
+
+/// The fields that bring objects.
+const SOURCES: [&str; 6] =
+    ["resources", "bases", "components", "configMapGenerator", "secretGenerator", "generators"];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, serde::Deserialize)]
 pub(crate) enum Kind {
@@ -77,11 +81,31 @@ impl Kustomization {
             return Err(problem.at(&this.api_version.place.locate(file)));
         }
         // Flux would take it, and prune everything.
-        if says_nothing(bytes) {
-            let problem = Problem::Invalid("it is empty (write `resources: []` if that is meant)");
-            return Err(problem.at(&Location::new(file, 1)));
+        if let Some(problem) = this.emptiness(bytes) {
+            return Err(Problem::Invalid(problem).at(&Location::new(file, 1)));
         }
         Ok(this)
+    }
+
+    /// How it fails to list objects, if it does not say that there are none.
+    fn emptiness(&self, bytes: &[u8]) -> Option<&'static str> {
+        let fields = match pawl_yaml::to_json(bytes) {
+            Ok(Value::Object(fields)) => fields,
+            _ => Map::new(),
+        };
+        // Kustomize reads the names of fields in any case.
+        let field =
+            |name: &str| fields.iter().find(|it| it.0.eq_ignore_ascii_case(name)).map(|it| it.1);
+        let has_source = SOURCES.into_iter().filter_map(field).any(|it| !it.is_null());
+        if fields.iter().all(|(name, it)| it.is_null() || name == "apiVersion" || name == "kind") {
+            Some("it is empty (write `resources: []` if that is meant)")
+        } else if (self.resources.is_empty() && field("resources").is_some_and(Value::is_null))
+            || (self.kind == Kind::Kustomization && !has_source)
+        {
+            Some("it lists no resources (write `resources: []` if that is meant)")
+        } else {
+            None
+        }
     }
 
     fn refuse_unsupported(&self, file: &str) -> Result<(), Error> {
@@ -101,9 +125,4 @@ impl Kustomization {
             None => Ok(()),
         }
     }
-}
-
-fn says_nothing(bytes: &[u8]) -> bool {
-    let Ok(Value::Object(fields)) = pawl_yaml::to_json(bytes) else { return true };
-    fields.iter().all(|(name, value)| value.is_null() || name == "apiVersion" || name == "kind")
 }

@@ -36,7 +36,7 @@ mod transform;
 pub use budget::Quota;
 pub use error::{Error, Location};
 pub use files::{Entry, Files, Folder};
-pub use flux::{Decrypt, DecryptError, Overlay, Substitution, Unset};
+pub use flux::{Decrypt, DecryptError, Overlay, Substitution, SubstitutionMode};
 pub use patch::Patch;
 pub use selector::{Matcher, Selector};
 pub use transform::images::Image;

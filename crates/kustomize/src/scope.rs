@@ -8,8 +8,10 @@ use crate::error::{Error, Locate, Location, Problem};
 use crate::files::{Entry, Files, join};
 use crate::kustomization::Kustomization;
 use crate::read::{At, Dialect};
+use crate::resource::Resource;
 
-const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+pub(crate) const FILE_NAMES: [&str; 3] =
+    ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 const MAX_NESTING: usize = 64;
 
 /// What a file costs besides its content, so that the number of reads is bounded too.
@@ -39,6 +41,7 @@ pub(crate) struct Scope<'a> {
 pub(crate) struct File {
     pub(crate) path: String,
     pub(crate) bytes: Vec<u8>,
+    pub(crate) was_encrypted: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -116,12 +119,26 @@ impl<'a> Scope<'a> {
     ) -> Result<File, Error> {
         let path = self.path(written).at(at)?;
         let bytes = self.load(&path).at(at)?;
-        let bytes = match (self.inputs.decrypt, purpose) {
-            (Some(decrypt), Purpose::Secret(name)) => decrypt.file(name, bytes),
-            (Some(decrypt), Purpose::SecretEnv) => decrypt.env_file(&path, bytes),
-            _ => Ok(bytes),
+        let plain = match (self.inputs.decrypt, purpose) {
+            (Some(decrypt), Purpose::Secret(name)) => decrypt.file(name, bytes.clone()),
+            (Some(decrypt), Purpose::SecretEnv) => decrypt.env_file(&path, bytes.clone()),
+            _ => return Ok(File { path, bytes, was_encrypted: false }),
         };
-        Ok(File { bytes: bytes.map_err(Problem::Decrypt).at(&Location::of(&path))?, path })
+        let plain = plain.map_err(Problem::Decrypt).at(&Location::of(&path))?;
+        Ok(File { path, was_encrypted: plain != bytes, bytes: plain })
+    }
+
+    /// Decrypts an object early. Once plain values are merged into it, it could not be decrypted any more.
+    pub(crate) fn decrypt(&self, resource: &mut Resource) -> Result<(), Error> {
+        let is_encrypted = resource.body.find("sops").is_some();
+        let Some(decrypt) = self.inputs.decrypt.filter(|_| is_encrypted) else { return Ok(()) };
+        let mut value = resource.body.to_json();
+        let decrypted = decrypt.object(&mut value);
+        decrypted
+            .map_err(|error| Problem::Decrypt(error).about(resource.id()))
+            .at(&resource.source)?;
+        resource.body = (&value).into();
+        Ok(())
     }
 
     fn path(&self, written: &str) -> Result<String, Problem> {

@@ -29,6 +29,12 @@ impl Cipher {
     }
 }
 
+/// Whether a text has an encrypted value anywhere in it.
+pub(crate) fn occurs_in(text: &str) -> bool {
+    let mut candidates = text.split(PREFIX).skip(1).filter_map(|rest| rest.split_once(']'));
+    candidates.any(|(fields, _)| parse(&format!("{PREFIX}{fields}]")).is_some())
+}
+
 fn parse(text: &str) -> Option<(Vec<u8>, [u8; 32], &str)> {
     let mut parts = text.strip_prefix(PREFIX)?.strip_suffix(']')?.split(',');
     let mut bytes = |label| STANDARD.decode(parts.next()?.strip_prefix(label)?).ok();

@@ -22,12 +22,26 @@ use tree::Tree;
 
 const OPT_OUT: &str = "kustomize.toolkit.fluxcd.io/decrypt";
 
-/// Whether this is a Secret that must not be applied as it is.
+/// Whether this is a Secret that must not be applied as it is, since it holds ciphertext.
 pub fn is_encrypted_secret(object: &Value) -> bool {
     object["apiVersion"] == "v1"
         && object["kind"] == "Secret"
-        && object.get("sops").is_some()
         && !opts_out(object)
+        && (object.get("sops").is_some() || has_encrypted_entry(object))
+}
+
+fn has_encrypted_entry(secret: &Value) -> bool {
+    let values = |map: &str| secret[map].as_object().into_iter().flat_map(|it| it.values());
+    let mut texts = values("data").chain(values("stringData")).filter_map(Value::as_str);
+    texts.any(cipher::occurs_in)
+        || values("data")
+            .filter_map(decoded)
+            .any(|it| cipher::occurs_in(&String::from_utf8_lossy(&it)))
+}
+
+/// An entry of a Secret's `data`.
+fn decoded(value: &Value) -> Option<Vec<u8>> {
+    STANDARD.decode(value.as_str()?.replace(['\r', '\n'], "")).ok()
 }
 
 fn opts_out(object: &Value) -> bool {
@@ -71,8 +85,7 @@ impl Keys {
 
     /// The content tells how it was stored, and the key what it is to become.
     fn decrypt_entry(&self, key: &str, value: &mut Value) -> Result<(), Error> {
-        let encoded = value.as_str().unwrap_or_default().replace(['\r', '\n'], "");
-        let Ok(content) = STANDARD.decode(encoded) else { return Ok(()) };
+        let Some(content) = decoded(value) else { return Ok(()) };
         if let Some(stored) = Format::of_content(&content) {
             let wanted = Format::of_name(key).unwrap_or(Format::Binary);
             *value = STANDARD.encode(self.convert(&content, stored, wanted)?).into();

@@ -65,7 +65,9 @@ impl Catalog {
     /// One that is encrypted is as good as missing.
     pub(super) fn find(&self, kind: &str, key: &Key) -> Option<&Object> {
         let found = self.objects.iter().rfind(|it| it.id.kind == kind && self.key(it) == *key);
-        found.filter(|object| object.body().get("sops").is_none())
+        found.filter(|it| {
+            it.body().get("sops").is_none() && !pawl_sops::is_encrypted_secret(it.body())
+        })
     }
 
     pub(super) fn get<K: Resource<DynamicType = ()> + DeserializeOwned>(
@@ -155,7 +157,13 @@ impl Catalog {
         missing
             .iter()
             .for_each(|name| output::progress(format_args!("! {id} is built without {name}")));
-        let built = build::run(&Folder::confined(&self.checkout)?, spec, ingredients, self.gates);
+        // A variable that is not set here may be in an object that only the cluster has.
+        let mut sources = spec.post_build.iter().flat_map(|it| &it.substitute_from);
+        let mut gates = self.gates;
+        gates.allow_unset_variables |= sources.any(|it| {
+            self.find(&it.kind.to_string(), &Key::of(&sync).refer(None, &it.name)).is_none()
+        });
+        let built = build::run(&Folder::confined(&self.checkout)?, spec, ingredients, gates);
         Ok(built.map_err(|obstacle| anyhow!(obstacle.message))?.objects)
     }
 

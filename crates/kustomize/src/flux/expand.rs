@@ -1,7 +1,7 @@
 //! The shell-like expressions of Flux's envsubst. Only `${...}` is one, and `$$` is a dollar sign.
 
 use super::glob::{self, Extent};
-use super::substitute::{Substitution, Unset};
+use super::substitute::{Substitution, SubstitutionMode};
 use crate::budget::Budget;
 use crate::error::Problem;
 
@@ -80,8 +80,8 @@ impl<'a> Expander<'a> {
                 "a `${` starts no valid substitution (write `$${` for the text itself)",
             ));
         };
-        if given.is_none() && self.with.unset == Unset::Refused && !is_default(operator) {
-            return Err(Problem::Variable { name: name.to_owned(), problem: "is not set" });
+        if given.is_none() && self.with.mode != SubstitutionMode::Lenient && !is_default(operator) {
+            return Err(Problem::Unset(name.to_owned()));
         }
         self.budget.spend(result.len())?;
         Ok(result)

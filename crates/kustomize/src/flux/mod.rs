@@ -16,7 +16,7 @@ use crate::resource::{Id, check_unique, head};
 use crate::scope::{Inputs, Scope, is_absent};
 use crate::{Files, Image, Object, Patch, builder};
 
-pub use substitute::{Substitution, Unset};
+pub use substitute::{Substitution, SubstitutionMode};
 
 /// Why something cannot be decrypted. Its message is shown, so it must hold no secret.
 pub type DecryptError = Box<dyn std::error::Error + Send + Sync>;
@@ -28,7 +28,8 @@ pub trait Decrypt {
     fn file(&self, name: &str, content: Vec<u8>) -> Result<Vec<u8>, DecryptError>;
     /// One of a `secretGenerator`'s `envs`.
     fn env_file(&self, path: &str, content: Vec<u8>) -> Result<Vec<u8>, DecryptError>;
-    /// Each object of the result, before variables are substituted.
+    /// Each object of the result, before variables are substituted. Also an encrypted object that a
+    /// decrypted patch or a generator is about to change.
     fn object(&self, object: &mut Value) -> Result<(), DecryptError>;
 }
 

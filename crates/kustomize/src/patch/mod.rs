@@ -116,13 +116,36 @@ impl Entry {
             ("", _) => Content::inline(&self.patch, spelling, budget).at(at)?,
             (path, "") => {
                 let file = scope.read(path, Purpose::Secret(path), at)?;
-                Content::parse(&file.bytes, budget).map_err(|flaw| flaw.in_file(&file.path))?
+                let content = Content::parse(&file.bytes, budget);
+                let content = content.map_err(|flaw| flaw.in_file(&file.path))?;
+                if file.was_encrypted {
+                    self.decrypt_targets(&content, resources, scope, at)?;
+                }
+                content
             }
             _ => return Err(Problem::Invalid("a patch cannot have both `path` and `patch`").at(at)),
         };
         self.apply_content(content, spelling, resources, budget).at(at)?;
         resources.retain(|resource| !resource.body.is_null());
         Ok(())
+    }
+
+    fn decrypt_targets(
+        &self,
+        content: &Content,
+        resources: &mut [Resource],
+        scope: &Scope<'_>,
+        at: &Location,
+    ) -> Result<(), Error> {
+        let matcher = self.target.as_ref().map(Selector::matcher).transpose().at(at)?;
+        let is_target = |resource: &Resource| match (&matcher, content) {
+            (Some(matcher), _) => matcher.selects(resource),
+            (None, Content::Merges(patches)) => {
+                patches.iter().any(|it| resource.answers_to(Id::of(it)))
+            }
+            (None, Content::Operations(_)) => false,
+        };
+        resources.iter_mut().filter(|it| is_target(it)).try_for_each(|it| scope.decrypt(it))
     }
 
     fn apply_content(

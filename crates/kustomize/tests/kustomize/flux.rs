@@ -3,8 +3,10 @@
 use std::process::Command;
 
 use pawl_kustomize::{
-    Decrypt, DecryptError, Entry, Files, Folder, Overlay, Quota, Substitution, Unset,
+    Decrypt, DecryptError, Entry, Files, Folder, Overlay, Quota, Substitution, SubstitutionMode,
 };
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
 use crate::alone::OBJECTS;
@@ -14,7 +16,8 @@ const THING: &str = "apiVersion: a.test/v1\nkind: Thing\nmetadata:\n  name: ";
 
 fn overlay(spec: &Value) -> Overlay {
     let variables = serde_json::from_value(spec["postBuild"]["substitute"].clone()).ok();
-    let substitution = variables.map(|variables| Substitution { variables, unset: Unset::Empty });
+    let substitution =
+        variables.map(|variables| Substitution { variables, mode: SubstitutionMode::Lenient });
     Overlay { substitution, ..serde_json::from_value(spec.clone()).unwrap() }
 }
 
@@ -177,9 +180,7 @@ fn expressions() {
 
 #[test]
 fn malformed_expressions() {
-    for value in
-        ["${", "${}", "${a", "${a-b}", "${a.b}", "${a:=b", "${path/a}", "${path#}", "${quote}a"]
-    {
+    for value in ["${", "${}", "${a", "${a-b}", "${a.b}", "${a:=b", "${path/a}", "${path#}"] {
         let tree = with_values(&[value]);
         assert!(real(&tree, VARIABLES).is_err(), "{value}");
         assert!(
@@ -205,12 +206,118 @@ fn an_object_can_opt_out() {
 #[test]
 fn strict_substitution() {
     let variables = [("empty".to_owned(), String::new())].into();
-    let substitution = Some(Substitution { variables, unset: Unset::Refused });
+    let substitution = Some(Substitution { variables, mode: SubstitutionMode::Strict });
     let overlay = Overlay { substitution, ..Overlay::default() };
     let build = |value| overlay.build(&with_values(&[value]).0, "app", None);
     assert_eq!(build("a${empty}${gone:=b}").unwrap()[0].value["spec"], json!(["ab"]));
     let error = build("${gone}").unwrap_err().to_string();
-    assert_eq!(error, "app/a.yaml:1: Thing/a: the variable \"gone\" is not set");
+    assert_eq!(
+        error,
+        "app/a.yaml:1: Thing/a: the variable \"gone\" is not set (set it, give it a default, or write `$${` for the text itself)"
+    );
+}
+
+#[test]
+fn without_variables_expressions_are_only_checked() {
+    let substitution =
+        Some(Substitution { mode: SubstitutionMode::CheckOnly, ..Substitution::default() });
+    let overlay = Overlay { substitution, ..Overlay::default() };
+    let kept = ["${a:=b}", "$${a}", "${not valid}"];
+    assert_eq!(
+        overlay.build(&with_values(&kept).0, "app", None).unwrap()[0].value["spec"],
+        json!(kept)
+    );
+    let error = overlay.build(&with_values(&["${gone}"]).0, "app", None).unwrap_err();
+    assert!(error.to_string().contains("\"gone\" is not set"), "{error}");
+}
+
+/// An object of this kind, with `value` substituted into `stringData`.
+fn substituted(kind: &str, fields: &str, value: &str) -> Value {
+    let tree = Tree::new(&format!(
+        "\n== app/a.yaml\napiVersion: v1\nkind: {kind}\nmetadata: {{name: a}}\nstringData: {fields}"
+    ));
+    let spec = json!({ "postBuild": { "substitute": { "v": value } } });
+    overlay(&spec).build(&tree.0, "app", None).unwrap()[0].value["stringData"].take()
+}
+
+#[test]
+fn a_value_gets_its_type_as_in_flux() {
+    let variables = json!({
+        "list": "[a, 1]", "map": "{a: b}", "quoted": "'a #b'", "tagged": "!!str 1", "null": "~", "mode": "0644",
+        "pair": "a: b", "empty": "",
+    });
+    let object = "spec: {list: '${list}', map: '${map}', quoted: '${quoted}', tagged: '${tagged}', none: '${null}', \
+                  mode: '${mode}', items: ['${pair}'], 'key-${mode}': 'a ${empty}', text: 'a: ${mode}', block: \"${list}\\n\"}";
+    let tree = Tree::new(&format!("\n== app/a.yaml\n{THING}a\n{object}"));
+    same(&tree, &json!({ "postBuild": { "substitute": variables } }).to_string());
+}
+
+#[test]
+fn a_value_is_never_taken_for_a_comment_an_anchor_or_a_tag() {
+    for value in [
+        "#a", "&a", "!a", "*a", "a #b", "1 #b", "&a 1", "a: b", "|", ">-", "[a", "\"a", "@a",
+        "- a", " a ", "a'b\\n",
+    ] {
+        let fields = r#"{whole: "${v}", quoted: "x: ${v}", block: "x\n${v}\n"}"#;
+        let expected = json!({ "whole": value, "quoted": format!("x: {value}"), "block": format!("x\n{value}\n") });
+        assert_eq!(substituted("Thing", fields, value), expected);
+    }
+}
+
+proptest! {
+    #![proptest_config(Config { rng_seed: RngSeed::Fixed(45), failure_persistence: None, ..Config::default() })]
+
+    /// A value between quotes asks for what is between them, as in Flux.
+    #[test]
+    fn any_password_arrives_whole_in_a_secret(password in r"[!#-&(-~é][ -~é\t]{0,8}|null|~|0[0-9]{3}|1e3|true") {
+        let expected = json!({ "a": password, "b": format!("x{password}") });
+        prop_assert_eq!(substituted("Secret", r#"{a: "${v}", b: "x${v}"}"#, &password), expected);
+    }
+}
+
+#[test]
+fn a_file_is_read_or_refused_however_its_name_is_spelled() {
+    for name in ["a.YAML", "a.Yml", "a.yaml ", "a.yaml.", "Kustomization.yaml"] {
+        let tree = Tree::new("").with(&format!("app/{name}"), format!("{THING}a"));
+        assert_eq!(ours(&tree, "{}").unwrap().len(), 1, "{name}");
+    }
+    for name in
+        ["Kustomization.YAML", "kustomization.Yml", "kustomization", "base/KUSTOMIZATION.yaml"]
+    {
+        for text in [
+            "resources: [a.json]",
+            "{apiVersion: kustomize.config.k8s.io/v1beta1, kind: Kustomization}",
+            "",
+        ] {
+            let error = ours(&Tree::new("").with(&format!("app/{name}"), text), "{}").unwrap_err();
+            assert!(error.contains(&format!("app/{name} is not read")), "{error}");
+        }
+    }
+}
+
+#[test]
+fn a_kustomization_must_say_that_it_has_no_resources() {
+    let build = |text: &str| ours(&Tree::new("").with("app/kustomization.yaml", text), "{}");
+    let generator = "configMapGenerator: [{name: a}]";
+    for rest in ["", "namespace: a", generator] {
+        let error = build(&format!("resources:\n# - a.yaml\n{rest}")).unwrap_err();
+        assert!(
+            error.starts_with("app/kustomization.yaml:1: ") && error.contains("`resources: []`"),
+            "{error}"
+        );
+        assert!(build(&format!("resources: []\n{rest}")).is_ok());
+    }
+    assert!(
+        build("# resources: [a.yaml]\nnamespace: a").unwrap_err().contains("lists no resources")
+    );
+    assert_eq!(build(generator).unwrap().len(), 1);
+}
+
+#[test]
+fn a_value_that_flux_cannot_parse_is_text() {
+    let tree = with_values(&["${quote}a"]);
+    assert!(real(&tree, VARIABLES).is_err());
+    assert_eq!(ours(&tree, VARIABLES).unwrap()[0]["spec"], json!(["\"a"]));
 }
 
 #[test]
