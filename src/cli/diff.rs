@@ -39,13 +39,16 @@ pub(super) async fn run(args: Args, connection: &Connection) -> Result<bool> {
     ensure!(args.object.kind == Kind::Release, "only a HelmRelease can be compared");
     let client = connection.client().await?;
     let handle = Handle::new(client.clone(), &args.object)?;
+    let mut live_values = None;
     let release = match &args.file {
         Some(file) => {
             let mut release = read(file, &handle.key)
                 .with_context(|| format!("cannot use {}", file.display()))?;
             // The status tells which release a new name or chart would replace.
             let present = handle.api().get_opt(&handle.key.name).await.ok().flatten();
-            release.status = present.and_then(|it| it.try_parse::<HelmRelease>().ok()?.status);
+            if let Some(present) = present.and_then(|it| it.try_parse::<HelmRelease>().ok()) {
+                (release.status, live_values) = (present.status, present.spec.values);
+            }
             release
         }
         None => handle.get().await?.try_parse()?,
@@ -65,8 +68,10 @@ pub(super) async fn run(args: Args, connection: &Connection) -> Result<bool> {
         None,
         args.options,
     );
-    let changes =
-        releases.preview(Arc::new(release), chart).await.map_err(|cause| anyhow!(cause))?;
+    let changes = releases
+        .preview(Arc::new(release), chart, live_values.unwrap_or_default())
+        .await
+        .map_err(|cause| anyhow!(cause))?;
     for change in &changes {
         let side = |text: &str, label: &str| {
             if text.is_empty() {

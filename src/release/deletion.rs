@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use kube::{Resource, ResourceExt};
 
 use super::action::{Halt, Work};
-use super::inputs::values;
+use super::inputs::secrets::Secrets;
 use super::pass::{Caption, Pass};
 use super::storage::{Removal, Revision, Status};
 use crate::runtime::Key;
@@ -79,13 +79,6 @@ impl Pass<'_> {
             return Ok(());
         }
         let Some(target) = self.acted_on().await? else { return Ok(()) };
-        // A hook's failure can quote a value.
-        if let Ok(composed) =
-            values::compose(self.releases.cluster(), &self.release, &mut self.interests.fresh())
-                .await
-        {
-            self.report.redactor = composed.redactor;
-        }
         let mut work = self.work(&target, slot).await?;
         self.uninstall_unwanted(&mut work).await
     }
@@ -103,6 +96,9 @@ impl Pass<'_> {
             self.report.notify(Severity::Normal, "UninstallSkipped", &message);
             return Ok(());
         }
+        // A hook's failure can quote a value.
+        let secrets = Secrets::of_spec(self.release.clone(), self.report.redactor.clone());
+        secrets.learn_from_stored(newest.clone(), None).await;
         let failure = self.uninstall((*newest).clone(), Removal::Unwanted, work).await?;
         self.report.uninstalled(&newest, failure.as_deref().map_or(Ok(()), Err));
         match failure {

@@ -1,5 +1,7 @@
 //! Looking for drift in a release that is in sync. It makes no revision, and has no effect on Ready.
 
+use std::sync::Arc;
+
 use pawl_api::helm::DriftMode;
 use pawl_api::meta::ConditionStatus::{False, True, Unknown};
 
@@ -14,7 +16,7 @@ use crate::runtime::obstacle::Obstacle;
 impl Pass<'_> {
     pub(super) async fn check_drift(
         &mut self,
-        deployed: &Revision,
+        deployed: &Arc<Revision>,
         work: &Work<'_>,
         inputs: &Inputs,
     ) -> Result<(), Obstacle> {
@@ -24,7 +26,11 @@ impl Pass<'_> {
             self.report.remove(Kind::Drifted);
             return Ok(());
         }
-        let found = match work.find_drift(deployed, &settings).await {
+        let found = work.find_drift(deployed, &settings).await;
+        if !found.as_ref().is_ok_and(Vec::is_empty) {
+            self.releases.learn_secrets(deployed, inputs).await;
+        }
+        let found = match found {
             Ok(found) => found,
             Err(Halt::Failed(cause)) => {
                 if self.report.set(Kind::Drifted, Unknown, "DriftDetectionFailed", &cause) {

@@ -9,6 +9,7 @@ use tokio::runtime::Handle;
 
 use super::action::Work;
 use super::inputs::Inputs;
+use super::inputs::secrets::Secrets;
 use crate::cluster::{Cluster, Detail};
 use crate::runtime::Key;
 use crate::runtime::cache::Cache;
@@ -20,15 +21,17 @@ pub(super) struct LiveHost {
     cluster: Cluster,
     schemas: Option<Arc<RemoteSchemas>>,
     resolves_names: bool,
+    secrets: Secrets,
 }
 
 impl LiveHost {
-    pub(super) fn new(work: &Work<'_>, _inputs: &Inputs) -> Self {
+    pub(super) fn new(work: &Work<'_>, inputs: &Inputs) -> Self {
         Self {
             runtime: Handle::current(),
             cluster: work.cluster.clone(),
             schemas: work.releases.schemas.clone(),
             resolves_names: work.releases.options.feature_gates.allow_dns_lookups,
+            secrets: inputs.secrets.clone(),
         }
     }
 }
@@ -58,7 +61,9 @@ impl Host for LiveHost {
                 json!({ "apiVersion": api_version, "kind": format!("{kind}List"), "metadata": {}, "items": items }),
             ))
         };
-        self.runtime.block_on(lookup).map_err(|error| error.to_string())
+        let found = self.runtime.block_on(lookup).map_err(|error| error.to_string())?;
+        found.iter().filter(|_| kind == "Secret").for_each(|it| self.secrets.looked_up(it));
+        Ok(found)
     }
 
     fn resolves_names(&self) -> bool {

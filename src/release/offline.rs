@@ -7,6 +7,7 @@ use pawl_chart::{Capabilities, Chart, Host};
 
 pub(crate) use super::generated_chart::chart_of;
 pub(crate) use super::inputs::chart::ChartSource;
+use super::inputs::secrets::Secrets;
 pub(crate) use super::inputs::values::ValuesObjects;
 use super::inputs::values::{self, Composed};
 use super::policy::Policy;
@@ -15,6 +16,7 @@ use super::target::Target;
 use crate::cluster::CustomCheck;
 use crate::runtime::obstacle::Obstacle;
 use crate::runtime::options::Gates;
+use crate::runtime::redact::Redactor;
 
 pub(crate) struct Job {
     pub(crate) release: HelmRelease,
@@ -31,9 +33,11 @@ impl Job {
         let (release, explain) = (Arc::new(self.release), |obstacle: Obstacle| obstacle.message);
         Policy::of(&release, self.gates).map_err(explain)?;
         CustomCheck::all_of(&release.spec.health_check_exprs).map_err(explain)?;
-        let Composed { values, redactor, .. } =
+        let Composed { values, public, .. } =
             values::merge(&release, &self.values).map_err(explain)?;
+        let redactor = Redactor::default();
         let job = render::Job {
+            secrets: Secrets::new(release.clone(), public, redactor.clone()),
             target: Target::wanted(&release),
             chart: self.chart,
             version: self.source.version,

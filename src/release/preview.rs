@@ -1,5 +1,7 @@
 //! What an upgrade would change, found by the controller's own rendering and a server-side dry run.
 
+mod mask;
+
 use std::sync::Arc;
 
 use pawl_api::helm::{CrdPolicy, HelmRelease, ReleaseAction};
@@ -7,6 +9,7 @@ use pawl_chart::Chart;
 use serde_json::Value;
 
 use super::action::{Halt, Work};
+use super::inputs::Inputs;
 use super::inputs::chart::ChartSource;
 use super::pass::Pass;
 use super::succession::reason_to_retire;
@@ -15,7 +18,6 @@ use super::{Releases, manifest};
 use crate::cluster::{Object, ObjectId, can_recreate, difference};
 use crate::runtime::obstacle::Obstacle;
 use crate::runtime::queue::Interests;
-use crate::runtime::redact::Redactor;
 use crate::runtime::slots::Slots;
 
 /// One object as YAML before and after, with secrets masked. Empty where it does not exist.
@@ -27,10 +29,12 @@ pub(crate) struct Change {
 
 impl Releases {
     /// Changes nothing. Without a `chart`, it takes the one that the release would get.
+    /// `live_values` are the inline values of the HelmRelease in the cluster, and so no secret.
     pub(crate) async fn preview(
         &self,
         release: Arc<HelmRelease>,
         chart: Option<Chart>,
+        live_values: Value,
     ) -> Result<Vec<Change>, String> {
         let explain = |obstacle: Obstacle| obstacle.message;
         let (mut interests, wakeups) = Interests::detached();
@@ -38,8 +42,9 @@ impl Releases {
             Some(chart) => (ChartSource::local(&chart), Arc::new(chart)),
             None => self.chart_for_preview(&release, &mut interests).await.map_err(explain)?,
         };
-        let inputs =
+        let mut inputs =
             self.inputs_with(release.clone(), source, &mut interests).await.map_err(explain)?;
+        inputs.secrets.set_live_values(live_values);
         let (target, mut slot) = (Target::wanted(&release), Slots::new(1).take().await);
         let pass = Pass::new(self, release, &mut interests, wakeups);
         let old = Target::recorded(&inputs.release)
@@ -48,6 +53,7 @@ impl Releases {
             let mut pairs = Vec::new();
             if let Some(old) = &old {
                 let mut work = pass.work(old, &mut slot).await.map_err(Halt::Obstructed)?;
+                work.learn_live_secrets(&chart, &inputs).await?;
                 pairs = work.deletions(&[]).await?;
             }
             let mut work = pass.work(&target, &mut slot).await.map_err(Halt::Obstructed)?;
@@ -60,16 +66,17 @@ impl Releases {
         };
         let pairs = pairs.await.map_err(|halt| match halt {
             Halt::Failed(cause) => inputs.redactor.redact(&cause),
-            Halt::Obstructed(obstacle) => obstacle.message,
+            Halt::Obstructed(obstacle) => inputs.redactor.redact(&obstacle.message),
             Halt::Overtaken => "it was interrupted".to_owned(),
         })?;
+        mask::allow_server_defaults(&inputs.redactor);
         let changes = pairs.into_iter().filter_map(|(id, before, after)| {
             let (mut before, mut after) =
                 (difference::essence(&before), difference::essence(&after));
             if before == after {
                 return None;
             }
-            mask(&id, &mut before, &mut after, &inputs.redactor);
+            mask::mask(&id, &mut before, &mut after, &inputs.redactor);
             let text = |state: &Value| {
                 if state.is_null() { String::new() } else { pawl_yaml::to_string(state) }
             };
@@ -80,11 +87,27 @@ impl Releases {
 }
 
 impl Work<'_> {
+    /// The live objects can be of the last good revision, and of any that has failed since.
+    async fn learn_live_secrets(
+        &mut self,
+        chart: &Arc<Chart>,
+        inputs: &Inputs,
+    ) -> Result<(), Halt> {
+        for (version, status) in self.history.current().collect::<Vec<_>>() {
+            let revision = self.history.load(version).await?;
+            inputs.secrets.learn_from_stored(revision, Some(chart.clone())).await;
+            if status.is_success() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
     /// Each object as it is and as it would be; null where it does not exist. `gone` are deleted first.
     async fn states_around(
         &mut self,
         chart: Arc<Chart>,
-        inputs: &super::inputs::Inputs,
+        inputs: &Inputs,
         gone: &[ObjectId],
     ) -> Result<Vec<(ObjectId, Value, Value)>, Halt> {
         let previous = self.history.installed();
@@ -98,7 +121,13 @@ impl Work<'_> {
         } else {
             self.crds_of(&chart, &values).await?
         };
-        let mut objects = self.render(action, chart, values, inputs).await?.objects;
+        self.learn_live_secrets(&chart, inputs).await?;
+        let knew_secrets = inputs.redactor.knows_secrets();
+        let mut objects = self.render(action, chart.clone(), values, inputs).await?.objects;
+        if !knew_secrets {
+            // Only now does it matter which words of the live revisions are public.
+            self.learn_live_secrets(&chart, inputs).await?;
+        }
         objects
             .iter_mut()
             .for_each(|object| manifest::mark_as_owned(object, self.history.target()));
@@ -157,48 +186,5 @@ impl Work<'_> {
             states.extend(doomed.map(|live| (id, live, Value::Null)));
         }
         Ok(states)
-    }
-}
-
-/// Hides a Secret's data, and any field that holds a value from one, on both sides. It still shows which changed.
-fn mask(id: &ObjectId, before: &mut Value, after: &mut Value, redactor: &Redactor) {
-    let mut hidden = Vec::new();
-    for state in [&*before, &*after] {
-        visit(state, String::new(), &mut |path, leaf| {
-            let is_data = ["/data/", "/stringData/"].iter().any(|prefix| path.starts_with(prefix));
-            let text = leaf.as_str().map_or_else(|| leaf.to_string(), str::to_owned);
-            let is_secret =
-                id.is_secret() && (is_data || path.ends_with("last-applied-configuration"));
-            if (is_secret || redactor.redact(&text) != text) && !hidden.contains(&path) {
-                hidden.push(path);
-            }
-        });
-    }
-    for path in hidden {
-        let is_same = before.pointer(&path) == after.pointer(&path);
-        for (state, side) in [(&mut *before, "*** (before)"), (&mut *after, "*** (after)")] {
-            if let Some(leaf) = state.pointer_mut(&path) {
-                *leaf = if is_same { "***" } else { side }.into();
-            }
-        }
-    }
-}
-
-fn visit(value: &Value, path: String, on_leaf: &mut impl FnMut(String, &Value)) {
-    match value {
-        Value::Object(fields) => {
-            for (name, field) in fields {
-                visit(
-                    field,
-                    format!("{path}/{}", name.replace('~', "~0").replace('/', "~1")),
-                    on_leaf,
-                );
-            }
-        }
-        Value::Array(items) => items
-            .iter()
-            .enumerate()
-            .for_each(|(index, item)| visit(item, format!("{path}/{index}"), on_leaf)),
-        leaf => on_leaf(path, leaf),
     }
 }

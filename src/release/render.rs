@@ -5,6 +5,7 @@ use std::sync::Arc;
 use pawl_api::helm::{HelmRelease, PostRenderStrategy};
 use pawl_chart::{Capabilities, Chart, HookEvent, Host, RenderOptions, Values};
 
+use super::inputs::secrets::Secrets;
 use super::storage::{Hook, HookRun, StoredChart};
 use super::target::Target;
 use super::{manifest, post_render};
@@ -24,6 +25,7 @@ pub(super) struct Job {
     pub(super) gates: Gates,
     pub(super) capabilities: Capabilities,
     pub(super) host: Box<dyn Host + Send>,
+    pub(super) secrets: Secrets,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,6 +47,12 @@ pub(super) struct Output {
 impl Job {
     /// Blocks, so it must run off the async threads.
     pub(super) fn run(self) -> Result<Output, String> {
+        let output = self.output();
+        self.secrets.learn_from_render(&self.chart, &self.values, &output);
+        output
+    }
+
+    fn output(&self) -> Result<Output, String> {
         let mut rendered = self.render(self.purpose != Purpose::Install)?;
         if self.purpose == Purpose::FinishInstall {
             let guarded = only_in_install(self.render(false)?.hooks, &rendered.hooks);
@@ -59,8 +67,16 @@ impl Job {
             .chart
             .stored(&self.values, Some(&self.version))
             .map_err(|error| error.to_string())?;
+        let objects = manifest::parse(&text)?;
+        if let Some(secret) = objects.iter().find(|it| pawl_sops::is_encrypted_secret(it.body())) {
+            return Err(format!(
+                "{} holds SOPS ciphertext: decrypt the values that it is made from, or annotate it with \
+                 `kustomize.toolkit.fluxcd.io/decrypt: disabled` if that is meant",
+                secret.id
+            ));
+        }
         Ok(Output {
-            objects: manifest::parse(&text)?,
+            objects,
             manifest: text,
             hooks: rendered.hooks.into_iter().map(stored_hook).collect(),
             notes: rendered.notes,
@@ -79,10 +95,10 @@ impl Job {
             skip_schema_validation: self.skip_schema_validation,
             version_override: Some(&self.version),
         };
-        let rendered = self.chart.render(&options, &*self.host).map_err(|error| match error {
-            pawl_chart::Error::Template(error) => format!("{error:#}"),
-            other => other.to_string(),
-        })?;
+        let rendered = self
+            .chart
+            .render(&options, &*self.host)
+            .map_err(|error| self.secrets.describe(error))?;
         let default = match self.gates.use_helm3_defaults {
             true => PostRenderStrategy::NoHooks,
             false => PostRenderStrategy::Combined,

@@ -106,6 +106,9 @@ impl Pass<'_> {
         inputs: &Inputs,
     ) -> Result<Then, Halt> {
         let newest = work.history.newest();
+        if let Some(newest) = &newest {
+            self.releases.learn_secrets(newest, inputs).await;
+        }
         match (step, newest) {
             (Step::Release(action), _) => self.release(action, facts, work, inputs).await,
             (Step::Rollback(version), _) => self.roll_back(version, work, inputs).await,
@@ -229,6 +232,7 @@ impl Pass<'_> {
     ) -> Result<Then, Halt> {
         let (target, caption) =
             (work.history.load(version).await?, self.caption(Action::Rollback, inputs));
+        self.releases.learn_secrets(&target, inputs).await;
         let post_rendering = self.scene(work, inputs).post_rendering_of(&target);
         let begun = async {
             let planned = work.prepare_rollback(&target, post_rendering, inputs).await?;

@@ -1,15 +1,14 @@
 //! Files and a spec become objects. No I/O but reading those files.
 
-use std::cell::RefCell;
-use std::collections::BTreeMap;
+mod secrets;
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use pawl_api::helm::ValuesKind;
 use pawl_api::kustomize::{KustomizationSpec, SubstituteStrategy};
-use pawl_kustomize::{
-    Decrypt, DecryptError, Files, Overlay, Substitution, SubstitutionMode as Mode,
-};
+use pawl_kustomize::{Files, Overlay, Substitution, SubstitutionMode as Mode};
 use pawl_sops::Keys;
 use serde_json::Value;
 
@@ -19,6 +18,7 @@ use crate::runtime::obstacle::Obstacle;
 use crate::runtime::options::Gates;
 use crate::runtime::recast;
 use crate::runtime::redact::Redactor;
+use secrets::Tracker;
 
 pub(super) const BUILD_FAILED: &str = "BuildFailed";
 
@@ -26,18 +26,21 @@ pub(super) const BUILD_FAILED: &str = "BuildFailed";
 #[derive(Clone, Default, PartialEq, serde::Serialize)]
 pub(crate) struct Ingredients {
     variables: BTreeMap<String, String>,
-    secret_values: Vec<String>,
+    /// The names of the variables that come from Secrets.
+    secret: BTreeSet<String>,
     /// The data of the decryption Secret.
     pub(super) keys: Option<Vec<(String, String)>>,
 }
 
 impl Ingredients {
     pub(crate) fn add_variables(&mut self, kind: ValuesKind, object: &Value) {
-        let entries = entries(object);
-        if kind == ValuesKind::Secret {
-            self.secret_values.extend(entries.iter().map(|(_, value)| value.replace('\n', "")));
+        for (name, value) in entries(object) {
+            match kind {
+                ValuesKind::Secret => self.secret.insert(name.clone()),
+                ValuesKind::ConfigMap => self.secret.remove(&name),
+            };
+            self.variables.insert(name, value);
         }
-        self.variables.extend(entries);
     }
 }
 
@@ -56,18 +59,22 @@ pub(crate) fn run(
     if !spec.build_metadata.is_empty() {
         return Err(Obstacle::unsupported("spec.buildMetadata"));
     }
-    let Ingredients { variables, secret_values, keys } = ingredients;
+    let Ingredients { variables, secret, keys } = ingredients;
     let keys = keys
         .map(|data| Keys::from_secret(data.iter().map(|(name, text)| (&**name, text.as_bytes()))));
     let keys = keys.transpose().map_err(|error| {
         Obstacle::watched(BUILD_FAILED, format!("spec.decryption.secretRef: {error}"))
     })?;
-    let decrypter = Decrypter { keys, redactor: RefCell::default() };
-    secret_values.iter().for_each(|text| decrypter.redactor.borrow_mut().add_text(text));
+    let has_keys = keys.is_some();
+    let mut tracker = Tracker::new(files, keys);
+    variables
+        .iter()
+        .for_each(|(name, value)| tracker.add_variable(name, value, secret.contains(name)));
 
-    let overlay = Overlay { substitution: substitution(spec, variables, gates), ..recast(spec) };
-    let built = overlay.build(files, spec.path.as_deref().unwrap_or("."), Some(&decrypter));
-    let redactor = decrypter.redactor.into_inner().finish();
+    let overlay =
+        Overlay { substitution: substitution(spec, variables.clone(), gates), ..recast(spec) };
+    let built = overlay.build(&tracker, spec.path.as_deref().unwrap_or("."), Some(&tracker));
+    let redactor = tracker.into_redactor(spec, &built);
     let failed = |reason, message: String| Obstacle::watched(reason, redactor.redact(&message));
     let built = built.map_err(|error| {
         failed(
@@ -79,6 +86,10 @@ pub(crate) fn run(
         encode_string_data(&mut value);
         let mut object = Object::new(value)
             .map_err(|error| failed(BUILD_FAILED, format!("{source}: {error}")))?;
+        if has_keys && pawl_sops::is_encrypted_secret(object.body()) {
+            let problem = "holds SOPS ciphertext that has no metadata to decrypt it with";
+            return Err(failed(BUILD_FAILED, format!("{source}: {} {problem}", object.id)));
+        }
         object.origin = Some(source.to_string().into());
         spec.common_metadata.iter().for_each(|common| object.add_metadata(common));
         Ok(object)
@@ -131,55 +142,4 @@ pub(crate) fn encode_string_data(object: &mut Value) {
     };
     encoded.into_iter().for_each(|(name, text)| object["data"][name] = text.into());
     object.as_object_mut().map(|fields| fields.remove("stringData"));
-}
-
-/// Decrypts if it has keys, and notes what must be kept out of messages.
-struct Decrypter {
-    keys: Option<Keys>,
-    redactor: RefCell<Redactor>,
-}
-
-impl Decrypt for Decrypter {
-    fn file(&self, name: &str, content: Vec<u8>) -> Result<Vec<u8>, DecryptError> {
-        let Some(keys) = &self.keys else { return Ok(content) };
-        let decrypted = keys.decrypt_file(name, content.clone())?;
-        // A patch can put its values into an object of any kind.
-        if decrypted != content {
-            let documents = pawl_yaml::documents(&content).zip(pawl_yaml::documents(&decrypted));
-            for (before, after) in
-                documents.map_while(|(before, after)| before.ok().zip(after.ok()))
-            {
-                self.note(&before, &after);
-            }
-        }
-        Ok(decrypted)
-    }
-
-    fn env_file(&self, path: &str, content: Vec<u8>) -> Result<Vec<u8>, DecryptError> {
-        let Some(keys) = &self.keys else { return Ok(content) };
-        Ok(keys.decrypt_env_file(path, content)?)
-    }
-
-    fn object(&self, object: &mut Value) -> Result<(), DecryptError> {
-        let Some(keys) = &self.keys else { return Ok(()) };
-        let before = object.get("sops").map(|_| object.clone());
-        keys.decrypt_object(object)?;
-        before.inspect(|before| self.note(before, object));
-        Ok(())
-    }
-}
-
-impl Decrypter {
-    fn note(&self, encrypted: &Value, plain: &Value) {
-        match plain {
-            Value::Object(fields) if encrypted.is_object() => {
-                fields.iter().for_each(|(name, it)| self.note(&encrypted[name], it))
-            }
-            Value::Array(items) => {
-                items.iter().enumerate().for_each(|(index, it)| self.note(&encrypted[index], it))
-            }
-            leaf if leaf != encrypted => self.redactor.borrow_mut().add(leaf),
-            _ => {}
-        }
-    }
 }

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use crate::load::{self, File};
 use crate::values::Defaults;
+use crate::values::convert::to_json;
 use crate::{Error, Metadata};
 
 /// A chart with its subcharts. It never changes, and threads can share it. Its templates
@@ -77,6 +78,19 @@ impl Chart {
     /// What `Chart.yaml` says.
     pub fn metadata(&self) -> &Metadata {
         &self.metadata
+    }
+
+    /// Gives all the text that it and its subcharts hold: metadata, values, schemas, templates and files.
+    pub fn for_each_text(&self, take: &mut dyn FnMut(&str)) {
+        let values = to_json(&self.values.to_map().into());
+        take(&pawl_yaml::to_string(&serde_json::json!([self.metadata, values])));
+        let templates = self.templates.iter().map(|it| (&it.name, &it.source));
+        for (name, content) in templates.chain(self.files.iter().map(|it| (&it.name, &it.data))) {
+            take(name);
+            str::from_utf8(content).into_iter().for_each(&mut *take);
+        }
+        self.schema.iter().filter_map(|it| str::from_utf8(it).ok()).for_each(&mut *take);
+        self.subcharts.iter().for_each(|subchart| subchart.for_each_text(take));
     }
 
     /// Roughly how many bytes it takes in memory once it has been rendered.

@@ -39,6 +39,7 @@ impl Work<'_> {
                 .map_err(|error| Halt::Failed(error.to_string()))?
                 .with_major_minor(&apis.server.major, &apis.server.minor),
             host,
+            secrets: inputs.secrets.clone(),
         };
         let mut output = blocking(move || job.run()).await.map_err(Halt::Failed)?;
         self.cluster.place(&mut output.objects, &self.target().namespace).await?;

@@ -21,6 +21,7 @@ impl Work<'_> {
             post_rendering,
             oci_digest: original.oci_digest,
             crds: original.crds,
+            secret_inputs: original.secret_inputs,
             ..inputs.attempt()
         });
         let mut revision = self.next_revision(target.chart.clone(), journal);

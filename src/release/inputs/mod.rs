@@ -1,7 +1,7 @@
 //! What a release should be: its chart, its values and its rules, gathered from the cluster.
 
 pub(super) mod chart;
-
+pub(super) mod secrets;
 pub(super) mod values;
 
 use std::sync::Arc;
@@ -19,6 +19,7 @@ use crate::runtime::obstacle::Obstacle;
 use crate::runtime::queue::Interests;
 use crate::runtime::redact::Redactor;
 use chart::ChartSource;
+use secrets::Secrets;
 
 pub(super) struct Inputs {
     pub(super) release: Arc<HelmRelease>,
@@ -31,6 +32,8 @@ pub(super) struct Inputs {
     /// Changes with the spec, the chart or the values.
     pub(super) fingerprint: String,
     pub(super) redactor: Redactor,
+    /// Keeps `redactor` informed.
+    pub(super) secrets: Secrets,
     /// Surprises in how the values were merged.
     pub(super) warnings: Vec<String>,
 }
@@ -54,10 +57,12 @@ impl Releases {
         let spec = &release.spec;
         let policy = Policy::of(&release, self.options.feature_gates)?;
         let health_checks = CustomCheck::all_of(&spec.health_check_exprs)?;
-        let values::Composed { values, redactor, warnings } =
+        let values::Composed { values, public, warnings } =
             values::compose(self.cluster(), &release, interests).await?;
         let config_digest = snapshot::config_digest(&values);
+        let redactor = Redactor::default();
         Ok(Inputs {
+            secrets: Secrets::new(release.clone(), public, redactor.clone()),
             post_rendering: PostRendering {
                 post_renderers: spec.post_renderers.as_ref().map(digest::of_json),
                 common_metadata: spec.common_metadata.as_ref().map(digest::of_json),
@@ -93,6 +98,7 @@ impl Inputs {
             owner: self.owner(),
             inputs: self.fingerprint.clone(),
             request,
+            secret_inputs: self.secrets.inputs(),
             ..Attempt::default()
         }
     }

@@ -13,19 +13,19 @@ use crate::cluster::{Cluster, Resource};
 use crate::runtime::Key;
 use crate::runtime::obstacle::Obstacle;
 use crate::runtime::queue::Interests;
-use crate::runtime::redact::Redactor;
 
 const REASON: &str = "ValuesError";
 pub(in crate::release) struct Composed {
     pub(in crate::release) values: Values,
-    pub(in crate::release) redactor: Redactor,
+    /// The values as they would be without any Secret.
+    pub(in crate::release) public: Value,
     pub(super) warnings: Vec<String>,
 }
 
 /// The ConfigMaps and Secrets of `valuesFrom`, by kind and name. `None` is for one that does not exist.
 pub(crate) type ValuesObjects = HashMap<(ValuesKind, String), Option<Value>>;
 
-pub(in crate::release) async fn compose(
+pub(super) async fn compose(
     cluster: &Cluster,
     release: &HelmRelease,
     interests: &mut Interests,
@@ -51,6 +51,7 @@ pub(in crate::release) fn merge(
     objects: &ValuesObjects,
 ) -> Result<Composed, Obstacle> {
     let mut merger = Merger::new(release.spec.values.as_ref())?;
+    let mut public = merger.clone();
     for source in &release.spec.values_from {
         let (kind, key) = (source.kind, Key::of(release).refer(None, &source.name));
         let name = source.values_key.as_deref().unwrap_or("values.yaml");
@@ -73,15 +74,19 @@ pub(in crate::release) fn merge(
             (Some(text), ValuesKind::ConfigMap) => text.into(),
         };
         merger.add(source, &content).map_err(|why| refuse(&why))?;
+        if kind == ValuesKind::ConfigMap {
+            // What does not fit without the Secrets is left out, and so counts as secret.
+            _ = public.add(source, &content);
+        }
     }
-    Ok(merger.finish())
+    let warnings = std::mem::take(&mut merger.warnings);
+    Ok(Composed { values: merger.finish(), public: public.finish().to_json(), warnings })
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Merger {
     merged: Values,
     inline: Values,
-    redactor: Redactor,
     warnings: Vec<String>,
 }
 
@@ -98,22 +103,13 @@ impl Merger {
 
     /// Errors quote no part of `content`.
     fn add(&mut self, source: &ValuesSource, content: &[u8]) -> Result<(), String> {
-        let is_secret = source.kind == ValuesKind::Secret;
         let Some(path) = &source.target_path else {
             let values = Values::from_yaml(content).map_err(|error| error.to_string())?;
-            if is_secret {
-                self.redactor.add(&values.to_json());
-            }
             self.merged.merge(values);
             return Ok(());
         };
         let text = std::str::from_utf8(content).map_err(|_| "it is not UTF-8".to_owned())?;
         let (value, kind) = assignment(text, source.literal);
-        if is_secret {
-            [text, text.trim_matches(['"', '\''])]
-                .into_iter()
-                .for_each(|text| self.redactor.add_text(text));
-        }
         let set = |values: &mut Values| {
             values.set(&format!("{path}={value}"), kind).map_err(|_| match source.literal {
                 true => format!("the targetPath {path} does not fit the values that are already there"),
@@ -136,9 +132,9 @@ impl Merger {
         Ok(())
     }
 
-    fn finish(mut self) -> Composed {
+    fn finish(mut self) -> Values {
         self.merged.merge(self.inline);
-        Composed { values: self.merged, redactor: self.redactor.finish(), warnings: self.warnings }
+        self.merged
     }
 }
 

@@ -61,6 +61,9 @@ pub(crate) struct Attempt {
     /// Present in an upgrade that retries a failed install: the post-install hooks that need not run again.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) done_install_hooks: Option<BTreeSet<String>>,
+    /// Absent in a revision of an older version of pawl.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) secret_inputs: Option<SecretInputs>,
     /// Absent while it is pending.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) end: Option<End>,
@@ -93,6 +96,23 @@ pub(crate) struct PostRendering {
     pub(crate) post_renderers: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) common_metadata: Option<String>,
+}
+
+/// Which of a revision's inputs were secret, so that any process can keep them out of messages.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct SecretInputs {
+    /// JSON pointers into the revision's values.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) values: Vec<String>,
+    /// The chart read a Secret with `lookup`.
+    pub(crate) lookup: bool,
+}
+
+impl SecretInputs {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.values.is_empty() && !self.lookup
+    }
 }
 
 /// Hooks are named KIND/NAME.

@@ -19,7 +19,7 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 
 pub(crate) use index::Index;
-pub(crate) use journal::{Action, Attempt, End, Journal, PostRendering, Removal};
+pub(crate) use journal::{Action, Attempt, End, Journal, PostRendering, Removal, SecretInputs};
 pub(crate) use revision::{GoTime, Hook, HookPhase, HookRun, Info, Revision, Status, StoredChart};
 
 use super::target::Target;

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use super::{KIND, Site, map, marked};
-use crate::support::{assert_contains, yaml};
+use crate::support::{World, assert_contains, yaml};
 
 #[test]
 fn the_spec_lays_patches_images_components_and_names_over_the_files() {
@@ -76,41 +76,152 @@ fn manifests_work_as_people_save_them() {
     assert_eq!([site.note("a"), site.note("c")], ["windows", "listed"]);
 }
 
+pub(crate) const DECRYPTION: &str = "decryption: {provider: sops, secretRef: {name: keys}}";
+
+/// An identity from the real `age-keygen`.
+pub(crate) struct AgeKey(String);
+
+impl AgeKey {
+    pub(crate) fn new() -> Self {
+        Self(output_of(&mut Command::new("age-keygen")))
+    }
+
+    /// By the real `sops`, in the format that the name tells. Of a manifest, only the data is encrypted.
+    pub(crate) fn encrypt(&self, name: &str, text: &str) -> String {
+        let recipient = self.0.split_whitespace().find(|word| word.starts_with("age1")).unwrap();
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join(name), text).unwrap();
+        let mut sops = Command::new("sops");
+        sops.args(["-e", "--age", recipient]).current_dir(&folder);
+        if name.ends_with(".yaml") {
+            sops.args(["--encrypted-regex", "^(data|stringData)$"]);
+        }
+        output_of(sops.arg(name))
+    }
+
+    /// As the Secret that [`DECRYPTION`] names.
+    pub(crate) fn store(&self, site: &Site) {
+        let secret = serde_json::json!({ "apiVersion": "v1", "kind": "Secret", "metadata": { "name": "keys" }, "stringData": { "a.agekey": self.0 } });
+        site.try_apply(&secret).unwrap();
+    }
+}
+
+fn output_of(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn secret(data: &str) -> String {
+    format!("{{apiVersion: v1, kind: Secret, metadata: {{name: s}}, stringData: {data}}}")
+}
+
 #[test]
 fn sops_files_are_decrypted_with_the_right_key_only() {
-    let run = |command: &mut Command| {
-        let output = command.output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        String::from_utf8(output.stdout).unwrap()
-    };
-    let [key, other] = [(); 2].map(|()| run(&mut Command::new("age-keygen")));
-    let recipient = key.split_whitespace().find(|word| word.starts_with("age1")).unwrap();
-    let folder = tempfile::tempdir().unwrap();
-    let plain = folder.path().join("s.yaml");
-    std::fs::write(
-        &plain,
-        "{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {a: hidden}}",
-    )
-    .unwrap();
-    let encrypted = run(Command::new("sops")
-        .args(["-e", "--age", recipient, "--encrypted-regex", "^stringData$"])
-        .arg(&plain));
-
+    let [key, other] = [(); 2].map(|()| AgeKey::new());
+    let encrypted = key.encrypt("s.yaml", &secret("{a: hidden}"));
     let site = Site::new(&[("app/s.yaml", &encrypted), ("app/a.yaml", &map("a", "one"))]);
-    let store = |key: &str| {
-        let secret = serde_json::json!({ "apiVersion": "v1", "kind": "Secret", "metadata": { "name": "keys" }, "stringData": { "a.agekey": key } });
-        site.try_apply(&secret).unwrap();
-    };
     site.sync("app", "{}");
     assert_contains(&site.failed("app", "BuildFailed"), &["/s is encrypted"]);
-    store(&other);
-    site.sync("app", "decryption: {provider: sops, secretRef: {name: keys}}");
+    other.store(&site);
+    site.sync("app", DECRYPTION);
     assert_contains(&site.failed("app", "BuildFailed"), &["app/s.yaml:1"]);
     assert!(!site.exists("ConfigMap", "a"));
-    store(&key);
+    key.store(&site);
     site.synced("app");
     assert_eq!(site.get("Secret", "s")["data"], yaml("a: aGlkZGVu"));
     assert!(
         !(site.get(KIND, "app").to_string() + &site.controller.log()).contains("AGE-SECRET-KEY")
     );
+}
+
+#[test]
+fn an_unset_variable_is_a_fault_even_when_the_last_one_goes() {
+    let site = Site::new(&[("app/a.yaml", &map("a", "note${suffix}"))]);
+    site.apply(
+        "{apiVersion: v1, kind: ConfigMap, metadata: {name: variables}, data: {suffix: -one}}",
+    );
+    site.sync(
+        "app",
+        "postBuild: {substituteFrom: [{kind: ConfigMap, name: variables, optional: true}]}",
+    );
+    site.synced("app");
+    site.delete("ConfigMap", "variables");
+    assert_contains(&site.failed("app", "BuildFailed"), &["app/a.yaml:1", "\"suffix\" is not set"]);
+    site.sync("app", "postBuild: {substitute: {sufix: -two}}");
+    assert_contains(&site.failed("app", "BuildFailed"), &["\"suffix\" is not set"]);
+    assert_eq!(site.note("a"), "note-one");
+
+    let world = World::with_flags(&["--feature-gates=StrictPostBuildSubstitutions=false"]);
+    let lenient = Site::in_world(world, &[("app/a.yaml", &map("a", "note${suffix}"))]);
+    lenient.sync("app", "postBuild: {substitute: {sufix: -two}}");
+    lenient.synced("app");
+    assert_eq!(lenient.note("a"), "note");
+}
+
+#[test]
+fn an_encrypted_patch_or_a_generator_changes_an_encrypted_base() {
+    let key = AgeKey::new();
+    let base =
+        "{apiVersion: v1, kind: Secret, metadata: {name: s}, data: {user: YXBw, token: YmFzZQ==}}";
+    let patch = "{apiVersion: v1, kind: Secret, metadata: {name: s}, data: {token: cHJvZA==}}";
+    let overlay = |name: &str, change: &str| {
+        format!("{{resources: [../base], namePrefix: {name}-, {change}}}")
+    };
+    let site = Site::new(&[
+        ("base/kustomization.yaml", "resources: [s.yaml]"),
+        ("base/s.yaml", &key.encrypt("s.yaml", base)),
+        ("patch.yaml", &key.encrypt("s.yaml", patch)),
+        ("s.env", &key.encrypt("s.env", "token=prod\n")),
+        ("named/kustomization.yaml", &overlay("named", "patches: [{path: ../patch.yaml}]")),
+        (
+            "aimed/kustomization.yaml",
+            &overlay("aimed", "patches: [{path: ../patch.yaml, target: {kind: Secret}}]"),
+        ),
+        ("old/kustomization.yaml", &overlay("old", "patchesStrategicMerge: [../patch.yaml]")),
+        (
+            "made/kustomization.yaml",
+            &overlay("made", "secretGenerator: [{name: s, behavior: merge, envs: [../s.env]}]"),
+        ),
+    ]);
+    key.store(&site);
+    for name in ["named", "aimed", "old", "made"] {
+        site.sync(name, DECRYPTION);
+        site.synced(name);
+        assert_eq!(
+            site.get("Secret", &format!("{name}-s"))["data"],
+            yaml("{user: YXBw, token: cHJvZA==}")
+        );
+    }
+}
+
+#[test]
+fn ciphertext_never_replaces_a_secrets_data() {
+    let key = AgeKey::new();
+    let generator = |source: &str| {
+        format!(
+            "secretGenerator: [{{name: s, options: {{disableNameSuffixHash: true}}, {source}}}]"
+        )
+    };
+    let binary = key.encrypt("token.txt", "new");
+    let site = Site::new(&[
+        ("envs/kustomization.yaml", &generator("envs: [s.env]")),
+        ("envs/s.env", &key.encrypt("s.env", "token=new\n")),
+        ("files/kustomization.yaml", &generator("files: [token=token.enc]")),
+        ("files/token.enc", &binary),
+        (
+            "bare/s.yaml",
+            key.encrypt("s.yaml", &secret("{token: new}")).split("sops:").next().unwrap(),
+        ),
+    ]);
+    site.apply(&secret("{token: live}"));
+    key.store(&site);
+    for (name, spec) in [("envs", "{}"), ("files", "{}"), ("bare", DECRYPTION)] {
+        site.sync(name, spec);
+        assert_contains(&site.failed(name, "BuildFailed"), &["Secret/", "SOPS"]);
+    }
+    let object = secret(&serde_json::json!({ "token": binary }).to_string());
+    site.release("app", &format!("values: {{objects: {{s: {object}}}}}"));
+    assert_contains(&site.unready("app", "InstallFailed"), &["Secret/s holds SOPS ciphertext"]);
+    assert_eq!(site.get("Secret", "s")["data"], yaml("token: bGl2ZQ=="));
 }

@@ -1,7 +1,7 @@
 //! Kustomizations, from a real Git repository.
 
 mod applying;
-mod building;
+pub(crate) mod building;
 mod ordering;
 mod pruning;
 mod releases;
