@@ -1,9 +1,13 @@
 //! Prometheus metrics.
 
+use std::fmt;
 use std::sync::Arc;
 
 use http::{HeaderValue, StatusCode, header};
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::encoding::text::encode;
+use prometheus_client::metrics::MetricType;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
@@ -11,6 +15,7 @@ use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 
 use super::vitals::Vitals;
+use crate::runtime::memory::Memory;
 use crate::runtime::queue::{Observation, Observer};
 use crate::runtime::serve::{self, Reply};
 use crate::{managed, rollout};
@@ -30,8 +35,29 @@ pub(super) struct Metrics {
     pub(super) shards: managed::Metrics,
 }
 
+struct ReservedMemory(Memory);
+
+impl fmt::Debug for ReservedMemory {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("ReservedMemory")
+    }
+}
+
+impl Collector for ReservedMemory {
+    fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
+        let help = "Memory that renders, builds, fetches and caches have reserved";
+        let mut gauge = encoder.encode_descriptor(
+            "pawl_memory_reserved_bytes",
+            help,
+            None,
+            MetricType::Gauge,
+        )?;
+        gauge.encode_gauge(&i64::try_from(self.0.used()).unwrap_or(i64::MAX))
+    }
+}
+
 impl Metrics {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(memory: Memory) -> Self {
         let histogram: fn() -> Histogram = || Histogram::new(exponential_buckets(0.01, 4.0, 10));
         let (mut registry, durations) =
             (Registry::default(), Family::new_with_constructor(histogram));
@@ -48,6 +74,7 @@ impl Metrics {
             times_to_ready.clone(),
         );
         registry.register("pawl_leader", "Whether this process reconciles", leader.clone());
+        registry.register_collector(Box::new(ReservedMemory(memory)));
         registry.register_collector(Box::new(vitals.clone()));
         let rollouts = rollout::Metrics::register(&mut registry);
         let shards = managed::Metrics::default();

@@ -24,6 +24,7 @@ use tokio::task::JoinSet;
 use crate::cluster::Cluster;
 use crate::release;
 use crate::runtime::events;
+use crate::runtime::memory::Memory;
 use crate::runtime::shard::Shard;
 use crate::runtime::store::{Store, Stored, Triggers};
 use crate::runtime::{queue, serve};
@@ -69,12 +70,14 @@ async fn serve(
         settings.webhook_secret_file.as_deref().map(webhook::Secret::read).transpose()?;
     let (namespace, _) = settings.scope(client.default_namespace());
     refuse_rivals(&client, &settings, client.default_namespace()).await?;
+    let memory = Memory::within(settings.memory_limit.0);
     let mut process = Process {
         cluster: Cluster::new(client.clone()),
         namespace: namespace.map(str::to_owned),
         shard: settings.watch_label_selector.clone(),
         concurrent: settings.concurrent.get(),
-        metrics: Arc::new(metrics::Metrics::new()),
+        metrics: Arc::new(metrics::Metrics::new(memory.clone())),
+        memory,
         tasks: JoinSet::new(),
         client,
     };
@@ -129,7 +132,9 @@ async fn work(mut process: Process, settings: Settings, ready: &AtomicBool) -> a
 
     let (stores, source_triggers) = Stores::new(&process.client);
     process.follow_sources(&stores, runs_sources).await?;
-    let sources = Arc::new(Sources::new(process.cluster.clone(), stores, artifacts.clone()));
+    let memory = process.memory.clone();
+    let sources =
+        Arc::new(Sources::within(memory, process.cluster.clone(), stores, artifacts.clone()));
     if let Some(listener) = listener {
         process.tasks.spawn(artifacts.serve(listener));
         process.tasks.spawn(sources.clone().run(source_triggers, metrics.observer()));
@@ -152,6 +157,7 @@ struct Process {
     namespace: Option<String>,
     shard: Option<Shard>,
     concurrent: usize,
+    memory: Memory,
     metrics: Arc<metrics::Metrics>,
     /// Each runs for ever.
     tasks: JoinSet<()>,

@@ -56,6 +56,9 @@ pub(crate) struct Settings {
     /// How many releases, and how many Kustomizations, may be rendering or applying at once; those that wait do not count
     #[arg(long, value_name = "N", default_value = "4")]
     pub(super) concurrent: NonZeroUsize,
+    /// The memory that the process may take, such as 2Gi. Renders, builds and fetches share most of it
+    #[arg(long, value_name = "BYTES", env = "PAWL_MEMORY_LIMIT", default_value = "1Gi")]
+    pub(super) memory_limit: MemoryLimit,
     /// The image of pawl that a new EtcdCluster takes its agent from [default: this pod's]
     #[arg(long, value_name = "IMAGE")]
     pub(super) agent_image: Option<String>,
@@ -104,6 +107,27 @@ impl FromStr for Address {
     }
 }
 
+/// Bytes, written as in a container's resources.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct MemoryLimit(pub(super) usize);
+
+#[derive(Debug, thiserror::Error)]
+#[error("it must be at least 64Mi, written as a whole number of bytes, M, Mi, G or Gi")]
+pub(super) struct InvalidMemoryLimit;
+
+impl FromStr for MemoryLimit {
+    type Err = InvalidMemoryLimit;
+
+    fn from_str(text: &str) -> Result<Self, InvalidMemoryLimit> {
+        let units =
+            [("Mi", 1 << 20), ("Gi", 1 << 30), ("M", 1_000_000), ("G", 1_000_000_000), ("", 1)];
+        let read =
+            |(suffix, unit)| text.strip_suffix(suffix)?.parse::<usize>().ok()?.checked_mul(unit);
+        let bytes = units.into_iter().find_map(read).filter(|bytes| *bytes >= 64 << 20);
+        bytes.map(Self).ok_or(InvalidMemoryLimit)
+    }
+}
+
 /// How a client would write the address that a server is bound to.
 pub(super) fn reachable(bound: SocketAddr) -> String {
     match bound.ip().is_unspecified() {
@@ -113,5 +137,18 @@ pub(super) fn reachable(bound: SocketAddr) -> String {
             bound.port()
         ),
         false => bound.to_string(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_memory_limit_is_written_as_in_a_container() {
+        let read = |text: &str| text.parse().ok().map(|MemoryLimit(bytes)| bytes);
+        assert_eq!(["1Gi", "1024Mi", "1073741824"].map(read), [Some(1 << 30); 3]);
+        assert_eq!(["2G", "2000M"].map(read), [Some(2_000_000_000); 2]);
+        assert_eq!(["", "Gi", "1.5Gi", "-1Gi", "63Mi", "99999999999Gi"].map(read), [None; 6]);
     }
 }

@@ -1,23 +1,32 @@
 //! A release's objects as Helm stores them, and the marks that make an object a release's own.
 
+use pawl_yaml::{Reader, Scalars, footprint};
 use serde_json::Value;
 
 use super::target::Target;
 use crate::cluster::Object;
+use crate::runtime::memory::Meter;
 
 const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 const RELEASE_NAME: &str = "meta.helm.sh/release-name";
 const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
 
 pub(super) fn parse(text: &str) -> Result<Vec<Object>, String> {
-    let mut objects = Vec::new();
-    for document in pawl_yaml::documents(text.as_bytes()) {
-        objects.extend(
-            Object::all_in(document.map_err(|error| error.to_string())?)
-                .map_err(|error| error.to_string())?,
-        );
-    }
-    Ok(objects)
+    parse_within(text, &Meter::unlimited())
+}
+
+/// Each document is charged before it is copied: aliases can make it a thousand times its text.
+pub(super) fn parse_within(text: &str, meter: &Meter) -> Result<Vec<Object>, String> {
+    let parse = || -> Result<_, Box<dyn std::error::Error>> {
+        meter.make_room(footprint::of_reading(text.as_bytes()))?;
+        let (mut reader, mut objects) = (Reader::new(text.as_bytes())?, Vec::new());
+        while let Some(document) = reader.next_document()? {
+            meter.charge(footprint::of_node(document))?;
+            objects.extend(Object::all_in(document.to_json(Scalars::Typed))?);
+        }
+        Ok(objects)
+    };
+    parse().map_err(|error| error.to_string())
 }
 
 pub(super) fn yaml(object: &Object) -> String {

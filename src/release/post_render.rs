@@ -3,12 +3,13 @@
 
 use pawl_api::helm::{HelmRelease, PostRenderStrategy};
 use pawl_chart::Rendered;
-
+use pawl_yaml::footprint;
 use serde_json::Value;
 
 use super::generated_chart::origin_labels;
 use super::manifest;
 use crate::cluster::Object;
+use crate::runtime::memory::Meter;
 use crate::runtime::recast;
 
 /// Each resulting document is one object. They are sorted again, since a patch can make or unmake a hook.
@@ -16,6 +17,7 @@ pub(super) fn run(
     rendered: Rendered,
     release: &HelmRelease,
     strategy: PostRenderStrategy,
+    meter: &Meter,
 ) -> Result<Rendered, String> {
     let objects: Vec<_> =
         rendered.manifests.iter().map(|it| (it.path.as_str(), it.text.as_str())).collect();
@@ -31,7 +33,8 @@ pub(super) fn run(
         }
     };
     for batch in batches.iter().filter(|batch| !batch.is_empty()) {
-        for (path, object) in transform(batch, release)? {
+        for (path, object) in transform(batch, release, meter)? {
+            meter.charge(2 * footprint::of_writing(object.body())).map_err(|it| it.to_string())?;
             result
                 .add(path, manifest::yaml(&object).as_bytes())
                 .map_err(|error| error.to_string())?;
@@ -44,16 +47,22 @@ pub(super) fn run(
 fn transform<'a>(
     documents: &[(&'a str, &str)],
     release: &HelmRelease,
+    meter: &Meter,
 ) -> Result<Vec<(&'a str, Object)>, String> {
     let (mut paths, mut bodies) = (Vec::new(), Vec::new());
     for (path, text) in documents {
-        for object in
-            manifest::parse(text).map_err(|error| format!("in the output of {path}: {error}"))?
+        for object in manifest::parse_within(text, meter)
+            .map_err(|error| format!("in the output of {path}: {error}"))?
         {
             paths.push(*path);
             bodies.push(object.into_body());
         }
     }
+    // A patch works on a copy, and each object gets its own copy of the common metadata.
+    let copies = release.spec.post_renderers.iter().flatten().take(1).flat_map(|_| &bodies);
+    let common = footprint::of_value(&serde_json::json!(release.spec.common_metadata));
+    let more = copies.map(footprint::of_value).sum::<usize>() + bodies.len() * common;
+    meter.charge(more).map_err(|refused| refused.to_string())?;
     for (step, renderer) in release.spec.post_renderers.iter().flatten().enumerate() {
         let Some(kustomize) = &renderer.kustomize else { continue };
         let failed = |part: &str, index: usize, error| {
@@ -61,7 +70,7 @@ fn transform<'a>(
         };
         for (index, patch) in kustomize.patches.iter().enumerate() {
             recast::<pawl_kustomize::Patch>(patch)
-                .apply(&mut bodies)
+                .apply_within(&mut bodies, Some(meter.for_kustomize()))
                 .map_err(|error| failed("patches", index, error))?;
         }
         for (index, image) in kustomize.images.iter().enumerate() {

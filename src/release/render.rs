@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use pawl_api::helm::{HelmRelease, PostRenderStrategy};
 use pawl_chart::{Capabilities, Chart, HookEvent, Host, RenderOptions, Values};
+use pawl_yaml::footprint;
 
 use super::inputs::secrets::Secrets;
 use super::storage::{Hook, HookRun, StoredChart};
 use super::target::Target;
 use super::{manifest, post_render};
 use crate::cluster::Object;
+use crate::runtime::memory::{APPLIED_COPIES, Meter};
 use crate::runtime::options::Gates;
 
 /// All that a render needs, owned, so that it can run on another thread.
@@ -47,15 +49,20 @@ pub(super) struct Output {
 impl Job {
     /// Blocks, so it must run off the async threads.
     pub(super) fn run(self) -> Result<Output, String> {
-        let output = self.output();
+        self.run_within(&Meter::unlimited())
+    }
+
+    /// What stays charged is what the rest of the pass needs for the output.
+    pub(super) fn run_within(&self, meter: &Meter) -> Result<Output, String> {
+        let output = self.output(meter);
         self.secrets.learn_from_render(&self.chart, &self.values, &output);
         output
     }
 
-    fn output(&self) -> Result<Output, String> {
-        let mut rendered = self.render(self.purpose != Purpose::Install)?;
+    fn output(&self, meter: &Meter) -> Result<Output, String> {
+        let mut rendered = self.render(self.purpose != Purpose::Install, meter)?;
         if self.purpose == Purpose::FinishInstall {
-            let guarded = only_in_install(self.render(false)?.hooks, &rendered.hooks);
+            let guarded = only_in_install(self.render(false, meter)?.hooks, &rendered.hooks);
             rendered.hooks.extend(guarded);
         }
         let text: String = rendered
@@ -63,11 +70,20 @@ impl Job {
             .iter()
             .map(|it| format!("---\n# Source: {}\n{}", it.path, it.text))
             .collect();
+        // Hooks are parsed when they run, and the chart is copied into the revision.
+        let hooks = rendered
+            .hooks
+            .iter()
+            .map(|it| it.text.len() + footprint::of_documents(it.text.as_bytes()));
+        let besides = 2 * text.len() + hooks.sum::<usize>() + self.chart.size();
+        meter.settle(besides).map_err(|refused| refused.to_string())?;
+        let objects = manifest::parse_within(&text, meter)?;
+        let copies = (APPLIED_COPIES - 1) * (meter.charged() - besides);
+        meter.charge(copies).map_err(|refused| refused.to_string())?;
         let chart = self
             .chart
             .stored(&self.values, Some(&self.version))
             .map_err(|error| error.to_string())?;
-        let objects = manifest::parse(&text)?;
         if let Some(secret) = objects.iter().find(|it| pawl_sops::is_encrypted_secret(it.body())) {
             return Err(format!(
                 "{} holds SOPS ciphertext: decrypt the values that it is made from, or annotate it with \
@@ -84,7 +100,7 @@ impl Job {
         })
     }
 
-    fn render(&self, is_upgrade: bool) -> Result<pawl_chart::Rendered, String> {
+    fn render(&self, is_upgrade: bool, meter: &Meter) -> Result<pawl_chart::Rendered, String> {
         let options = RenderOptions {
             release_name: &self.target.name,
             namespace: &self.target.namespace,
@@ -97,8 +113,14 @@ impl Job {
         };
         let rendered = self
             .chart
-            .render(&options, &*self.host)
+            .render_within(&options, &*self.host, Some(meter.for_charts()))
             .map_err(|error| self.secrets.describe(error))?;
+        let texts = rendered
+            .manifests
+            .iter()
+            .map(|it| &it.text)
+            .chain(rendered.hooks.iter().map(|it| &it.text));
+        meter.charge(texts.map(String::len).sum()).map_err(|refused| refused.to_string())?;
         let default = match self.gates.use_helm3_defaults {
             true => PostRenderStrategy::NoHooks,
             false => PostRenderStrategy::Combined,
@@ -107,6 +129,7 @@ impl Job {
             rendered,
             &self.release,
             self.release.spec.post_render_strategy.unwrap_or(default),
+            meter,
         )
     }
 }

@@ -34,7 +34,8 @@ impl<V> Cache<V> {
         is_known.then(|| self.touch(key).get().cloned())?
     }
 
-    /// Callers that ask for the same key at once share one `load`. A failure is not kept.
+    /// Callers that ask for the same key at once share one `load`. A failure is not kept, and nor
+    /// is a value that is larger than the whole cache.
     pub(crate) async fn get_or_load<E>(
         &self,
         key: &str,
@@ -46,8 +47,8 @@ impl<V> Cache<V> {
         }
         let loaded = cell.get_or_try_init(|| async { load.await.map(Arc::new) }).await.cloned();
         let mut table = self.table.lock();
-        match (&loaded, table.entries.get_mut(key)) {
-            (Ok(value), Some(entry)) => entry.size = (self.size_of)(value),
+        match (loaded.as_ref().map(|value| (self.size_of)(value)), table.entries.get_mut(key)) {
+            (Ok(size), Some(entry)) if size <= self.limit => entry.size = size,
             _ => drop(table.entries.remove(key)),
         }
         table.shrink(self.limit, key);
@@ -66,7 +67,6 @@ impl<V> Cache<V> {
 }
 
 impl<V> Table<V> {
-    /// The newest stays even if it alone is over the limit: it is about to be used again.
     fn shrink(&mut self, limit: usize, newest: &str) {
         while self.entries.values().map(|entry| entry.size).sum::<usize>() > limit {
             let others =

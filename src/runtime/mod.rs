@@ -7,6 +7,7 @@ pub(crate) mod digest;
 pub(crate) mod events;
 pub(crate) mod follow;
 pub(crate) mod json;
+pub(crate) mod memory;
 pub(crate) mod obstacle;
 pub(crate) mod options;
 pub(crate) mod per_key;

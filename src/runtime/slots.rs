@@ -5,6 +5,7 @@
 //! one up after a second, so a group whose cluster or webhook hangs holds up only itself.
 //! A pass that only waits gives both back.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use futures::FutureExt;
 use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio::time::timeout;
 
+use super::memory::Reservation;
 use super::per_key::PerKey;
 
 /// How long a pass counts against other groups.
@@ -46,6 +48,7 @@ pub(crate) struct Slot {
     group: Arc<GroupSlots>,
     shared: Arc<Semaphore>,
     held: Option<Held>,
+    memory: Option<Reservation>,
 }
 
 struct Held {
@@ -89,7 +92,7 @@ impl Slots {
         let _first_of_all = queue_as_routine(&self.routine).await;
         let _first_in_namespace = namespace.lock().await;
         let held = Some(Held::with_shared(in_group, &self.shared).await);
-        Slot { group: slots.clone(), shared: self.shared.clone(), held }
+        Slot { group: slots.clone(), shared: self.shared.clone(), held, memory: None }
     }
 }
 
@@ -114,12 +117,25 @@ impl Slot {
         self.held = Some(Held::with_shared(in_group, &self.shared).await);
         result
     }
+
+    /// Lets others work once `work` turns out to be slow. Something else must bound how much of it runs.
+    pub(crate) async fn idle_if_slow<T>(&mut self, work: impl Future<Output = T>) -> T {
+        let mut work = pin!(work);
+        match timeout(TIME_SLICE, &mut work).await {
+            Ok(result) => result,
+            Err(_) => self.idle(work).await,
+        }
+    }
+
+    /// Keeps the memory of what the pass has rendered reserved, until the pass ends or says otherwise.
+    pub(crate) fn keep(&mut self, reservation: Option<Reservation>) {
+        self.memory = reservation.and_then(Reservation::unless_small);
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use std::future::{pending, ready};
-    use std::pin::pin;
 
     use futures::future::{BoxFuture, join_all};
     use futures::poll;
@@ -175,8 +191,10 @@ mod tests {
     async fn a_group_that_hangs_holds_up_only_itself() {
         let slots = Slots::new(2);
         let take = |name| slots.take_for(group(name), ready(()));
-        let _hanging = [take("a/remote").await, take("a/remote").await];
+        let mut hanging = [take("a/remote").await, take("a/remote").await];
         drop([take("a").await, take("b").await]);
         assert!(poll!(pin!(take("a/remote"))).is_pending());
+        // Slow work that is bounded otherwise makes room in its group too.
+        hanging[0].idle_if_slow(async { drop(take("a/remote").await) }).await;
     }
 }

@@ -182,6 +182,11 @@ impl Folder {
     }
 }
 
+/// Of the source that made it. Flux lays its folders out in the same way.
+pub(super) fn namespace_of(artifact: &Artifact) -> &str {
+    artifact.path.split('/').nth(1).unwrap_or_default()
+}
+
 fn subfolders(folder: &Path) -> Vec<String> {
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
     let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));

@@ -4,6 +4,8 @@ use std::fmt::Display;
 
 use jiff::Timestamp;
 
+use crate::runtime::memory::{Refused, SHORTAGE, Shortage};
+
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
 pub(crate) struct Failure {
@@ -24,6 +26,18 @@ pub(super) enum Outlook {
     Stalled,
     /// The spec asks for what pawl cannot do, such as checking a signature, so no artifact may be offered.
     Refused,
+}
+
+impl From<Shortage> for Failure {
+    fn from(shortage: Shortage) -> Self {
+        Self::passing(SHORTAGE, shortage)
+    }
+}
+
+impl From<Refused> for Failure {
+    fn from(refused: Refused) -> Self {
+        Self::passing(SHORTAGE, refused)
+    }
 }
 
 impl Failure {

@@ -6,17 +6,14 @@ use pawl_chart::Chart;
 use url::Url;
 
 use super::artifacts::Artifacts;
-use super::download::{Downloader, Request, Route};
+use super::download::{Body, Downloader, Request, Route};
 use super::failure::Failure;
-use super::files::Files;
-use super::helm::Index;
+use super::files::{File, Files, Spool};
+use super::helm::{self, Index};
 use super::scratch::{Draft, Scratch};
 use crate::cluster::Cluster;
-use crate::runtime::blocking;
 use crate::runtime::cache::Cache;
-
-const INDEX_CACHE_BYTES: usize = 64 << 20;
-const CHART_CACHE_BYTES: usize = 64 << 20;
+use crate::runtime::memory::{Memory, Reserved, Shortage};
 
 /// It publishes nothing and reads no source object, so commands can use it too.
 pub(crate) struct Fetcher {
@@ -26,17 +23,22 @@ pub(crate) struct Fetcher {
     pub(super) scratch: Scratch,
     /// Where indexes may be already.
     pub(super) artifacts: Option<Arc<Artifacts>>,
-    pub(super) indexes: Cache<Index>,
+    pub(super) memory: Memory,
+    pub(super) indexes: Cache<Reserved<Index>>,
     pub(super) charts: Cache<Chart>,
 }
 
 impl Fetcher {
     /// For a command that has no cluster.
     pub(crate) fn standalone() -> Self {
-        Self::new(None, None)
+        Self::new(Memory::unlimited(), None, None)
     }
 
-    pub(super) fn new(cluster: Option<Cluster>, artifacts: Option<Arc<Artifacts>>) -> Self {
+    pub(super) fn new(
+        memory: Memory,
+        cluster: Option<Cluster>,
+        artifacts: Option<Arc<Artifacts>>,
+    ) -> Self {
         let scratch =
             artifacts.as_ref().map_or_else(|| Scratch(std::env::temp_dir()), |it| it.scratch());
         Self {
@@ -44,8 +46,9 @@ impl Fetcher {
             downloader: Downloader::new(scratch.clone()),
             scratch,
             artifacts,
-            indexes: Cache::new(INDEX_CACHE_BYTES, Index::size),
-            charts: Cache::new(CHART_CACHE_BYTES, Chart::size),
+            indexes: Cache::new(memory.cache_size(), |index| index.size()),
+            charts: Cache::new(memory.cache_size(), Chart::size),
+            memory,
         }
     }
 
@@ -54,39 +57,56 @@ impl Fetcher {
         self.public_file(url, 16, pawl_api::Duration::from_secs(15)).await
     }
 
-    pub(super) async fn public_file(
+    pub(super) async fn public_file<T: Body>(
         &self,
         url: &str,
         most_mebibytes: u64,
         timeout: pawl_api::Duration,
-    ) -> Result<Vec<u8>, String> {
+    ) -> Result<T, String> {
         let url = Url::parse(url).map_err(|error| format!("the URL is invalid: {error}"))?;
         let session = self.downloader.session(&url, &Route::default(), timeout).await;
         let session = session.map_err(|failure| failure.message)?;
-        let reply = session.fetch::<Vec<u8>>(&Request::get(url, most_mebibytes)).await;
+        let reply = session.fetch::<T>(&Request::get(url, most_mebibytes)).await;
         reply.map(|reply| reply.body).map_err(|error| error.to_string())
     }
 
-    pub(super) async fn pack(&self, files: Files) -> Result<Draft, Failure> {
+    /// Makes files within the memory budget. `work` may be run more than once.
+    pub(super) async fn with_spool<T: Send + 'static>(
+        &self,
+        namespace: &str,
+        work: impl Fn(&mut Spool) -> T + Send + 'static,
+    ) -> Result<Reserved<T>, Shortage> {
+        let scratch = self.scratch.clone();
+        self.memory.run(namespace, move |meter| work(&mut Spool::new(&scratch, meter))).await
+    }
+
+    pub(super) async fn pack(&self, files: Reserved<Files>) -> Result<Draft, Failure> {
         self.scratch.draft(move |sink| files.pack(sink)).await.map_err(Failure::storage)
     }
 
-    /// The chart with this digest; `bytes` is awaited only if it has not been parsed yet.
+    /// The chart with this digest; `archive` is awaited only if it has not been parsed yet.
     pub(super) async fn load_chart(
         &self,
+        namespace: &str,
         digest: &str,
-        bytes: impl Future<Output = Result<Vec<u8>, String>>,
+        archive: impl Future<Output = Result<File, String>>,
     ) -> Result<Arc<Chart>, String> {
         let load = async {
-            let bytes = bytes.await?;
-            let chart = blocking(move || Chart::from_archive(&bytes)).await;
-            chart.map_err(|error| format!("not a valid chart: {error}"))
+            let archive = archive.await?;
+            let loaded =
+                self.with_spool(namespace, move |spool| helm::load_archive(&archive, spool));
+            let Reserved { value, reservation } = loaded.await.map_err(|it| it.to_string())?;
+            Ok(value.map_err(|failure| failure.message)?.guarded_by(reservation))
         };
         self.charts.get_or_load(digest, load).await
     }
 
-    pub(super) async fn chart_in(&self, draft: &Draft) -> Result<Arc<Chart>, String> {
-        let bytes = async { tokio::fs::read(&draft.path).await.map_err(|error| error.to_string()) };
-        self.load_chart(&draft.digest, bytes).await
+    pub(super) async fn chart_in(
+        &self,
+        namespace: &str,
+        draft: &Draft,
+    ) -> Result<Arc<Chart>, String> {
+        let archive = async { File::open(&draft.path).map_err(|error| error.to_string()) };
+        self.load_chart(namespace, &draft.digest, archive).await
     }
 }

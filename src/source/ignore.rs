@@ -7,6 +7,7 @@ use pawl_chart::Glob;
 
 use super::failure::Failure;
 use super::files::Files;
+use crate::runtime::memory::Meter;
 
 pub(super) const FILE: &str = ".sourceignore";
 const MOST_RULES: usize = 2000;
@@ -60,9 +61,16 @@ impl Rules {
     }
 
     /// The rules for an artifact that is made of these files.
-    pub(super) fn in_files(files: &Files, spec: Option<&str>) -> Result<Self, Failure> {
+    pub(super) fn in_files(
+        files: &Files,
+        spec: Option<&str>,
+        meter: &Meter,
+    ) -> Result<Self, Failure> {
         let found = files.under("").filter(|(path, _)| is_rule_file(path));
-        Self::own(found.map(|(path, file)| (path, &file.data[..])).collect(), spec)
+        let texts =
+            found.map(|(path, file)| Ok((path, file.read(meter).map_err(Failure::storage)?)));
+        let texts = texts.collect::<Result<Vec<_>, Failure>>()?;
+        Self::own(texts.iter().map(|(path, text)| (*path, &text[..])).collect(), spec)
             .map(Self::after_defaults)
     }
 

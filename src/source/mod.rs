@@ -27,17 +27,17 @@ use pawl_api::source::{Bucket, GitRepository, HelmChart, HelmRepository, OciRepo
 
 use crate::cluster::Cluster;
 use crate::runtime::cache::Cache;
+use crate::runtime::memory::{Memory, Reserved};
 use crate::runtime::queue::{self, Observer};
 use crate::runtime::store::Triggers;
 use artifacts::Artifacts;
 pub(crate) use fetcher::Fetcher;
-pub(crate) use files::Files;
+pub(crate) use files::{BuildFiles, Files};
 use reconciler::{Fetch, SourceReconciler};
 pub(crate) use stores::{AllTriggers, Offer, SourceKind, Stores};
 
 /// The field manager of the sources' status.
 const MANAGER: &str = "source-controller";
-const FILES_CACHE_BYTES: usize = 64 << 20;
 /// Sources at work at once, of each kind. One that waits for a download does not count.
 const CONCURRENT: usize = 8;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(3600);
@@ -48,18 +48,33 @@ pub(crate) struct Sources {
     pub(crate) stores: Stores,
     pub(crate) fetcher: Fetcher,
     artifacts: Arc<Artifacts>,
-    unpacked: Cache<Files>,
+    unpacked: Cache<Reserved<Files>>,
 }
 
 impl Sources {
+    /// For a command, which needs no memory budget.
     pub(crate) fn new(cluster: Cluster, stores: Stores, artifacts: Arc<Artifacts>) -> Self {
+        Self::within(Memory::unlimited(), cluster, stores, artifacts)
+    }
+
+    pub(crate) fn within(
+        memory: Memory,
+        cluster: Cluster,
+        stores: Stores,
+        artifacts: Arc<Artifacts>,
+    ) -> Self {
         Self {
-            fetcher: Fetcher::new(Some(cluster.clone()), Some(artifacts.clone())),
+            unpacked: Cache::new(memory.cache_size(), |files| files.weight()),
+            fetcher: Fetcher::new(memory, Some(cluster.clone()), Some(artifacts.clone())),
             cluster,
             stores,
             artifacts,
-            unpacked: Cache::new(FILES_CACHE_BYTES, Files::size),
         }
+    }
+
+    /// The budget of the whole process.
+    pub(crate) fn memory(&self) -> &Memory {
+        &self.fetcher.memory
     }
 
     /// Reconciles all kinds of source for ever. The stores must have been listed.

@@ -3,25 +3,32 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use aws_lc_rs::digest::{SHA256, SHA384, SHA512};
+use aws_lc_rs::digest::{Context, SHA256, SHA384, SHA512};
 use pawl_api::source::Artifact;
 use pawl_chart::Chart;
 
 use super::Sources;
-use super::files::{self, Files};
+use super::artifacts::namespace_of;
+use super::files::{self, File, Files};
 use super::helm::LARGEST_CHART_MEBIBYTES;
+use super::scratch::{Draft, for_each_chunk};
 use crate::runtime::blocking;
+use crate::runtime::memory::Reserved;
 
 const TIMEOUT: pawl_api::Duration = pawl_api::Duration::from_secs(60);
 
 impl Sources {
     /// The files in an artifact, whose digest is checked. An error may pass.
-    pub(crate) async fn files(&self, artifact: &Artifact) -> Result<Arc<Files>, String> {
+    pub(crate) async fn files(&self, artifact: &Artifact) -> Result<Arc<Reserved<Files>>, String> {
         let unpack = async {
             let file = self.artifacts.locate(artifact).await;
-            let bytes = self.bytes(artifact, file, files::MOST_MEBIBYTES).await?;
-            let files = blocking(move || Files::unpack(&bytes[..])).await;
-            files.map_err(|error| format!("cannot unpack the artifact: {error}"))
+            let archive = self.open(artifact, file, files::MOST_MEBIBYTES).await?;
+            let files = self.fetcher.with_spool(namespace_of(artifact), move |spool| {
+                Files::unpack(archive.reader(), spool)
+            });
+            let failed =
+                |cause: &dyn std::error::Error| format!("cannot unpack the artifact: {cause}");
+            files.await.map_err(|it| failed(&it))?.transpose().map_err(|it| failed(&it))
         };
         self.unpacked.get_or_load(&artifact.digest, unpack).await
     }
@@ -33,41 +40,44 @@ impl Sources {
         }
         // Before the load begins: a source that refills the file shares that load, and would wait for us.
         let file = self.artifacts.locate(artifact).await;
-        let bytes = self.bytes(artifact, file, LARGEST_CHART_MEBIBYTES);
-        self.fetcher.load_chart(&artifact.digest, bytes).await
+        let archive = self.open(artifact, file, LARGEST_CHART_MEBIBYTES);
+        self.fetcher.load_chart(namespace_of(artifact), &artifact.digest, archive).await
     }
 
-    async fn bytes(
+    async fn open(
         &self,
         artifact: &Artifact,
-        file: Option<PathBuf>,
+        stored: Option<PathBuf>,
         most_mebibytes: u64,
-    ) -> Result<Vec<u8>, String> {
-        if let Some(file) = file
-            && let Ok(bytes) = tokio::fs::read(file).await
-            && let Ok(bytes) = verified(bytes, artifact).await
+    ) -> Result<File, String> {
+        if let Some(path) = stored
+            && let Ok(file) = verified(path, artifact).await
         {
-            return Ok(bytes);
+            return Ok(file);
         }
         self.artifacts.report_loss(&artifact.path);
-        let bytes = self.fetcher.public_file(&artifact.url, most_mebibytes, TIMEOUT).await?;
-        verified(bytes, artifact).await
+        let draft: Draft = self.fetcher.public_file(&artifact.url, most_mebibytes, TIMEOUT).await?;
+        verified(draft.path.to_path_buf(), artifact).await
     }
 }
 
 /// Another source controller may be set to another algorithm than ours.
-async fn verified(bytes: Vec<u8>, artifact: &Artifact) -> Result<Vec<u8>, String> {
+async fn verified(path: PathBuf, artifact: &Artifact) -> Result<File, String> {
     let expected = artifact.digest.clone();
     blocking(move || {
         let name = expected.split(':').next().unwrap_or_default();
-        let algorithm = match name {
+        let mut hasher = Context::new(match name {
             "sha256" => &SHA256,
             "sha384" => &SHA384,
             "sha512" => &SHA512,
             _ => return Err(format!("pawl cannot check the artifact's {name} digest")),
-        };
-        match format!("{name}:{}", hex::encode(aws_lc_rs::digest::digest(algorithm, &bytes))) {
-            found if found == expected => Ok(bytes),
+        });
+        let file = File::open(&path).and_then(|file| {
+            for_each_chunk(file.reader(), |chunk| hasher.update(chunk)).map(|()| file)
+        });
+        let file = file.map_err(|error| format!("cannot read the artifact: {error}"))?;
+        match format!("{name}:{}", hex::encode(hasher.finish())) {
+            found if found == expected => Ok(file),
             found => {
                 Err(format!("the artifact has the digest {found}, but its source says {expected}"))
             }

@@ -18,6 +18,7 @@ use super::stores::{Offer, Source, SourceKind};
 use crate::cluster;
 use crate::runtime::conditions::{Conditions, Kind};
 use crate::runtime::events::{Notice, Severity};
+use crate::runtime::memory::Reserved;
 use crate::runtime::queue::{Next, Reconciler, Turn};
 use crate::runtime::store::{Store, generation, is_held};
 use crate::runtime::{Key, digest};
@@ -83,7 +84,7 @@ impl Pass<'_> {
     pub(super) async fn publish_files(
         &self,
         revision: &str,
-        files: Files,
+        files: Reserved<Files>,
     ) -> Result<Artifact, Failure> {
         let draft = self.sources.fetcher.pack(files).await?;
         self.publish(&format!("{}.tar.gz", digest::hex_of(revision)), revision, draft).await

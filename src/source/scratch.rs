@@ -41,12 +41,17 @@ impl Scratch {
 }
 
 pub(super) fn digest_of_file(path: &Path) -> io::Result<String> {
-    let (mut file, mut hasher) = (std::fs::File::open(path)?, digest::Hasher::new());
+    let mut hasher = digest::Hasher::new();
+    for_each_chunk(std::fs::File::open(path)?, |chunk| hasher.update(chunk))?;
+    Ok(hasher.finish())
+}
+
+pub(super) fn for_each_chunk(mut reader: impl Read, mut take: impl FnMut(&[u8])) -> io::Result<()> {
     let mut buffer = vec![0; 64 << 10];
     loop {
-        match file.read(&mut buffer)? {
-            0 => return Ok(hasher.finish()),
-            count => hasher.update(&buffer[..count]),
+        match reader.read(&mut buffer)? {
+            0 => return Ok(()),
+            count => take(&buffer[..count]),
         }
     }
 }

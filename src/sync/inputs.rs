@@ -1,20 +1,21 @@
 //! What a Kustomization is built from, gathered from the cluster.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use pawl_api::helm::ValuesKind;
 use pawl_api::kustomize::{Kustomization, ManifestsKind};
 use pawl_api::source::Artifact;
+use pawl_yaml::footprint;
 use serde_json::Value;
 
 use super::Syncs;
 use super::build::{self, BUILD_FAILED, Built, Ingredients, entries};
 use crate::cluster::Resource;
+use crate::runtime::Key;
+use crate::runtime::memory::{APPLIED_COPIES, Reserved};
 use crate::runtime::obstacle::Obstacle;
 use crate::runtime::queue::Interests;
-use crate::runtime::{Key, blocking};
-use crate::source::{Offer, SourceKind};
+use crate::source::{BuildFiles, Offer, SourceKind};
 
 pub(super) const ARTIFACT_FAILED: &str = "ArtifactFailed";
 
@@ -56,17 +57,31 @@ impl Syncs {
         artifact: &Artifact,
         ingredients: Ingredients,
     ) -> Result<Built, Obstacle> {
+        Ok(self.build_reserved(sync, artifact, ingredients).await?.value)
+    }
+
+    /// With the memory that it takes to apply the objects.
+    pub(super) async fn build_reserved(
+        &self,
+        sync: Arc<Kustomization>,
+        artifact: &Artifact,
+        ingredients: Ingredients,
+    ) -> Result<Reserved<Built>, Obstacle> {
         let files = self.sources.files(artifact).await;
         let (files, gates) = (
             files.map_err(|cause| Obstacle::passing(ARTIFACT_FAILED, cause))?,
             self.options.feature_gates,
         );
-        blocking(move || {
-            let files: BTreeMap<_, _> =
-                files.under("").map(|(path, file)| (path.to_owned(), file.data.clone())).collect();
-            build::run(&files, &sync.spec, ingredients, gates)
-        })
-        .await
+        let namespace = Key::of(&*sync).namespace;
+        let built = self.sources.memory().run(&namespace, move |meter| {
+            let built =
+                build::run(&BuildFiles(&files, meter), &sync.spec, ingredients.clone(), gates)?;
+            let bytes: usize = built.objects.iter().map(|it| footprint::of_value(it.body())).sum();
+            // A refusal is seen by the budget, which then throws the result away.
+            _ = meter.settle(APPLIED_COPIES * bytes);
+            Ok(built)
+        });
+        built.await?.transpose()
     }
 
     pub(super) async fn ingredients(

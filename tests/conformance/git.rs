@@ -146,11 +146,11 @@ fn ignore_rules_and_sparse_checkout_choose_the_files() {
             .map(|path| (path, "")),
     );
     let paths = |spec| world.paths(&fetch(&world, "app", &git, spec));
-    assert_eq!(paths(""), "apps/a.md apps/a.yaml apps2/b.yaml");
+    assert_eq!(paths(""), "apps/a.md apps/a.yaml apps2/b.yaml link");
     assert_eq!(paths(r#"ignore: "/*\n!/apps/*.yaml\n!*.png""#), "a.png apps/a.yaml");
     assert_eq!(paths("sparseCheckout: [./apps/]"), "apps/a.md apps/a.yaml");
     git.commit(&[("apps/.sourceignore", ".*\r\n*.md\r\n")]);
-    assert_eq!(paths("ignore: /.*"), "a.png apps/a.yaml apps2/b.yaml");
+    assert_eq!(paths("ignore: /.*"), "a.png apps/a.yaml apps2/b.yaml link");
     follow(&world, "app", &git, "sparseCheckout: [apps, gone]");
     world.failed(KIND, "app", r#"names "gone""#);
 }

@@ -1,11 +1,13 @@
 //! A chart in memory.
 
+use std::any::Any;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use pawl_gotemplate::{Str, Template};
+use pawl_gotemplate::{Quota, Str, Template};
 use serde_json::Value;
 
+use crate::limits::Share;
 use crate::load::{self, File};
 use crate::values::Defaults;
 use crate::values::convert::to_json;
@@ -29,6 +31,7 @@ pub struct Chart {
     pub(crate) own_size: usize,
     /// The part of that which a render copies for each alias: metadata and the names of files.
     pub(crate) listing_size: usize,
+    pub(crate) _guard: Option<Box<dyn Any + Send + Sync>>,
 }
 
 pub(crate) struct TemplateFile {
@@ -47,7 +50,12 @@ pub(crate) struct Syntax {
 impl Chart {
     /// Loads a gzipped tar archive.
     pub fn from_archive(bytes: &[u8]) -> Result<Self, Error> {
-        load::archive(bytes)
+        load::archive(bytes, Share::default())
+    }
+
+    /// The same, with someone to ask for memory. A link is an [`Error::Link`], where Helm reads an empty file.
+    pub fn from_archive_within(bytes: &[u8], quota: Arc<dyn Quota>) -> Result<Self, Error> {
+        load::archive(bytes, Share(Some(quota)))
     }
 
     /// Loads a folder, without what its `.helmignore` names. Symbolic links must stay inside it.
@@ -61,8 +69,17 @@ impl Chart {
     }
 
     /// Loads files that are in memory, by their paths in the chart. No ignore rule applies.
-    pub fn from_files<'a>(files: impl Iterator<Item = (&'a str, &'a [u8])>) -> Result<Self, Error> {
-        load::files(files)
+    pub fn from_files<'a>(
+        files: impl Iterator<Item = (&'a str, &'a [u8])>,
+        quota: Option<Arc<dyn Quota>>,
+    ) -> Result<Self, Error> {
+        load::files(files, Share(quota))
+    }
+
+    /// Keeps `guard`, such as the reservation of its memory, until the chart is dropped.
+    #[must_use]
+    pub fn guarded_by(self, guard: impl Any + Send + Sync) -> Self {
+        Self { _guard: Some(Box::new(guard)), ..self }
     }
 
     /// The charts in its `charts/` folder.

@@ -25,6 +25,9 @@ pub enum Error {
         /// The rule that it breaks.
         problem: String,
     },
+    /// The named file of an archive is a link, which [`Chart::from_archive`](crate::Chart::from_archive) reads as empty.
+    #[error("{0} is a link")]
+    Link(String),
     /// A subchart cannot be loaded.
     #[error("in charts/{name}: {cause}")]
     Subchart {

@@ -53,6 +53,7 @@ pub use load::IgnoreRules;
 pub use manifest::{CrdFile, Manifest, Rendered, split_manifests};
 pub use metadata::{Dependency, Maintainer, Metadata};
 pub use order::{install_order, uninstall_order};
+pub use pawl_gotemplate::Quota;
 pub use render::{RENDER_STACK_BYTES, RenderOptions};
 pub use schema::violations;
 pub use values::{SetKind, Values, ValuesError};

@@ -1,5 +1,9 @@
 //! Bounds on what a chart may ask for. Charts are untrusted, and one process serves them all.
 
+use std::sync::Arc;
+
+use pawl_gotemplate::{Budget, Limits, Quota};
+
 /// The size of a packed chart.
 pub const MAX_ARCHIVE_BYTES: usize = 50 << 20;
 /// As in Helm, but shared with packed subcharts.
@@ -69,4 +73,21 @@ pub enum Limit {
     /// The number of documents that a schema refers to.
     #[error("a values schema refers to more than the limit of {MAX_REMOTE_SCHEMAS} documents")]
     RemoteSchemas,
+    /// What a [`Quota`] allows.
+    #[error("the chart was refused memory by its host")]
+    Quota,
+}
+
+/// The quota of a load or a render, if it shares its process with others.
+#[derive(Clone, Default)]
+pub(crate) struct Share(pub(crate) Option<Arc<dyn Quota>>);
+
+impl Share {
+    pub(crate) fn budget(&self) -> Budget {
+        Budget::new(Limits::default()).within(self.0.clone())
+    }
+
+    pub(crate) fn ask(&self, question: impl FnOnce(&dyn Quota) -> bool) -> Result<(), Limit> {
+        if self.0.as_deref().is_none_or(question) { Ok(()) } else { Err(Limit::Quota) }
+    }
 }

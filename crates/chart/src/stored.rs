@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use crate::limits::Share;
 use crate::tree::{Account, Tree};
 use crate::values::convert::to_json;
 use crate::{Chart, Dependency, Error, Metadata, Values};
@@ -58,7 +59,8 @@ impl Chart {
         values: &Values,
         version_override: Option<&str>,
     ) -> Result<Box<RawValue>, Error> {
-        let tree = Tree::resolve(self, values, version_override, &mut Account::new())?;
+        let tree =
+            Tree::resolve(self, values, version_override, &mut Account::new(&Share::default()))?;
         let file = |name, data| StoredFile { name, data: Base64(data) };
         let stored = StoredChart {
             metadata: &tree.metadata,

@@ -1,9 +1,10 @@
 //! What one render may use, and the account of what it has used.
 
 use std::cell::Cell;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::{Result, meter};
+use crate::{Quota, Result, meter};
 
 /// Bounds on all the work of one [`Executor`](crate::Executor).
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -59,6 +60,9 @@ pub enum Limit {
     /// The length of a regular expression, or the memory that searching with it would take.
     #[error("exceeded the size limit of a regular expression")]
     PatternSize,
+    /// See [`Quota`].
+    #[error("was refused memory or time by its host")]
+    Quota,
 }
 
 /// Bounds the recursion of everything that walks a value.
@@ -66,12 +70,15 @@ const MAX_VALUE_DEPTH: usize = 256;
 /// Copying or scanning this many bytes takes about as long as one action.
 const BYTES_PER_STEP: u64 = 64;
 const STEPS_BETWEEN_CLOCK_READS: u64 = 1 << 14;
+const BYTES_BETWEEN_QUOTA_CHECKS: usize = 256 << 10;
 
 /// The account of one executor. A function that loops or allocates as its arguments dictate must
 /// charge it as it goes. The values that a function returns are counted for it.
-#[derive(Debug)]
 pub struct Budget {
     limits: Limits,
+    quota: Option<Arc<dyn Quota>>,
+    /// The memory that may be used without asking again.
+    granted: Cell<usize>,
     started: Instant,
     steps: Cell<u64>,
     next_check: Cell<u64>,
@@ -81,17 +88,31 @@ pub struct Budget {
     settled: Cell<u64>,
 }
 
+impl std::fmt::Debug for Budget {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Budget").field("steps", &self.steps.get()).finish_non_exhaustive()
+    }
+}
+
 impl Budget {
     /// Opens an account. Values that exist already do not count against it.
     pub fn new(limits: Limits) -> Self {
         Self {
             limits,
+            quota: None,
+            granted: Cell::new(0),
             started: Instant::now(),
             steps: Cell::new(0),
             next_check: Cell::new(0),
             baseline: Cell::new(meter::live()),
             settled: Cell::new(meter::allocated()),
         }
+    }
+
+    /// Makes it ask `quota` too, if there is one.
+    #[must_use]
+    pub fn within(self, quota: Option<Arc<dyn Quota>>) -> Self {
+        Self { quota, ..self }
     }
 
     pub(crate) fn limits(&self) -> &Limits {
@@ -125,7 +146,12 @@ impl Budget {
         if self.elapsed() > self.limits.time {
             return Err(Limit::Time(self.limits.time).into());
         }
-        Ok(())
+        self.ask(|quota| quota.has_time())
+    }
+
+    /// Fails if there is a quota, and it says no.
+    pub fn ask(&self, question: impl FnOnce(&dyn Quota) -> bool) -> Result<()> {
+        if self.quota.as_deref().is_none_or(question) { Ok(()) } else { Err(Limit::Quota.into()) }
     }
 
     /// Charges for one pass over `bytes` bytes.
@@ -138,9 +164,19 @@ impl Budget {
     #[inline]
     pub fn reserve(&self, bytes: usize) -> Result<()> {
         let used = usize::try_from(meter::live().wrapping_sub(self.baseline.get())).unwrap_or(0);
-        if used.saturating_add(bytes) > self.limits.memory {
+        let needed = used.saturating_add(bytes);
+        if needed > self.granted.get() { self.grant(needed) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn grant(&self, needed: usize) -> Result<()> {
+        if needed > self.limits.memory {
             return Err(Limit::Memory(self.limits.memory).into());
         }
+        let granted = needed.saturating_add(BYTES_BETWEEN_QUOTA_CHECKS).min(self.limits.memory);
+        // Buffers double as they grow, and the allocator has its overhead.
+        self.ask(|quota| quota.has_room(granted.saturating_mul(2)))?;
+        self.granted.set(granted);
         Ok(())
     }
 

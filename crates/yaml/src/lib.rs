@@ -15,6 +15,7 @@
 mod emit;
 mod encoding;
 mod error;
+pub mod footprint;
 pub mod json;
 mod node;
 mod parse;
@@ -29,5 +30,5 @@ pub use error::Error;
 pub use node::{Content, Items, Mapping, Node};
 pub use parse::{MAX_ALIAS_BYTES, MAX_DEPTH, Reader};
 pub use scalar::{Scalar, is_timestamp};
-pub use stream::{PathSegment, for_each_at_depth};
+pub use stream::{PathSegment, for_each_at_depth, for_each_node_at_depth};
 pub use value::{Scalars, documents, to_json, to_string, to_string_with};

@@ -24,7 +24,15 @@ pub fn for_each_at_depth(
     scalars: Scalars,
     mut visit: impl FnMut(&[PathSegment], Value),
 ) -> Result<(), Error> {
-    let mut visit = |path: &[PathSegment], node: Node<'_>| visit(path, node.to_json(scalars));
+    for_each_node_at_depth(bytes, depth, |path, node| visit(path, node.to_json(scalars)))
+}
+
+/// Like [`for_each_at_depth`], but leaves it to `visit` to copy a value.
+pub fn for_each_node_at_depth(
+    bytes: &[u8],
+    depth: usize,
+    mut visit: impl FnMut(&[PathSegment], Node<'_>),
+) -> Result<(), Error> {
     let mut reader = Reader::new(bytes)?.with_tap(Tap::new(depth, &mut visit));
     reader.next_document()?;
     reader.finish_tap();

@@ -41,10 +41,17 @@ impl Catalog {
 
     /// As for a Kustomization, the folder needs no kustomization.yaml.
     pub(super) fn add(&mut self, folder: &Path) -> Result<()> {
-        let files = Folder::unconfined(folder)
-            .with_context(|| format!("cannot read {}", folder.display()))?;
+        let unreadable = || format!("cannot read {}", folder.display());
+        let real = folder.canonicalize().with_context(unreadable)?;
+        // As in a cluster, no path and no link may leave a Git checkout.
+        let (files, path) = match real.strip_prefix(&self.checkout) {
+            Ok(path) if self.checkout.join(".git").exists() => {
+                (Folder::confined(&self.checkout), path)
+            }
+            _ => (Folder::unconfined(folder), Path::new(".")),
+        };
         let built = Overlay::default()
-            .build(&files, ".", None)
+            .build(&files.with_context(unreadable)?, super::text(path)?, None)
             .with_context(|| format!("in {}", folder.display()))?;
         for mut object in built {
             build::encode_string_data(&mut object.value);

@@ -9,7 +9,18 @@ use super::{Halt, Work};
 use crate::release::host::LiveHost;
 use crate::release::inputs::Inputs;
 use crate::release::render;
-use crate::runtime::blocking;
+use crate::runtime::Key;
+use crate::runtime::memory::{Reserved, Shortage};
+
+/// Only a chart that can never fit is a verdict on the release.
+impl From<Shortage> for Halt {
+    fn from(shortage: Shortage) -> Self {
+        match shortage {
+            Shortage::TooLarge(_) => Self::Failed(shortage.to_string()),
+            Shortage::Busy(_) => Self::Obstructed(shortage.into()),
+        }
+    }
+}
 
 impl Work<'_> {
     /// Renders the next revision. Its objects come back in the namespaces that they go to.
@@ -41,7 +52,13 @@ impl Work<'_> {
             host,
             secrets: inputs.secrets.clone(),
         };
-        let mut output = blocking(move || job.run()).await.map_err(Halt::Failed)?;
+        let (memory, namespace) =
+            (self.releases.sources.memory(), Key::of(&*self.release).namespace);
+        let render = Box::pin(memory.run(&namespace, move |meter| job.run_within(meter)));
+        self.slot.keep(None);
+        let Reserved { value, reservation } = self.slot.idle_if_slow(render).await?;
+        let mut output = value.map_err(Halt::Failed)?;
+        self.slot.keep(Some(reservation));
         self.cluster.place(&mut output.objects, &self.target().namespace).await?;
         Ok(output)
     }

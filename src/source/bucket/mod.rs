@@ -10,16 +10,20 @@ use pawl_api::source::{Bucket, BucketStatus, CloudProvider};
 
 use super::Fetcher;
 use super::failure::Failure;
-use super::files::{self, File, Files};
+use super::files::{self, ENTRY_BYTES, File, Files};
 use super::ignore::{self, Rules};
 use super::reconciler::{Fetch, Fetched, Pass, Update};
+use super::scratch::Draft;
 use super::versions::given;
+use crate::runtime::memory::{Memory, Reserved};
 use crate::runtime::{Key, blocking, digest};
 use s3::{Object, S3};
 use signature::Keys;
 
 const FAILED: &str = "BucketOperationFailed";
 const DOWNLOADS_AT_ONCE: usize = 8;
+/// A larger object stays on disk, and takes a file descriptor instead.
+const LARGEST_IN_MEMORY: u64 = 1 << 20;
 
 impl Fetch for Bucket {
     fn interval(&self) -> Option<pawl_api::Duration> {
@@ -36,7 +40,7 @@ impl Fetch for Bucket {
             let (store, objects) = fetcher.list_bucket(self).await?;
             match held.filter(|held| held.revision == revision(&objects)) {
                 Some(held) => Ok(Update::Unchanged(held)),
-                None => download(&store, objects).await.map(Update::New),
+                None => download(&store, objects, self, &fetcher.memory).await.map(Update::New),
             }
         };
         let artifact = match pass.turn.slot.idle(update).await? {
@@ -50,9 +54,12 @@ impl Fetch for Bucket {
 
 impl Fetcher {
     /// The revision and files of a Bucket, straight from its store.
-    pub(crate) async fn bucket_files(&self, bucket: &Bucket) -> Result<(String, Files), Failure> {
+    pub(crate) async fn bucket_files(
+        &self,
+        bucket: &Bucket,
+    ) -> Result<(String, Reserved<Files>), Failure> {
         let (store, objects) = self.list_bucket(bucket).await?;
-        download(&store, objects).await
+        download(&store, objects, bucket, &self.memory).await
     }
 
     /// The objects that are not ignored, by key.
@@ -81,7 +88,8 @@ impl Fetcher {
         let prefix = given(&spec.prefix).unwrap_or_default();
         let mut objects = store.list(prefix).await?;
         let may_have_rules = objects.remove(ignore::FILE).is_some() || !prefix.is_empty();
-        let file = if may_have_rules { store.get(ignore::FILE, 1 << 20).await? } else { None };
+        let file =
+            if may_have_rules { store.get::<Vec<u8>>(ignore::FILE, 1 << 20).await? } else { None };
         let ignore = spec.ignore.clone();
         blocking(move || {
             let files = file.iter().map(|(_, text)| (ignore::FILE, &text[..])).collect();
@@ -104,25 +112,41 @@ fn revision(objects: &BTreeMap<String, Object>) -> String {
 async fn download(
     store: &S3,
     listed: BTreeMap<String, Object>,
-) -> Result<(String, Files), Failure> {
+    bucket: &Bucket,
+    memory: &Memory,
+) -> Result<(String, Reserved<Files>), Failure> {
     let too_much = |error: files::Error| Failure::passing(FAILED, error);
     let (mut files, mut read) = (Files::default(), BTreeMap::new());
     if listed.values().fold(0, |sum, object| object.size.saturating_add(sum)) > files.room() {
         return Err(too_much(files::Error::TooLarge));
     }
-    let get =
-        |(key, listed): (String, Object)| async move {
-            let found = store.get(&key, listed.size).await?;
-            Ok::<_, Failure>(found.map(|(tag, data)| {
-                (key, Object { tag: tag.unwrap_or(listed.tag), ..listed }, data)
-            }))
+    let in_memory = |(key, object): (&String, &Object)| {
+        let content = if object.size <= LARGEST_IN_MEMORY { object.size as usize } else { 0 };
+        ENTRY_BYTES + key.len() + content
+    };
+    let bytes = listed.iter().map(in_memory).sum();
+    let reservation = memory.reserve(&Key::of(bucket).namespace, bytes).await?;
+    let get = |(key, listed): (String, Object)| async move {
+        let found = match listed.size {
+            ..=LARGEST_IN_MEMORY => {
+                let found = store.get::<Vec<u8>>(&key, listed.size).await?;
+                found.map(|(tag, data)| (tag, Ok(File::plain(data.into_boxed_slice()))))
+            }
+            _ => {
+                let found = store.get::<Draft>(&key, listed.size).await?;
+                found.map(|(tag, draft)| (tag, File::open(&draft.path)))
+            }
         };
+        let Some((tag, file)) = found else { return Ok::<_, Failure>(None) };
+        let object = Object { tag: tag.unwrap_or(listed.tag), ..listed };
+        Ok(Some((key, object, file.map_err(Failure::storage)?)))
+    };
     let mut downloads = futures::stream::iter(listed).map(get).buffer_unordered(DOWNLOADS_AT_ONCE);
     while let Some(found) = downloads.try_next().await? {
-        if let Some((key, object, data)) = found {
-            files.insert(&key, File::plain(data)).map_err(too_much)?;
+        if let Some((key, object, file)) = found {
+            files.insert(&key, file).map_err(too_much)?;
             read.insert(key, object);
         }
     }
-    Ok((revision(&read), files))
+    Ok((revision(&read), Reserved { value: files, reservation }))
 }

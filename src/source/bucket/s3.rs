@@ -11,7 +11,7 @@ use url::Url;
 use super::FAILED;
 use super::signature::{Keys, encode};
 use crate::source::Fetcher;
-use crate::source::download::{self, Refusal, Reply, Request, Route, Session};
+use crate::source::download::{self, Body, Refusal, Reply, Request, Route, Session};
 use crate::source::failure::Failure;
 use crate::source::files::{self, MOST_FILES};
 use crate::source::versions::given;
@@ -92,7 +92,7 @@ impl S3 {
         let (mut objects, mut resume) = (BTreeMap::new(), String::new());
         loop {
             let query = format!("?{resume}encoding-type=url&list-type=2&prefix={}", encode(prefix));
-            let page = match self.send(&query, LARGEST_PAGE_MEBIBYTES).await? {
+            let page = match self.send::<Vec<u8>>(&query, LARGEST_PAGE_MEBIBYTES).await? {
                 Ok(reply) => reply.body,
                 // A store that is asked in the wrong region names the right one.
                 Err(error) => match error.refusal().and_then(region_in) {
@@ -121,11 +121,11 @@ impl S3 {
     }
 
     /// The ETag and the content, or `None` if there is no such object. `size` is what to expect.
-    pub(super) async fn get(
+    pub(super) async fn get<T: Body>(
         &self,
         key: &str,
         size: u64,
-    ) -> Result<Option<(Option<String>, Vec<u8>)>, Failure> {
+    ) -> Result<Option<(Option<String>, T)>, Failure> {
         if key.split('/').any(|part| part == "." || part == "..") {
             return Err(Failure::passing(
                 FAILED,
@@ -147,11 +147,11 @@ impl S3 {
         }
     }
 
-    async fn send(
+    async fn send<T: Body>(
         &self,
         rest: &str,
         most_mebibytes: u64,
-    ) -> Result<Result<Reply<Vec<u8>>, download::Error>, Failure> {
+    ) -> Result<Result<Reply<T>, download::Error>, Failure> {
         let mut request = Request::get(self.place.url(rest)?, most_mebibytes);
         if let Some(keys) = &self.keys {
             let region = self.place.region.as_deref().unwrap_or(DEFAULT_REGION);

@@ -1,14 +1,16 @@
 //! A delta: an object written as pieces of another, and new bytes between them.
 
 use super::pack::{Error, LARGEST_OBJECT};
+use crate::runtime::memory::Meter;
 
-pub(super) fn apply(base: &[u8], mut delta: &[u8]) -> Result<Vec<u8>, Error> {
+pub(super) fn apply(base: &[u8], mut delta: &[u8], meter: &Meter) -> Result<Vec<u8>, Error> {
     let sizes = size(&mut delta).zip(size(&mut delta));
     let (_, size) =
         sizes.filter(|(of_base, _)| *of_base == base.len() as u64).ok_or(Error::Damaged)?;
     if size > LARGEST_OBJECT {
         return Err(Error::TooLarge);
     }
+    meter.make_room(base.len() + delta.len() + size as usize)?;
     let mut result = Vec::with_capacity(size as usize);
     while !delta.is_empty() {
         let piece = piece(base, &mut delta).filter(|it| (result.len() + it.len()) as u64 <= size);
@@ -63,12 +65,15 @@ mod tests {
             let delta = [20, length + 2 + surplus, 0x91, offset, length, 2, b'h', b'i'];
             let copied = base.get(usize::from(offset)..usize::from(offset + length));
             let expected = copied.filter(|_| surplus == 0).map(|copied| [copied, b"hi"].concat());
-            prop_assert_eq!(apply(&base, &delta).ok(), expected);
+            prop_assert_eq!(apply(&base, &delta, &Meter::unlimited()).ok(), expected);
         }
     }
 
     #[test]
     fn a_huge_result_is_refused_before_it_is_made() {
-        assert!(matches!(apply(b"", &[0, 0xff, 0xff, 0xff, 0xff, 0x7f]), Err(Error::TooLarge)));
+        assert!(matches!(
+            apply(b"", &[0, 0xff, 0xff, 0xff, 0xff, 0x7f], &Meter::unlimited()),
+            Err(Error::TooLarge)
+        ));
     }
 }

@@ -24,6 +24,7 @@ use super::reconciler::{Fetch, Fetched, Pass, Update};
 use super::versions::given;
 use super::{Fetcher, SourceKind, Sources};
 use crate::runtime::Key;
+use crate::runtime::memory::Reserved;
 use checkout::Checkout;
 use reference::{Choice, Wanted};
 use remote::{Access, Remote};
@@ -54,10 +55,12 @@ impl Fetch for GitRepository {
             Update::Unchanged(held) => held,
             Update::New((revision, mut checkout)) => {
                 for (include, artifact) in spec.include.iter().zip(&included) {
-                    add_included(&mut checkout, include, artifact, sources).await?;
+                    checkout = add_included(checkout, include, artifact, sources).await?;
                 }
-                pass.publish_files(&revision, checkout.into_files(spec.ignore.clone()).await?)
-                    .await?
+                let files = checkout.into_files(spec.ignore.clone(), fetcher.scratch.clone());
+                // The memory budget bounds this, and large sources take turns in it.
+                let files = pass.turn.slot.idle_if_slow(files).await?;
+                pass.publish_files(&revision, files).await?
             }
         };
         status.included_artifacts = included;
@@ -81,7 +84,7 @@ impl Fetcher {
     pub(crate) async fn git_files(
         &self,
         repository: &GitRepository,
-    ) -> Result<(String, Files), Failure> {
+    ) -> Result<(String, Reserved<Files>), Failure> {
         refuse_unsupported(repository)?;
         if !repository.spec.include.is_empty() {
             return Err(Failure::unsupported("spec.include without the controller's artifacts"));
@@ -89,7 +92,8 @@ impl Fetcher {
         let found = self.find_commit(repository).await?;
         let revision = found.choice.revision.clone();
         let checkout = self.checkout(&repository.spec, found).await?;
-        Ok((revision, checkout.into_files(repository.spec.ignore.clone()).await?))
+        let files = checkout.into_files(repository.spec.ignore.clone(), self.scratch.clone());
+        Ok((revision, files.await?))
     }
 
     /// Costs one listing if `held` is of the newest commit.
@@ -128,7 +132,10 @@ impl Fetcher {
         found: Found<'_>,
     ) -> Result<Checkout, Failure> {
         let sparse = spec.sparse_checkout.iter().map(|it| path("spec.sparseCheckout", it));
-        let checkout = Checkout::new(sparse.collect::<Result<_, _>>()?, spec.recurse_submodules);
+        let (sparse, namespace) =
+            (sparse.collect::<Result<_, _>>()?, found.access.namespace.clone());
+        let checkout =
+            Checkout::new(sparse, spec.recurse_submodules, self.memory.clone(), namespace);
         let mut checkout = checkout.add(found.remote.fetch(&found.choice).await?, "").await?;
         while let Some(Submodule { path, url, commit }) = checkout.next_submodule()? {
             let add = async {
@@ -146,11 +153,11 @@ impl Fetcher {
 }
 
 async fn add_included(
-    checkout: &mut Checkout,
+    checkout: Checkout,
     include: &GitInclude,
     artifact: &Artifact,
     sources: &Sources,
-) -> Result<(), Failure> {
+) -> Result<Checkout, Failure> {
     let name = &include.repository.name;
     let failed = |why| {
         Failure::passing(INCLUDE_UNAVAILABLE, format!("cannot include GitRepository {name}: {why}"))
@@ -158,7 +165,7 @@ async fn add_included(
     let from = path("spec.include[].fromPath", given(&include.from_path).unwrap_or(""))?;
     let to = path("spec.include[].toPath", given(&include.to_path).unwrap_or(name))?;
     let files = sources.files(artifact).await.map_err(failed)?;
-    checkout.include(&files, &from, &to).map_err(failed)
+    checkout.include(files, from, to).await?.map_err(|error| failed(error.to_string()))
 }
 
 fn refuse_unsupported(repository: &GitRepository) -> Result<(), Failure> {

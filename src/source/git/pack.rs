@@ -12,11 +12,14 @@ use flate2::bufread::ZlibDecoder;
 
 use super::delta;
 use super::object::{Hasher, Id, Kind};
+use crate::runtime::memory::{Meter, Refused};
 use crate::source::files::MOST_MEBIBYTES;
 
 pub(super) const LARGEST_OBJECT: u64 = MOST_MEBIBYTES << 20;
 const MOST_OBJECTS: u32 = 2_000_000;
 const CACHE_BYTES: usize = 16 << 20;
+/// What it takes to find an object again.
+const ENTRY_BYTES: usize = 160;
 
 pub(super) struct Pack {
     file: BufReader<File>,
@@ -62,13 +65,15 @@ pub(super) enum Error {
     TooMany,
     #[error("unpacking took longer than spec.timeout")]
     TooSlow,
+    #[error(transparent)]
+    Memory(#[from] Refused),
     #[error("cannot read what the server sent: {0}")]
     Read(#[from] io::Error),
 }
 
 impl Pack {
     /// Finds the name of every object. This and later reads stop at the deadline.
-    pub(super) fn index(mut file: File, deadline: Instant) -> Result<Self, Error> {
+    pub(super) fn index(mut file: File, deadline: Instant, meter: &Meter) -> Result<Self, Error> {
         file.rewind()?;
         let (entries, by_id, cache) = Default::default();
         let file = BufReader::new(file);
@@ -81,6 +86,7 @@ impl Pack {
         }
         let (mut named, mut deltas) = (Vec::new(), HashMap::<Base, Vec<usize>>::new());
         for index in 0..u32::from_be_bytes(count) as usize {
+            meter.charge(ENTRY_BYTES)?;
             let start = pack.file.stream_position()?;
             let (form, size) = pack.header(start)?;
             pack.entries.push(Entry {
@@ -107,58 +113,68 @@ impl Pack {
             let names = [Base::Start(pack.entries[base].start), Base::Id(id)];
             for index in names.iter().filter_map(|name| deltas.remove(name)).flatten() {
                 pack.entries[index].base = Some(base);
-                let data = pack.content(index)?;
+                let data = pack.content(index, meter)?;
                 let mut hasher = Hasher::new(kind, data.len() as u64);
                 hasher.update(&data);
                 named.push((index, kind, hasher.finish()));
             }
         }
+        pack.forget();
         Ok(pack)
     }
 
-    pub(super) fn read(&mut self, kind: Kind, id: Id) -> Result<Bytes, Error> {
+    /// Frees the objects that were read lately. Only work that is under way has room for them.
+    pub(super) fn forget(&mut self) {
+        self.cache.clear();
+        self.cached_bytes = 0;
+    }
+
+    pub(super) fn read(&mut self, kind: Kind, id: Id, meter: &Meter) -> Result<Bytes, Error> {
         self.check_time()?;
         let found = self.by_id.get(&id).filter(|(_, found)| *found == kind);
-        self.content(found.ok_or(Error::Missing(kind, id))?.0)
+        self.content(found.ok_or(Error::Missing(kind, id))?.0, meter)
     }
 
     pub(super) fn extend_deadline(&mut self, deadline: Instant) {
         self.deadline = deadline;
     }
 
-    fn content(&mut self, mut index: usize) -> Result<Bytes, Error> {
+    fn content(&mut self, mut index: usize, meter: &Meter) -> Result<Bytes, Error> {
         let mut deltas = Vec::new();
         let mut data = loop {
             match (self.cache.get(&index), self.entries[index].base) {
                 (Some(data), _) => break data.clone(),
                 (None, Some(base)) => deltas.push(std::mem::replace(&mut index, base)),
                 (None, None) => {
-                    let data = self.data(index)?;
+                    let data = self.data(index, 0, meter)?;
                     break self.remember(index, data);
                 }
             }
         };
         while let Some(index) = deltas.pop() {
-            let result = delta::apply(&data, &self.data(index)?)?;
+            let result = delta::apply(&data, &self.data(index, data.len(), meter)?, meter)?;
             data = self.remember(index, result);
         }
         Ok(data)
     }
 
     fn remember(&mut self, index: usize, data: Vec<u8>) -> Bytes {
-        if self.cached_bytes > CACHE_BYTES {
-            self.cache.clear();
-            self.cached_bytes = 0;
+        if data.len() > CACHE_BYTES {
+            return data.into();
+        } else if self.cached_bytes > CACHE_BYTES {
+            self.forget();
         }
         self.cached_bytes += data.len() + 128;
         self.cache.entry(index).insert_entry(data.into()).get().clone()
     }
 
-    fn data(&mut self, index: usize) -> Result<Vec<u8>, Error> {
+    /// `held` is the size of another object that is in memory meanwhile.
+    fn data(&mut self, index: usize, held: usize, meter: &Meter) -> Result<Vec<u8>, Error> {
         let Entry { data, size, .. } = self.entries[index];
         if size > LARGEST_OBJECT {
             return Err(Error::TooLarge);
         }
+        meter.make_room(self.cached_bytes + held + size as usize)?;
         self.file.seek(SeekFrom::Start(data))?;
         let mut data = Vec::with_capacity(size as usize);
         self.inflate(size, |bytes| data.extend_from_slice(bytes))?;
@@ -260,7 +276,7 @@ mod tests {
     fn index(bytes: &[u8], time: Duration) -> Result<Pack, Error> {
         let mut file = tempfile::tempfile().unwrap();
         file.write_all(bytes).unwrap();
-        Pack::index(file, Instant::now() + time)
+        Pack::index(file, Instant::now() + time, &Meter::unlimited())
     }
 
     #[test]
@@ -270,8 +286,11 @@ mod tests {
             let mut pack = index(bytes, hour).unwrap();
             assert!(pack.entries.iter().any(|entry| entry.base.is_some()));
             for (id, text) in &blobs {
-                assert_eq!(pack.read(Kind::Blob, *id).unwrap(), text);
-                assert!(matches!(pack.read(Kind::Tree, *id), Err(Error::Missing(..))));
+                assert_eq!(pack.read(Kind::Blob, *id, &Meter::unlimited()).unwrap(), text);
+                assert!(matches!(
+                    pack.read(Kind::Tree, *id, &Meter::unlimited()),
+                    Err(Error::Missing(..))
+                ));
             }
             assert!(matches!(index(bytes, Duration::ZERO), Err(Error::TooSlow)));
         }
@@ -280,7 +299,7 @@ mod tests {
             *at.get_mut(&mut bytes) = byte;
             if let Ok(mut pack) = index(&bytes, hour) {
                 for (id, text) in &blobs {
-                    prop_assert!(pack.read(Kind::Blob, *id).ok().is_none_or(|found| found == text));
+                    prop_assert!(pack.read(Kind::Blob, *id, &Meter::unlimited()).ok().is_none_or(|found| found == text));
                 }
             }
         });

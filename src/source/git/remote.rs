@@ -12,10 +12,12 @@ use super::pack::Pack;
 use super::protocol::Listing;
 use super::reference::Choice;
 use super::ssh;
+use crate::runtime::memory::Reserved;
 use crate::runtime::{Key, blocking};
 use crate::source::Fetcher;
 use crate::source::download::{self, Request, Route, Session, printable};
 use crate::source::failure::Failure;
+use crate::source::files::File;
 use crate::source::scratch::Draft;
 use crate::source::secrets::Credentials;
 
@@ -31,12 +33,14 @@ pub(super) struct Access {
     pub(super) secret: Credentials,
     pub(super) route: Route,
     pub(super) timeout: pawl_api::Duration,
+    pub(super) namespace: String,
     /// The only HTTP server that gets the password or token.
     home: Origin,
 }
 
 pub(super) struct Remote<'a> {
-    pub(super) listing: Listing,
+    pub(super) listing: Reserved<Listing>,
+    namespace: String,
     fetcher: &'a Fetcher,
     url: Url,
     timeout: pawl_api::Duration,
@@ -50,7 +54,7 @@ enum Transport {
 
 /// A commit, and a pack that should hold it.
 pub(super) struct Download {
-    pub(super) pack: Pack,
+    pub(super) pack: Reserved<Pack>,
     pub(super) commit: Id,
     pub(super) url: Url,
     pub(super) timeout: pawl_api::Duration,
@@ -71,7 +75,13 @@ impl Access {
         }
         let mut route = fetcher.route(&key, None, spec.proxy_secret_ref.as_ref()).await?;
         secret.add_certificates(&mut route)?;
-        Ok(Self { secret, route, timeout: spec.timeout(), home: url.origin() })
+        Ok(Self {
+            secret,
+            route,
+            timeout: spec.timeout(),
+            namespace: key.namespace,
+            home: url.origin(),
+        })
     }
 
     fn authorization(&self, url: &Url) -> Result<Option<HeaderValue>, Failure> {
@@ -102,7 +112,7 @@ impl<'a> Remote<'a> {
                 let opened = ssh::Connection::open(fetcher, url, access).await;
                 let (connection, listing) =
                     opened.map_err(|failure| failure.during(context(url)))?;
-                (Transport::Ssh(connection), listing)
+                (Transport::Ssh(connection), File::plain(listing))
             }
             other => {
                 return Err(Failure::passing(
@@ -111,9 +121,14 @@ impl<'a> Remote<'a> {
                 ));
             }
         };
-        let listing =
-            blocking(move || Listing::parse(&listing)).await.map_err(|error| failed(url, error))?;
-        Ok(Self { listing, fetcher, url: url.clone(), timeout: access.timeout, transport })
+        let parsed = fetcher.memory.run(&access.namespace, move |meter| {
+            // Parsed references take about twice their text.
+            meter.charge(2 * listing.size() as usize).map_err(std::io::Error::from)?;
+            Listing::parse(&listing.read(meter)?)
+        });
+        let listing = parsed.await?.transpose().map_err(|error| failed(url, error))?;
+        let (namespace, url, timeout) = (access.namespace.clone(), url.clone(), access.timeout);
+        Ok(Self { listing, namespace, fetcher, url, timeout, transport })
     }
 
     pub(super) async fn close(self) {
@@ -123,7 +138,7 @@ impl<'a> Remote<'a> {
     }
 
     pub(super) async fn fetch(self, choice: &Choice) -> Result<Download, Failure> {
-        let Self { listing, fetcher, url, timeout, transport } = self;
+        let Self { listing, namespace, fetcher, url, timeout, transport } = self;
         let wish = listing.request(&choice.wants, choice.depth);
         let answer = match transport {
             Transport::Http(session, request) => {
@@ -143,14 +158,18 @@ impl<'a> Remote<'a> {
         };
         // Once its name is gone, the file lasts as long as the pack that has it open.
         let file = fetcher.scratch.file().map_err(Failure::storage)?.into_file();
-        let commit = choice.commit;
-        blocking(move || {
+        let server = url.clone();
+        let file = blocking(move || {
             let answer = BufReader::new(std::fs::File::open(answer).map_err(Failure::storage)?);
-            listing.unwrap_pack(answer, &file).map_err(|error| failed(&url, error))?;
-            let pack = Pack::index(file, std::time::Instant::now() + timeout.get());
-            Ok(Download { pack: pack.map_err(|error| failed(&url, error))?, commit, url, timeout })
-        })
-        .await
+            listing.unwrap_pack(answer, &file).map_err(|error| failed(&server, error))?;
+            Ok::<_, Failure>(file)
+        });
+        let file = file.await?;
+        let indexed = fetcher.memory.run(&namespace, move |meter| {
+            Pack::index(file.try_clone()?, std::time::Instant::now() + timeout.get(), meter)
+        });
+        let pack = indexed.await?.transpose().map_err(|error| failed(&url, error))?;
+        Ok(Download { pack, commit: choice.commit, url, timeout })
     }
 }
 
@@ -158,7 +177,7 @@ async fn open_http(
     fetcher: &Fetcher,
     url: &Url,
     access: &Access,
-) -> Result<(Transport, Vec<u8>), Failure> {
+) -> Result<(Transport, File), Failure> {
     let authorization = access.authorization(url)?;
     let mut listing = url.clone();
     listing.set_path(&format!("{}/info/refs", url.path().trim_end_matches('/')));
@@ -168,7 +187,7 @@ async fn open_http(
         .with(header::USER_AGENT, AGENT)
         .with(header::AUTHORIZATION, authorization.clone());
     let reply =
-        session.fetch::<Vec<u8>>(&request).await.map_err(|error| error.into_failure(FAILED))?;
+        session.fetch::<Draft>(&request).await.map_err(|error| error.into_failure(FAILED))?;
 
     // The rest of the conversation goes to where the listing came from.
     let is_same_server = reply.url.origin() == url.origin();
@@ -179,7 +198,8 @@ async fn open_http(
         .with(header::USER_AGENT, AGENT)
         .with(header::AUTHORIZATION, authorization.filter(|_| is_same_server))
         .with(header::ACCEPT, HeaderValue::from_static("application/x-git-upload-pack-result"));
-    Ok((Transport::Http(session, Box::new(request)), reply.body))
+    let listing = File::open(&reply.body.path).map_err(Failure::storage)?;
+    Ok((Transport::Http(session, Box::new(request)), listing))
 }
 
 fn context(url: &Url) -> String {

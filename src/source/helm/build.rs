@@ -10,9 +10,10 @@ use pawl_chart::{Chart, Dependency};
 use super::index::Entry;
 use super::package::{DEPENDENCY_FAILED, Package};
 use super::pull;
+use crate::runtime::memory::Reserved;
 use crate::runtime::store::generation;
 use crate::runtime::truncate;
-use crate::runtime::{blocking, digest};
+use crate::runtime::{Key, digest};
 use crate::source::Fetcher;
 use crate::source::failure::Failure;
 use crate::source::files::{File, Files};
@@ -42,12 +43,12 @@ impl Fetcher {
     pub(crate) async fn source_chart(
         &self,
         chart: &HelmChart,
-        (revision, files): (&str, Arc<Files>),
+        (revision, files): (&str, Arc<Reserved<Files>>),
         repositories: &[Arc<HelmRepository>],
     ) -> Result<Arc<Chart>, Failure> {
-        let (package, origin) = gather(chart, files).await?;
+        let (package, origin) = self.gather(chart, files).await?;
         let version = version(chart, &package.metadata.version, Some(revision));
-        Ok(self.build(package, version, origin, repositories).await?.chart)
+        Ok(self.build(chart, package, version, origin, repositories).await?.chart)
     }
 
     pub(super) async fn pull(
@@ -61,16 +62,33 @@ impl Fetcher {
         if spec.values_files.is_empty() {
             return Ok(Built { draft, chart: loaded, values_files: Vec::new(), origin });
         }
-        let package = blocking(move || {
-            Package::pulled(&std::fs::read(&draft.path).map_err(Failure::storage)?, &spec)
+        let archive = File::open(&draft.path).map_err(Failure::storage)?;
+        let namespace = Key::of(chart).namespace;
+        let package =
+            self.with_spool(&namespace, move |spool| Package::pulled(&archive, &spec, spool));
+        let version = version(chart, &loaded.metadata().version, None);
+        self.build(chart, package.await?.transpose()?, version, origin, &[]).await
+    }
+
+    /// The chart's part of a source's files, and the digest of that.
+    pub(super) async fn gather(
+        &self,
+        chart: &HelmChart,
+        files: Arc<Reserved<Files>>,
+    ) -> Result<(Reserved<Package>, String), Failure> {
+        let (spec, Key { namespace, .. }) = (chart.spec.clone(), Key::of(chart));
+        let gathered = self.with_spool(&namespace, move |spool| {
+            let package = Package::in_source(&files, &spec, spool)?;
+            package.digest().map(|digest| (package, digest))
         });
-        self.build(package.await?, version(chart, &loaded.metadata().version, None), origin, &[])
-            .await
+        let Reserved { value: (package, digest), reservation } = gathered.await?.transpose()?;
+        Ok((Reserved { value: package, reservation }, digest))
     }
 
     pub(super) async fn build(
         &self,
-        mut package: Package,
+        chart: &HelmChart,
+        Reserved { value: mut package, reservation }: Reserved<Package>,
         version: String,
         origin: String,
         repositories: &[Arc<HelmRepository>],
@@ -85,9 +103,9 @@ impl Fetcher {
             package.add(&format!("charts/{name}"), file)?;
         }
         let values_files = std::mem::take(&mut package.values_files);
-        let draft = self.pack(package.finish(&version)?).await?;
+        let draft = self.pack(Reserved { value: package.finish(&version)?, reservation }).await?;
         let chart = self
-            .chart_in(&draft)
+            .chart_in(&Key::of(chart).namespace, &draft)
             .await
             .map_err(|cause| Failure::passing("ChartPackageError", cause))?;
         Ok(Built { draft, chart, values_files, origin })
@@ -110,30 +128,13 @@ impl Fetcher {
         pull::refuse_unsupported(&repository)?;
         let entry = self.find_chart(&repository, &wanted.name, &wanted.version).await?;
         let (draft, chart) = self.download_chart(&repository, &entry).await?;
-        let data = tokio::fs::read(&draft.path).await.map_err(Failure::storage)?;
-        Ok((
-            format!("{}-{}.tgz", chart.metadata().name, chart.metadata().version),
-            File::plain(data),
-        ))
+        let archive = File::open(&draft.path).map_err(Failure::storage)?;
+        Ok((format!("{}-{}.tgz", chart.metadata().name, chart.metadata().version), archive))
     }
 }
 
 pub(super) fn refuse_unsupported(chart: &HelmChart) -> Result<(), Failure> {
     if chart.spec.verify.is_some() { Err(Failure::unsupported("spec.verify")) } else { Ok(()) }
-}
-
-/// The chart's part of a source's files, and the digest of that.
-pub(super) async fn gather(
-    chart: &HelmChart,
-    files: Arc<Files>,
-) -> Result<(Package, String), Failure> {
-    let spec = chart.spec.clone();
-    blocking(move || {
-        let package = Package::in_source(&files, &spec)?;
-        let digest = package.digest();
-        Ok((package, digest))
-    })
-    .await
 }
 
 /// A release goes by the version, so whatever else should upgrade it becomes the version's build.

@@ -112,14 +112,15 @@ async fn from_files(
     let files = sources.files(&source).await.map_err(|cause| {
         Failure::passing(UNAVAILABLE, format!("cannot read the artifact of {kind} {key}: {cause}"))
     })?;
-    let (package, content) = build::gather(chart, files).await?;
+    let (package, content) = sources.fetcher.gather(chart, files).await?;
     let version = build::version(chart, &package.metadata.version, Some(&source.revision));
     let has_same_name = status.observed_chart_name.as_ref() == Some(&package.metadata.name);
     let artifact = match pass.held.take().filter(|held| has_same_name && held.revision == version) {
         Some(held) => held,
         None => {
             let repositories = sources.repositories_beside(key);
-            let built = sources.fetcher.build(package, version, content.clone(), &repositories);
+            let built =
+                sources.fetcher.build(chart, package, version, content.clone(), &repositories);
             publish(pass.turn.slot.idle(built).await?, status, pass).await?
         }
     };

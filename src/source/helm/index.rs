@@ -1,14 +1,15 @@
 //! A Helm repository's index, reduced to what it takes to choose and fetch a chart.
 
 use std::collections::HashMap;
-use std::io::{self, BufRead, Seek};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 
 use pawl_semver::{Constraints, Version};
-use pawl_yaml::{PathSegment, Scalars};
+use pawl_yaml::{Content, PathSegment, Scalar, Scalars, footprint};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::pieces::Pieces;
+use crate::runtime::memory::{Meter, Shortage};
 use crate::source::versions;
 
 const PIECE_BYTES: usize = 256 << 10;
@@ -49,6 +50,8 @@ pub(super) enum ParseError {
     Yaml(#[from] pawl_yaml::Error),
     #[error(transparent)]
     Read(#[from] io::Error),
+    #[error(transparent)]
+    Memory(#[from] Shortage),
     #[error("it has no apiVersion; does the URL point to a Helm repository?")]
     NoApiVersion,
 }
@@ -65,21 +68,24 @@ pub(super) enum FindError {
 
 impl Index {
     /// Entries without a version or a URL are passed over, as Helm does.
-    pub(super) fn read(mut file: impl BufRead + Seek) -> Result<Self, ParseError> {
+    pub(super) fn read(mut file: impl BufRead + Seek, meter: &Meter) -> Result<Self, ParseError> {
         let streamed = match file.fill_buf()?.trim_ascii_start().first() {
-            Some(b'{') => Self::from_json(&mut file),
-            _ => Self::from_pieces(&mut file, PIECE_BYTES),
+            Some(b'{') => Self::from_json(BufReader::new(ChargedJson(&mut file, meter))),
+            _ => Self::from_pieces(&mut file, PIECE_BYTES, meter),
         };
         // Aliases need the whole text, and so does an error, to name its line.
         let mut index = match streamed {
             Some(index) => index,
             None => {
-                let (mut index, mut text) = (Self::default(), Vec::new());
+                let size = file.seek(SeekFrom::End(0))? as usize;
+                meter.settle(size).map_err(io::Error::from)?;
+                let (mut index, mut text) = (Self::default(), Vec::with_capacity(size));
                 file.rewind().and_then(|()| file.read_to_end(&mut text))?;
-                index.add(&text).map(|_| index)?
+                index.add(&text, meter).map(|_| index)?
             }
         };
         index.charts.values_mut().for_each(Vec::shrink_to_fit);
+        meter.settle(index.size()).map_err(io::Error::from)?;
         index.has_api_version.then_some(index).ok_or(ParseError::NoApiVersion)
     }
 
@@ -99,28 +105,34 @@ impl Index {
     }
 
     /// `None` if a piece makes no sense by itself.
-    fn from_pieces(file: impl BufRead, size: usize) -> Option<Self> {
+    fn from_pieces(file: impl BufRead, size: usize, meter: &Meter) -> Option<Self> {
         let (mut index, mut pieces) = (Self::default(), Pieces::new(file, size));
-        let mut chart = index.add(&pieces.next(None).ok()?).ok()?;
+        let mut chart = index.add(&pieces.next(None).ok()?, meter).ok()?;
         while pieces.has_more() {
-            chart = index.add(&pieces.next(Some(&chart?)).ok()?).ok()?;
+            chart = index.add(&pieces.next(Some(&chart?)).ok()?, meter).ok()?;
         }
         Some(index)
     }
 
     /// Returns the chart that the text ends in, if any.
-    fn add(&mut self, text: &[u8]) -> Result<Option<String>, pawl_yaml::Error> {
+    fn add(&mut self, text: &[u8], meter: &Meter) -> Result<Option<String>, ParseError> {
+        meter.make_room(footprint::of_reading(text)).map_err(io::Error::from)?;
         let mut last = None;
-        pawl_yaml::for_each_at_depth(text, 3, Scalars::AsWritten, |path, value| match path {
+        pawl_yaml::for_each_node_at_depth(text, 3, |path, node| match path {
             [PathSegment::Key(key), PathSegment::Key(chart), rest @ ..] if key == "entries" => {
-                if let [PathSegment::Index(_)] = rest {
-                    self.charts.entry(chart.clone()).or_default().extend(Entry::read(&value));
+                // After a refusal the index is thrown away, so nothing more is added to it.
+                if matches!(rest, [PathSegment::Index(_)])
+                    && meter.make_room(footprint::of_node(node)).is_ok()
+                {
+                    let entry = Entry::read(&node.to_json(Scalars::AsWritten));
+                    let entry = entry.filter(|entry| meter.charge(2 * entry.size()).is_ok());
+                    self.charts.entry(chart.clone()).or_default().extend(entry);
                 }
                 last = Some(chart.clone());
             }
             other => {
-                self.has_api_version |= value.is_string()
-                    && matches!(other, [PathSegment::Key(key)] if key == "apiVersion");
+                self.has_api_version |= matches!(other, [PathSegment::Key(key)] if key == "apiVersion")
+                    && matches!(node.content(), Content::Scalar(it) if !matches!(it, Scalar::Null));
                 last = None;
             }
         })?;
@@ -128,12 +140,7 @@ impl Index {
     }
 
     pub(in crate::source) fn size(&self) -> usize {
-        let entries = self.charts.values().flatten();
-        entries
-            .map(|entry| {
-                size_of::<Entry>() + entry.version.len() + entry.url.len() + entry.digest.len()
-            })
-            .sum()
+        self.charts.values().flatten().map(Entry::size).sum()
     }
 
     /// The entry with exactly this version, or else the newest in this range.
@@ -160,7 +167,28 @@ impl Index {
     }
 }
 
+/// Charges for what serde makes of the JSON that is read through it.
+struct ChargedJson<'a, R>(R, &'a Meter);
+
+impl<R: Read> Read for ChargedJson<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.0.read(buffer)?;
+        let cost = |byte: &u8| match byte {
+            b'{' => 2 * size_of::<JsonEntry>(),
+            b',' => size_of::<Box<str>>(),
+            _ => 0,
+        };
+        // Most of the text is passed over.
+        self.1.charge(count / 2 + buffer[..count].iter().map(cost).sum::<usize>())?;
+        Ok(count)
+    }
+}
+
 impl Entry {
+    fn size(&self) -> usize {
+        size_of::<Self>() + self.version.len() + self.url.len() + self.digest.len()
+    }
+
     fn read(entry: &Value) -> Option<Self> {
         Self::new(entry["version"].as_str(), entry["urls"][0].as_str(), entry["digest"].as_str())
     }
@@ -180,12 +208,12 @@ mod tests {
     use super::*;
 
     fn parse(text: &str) -> Result<Index, ParseError> {
-        Index::read(io::Cursor::new(text))
+        Index::read(io::Cursor::new(text), &Meter::unlimited())
     }
 
     fn whole(text: &str) -> Index {
         let mut index = Index::default();
-        index.add(text.as_bytes()).unwrap();
+        index.add(text.as_bytes(), &Meter::unlimited()).unwrap();
         index
     }
 
@@ -201,7 +229,7 @@ mod tests {
             let entries: serde_json::Map<_, _> = charts.iter().map(|(name, all)| (name.clone(), all.iter().map(entry).collect())).collect();
             let index = json!({ "apiVersion": "v1", "entries": entries, "generated": "now" });
             let text = pawl_yaml::to_string(&index);
-            prop_assert_eq!(Index::from_pieces(text.as_bytes(), size), Some(whole(&text)));
+            prop_assert_eq!(Index::from_pieces(text.as_bytes(), size, &Meter::unlimited()), Some(whole(&text)));
             let mut from_json = Index::from_json(index.to_string().as_bytes()).unwrap();
             from_json.charts.retain(|_, entries| !entries.is_empty());
             prop_assert_eq!(from_json, whole(&text));
@@ -222,7 +250,7 @@ mod tests {
         ] {
             let text = format!("apiVersion: v1\nentries:\n{entries}");
             assert_eq!(
-                Index::from_pieces(text.as_bytes(), 0),
+                Index::from_pieces(text.as_bytes(), 0, &Meter::unlimited()),
                 can_be_cut.then(|| whole(&text)),
                 "{text}"
             );

@@ -1,14 +1,17 @@
-//! A chart's files on their way into an archive. No I/O.
+//! A chart's files on their way into an archive, with their links followed.
 
 use pawl_api::source::HelmChartSpec;
 use pawl_chart::{Chart, Dependency, IgnoreRules, Metadata, Values};
 use pawl_semver::{Constraints, Version};
+use pawl_yaml::footprint;
 use serde::Deserialize;
 
 use super::pull::NOT_FOUND;
 use crate::runtime::digest;
+use crate::runtime::memory::Meter;
 use crate::source::failure::Failure;
-use crate::source::files::{self, File, Files};
+use crate::source::files::{self, ENTRY_BYTES, File, Files, Spool};
+use crate::source::scratch::for_each_chunk;
 
 pub(super) const DEPENDENCY_FAILED: &str = "DependencyBuildError";
 const PACKAGE_FAILED: &str = "ChartPackageError";
@@ -26,47 +29,46 @@ pub(super) struct Package {
 
 impl Package {
     /// The folder or archive at `spec.chart`. `valuesFiles` are paths in the source.
-    pub(super) fn in_source(source: &Files, spec: &HelmChartSpec) -> Result<Self, Failure> {
+    pub(super) fn in_source(
+        source: &Files,
+        spec: &HelmChartSpec,
+        spool: &mut Spool,
+    ) -> Result<Self, Failure> {
+        let meter = spool.meter;
         let nowhere =
             || Failure::stalled(NOT_FOUND, format!("the source has no chart at {:?}", spec.chart));
         let folder = files::clean(&spec.chart).ok_or_else(nowhere)?;
-        let mut package = match source.get(&folder) {
-            Some(archive) => Self::unpack(&archive.data)?,
+        let mut package = match source.get(&folder).map_err(invalid)? {
+            Some(archive) => Self::of(unpack(archive, spool)?, meter)?.0,
             None => {
                 let (mut package, chart) =
-                    Self::of(chart_folder(source, &folder)?.ok_or_else(nowhere)?)?;
+                    Self::of(chart_folder(source, &folder, meter)?.ok_or_else(nowhere)?, meter)?;
                 for dependency in missing(&chart) {
                     let context = format!("dependency {}", dependency.name);
                     package
-                        .resolve(dependency, source, &folder)
+                        .resolve(dependency, source, &folder, meter)
                         .map_err(|failure| failure.during(context))?;
                 }
                 package
             }
         };
-        package.merge_values(source, spec)?;
+        package.merge_values(source, spec, meter)?;
         Ok(package)
     }
 
     /// A chart from a repository. `valuesFiles` are paths in the chart.
-    pub(super) fn pulled(archive: &[u8], spec: &HelmChartSpec) -> Result<Self, Failure> {
-        let mut package = Self::unpack(archive)?;
-        package.merge_values(&package.files.clone(), spec)?;
+    pub(super) fn pulled(
+        archive: &File,
+        spec: &HelmChartSpec,
+        spool: &mut Spool,
+    ) -> Result<Self, Failure> {
+        let (mut package, _) = Self::of(unpack(archive, spool)?, spool.meter)?;
+        package.merge_values(&package.files.clone(), spec, spool.meter)?;
         Ok(package)
     }
 
-    fn unpack(archive: &[u8]) -> Result<Self, Failure> {
-        let (packed, mut files) = (Files::unpack(archive).map_err(invalid)?, Files::default());
-        for (path, file) in packed.under("") {
-            files
-                .insert(path.split_once('/').map_or(path, |(_, rest)| rest), file.clone())
-                .map_err(invalid)?;
-        }
-        Ok(Self::of(files)?.0)
-    }
-
-    fn of(files: Files) -> Result<(Self, Chart), Failure> {
-        let chart = load(&files)?;
+    fn of(files: Files, meter: &Meter) -> Result<(Self, Chart), Failure> {
+        let chart = load(&files, meter)?;
         let metadata = chart.metadata().clone();
         Ok((Self { files, metadata, missing: Vec::new(), values_files: Vec::new() }, chart))
     }
@@ -77,6 +79,7 @@ impl Package {
         dependency: Dependency,
         source: &Files,
         folder: &str,
+        meter: &Meter,
     ) -> Result<(), Failure> {
         let refuse = |why: String| Failure::stalled(DEPENDENCY_FAILED, why);
         let relative = match dependency.repository.split_once("://") {
@@ -96,9 +99,10 @@ impl Package {
         };
         let nowhere =
             || refuse(format!("the source has no chart at {relative:?}, seen from {folder:?}"));
-        let path = files::clean(&format!("{folder}/{relative}")).ok_or_else(nowhere)?;
-        let files = chart_folder(source, &path)?.ok_or_else(nowhere)?;
-        let Metadata { name, version, .. } = load(&files)?.metadata().clone();
+        let real = source.resolve(folder).map_err(invalid)?;
+        let path = files::clean(&format!("{real}/{relative}")).ok_or_else(nowhere)?;
+        let files = chart_folder(source, &path, meter)?.ok_or_else(nowhere)?;
+        let Metadata { name, version, .. } = load(&files, meter)?.metadata().clone();
         if !admits(&dependency.version, &version) {
             return Err(refuse(format!(
                 "{path} has the version {version}, which is not in {:?}",
@@ -110,28 +114,40 @@ impl Package {
         })
     }
 
-    fn merge_values(&mut self, from: &Files, spec: &HelmChartSpec) -> Result<(), Failure> {
+    fn merge_values(
+        &mut self,
+        from: &Files,
+        spec: &HelmChartSpec,
+        meter: &Meter,
+    ) -> Result<(), Failure> {
         let mut merged = Values::default();
         for path in &spec.values_files {
             let refuse = |why: String| {
                 Failure::stalled(VALUES_FAILED, format!("the values file {path:?} {why}"))
             };
-            let Some(file) = files::clean(path).and_then(|path| from.get(&path)) else {
+            let found = files::clean(path).map_or(Ok(None), |path| from.get(&path));
+            let Some(file) = found.map_err(|link| refuse(format!("cannot be read: {link}")))?
+            else {
                 if spec.ignore_missing_values_files {
                     continue;
                 }
                 return Err(refuse("does not exist".to_owned()));
             };
+            let text = file.read(meter).map_err(Failure::storage)?;
+            meter.make_room(footprint::of_reading(&text))?;
+            // The merged values are copied once more.
+            meter.charge(2 * footprint::of_documents(&text))?;
             merged.merge(
-                Values::from_yaml(&file.data)
-                    .map_err(|error| refuse(format!("is invalid: {error}")))?,
+                Values::from_yaml(&text).map_err(|error| refuse(format!("is invalid: {error}")))?,
             );
             self.values_files.push(path.clone());
         }
         if self.values_files.is_empty() {
             return Ok(());
         }
-        self.add("values.yaml", File::plain(pawl_yaml::to_string(&merged.to_json())))
+        let merged = merged.to_json();
+        meter.charge(footprint::of_writing(&merged))?;
+        self.add("values.yaml", File::plain(pawl_yaml::to_string(&merged)))
     }
 
     pub(super) fn add(&mut self, path: &str, file: File) -> Result<(), Failure> {
@@ -139,13 +155,14 @@ impl Package {
     }
 
     /// Changes with the name or content of any file.
-    pub(super) fn digest(&self) -> String {
+    pub(super) fn digest(&self) -> Result<String, Failure> {
         let mut hasher = digest::Hasher::new();
         for (path, file) in self.files.under("") {
-            hasher.update(format!("{path}\0{}\0", file.data.len()).as_bytes());
-            hasher.update(&file.data);
+            hasher.update(format!("{path}\0{}\0", file.size()).as_bytes());
+            for_each_chunk(file.reader(), |chunk| hasher.update(chunk))
+                .map_err(Failure::storage)?;
         }
-        hasher.finish()
+        Ok(hasher.finish())
     }
 
     /// The files of the archive, in which the chart has this version.
@@ -171,22 +188,73 @@ fn invalid(error: impl std::fmt::Display) -> Failure {
     Failure::stalled(PACKAGE_FAILED, format!("not a valid chart: {error}"))
 }
 
-fn load(files: &Files) -> Result<Chart, Failure> {
-    Chart::from_files(files.under("").map(|(path, file)| (path, &file.data[..]))).map_err(invalid)
+/// The chart in an archive. Only its size stays charged.
+pub(in crate::source) fn load_archive(archive: &File, spool: &mut Spool) -> Result<Chart, Failure> {
+    let meter = spool.meter;
+    let bytes = archive.read(meter).map_err(Failure::storage)?;
+    let chart = match Chart::from_archive_within(&bytes, meter.for_charts()) {
+        Err(pawl_chart::Error::Link(_)) => load(&unpack(archive, spool)?, meter)?,
+        other => other.map_err(invalid)?,
+    };
+    meter.settle(chart.size())?;
+    Ok(chart)
+}
+
+/// The chart does not stay charged, so it must be dropped or charged again.
+fn load(files: &Files, meter: &Meter) -> Result<Chart, Failure> {
+    let before = meter.charged();
+    let texts = files.under("").map(|(path, file)| Ok((path, file.read(meter)?)));
+    let texts = texts.collect::<Result<Vec<_>, _>>().map_err(Failure::storage)?;
+    let texts = texts.iter().map(|(path, text)| (*path, &text[..]));
+    let chart = Chart::from_files(texts, Some(meter.for_charts())).map_err(invalid)?;
+    meter.settle(before)?;
+    Ok(chart)
+}
+
+/// The files of an archive, without the folder that they are all in.
+fn unpack(archive: &File, spool: &mut Spool) -> Result<Files, Failure> {
+    let packed = Files::unpack(archive.reader(), spool).map_err(invalid)?;
+    gather(&packed, "", spool.meter, |path| {
+        Some(path.split_once('/').map_or(path, |(_, rest)| rest))
+    })
 }
 
 /// Without what its `.helmignore` names. `None` if it has no Chart.yaml.
-fn chart_folder(source: &Files, folder: &str) -> Result<Option<Files>, Failure> {
-    let named = |name| source.get(format!("{folder}/{name}").trim_start_matches('/'));
-    if named("Chart.yaml").is_none() {
+fn chart_folder(source: &Files, folder: &str, meter: &Meter) -> Result<Option<Files>, Failure> {
+    let named = |name| source.get(&files::join(folder, name)).map_err(invalid);
+    if named("Chart.yaml")?.is_none() {
         return Ok(None);
     }
-    let rules = String::from_utf8_lossy(named(".helmignore").map_or(&[], |file| &file.data));
-    let (rules, mut files) = (IgnoreRules::parse(&rules).map_err(invalid)?, Files::default());
-    for (path, file) in source.under(folder).filter(|(path, _)| !rules.ignores_file(path)) {
-        files.insert(path, file.clone()).map_err(invalid)?;
-    }
-    Ok(Some(files))
+    let rules = named(".helmignore")?.map(|file| file.read(meter)).transpose();
+    let rules = rules.map_err(Failure::storage)?.unwrap_or_default();
+    let rules = IgnoreRules::parse(&String::from_utf8_lossy(&rules)).map_err(invalid)?;
+    gather(source, folder, meter, |path| Some(path).filter(|path| !rules.ignores_file(path)))
+        .map(Some)
+}
+
+/// The files in a folder, under the names that `name_in_chart` gives them.
+fn gather(
+    source: &Files,
+    folder: &str,
+    meter: &Meter,
+    name_in_chart: impl Fn(&str) -> Option<&str>,
+) -> Result<Files, Failure> {
+    let mut files = Files::default();
+    let walked = source.walk(folder, |path, file| match (name_in_chart(path), file) {
+        (None, _) => Ok(()),
+        (Some(name), Err(_)) if is_documentation(name) => Ok(()),
+        (Some(name), file) => {
+            meter.charge(ENTRY_BYTES + name.len())?;
+            files.insert(name, file?.clone())
+        }
+    });
+    walked.map(|()| files).map_err(invalid)
+}
+
+/// A template can read any other file, and would find a broken link empty.
+fn is_documentation(path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    name.ends_with(".md") || name.starts_with("LICENSE")
 }
 
 /// The declared dependencies that are not in charts/. A lock counts where it still fits the declaration.

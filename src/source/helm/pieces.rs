@@ -3,7 +3,10 @@
 //! Each cut is before an item of the least indented list, which is a chart's list of versions.
 //! The piece after it is given that chart's name again.
 
-use std::io::{self, BufRead};
+use std::io::{self, BufRead, Read};
+
+/// A text that cannot be cut into pieces of this size is not cut at all.
+const LARGEST_PIECE: usize = 4 << 20;
 
 pub(super) struct Pieces<R> {
     lines: R,
@@ -35,8 +38,10 @@ impl<R: BufRead> Pieces<R> {
         piece.append(&mut self.carried);
         loop {
             let start = piece.len();
-            if self.lines.read_until(b'\n', &mut piece)? == 0 {
+            if (&mut self.lines).take(LARGEST_PIECE as u64).read_until(b'\n', &mut piece)? == 0 {
                 return Ok(piece);
+            } else if piece.len() >= LARGEST_PIECE {
+                return Err(io::ErrorKind::FileTooLarge.into());
             }
             if self.starts_version(&piece[start..]) && start >= self.size {
                 self.carried = piece.split_off(start);

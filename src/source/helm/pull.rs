@@ -120,7 +120,7 @@ impl Fetcher {
             );
             return Err(Failure::passing(PULL_FAILED, message));
         }
-        let chart = self.chart_in(&draft).await;
+        let chart = self.chart_in(&Key::of(repository).namespace, &draft).await;
         Ok((draft, chart.map_err(|cause| Failure::passing(PULL_FAILED, cause).during(url))?))
     }
 

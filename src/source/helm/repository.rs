@@ -9,8 +9,10 @@ use pawl_api::source::{Artifact, HelmRepository, HelmRepositoryStatus, Repositor
 use url::Url;
 
 use super::index::{Index, ParseError};
-use crate::runtime::{Key, blocking, digest};
+use crate::runtime::memory::Reserved;
+use crate::runtime::{Key, digest};
 use crate::source::Fetcher;
+use crate::source::artifacts::namespace_of;
 use crate::source::download::{self, Reply, Request, Session, printable};
 use crate::source::failure::Failure;
 use crate::source::reconciler::{Fetch, Fetched, Pass, Update};
@@ -58,7 +60,7 @@ impl Fetch for HelmRepository {
         let artifact = match pass.turn.slot.idle(update).await? {
             Update::Unchanged(held) => held,
             Update::New(reply) => {
-                fetcher.index_in(&reply).await?;
+                fetcher.index_in(self, &reply).await?;
                 let revision = reply.body.digest.clone();
                 let name = format!("index-{}.yaml", digest::hex_of(&revision));
                 let artifact = pass.publish(&name, &revision, reply.body).await?;
@@ -91,15 +93,21 @@ impl Fetcher {
     pub(super) async fn download_index(
         &self,
         repository: &HelmRepository,
-    ) -> Result<Arc<Index>, Failure> {
+    ) -> Result<Arc<Reserved<Index>>, Failure> {
         let (session, request) =
             self.request(repository, "index.yaml", LARGEST_INDEX_MEBIBYTES).await?;
-        self.index_in(&session.fetch(&request).await.map_err(|error| error.into_failure("Failed"))?)
-            .await
+        self.index_in(
+            repository,
+            &session.fetch(&request).await.map_err(|error| error.into_failure("Failed"))?,
+        )
+        .await
     }
 
     /// The index in one of our own artifacts.
-    pub(super) async fn stored_index(&self, artifact: &Artifact) -> Result<Arc<Index>, ParseError> {
+    pub(super) async fn stored_index(
+        &self,
+        artifact: &Artifact,
+    ) -> Result<Arc<Reserved<Index>>, ParseError> {
         let artifacts =
             self.artifacts.as_ref().ok_or(std::io::Error::from(std::io::ErrorKind::NotFound))?;
         if let Some(index) = self.indexes.get(&artifact.digest) {
@@ -107,13 +115,18 @@ impl Fetcher {
         }
         // Before the load begins: a repository that refills the file shares that load, and would wait for us.
         let file = artifacts.locate(artifact).await.unwrap_or_default();
-        self.index(&artifact.digest, file)
+        self.index(namespace_of(artifact), &artifact.digest, file)
             .await
             .inspect_err(|_| artifacts.report_loss(&artifact.path))
     }
 
-    async fn index_in(&self, reply: &Reply<Draft>) -> Result<Arc<Index>, Failure> {
-        let index = self.index(&reply.body.digest, reply.body.path.to_path_buf()).await;
+    async fn index_in(
+        &self,
+        repository: &HelmRepository,
+        reply: &Reply<Draft>,
+    ) -> Result<Arc<Reserved<Index>>, Failure> {
+        let namespace = Key::of(repository).namespace;
+        let index = self.index(&namespace, &reply.body.digest, reply.body.path.to_path_buf()).await;
         index.map_err(|cause| {
             Failure::passing(
                 "IndexationFailed",
@@ -123,10 +136,18 @@ impl Fetcher {
     }
 
     /// The index with this digest; `file` is read only if it has not been parsed yet.
-    async fn index(&self, digest: &str, file: PathBuf) -> Result<Arc<Index>, ParseError> {
+    async fn index(
+        &self,
+        namespace: &str,
+        digest: &str,
+        file: PathBuf,
+    ) -> Result<Arc<Reserved<Index>>, ParseError> {
         let parse = async {
             tracing::debug!(digest, "parsing an index");
-            blocking(move || Index::read(std::io::BufReader::new(std::fs::File::open(file)?))).await
+            let parsed = self.memory.run(namespace, move |meter| {
+                Index::read(std::io::BufReader::new(std::fs::File::open(&file)?), meter)
+            });
+            parsed.await?.transpose()
         };
         self.indexes.get_or_load(digest, parse).await
     }

@@ -20,7 +20,7 @@ use super::ignore::Rules;
 use super::reconciler::{Fetch, Fetched, Pass, Update};
 use super::scratch::Draft;
 use super::versions::{self, given};
-use crate::runtime::{Key, blocking};
+use crate::runtime::Key;
 pub(super) use address::{Address, Reference};
 pub(super) use login::Login;
 pub(super) use registry::{Access, Registry};
@@ -58,7 +58,7 @@ impl Fetch for OciRepository {
         let artifact = match pass.turn.slot.idle(pull).await? {
             Update::Unchanged(held) => held,
             Update::New(Pulled { revision, digest, annotations, layer }) => {
-                let draft = fetcher.convert(layer, &self.spec).await?;
+                let draft = fetcher.convert(layer, self).await?;
                 let artifact = pass.publish(&format!("{digest}.tar.gz"), &revision, draft).await?;
                 Artifact { metadata: annotations, ..artifact }
             }
@@ -77,7 +77,8 @@ impl Fetcher {
     ) -> Result<(String, Arc<Chart>), Failure> {
         let (mut registry, reference) = self.find_artifact(repository).await?;
         let pulled = pull(&mut registry, &reference, &repository.spec).await?;
-        let chart = self.chart_in(&self.convert(pulled.layer, &repository.spec).await?).await;
+        let draft = self.convert(pulled.layer, repository).await?;
+        let chart = self.chart_in(&Key::of(repository).namespace, &draft).await;
         Ok((pulled.revision, chart.map_err(|cause| Failure::passing(LAYER_FAILED, cause))?))
     }
 
@@ -111,21 +112,22 @@ impl Fetcher {
     }
 
     /// Makes a layer into the artifact's file.
-    async fn convert(&self, layer: Draft, spec: &OciRepositorySpec) -> Result<Draft, Failure> {
+    async fn convert(&self, layer: Draft, repository: &OciRepository) -> Result<Draft, Failure> {
+        let (spec, Key { namespace, .. }) = (&repository.spec, Key::of(repository));
         if spec.layer_selector.as_ref().and_then(|it| it.operation) == Some(LayerOperation::Copy) {
             return Ok(layer);
         }
         let ignore = spec.ignore.clone();
-        let files = blocking(move || {
+        let files = self.with_spool(&namespace, move |spool| {
             let packed = std::fs::File::open(&layer.path).map_err(Failure::storage)?;
-            let mut files = Files::unpack(packed).map_err(|error| {
+            let mut files = Files::unpack(packed, spool).map_err(|error| {
                 Failure::passing(LAYER_FAILED, format!("cannot extract the layer: {error}"))
             })?;
-            let rules = Rules::in_files(&files, ignore.as_deref())?;
+            let rules = Rules::in_files(&files, ignore.as_deref(), spool.meter)?;
             files.retain(|path| !rules.ignores(path));
             Ok::<_, Failure>(files)
         });
-        self.pack(files.await?).await
+        self.pack(files.await?.transpose()?).await
     }
 }
 

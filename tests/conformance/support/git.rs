@@ -45,6 +45,14 @@ impl Git {
         String::from_utf8(output.stdout).unwrap().trim().to_owned()
     }
 
+    /// Puts a symbolic link in place of whatever is at `path`, for the next commit.
+    pub(crate) fn link(&self, path: &str, target: &str) {
+        let path = self.folder().join(path);
+        _ = std::fs::remove_file(&path).or_else(|_| std::fs::remove_dir_all(&path));
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::os::unix::fs::symlink(target, path).unwrap();
+    }
+
     /// Writes files by path and commits them, with any other change to the work tree. Returns the hash.
     #[track_caller]
     pub(crate) fn commit(&self, files: &[(&str, &str)]) -> String {

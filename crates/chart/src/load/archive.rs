@@ -5,7 +5,7 @@ use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use flate2::bufread::MultiGzDecoder;
 
 use super::{Allowance, File};
-use crate::limits::{MAX_ARCHIVE_BYTES, MAX_PATH_BYTES};
+use crate::limits::{MAX_ARCHIVE_BYTES, MAX_PATH_BYTES, Share};
 use crate::{Error, Limit};
 
 /// Each call to inflate has a slow start and end, so it is not called for each header.
@@ -27,8 +27,9 @@ pub(super) fn read(bytes: &[u8], allowance: &mut Allowance) -> Result<Vec<File>,
 }
 
 fn unpack(unpacked: impl Read, allowance: &mut Allowance) -> Result<Vec<File>, Error> {
+    let share = allowance.share.clone();
     // Headers and long names take room too, so the whole stream is bounded.
-    let stream = Forward { reader: unpacked.take(allowance.bytes), position: 0 };
+    let stream = Forward { reader: unpacked.take(allowance.bytes), position: 0, share };
     let mut archive = tar::Archive::new(stream);
     let files = read_entries(&mut archive, allowance);
     allowance.bytes = allowance.bytes.min(archive.into_inner().reader.limit());
@@ -52,6 +53,9 @@ fn read_entries(
             return Err(Limit::PathLength.into());
         }
         let name = name_in_chart(&String::from_utf8_lossy(&path))?;
+        if (kind.is_symlink() || kind.is_hard_link()) && allowance.share.0.is_some() {
+            return Err(Error::Link(name));
+        }
         // A sparse file is larger than its share of the stream.
         let size = allowance.count_file(&name, entry.size())?;
         let mut data = vec![0; size];
@@ -65,10 +69,13 @@ fn read_entries(
 struct Forward<R> {
     reader: R,
     position: u64,
+    share: Share,
 }
 
 impl<R: Read> Read for Forward<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        // `tar` holds all of a long name in memory, however long it is.
+        self.share.ask(|quota| quota.has_room(self.position as usize)).map_err(io::Error::other)?;
         self.reader.read(buffer).inspect(|&len| self.position += len as u64)
     }
 }

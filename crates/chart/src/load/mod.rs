@@ -9,14 +9,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use pawl_gotemplate::{Str, Template};
-use pawl_yaml::Scalars;
+use pawl_yaml::{Scalars, footprint};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::chart::{Syntax, TemplateFile};
 use crate::limits::{
     MAX_FILE_BYTES, MAX_FILES, MAX_SUBCHART_DEPTH, MAX_SUBCHARTS, MAX_UNPACKED_BYTES,
-    MAX_YAML_NODES,
+    MAX_YAML_NODES, Share,
 };
 use crate::metadata::respell_keys;
 use crate::values::Defaults;
@@ -45,8 +45,8 @@ pub(crate) fn base_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
-pub(crate) fn archive(bytes: &[u8]) -> Result<Chart, Error> {
-    let mut loader = Loader::default();
+pub(crate) fn archive(bytes: &[u8], share: Share) -> Result<Chart, Error> {
+    let mut loader = Loader::within(share);
     let files = archive::read(bytes, &mut loader.allowance)?;
     loader.root(files)
 }
@@ -57,8 +57,11 @@ pub(crate) fn folder(folder: &Path, boundary: &Path) -> Result<Chart, Error> {
     loader.root(files)
 }
 
-pub(crate) fn files<'a>(files: impl Iterator<Item = (&'a str, &'a [u8])>) -> Result<Chart, Error> {
-    let (mut loader, mut read) = (Loader::default(), Vec::new());
+pub(crate) fn files<'a>(
+    files: impl Iterator<Item = (&'a str, &'a [u8])>,
+    share: Share,
+) -> Result<Chart, Error> {
+    let (mut loader, mut read) = (Loader::within(share), Vec::new());
     for (name, data) in files {
         loader.allowance.count_entry()?;
         loader.allowance.count_file(name, data.len() as u64)?;
@@ -85,6 +88,7 @@ struct Allowance {
     entries: usize,
     nodes: usize,
     subcharts: usize,
+    share: Share,
 }
 
 impl Default for Allowance {
@@ -94,6 +98,7 @@ impl Default for Allowance {
             entries: MAX_FILES,
             nodes: MAX_YAML_NODES,
             subcharts: MAX_SUBCHARTS,
+            share: Share::default(),
         }
     }
 }
@@ -109,7 +114,16 @@ impl Allowance {
             return Err(Limit::FileSize(name.to_owned()));
         }
         self.bytes = self.bytes.checked_sub(size).ok_or(Limit::UnpackedSize)?;
-        Ok(size as usize)
+        self.share.ask(|quota| quota.charge(name.len() + size as usize)).map(|()| size as usize)
+    }
+
+    fn count_yaml(&self, text: &[u8]) -> Result<(), Limit> {
+        self.share.ask(|quota| {
+            let reading = footprint::of_reading(text);
+            quota.has_room(reading)
+                && quota.charge(footprint::of_documents(text))
+                && quota.has_room(reading)
+        })
     }
 }
 
@@ -121,6 +135,10 @@ struct Loader {
 }
 
 impl Loader {
+    fn within(share: Share) -> Self {
+        Self { allowance: Allowance { share, ..Allowance::default() }, ..Self::default() }
+    }
+
     fn root(&mut self, files: Vec<File>) -> Result<Chart, Error> {
         let chart = self.chart(files, 0)?;
         match &*chart.metadata.api_version {
@@ -147,6 +165,7 @@ impl Loader {
             subcharts: Vec::new(),
             own_size: size_of::<Chart>(),
             listing_size: (nodes_before - self.allowance.nodes) * NODE_BYTES,
+            _guard: None,
         };
         let mut subcharts = BTreeMap::<String, Vec<File>>::new();
         for file in files {
@@ -157,6 +176,7 @@ impl Loader {
                 "Chart.yaml" | "Chart.lock" => {}
                 "requirements.yaml" | "requirements.lock" if !is_v1 => {}
                 "values.yaml" => {
+                    self.allowance.count_yaml(&file.data)?;
                     chart.values = Defaults::read(&file.data, &mut self.allowance.nodes)
                         .map_err(|error| Error::file(&file.name, error))?;
                 }
@@ -165,7 +185,11 @@ impl Loader {
                     chart.schema = Some(file.data);
                 }
                 name if name.starts_with("templates/") => {
-                    chart.own_size += 3 * file.data.len() + size_of::<Template>() + name.len();
+                    chart.own_size += size_of::<Template>() + name.len();
+                    chart.own_size += match chart.is_handlebars {
+                        true => crate::handlebars::parsed_size(&file.data),
+                        false => 3 * file.data.len(),
+                    };
                     chart.templates.push(self.template(file));
                 }
                 name => match name.strip_prefix("charts/").filter(|_| !name.ends_with(".prov")) {
@@ -234,6 +258,7 @@ impl Loader {
     }
 
     fn document(&mut self, file: &File) -> Result<Value, Error> {
+        self.allowance.count_yaml(&file.data)?;
         read_first_document(&file.data, Scalars::Typed, &mut self.allowance.nodes)
             .map_err(|error| Error::file(&file.name, error))
     }

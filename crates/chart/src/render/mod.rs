@@ -6,11 +6,12 @@ use std::cmp::Reverse;
 use std::sync::{Arc, OnceLock};
 
 use context::Scope;
-use pawl_gotemplate::{Executor, Limits, Set, Template};
+use pawl_gotemplate::{Executor, Quota, Set, Template};
+use pawl_yaml::footprint;
 
 use crate::chart::TemplateFile;
 use crate::functions::{self, FUNCTIONS, without_no_value};
-use crate::limits::{MAX_PARSED_BYTES, MAX_TEMPLATES};
+use crate::limits::{MAX_PARSED_BYTES, MAX_TEMPLATES, Share};
 use crate::load::base_name;
 use crate::tree::{Account, Tree};
 use crate::values::convert::from_json_map;
@@ -20,6 +21,8 @@ use crate::{Capabilities, Chart, Error, Host, Limit, Rendered, Values, handlebar
 pub const RENDER_STACK_BYTES: usize = 16 << 20;
 
 const NOTES: &str = "NOTES.txt";
+/// The most that parsing a template takes for one byte of it.
+const PARSED_BYTES_PER_BYTE: usize = 32;
 
 /// The release that a chart is rendered for.
 #[derive(Debug, Clone, Copy)]
@@ -45,23 +48,34 @@ pub struct RenderOptions<'a> {
 impl Chart {
     /// Renders the chart. The calling thread needs a stack of [`RENDER_STACK_BYTES`].
     pub fn render(&self, options: &RenderOptions<'_>, host: &dyn Host) -> Result<Rendered, Error> {
+        self.render_within(options, host, None)
+    }
+
+    /// The same, with someone to ask for memory and time.
+    pub fn render_within(
+        &self,
+        options: &RenderOptions<'_>,
+        host: &dyn Host,
+        quota: Option<Arc<dyn Quota>>,
+    ) -> Result<Rendered, Error> {
         if self.metadata.is_library() {
             return Err(Error::Library(self.metadata.name.clone()));
         }
         if !is_release_name(options.release_name) {
             return Err(Error::ReleaseName(options.release_name.to_owned()));
         }
-        let mut account = Account::new();
+        let share = Share(quota);
+        let mut account = Account::new(&share);
         let tree = Tree::resolve(self, options.values, options.version_override, &mut account)?;
         let values = from_json_map(&options.values.0);
         tree.add_defaults(&values, &account)?;
         if !options.skip_schema_validation {
-            schema::validate(&tree, &values, host)?;
+            schema::validate(&tree, &values, host, share.budget())?;
         }
         options.capabilities.check_kube_version(&self.metadata.kube_version)?;
 
         let scopes = context::scopes(&tree, values, options);
-        let mut rendered = run(&jobs(&scopes)?, tree.name(), host)?;
+        let mut rendered = run(&jobs(&scopes)?, (self, tree.name()), host, &share)?;
         rendered.sort();
         rendered.crds = tree.crds()?;
         Ok(rendered)
@@ -112,27 +126,37 @@ fn jobs<'a>(scopes: &'a [Scope<'a>]) -> Result<Vec<Job<'a>>, Limit> {
     Ok(jobs)
 }
 
-fn run(jobs: &[Job<'_>], chart_name: &str, host: &dyn Host) -> Result<Rendered, Error> {
+fn run(
+    jobs: &[Job<'_>],
+    (chart, chart_name): (&Chart, &str),
+    host: &dyn Host,
+    share: &Share,
+) -> Result<Rendered, Error> {
     let mut set = Set::default();
     let mut handlebars = handlebars::Engine::default();
-    let mut parsed_bytes = 0;
+    // What a chart keeps must stay near its size, by which caches hold it.
+    let (mut parsed_bytes, most_kept) = (0, 2 * chart.size() + (64 << 10));
     for job in jobs {
-        if job.scope.chart.is_handlebars {
+        share.ask(|quota| quota.has_room(PARSED_BYTES_PER_BYTE * job.file.source.len()))?;
+        let size = if job.scope.chart.is_handlebars {
             let source = job.as_handlebars()?;
-            parsed_bytes += handlebars::parsed_size(&job.file.source);
             if is_partial(&job.path) {
                 handlebars.add_partial(source);
             }
+            handlebars::parsed_size(&job.file.source)
         } else {
-            let template = job.as_go_template()?;
-            parsed_bytes += template.size();
+            let template = job.as_go_template(most_kept.saturating_sub(parsed_bytes))?;
+            let size = template.size();
             set.add(job.path.as_str(), template);
-        }
+            size
+        };
+        share.ask(|quota| quota.charge(size))?;
+        parsed_bytes += size;
         if parsed_bytes > MAX_PARSED_BYTES {
             return Err(Limit::ParsedSize.into());
         }
     }
-    let mut executor = Executor::new(&set, &FUNCTIONS, Limits::default());
+    let mut executor = Executor::with_budget(&set, &FUNCTIONS, share.budget());
     executor.bind("lookup", |_, args| functions::lookup(host, args))?;
     if host.resolves_names() {
         executor.enable_dns();
@@ -150,7 +174,9 @@ fn run(jobs: &[Job<'_>], chart_name: &str, host: &dyn Host) -> Result<Rendered, 
             if *path == own_notes {
                 rendered.notes = String::from_utf8_lossy(output).into_owned();
             } else if !path.ends_with(NOTES) && well_formed.is_ok() {
-                well_formed = rendered.add(path, output);
+                // Twice, since the executor has asked for its own room apart from this.
+                let room = share.ask(|quota| quota.has_room(2 * footprint::of_reading(output)));
+                well_formed = room.map_err(Error::from).and_then(|()| rendered.add(path, output));
             }
         };
         if scope.chart.is_handlebars {
@@ -163,10 +189,14 @@ fn run(jobs: &[Job<'_>], chart_name: &str, host: &dyn Host) -> Result<Rendered, 
 }
 
 impl Job<'_> {
-    fn as_go_template(&self) -> Result<Arc<Template>, Error> {
-        let parse =
-            || Ok(Template::parse(&self.path, self.file.source.clone(), &FUNCTIONS)?.into());
-        get_or_try_init(&self.file.syntax.go, parse).cloned()
+    /// The chart keeps it for later renders, if it takes no more than `room`.
+    fn as_go_template(&self, room: usize) -> Result<Arc<Template>, Error> {
+        let kept = &self.file.syntax.go;
+        if let Some(template) = kept.get() {
+            return Ok(template.clone());
+        }
+        let template = Arc::new(Template::parse(&self.path, self.file.source.clone(), &FUNCTIONS)?);
+        Ok(if template.size() <= room { kept.get_or_init(|| template).clone() } else { template })
     }
 
     fn as_handlebars(&self) -> Result<handlebars::Source<'_>, Error> {

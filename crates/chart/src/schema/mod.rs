@@ -12,7 +12,7 @@ mod uri;
 
 use check::Checker;
 use documents::Documents;
-use pawl_gotemplate::{Executor, Limits, Map, Set, Value};
+use pawl_gotemplate::{Budget, Executor, Limits, Map, Set, Value};
 
 use crate::functions::FUNCTIONS;
 use crate::tree::Tree;
@@ -44,9 +44,14 @@ impl From<pawl_gotemplate::Error> for Problem {
 }
 
 /// Checks the values of a chart and of each subchart against their own schemas.
-pub(crate) fn validate(tree: &Tree<'_>, values: &Map, host: &dyn Host) -> Result<(), Error> {
+pub(crate) fn validate(
+    tree: &Tree<'_>,
+    values: &Map,
+    host: &dyn Host,
+    budget: Budget,
+) -> Result<(), Error> {
     let no_templates = Set::default();
-    let mut executor = Executor::new(&no_templates, &FUNCTIONS, Limits::default());
+    let mut executor = Executor::with_budget(&no_templates, &FUNCTIONS, budget);
     let mut violations = Vec::new();
     let mut pending = vec![(tree, values.clone())];
     while let Some((tree, values)) = pending.pop() {

@@ -4,9 +4,9 @@ mod coalesce;
 mod enable;
 mod import;
 
-use pawl_gotemplate::{Budget, Limits, Map};
+use pawl_gotemplate::{Budget, Map};
 
-use crate::limits::{MAX_ALIASED_BYTES, MAX_SUBCHARTS, MAX_UNPACKED_BYTES};
+use crate::limits::{MAX_ALIASED_BYTES, MAX_SUBCHARTS, MAX_UNPACKED_BYTES, Share};
 use crate::values::convert::from_json_map;
 use crate::{Chart, CrdFile, Error, Limit, Manifest, Metadata, Values};
 pub(crate) use coalesce::{table, value_at};
@@ -30,9 +30,9 @@ pub(crate) struct Account {
 }
 
 impl Account {
-    pub(crate) fn new() -> Self {
+    pub(crate) fn new(share: &Share) -> Self {
         Self {
-            budget: Budget::new(Limits::default()),
+            budget: share.budget(),
             subcharts_left: MAX_SUBCHARTS,
             aliased_bytes_left: MAX_ALIASED_BYTES,
         }
@@ -122,7 +122,8 @@ impl<'a> Tree<'a> {
 impl Chart {
     /// The files in `crds/` of the chart and of the subcharts that `values` leave on.
     pub fn crds(&self, values: &Values) -> Result<Vec<Manifest>, Error> {
-        let files = Tree::resolve(self, values, None, &mut Account::new())?.crds()?;
+        let files =
+            Tree::resolve(self, values, None, &mut Account::new(&Share::default()))?.crds()?;
         Ok(files.into_iter().map(Manifest::from).collect())
     }
 }

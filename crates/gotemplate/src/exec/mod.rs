@@ -71,11 +71,16 @@ pub struct Executor<'a> {
 impl<'a> Executor<'a> {
     /// Starts a render. `functions` should be those that the set's templates were parsed with.
     pub fn new(set: &'a Set, functions: &'a Functions, limits: Limits) -> Self {
+        Self::with_budget(set, functions, Budget::new(limits))
+    }
+
+    /// The same on a fresh account of the caller's making.
+    pub fn with_budget(set: &'a Set, functions: &'a Functions, budget: Budget) -> Self {
         Self {
             set,
             functions,
             bindings: Vec::new(),
-            budget: Budget::new(limits),
+            budget,
             output: Vec::new(),
             variables: Vec::new(),
             overlays: Vec::new(),

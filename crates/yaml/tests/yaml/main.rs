@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod against_helm;
+mod footprint;
 mod limits;
 mod reading;
 mod streaming;
