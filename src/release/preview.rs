@@ -70,13 +70,16 @@ impl Releases {
             Halt::Overtaken => "it was interrupted".to_owned(),
         })?;
         mask::allow_server_defaults(&inputs.redactor);
-        let changes = pairs.into_iter().filter_map(|(id, before, after)| {
+        let changes = pairs.into_iter().filter_map(|(mut id, before, after)| {
             let (mut before, mut after) =
                 (difference::essence(&before), difference::essence(&after));
             if before == after {
                 return None;
             }
             mask::mask(&id, &mut before, &mut after, &inputs.redactor);
+            if inputs.redactor.is_secret(&id.name) {
+                id.name = inputs.redactor.redact(&id.name);
+            }
             let text = |state: &Value| {
                 if state.is_null() { String::new() } else { pawl_yaml::to_string(state) }
             };

@@ -29,6 +29,8 @@ spec:
             {{- with lookup "v1" "Secret" .Release.Namespace "db" }}
             - {name: DB, value: {{ .data.pw | b64dec | quote }}}
             {{- end }}
+---
+{apiVersion: v1, kind: ServiceAccount, metadata: {name: web-{{ .Values.pw | lower }}}}
 "#;
 
 #[track_caller]

@@ -392,3 +392,25 @@ fn a_job_that_vanishes_before_it_completes_is_a_failure() {
         assert_contains(&site.unready("app", "InstallFailed"), &[words]);
     }
 }
+
+#[test]
+fn a_vanished_job_is_a_failure_for_an_account_that_cannot_watch_it() {
+    let site = Site::new(&[("app/job.yaml", &JOB.replace("NAME", "app"))]);
+    site.grant("tenant", "jobs");
+    site.patch(
+        "Role",
+        "tenant",
+        "rules: [{apiGroups: [batch], resources: [jobs], verbs: [get, create, patch]}]",
+    );
+    eventually("the rights to narrow", || {
+        let line = format!(
+            "kubectl auth can-i watch jobs --as system:serviceaccount:{}:tenant",
+            site.namespace
+        );
+        (site.run(&line).code == Some(1)).then_some(())
+    });
+    site.sync("app", "{wait: true, serviceAccountName: tenant, retryInterval: 1h}");
+    site.checking("app", "Job/");
+    site.delete("Job", "app");
+    assert_contains(&site.failed("app", "HealthCheckFailed"), &["deleted before"]);
+}
