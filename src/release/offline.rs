@@ -14,6 +14,7 @@ use super::policy::Policy;
 use super::render::{self, Purpose};
 use super::target::Target;
 use crate::cluster::CustomCheck;
+use crate::runtime::memory::Meter;
 use crate::runtime::obstacle::Obstacle;
 use crate::runtime::options::Gates;
 use crate::runtime::redact::Redactor;
@@ -34,7 +35,7 @@ impl Job {
         Policy::of(&release, self.gates).map_err(explain)?;
         CustomCheck::all_of(&release.spec.health_check_exprs).map_err(explain)?;
         let Composed { values, public, .. } =
-            values::merge(&release, &self.values).map_err(explain)?;
+            values::merge(&release, &self.values, &Meter::unlimited()).map_err(explain)?;
         let redactor = Redactor::default();
         let job = render::Job {
             secrets: Secrets::new(release.clone(), public, redactor.clone()),

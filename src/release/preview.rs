@@ -122,7 +122,7 @@ impl Work<'_> {
         let crds = if crd_policy == CrdPolicy::Skip {
             Vec::new()
         } else {
-            self.crds_of(&chart, &values).await?
+            self.crds_of(&chart, &values).await?.value
         };
         self.learn_live_secrets(&chart, inputs).await?;
         let knew_secrets = inputs.redactor.knows_secrets();

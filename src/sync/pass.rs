@@ -18,6 +18,7 @@ use crate::cluster::{
     self, Cluster, CustomCheck, Goal, HealthRules, IgnoredFields, Object, ObjectId, Progress,
     inventory,
 };
+use crate::runtime::memory::Reserved;
 use crate::runtime::obstacle::Obstacle;
 use crate::runtime::publish::{Publisher, Supervision, Supervisor};
 use crate::runtime::queue::{Interests, Next};
@@ -83,7 +84,7 @@ impl<'a> Pass<'a> {
 
         let ingredients = syncs.ingredients(&sync, self.interests).await?;
         let cluster = syncs.access.connect(&super::credentials(&sync)).await?;
-        let objects = self.build(&artifact, ingredients.clone(), &cluster).await?;
+        let objects = self.build(&artifact, ingredients.clone(), &cluster, slot).await?;
         if let Some(due) = self.report.next_routine_pass(sync.spec.interval) {
             return Ok(Next::At(due));
         }
@@ -105,6 +106,8 @@ impl<'a> Pass<'a> {
         }
         self.report.status.inventory = Some(inventory::of(ids.iter().chain(&kept)));
 
+        // What this pass waits for may need the memory.
+        slot.keep(None);
         let checked = self.to_check(&cluster, managed).await?;
         let checks_health = !checked.is_empty();
         if checks_health
@@ -141,8 +144,11 @@ impl<'a> Pass<'a> {
         artifact: &Artifact,
         ingredients: Ingredients,
         cluster: &Cluster,
+        slot: &mut Slot,
     ) -> Result<Vec<Object>, Obstacle> {
-        let built = self.syncs.build(self.sync.clone(), artifact, ingredients).await?;
+        let build = Box::pin(self.syncs.build_reserved(self.sync.clone(), artifact, ingredients));
+        let Reserved { value: built, reservation } = slot.idle_if_slow(build).await?;
+        slot.keep(Some(reservation));
         self.report.redactor = built.redactor;
         let (mut objects, own) = (built.objects, Key::of(&*self.sync));
         self.report.digest =

@@ -10,7 +10,7 @@ use super::{Halt, Work};
 use crate::cluster::{ApplyOptions, Object, ObjectId};
 use crate::release::generated_chart::origin_labels;
 use crate::release::manifest;
-use crate::runtime::blocking;
+use crate::runtime::memory::{Meter, Reserved};
 
 impl Work<'_> {
     /// Returns the CRDs' names.
@@ -23,7 +23,7 @@ impl Work<'_> {
         if policy == CrdPolicy::Skip {
             return Ok(Vec::new());
         }
-        let objects = self.crds_of(chart, values).await?;
+        let Reserved { value: objects, reservation: _held } = self.crds_of(chart, values).await?;
         let (mut applied, mut outdated) = (Vec::new(), Vec::new());
         for object in &objects {
             let refused = |error| Halt::at(format!("cannot apply {}", object.id), error);
@@ -70,12 +70,13 @@ impl Work<'_> {
         &self,
         chart: &Arc<Chart>,
         values: &Values,
-    ) -> Result<Vec<Object>, Halt> {
+    ) -> Result<Reserved<Vec<Object>>, Halt> {
         let (chart, values) = (chart.clone(), values.clone());
-        let mut objects = blocking(move || read(&chart, &values)).await.map_err(Halt::Failed)?;
-        self.cluster.place(&mut objects, &self.target().namespace).await?;
+        let parsed = self.within_budget(move |meter| read(&chart, &values, meter)).await?;
+        let mut objects = parsed.transpose().map_err(Halt::Failed)?;
+        self.cluster.place(&mut objects.value, &self.target().namespace).await?;
         for (key, value) in origin_labels(&self.release) {
-            objects.iter_mut().for_each(|object| object.set_label(&key, &value));
+            objects.value.iter_mut().for_each(|object| object.set_label(&key, &value));
         }
         Ok(objects)
     }
@@ -89,11 +90,12 @@ impl Work<'_> {
     }
 }
 
-fn read(chart: &Chart, values: &Values) -> Result<Vec<Object>, String> {
+fn read(chart: &Chart, values: &Values, meter: &Meter) -> Result<Vec<Object>, String> {
     let mut objects = Vec::new();
     for file in chart.crds(values).map_err(|error| error.to_string())? {
         objects.extend(
-            manifest::parse(&file.text).map_err(|error| format!("{}: {error}", file.path))?,
+            manifest::parse_within(&file.text, meter)
+                .map_err(|error| format!("{}: {error}", file.path))?,
         );
     }
     Ok(objects)

@@ -25,9 +25,10 @@ use super::Releases;
 use super::storage::{self, History, Revision};
 use super::target::Target;
 use crate::cluster::{self, Cluster, Object, Progress, WaitError};
+use crate::runtime::memory::{Meter, Reserved};
 use crate::runtime::obstacle::Obstacle;
 use crate::runtime::slots::Slot;
-use crate::runtime::{blocking, events};
+use crate::runtime::{Key, events};
 
 /// What an action works with.
 pub(super) struct Work<'a> {
@@ -109,10 +110,20 @@ impl Work<'_> {
         if self.overtaken.is_cancelled() { Err(Halt::Overtaken) } else { Ok(()) }
     }
 
+    async fn within_budget<T: Send + 'static>(
+        &self,
+        work: impl Fn(&Meter) -> T + Send + 'static,
+    ) -> Result<Reserved<T>, Halt> {
+        Ok(self.releases.sources.memory().run(&Key::of(&*self.release).namespace, work).await?)
+    }
+
     /// The objects in a stored manifest, each in the namespace that it goes to.
     pub(super) async fn objects_in(&self, manifest: &str) -> Result<Vec<Object>, Halt> {
         let text = manifest.to_owned();
-        let parsed = blocking(move || super::manifest::parse(&text)).await;
+        let parsed = self
+            .within_budget(move |meter| super::manifest::parse_within(&text, meter))
+            .await?
+            .value;
         let mut objects = parsed
             .map_err(|error| Halt::Failed(format!("cannot read the stored manifest: {error}")))?;
         self.cluster.place(&mut objects, &self.target().namespace).await?;

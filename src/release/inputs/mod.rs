@@ -15,6 +15,7 @@ use super::storage::{Attempt, PostRendering, Revision};
 use super::{Releases, snapshot};
 use crate::cluster::CustomCheck;
 use crate::runtime::digest;
+use crate::runtime::memory::{Reservation, Reserved};
 use crate::runtime::obstacle::Obstacle;
 use crate::runtime::queue::Interests;
 use crate::runtime::redact::Redactor;
@@ -36,6 +37,8 @@ pub(super) struct Inputs {
     pub(super) secrets: Secrets,
     /// Surprises in how the values were merged.
     pub(super) warnings: Vec<String>,
+    /// For the values.
+    _memory: Option<Reservation>,
 }
 
 impl Releases {
@@ -57,8 +60,8 @@ impl Releases {
         let spec = &release.spec;
         let policy = Policy::of(&release, self.options.feature_gates)?;
         let health_checks = CustomCheck::all_of(&spec.health_check_exprs)?;
-        let values::Composed { values, public, warnings } =
-            values::compose(self.cluster(), &release, interests).await?;
+        let Reserved { value: values::Composed { values, public, warnings }, reservation } =
+            values::compose((self.cluster(), self.sources.memory()), &release, interests).await?;
         let config_digest = snapshot::config_digest(&values);
         let redactor = Redactor::default();
         Ok(Inputs {
@@ -81,6 +84,7 @@ impl Releases {
             config_digest,
             redactor,
             warnings,
+            _memory: reservation.unless_small(),
         })
     }
 }

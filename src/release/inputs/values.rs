@@ -2,19 +2,25 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use pawl_api::helm::{HelmRelease, ValuesKind, ValuesSource};
 use pawl_chart::{SetKind, Values};
+use pawl_yaml::footprint;
 use serde_json::Value;
 
 use crate::cluster::{Cluster, Resource};
 use crate::runtime::Key;
+use crate::runtime::memory::{Memory, Meter, Reserved};
 use crate::runtime::obstacle::Obstacle;
 use crate::runtime::queue::Interests;
 
 const REASON: &str = "ValuesError";
+/// A pass has the values with and without their secrets, in a render and in a revision.
+const COPIES: usize = 4;
+
 pub(in crate::release) struct Composed {
     pub(in crate::release) values: Values,
     /// The values as they would be without any Secret.
@@ -26,13 +32,13 @@ pub(in crate::release) struct Composed {
 pub(crate) type ValuesObjects = HashMap<(ValuesKind, String), Option<Value>>;
 
 pub(super) async fn compose(
-    cluster: &Cluster,
-    release: &HelmRelease,
+    (cluster, memory): (&Cluster, &Memory),
+    release: &Arc<HelmRelease>,
     interests: &mut Interests,
-) -> Result<Composed, Obstacle> {
-    let mut objects = ValuesObjects::new();
+) -> Result<Reserved<Composed>, Obstacle> {
+    let (own, mut objects) = (Key::of(&**release), ValuesObjects::new());
     for source in &release.spec.values_from {
-        let (kind, key) = (source.kind, Key::of(release).refer(None, &source.name));
+        let (kind, key) = (source.kind, own.refer(None, &source.name));
         // An object that is named twice is read once, so that both see the same version.
         if let Entry::Vacant(unread) = objects.entry((kind, source.name.clone())) {
             let resource = Resource::of_values(kind);
@@ -43,13 +49,21 @@ pub(super) async fn compose(
             })?);
         }
     }
-    merge(release, &objects)
+    let release = release.clone();
+    memory.run(&own.namespace, move |meter| merge(&release, &objects, meter)).await?.transpose()
 }
 
 pub(in crate::release) fn merge(
     release: &HelmRelease,
     objects: &ValuesObjects,
+    meter: &Meter,
 ) -> Result<Composed, Obstacle> {
+    let charge = |bytes: usize| {
+        meter
+            .charge(COPIES * bytes)
+            .map_err(|refused| Obstacle::watched(REASON, refused.to_string()))
+    };
+    charge(release.spec.values.as_ref().map_or(0, footprint::of_value))?;
     let mut merger = Merger::new(release.spec.values.as_ref())?;
     let mut public = merger.clone();
     for source in &release.spec.values_from {
@@ -73,6 +87,12 @@ pub(in crate::release) fn merge(
             }
             (Some(text), ValuesKind::ConfigMap) => text.into(),
         };
+        charge(
+            source
+                .target_path
+                .as_ref()
+                .map_or_else(|| footprint::of_documents(&content), |_| content.len()),
+        )?;
         merger.add(source, &content).map_err(|why| refuse(&why))?;
         if kind == ValuesKind::ConfigMap {
             // What does not fit without the Secrets is left out, and so counts as secret.

@@ -88,6 +88,35 @@ fn charts_and_builds_that_grow_fail_by_name_within_the_limit() {
 }
 
 #[test]
+fn aliases_in_values_and_crds_fail_by_name_within_the_limit() {
+    let (site, before) = limited();
+    site.repository.publish_edited("objects", "2.0.0", |chart| {
+        std::fs::create_dir_all(chart.join("crds")).unwrap();
+        for n in 0..200 {
+            std::fs::write(chart.join(format!("crds/{n}.yaml")), map("c", "x") + &aliases())
+                .unwrap();
+        }
+    });
+    site.refresh_index();
+    site.release("crds", "chart: {spec: {version: 2.0.0}}");
+    let texts: Vec<_> =
+        (0..30).map(|n| (format!("k{n}"), aliases().replace("a4:", &format!("k{n}:")))).collect();
+    site.secret("values", &texts.iter().map(|(key, text)| (&**key, text)).collect::<Vec<_>>());
+    let from: Vec<_> = texts
+        .iter()
+        .map(|(key, _)| json!({ "kind": "Secret", "name": "values", "valuesKey": key }))
+        .collect();
+    site.release(
+        "values",
+        &json!({ "chart": { "spec": { "version": "1.0.0" } }, "valuesFrom": from }).to_string(),
+    );
+    assert_contains(&site.unready("crds", "InstallFailed"), &[TOO_LARGE]);
+    assert_contains(&site.unready("values", "InsufficientMemory"), &[TOO_LARGE]);
+    let taken = site.controller.peak_memory() - before;
+    assert!(taken < LIMIT, "{} MiB", taken >> 20);
+}
+
+#[test]
 fn sources_with_large_files_take_turns_and_links_to_them_take_nothing() {
     let ((site, before), git) = (limited(), Git::serve());
     (0..50).for_each(|n| git.link(&format!("app/link-{n}"), "../dump-0"));
