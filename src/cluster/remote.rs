@@ -10,6 +10,7 @@ use crate::runtime::cache::Cache;
 use crate::runtime::digest;
 
 const MOST_CLUSTERS: usize = 256;
+const LARGEST_PARSED: usize = 8 << 20;
 /// Each request is tried four times, and its object should soon say that the cluster is out of reach.
 const TIME_TO_CONNECT: Duration = Duration::from_secs(5);
 
@@ -50,6 +51,10 @@ impl Remotes {
 }
 
 fn read(text: &[u8]) -> Result<Kubeconfig, Error> {
+    // Aliases can make a few lines into more than any kubeconfig.
+    if pawl_yaml::footprint::of_documents(text) > LARGEST_PARSED {
+        return Err(Error::Malformed);
+    }
     let json = pawl_yaml::to_json(text).map_err(|_| Error::Malformed)?;
     let config: Kubeconfig = serde_json::from_value(json).map_err(|_| Error::Malformed)?;
     for user in config.auth_infos.iter().filter_map(|named| named.auth_info.as_ref()) {

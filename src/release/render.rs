@@ -80,6 +80,8 @@ impl Job {
         let objects = manifest::parse_within(&text, meter)?;
         let copies = (APPLIED_COPIES - 1) * (meter.charged() - besides);
         meter.charge(copies).map_err(|refused| refused.to_string())?;
+        // Where an input is secret, each word of the output is noted.
+        meter.make_room(8 * text.len()).map_err(|refused| refused.to_string())?;
         let chart = self
             .chart
             .stored(&self.values, Some(&self.version))

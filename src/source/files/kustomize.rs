@@ -3,6 +3,7 @@
 use std::io::{self, ErrorKind};
 
 use pawl_kustomize::{Entry, Quota};
+use pawl_yaml::footprint;
 
 use super::{Files, clean};
 use crate::runtime::memory::Meter;
@@ -32,7 +33,12 @@ impl pawl_kustomize::Files for BuildFiles<'_> {
     fn read(&self, path: &str) -> io::Result<Vec<u8>> {
         let file = self.0.entries.get(&self.resolve(path)?).and_then(super::Entry::file);
         let text = file.ok_or(ErrorKind::NotFound)?.read(self.1)?;
-        self.1.make_room(pawl_yaml::footprint::of_reading(&text))?;
+        let reading = footprint::of_reading(&text);
+        self.1.make_room(reading)?;
+        // Decryption expands a file's aliases before the build counts them.
+        if text.contains(&b'&') {
+            self.1.make_room(reading + footprint::of_documents(&text))?;
+        }
         Ok(text)
     }
 
