@@ -6,6 +6,7 @@ mod cluster;
 mod etcd;
 mod managed;
 mod manager;
+mod prune;
 mod release;
 mod rollout;
 mod runtime;

@@ -14,6 +14,12 @@ pub const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
 pub const FORCE_AT: &str = "reconcile.fluxcd.io/forceAt";
 /// Set to the value of [`REQUESTED_AT`], this zeroes the failure counters.
 pub const RESET_AT: &str = "reconcile.fluxcd.io/resetAt";
+/// With the value `allow`, stored data at or below the object may be deleted without an approval.
+pub const DELETE_DATA: &str = "pawl.dev/delete-data";
+/// The held changes that a person has approved, as digests with commas between. `pawl approve` sets it.
+pub const APPROVED: &str = "pawl.dev/approved";
+/// pawl sets it on a HelmRelease or Kustomization that it prunes. It lists the data that may go with it.
+pub const PRUNED: &str = "pawl.dev/pruned";
 
 /// One aspect of an object's state.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -6,6 +6,11 @@ groups:
         expr: pawl_resource_stalled == 1 unless pawl_resource_suspended == 1
         annotations:
           summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} waits for a person"
+      - alert: PawlHeld
+        expr: pawl_resource_held == 1 unless pawl_resource_suspended == 1
+        for: 5m
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} holds a deletion; its status says how to release it"
       - alert: PawlNotReady
         expr: pawl_resource_ready == 0 unless pawl_resource_suspended == 1 unless pawl_resource_stalled == 1
         for: 30m

@@ -12,6 +12,7 @@ use super::connect::Connection;
 use super::kinds::{self, Kind};
 use super::output;
 use super::table::Table;
+use crate::prune::hold;
 use crate::release;
 use crate::runtime::Key;
 use crate::runtime::conditions::Kind as ConditionKind;
@@ -147,7 +148,9 @@ fn row(args: &Args, object: &DynamicObject) -> Vec<String> {
             },
         ));
     }
-    cells.push(message);
+    let names_hold =
+        ConditionKind::Held.find(&conditions).is_none_or(|it| message.contains(&it.message));
+    cells.push(if names_hold { message } else { hold::with_note(&message, &conditions) });
     cells.split_off(usize::from(!args.all_namespaces))
 }
 

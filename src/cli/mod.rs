@@ -1,5 +1,6 @@
 //! The command line. Data goes to stdout, progress to stderr.
 
+mod approve;
 mod build;
 mod config;
 mod connect;
@@ -77,6 +78,9 @@ enum Command {
     /// Ask for a reconciliation and follow it; fails as soon as the attempt does
     #[command(after_help = "Example:\n  pawl reconcile hr web -n apps --with-source")]
     Reconcile(reconcile::Args),
+    /// Show the deletions that a HelmRelease or Kustomization holds, and release them
+    #[command(after_help = "Example:\n  pawl approve ks apps -n flux-system")]
+    Approve(approve::Args),
     /// Stop reconciling an object; a release keeps running
     #[command(after_help = "Example:\n  pawl suspend hr web -n apps")]
     Suspend(kinds::Named),
@@ -139,6 +143,7 @@ fn run(Cli { connection, command }: Cli) -> Result<ExitCode> {
             return Ok(u8::from(block_on(|| diff::run(args, &connection))?).into());
         }
         Command::Reconcile(args) => block_on(|| reconcile::run(args, &connection)),
+        Command::Approve(args) => block_on(|| approve::run(args, &connection)),
         Command::Etcd(command) => block_on(|| etcd::run(command, &connection)),
         Command::Agent(command) => {
             manager::logging::init(tracing::Level::INFO, manager::logging::Encoding::Json);

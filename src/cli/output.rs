@@ -30,6 +30,19 @@ pub(super) fn failure(line: impl Display) {
     progress(format_args!("{} {line}", style("Error:").for_stderr().red().bold()));
 }
 
+/// Asks on stderr, and reads the answer from stdin.
+pub(super) fn confirm(is_confirmed: bool) -> anyhow::Result<()> {
+    if !is_confirmed {
+        progress("Go on? [y/N]");
+        let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
+        anyhow::ensure!(
+            ["y", "yes"].contains(&&*answer.trim().to_lowercase()),
+            "nothing was done; --yes skips the question"
+        );
+    }
+    Ok(())
+}
+
 /// What is being waited for: on a terminal one line that changes and goes, elsewhere a line for each change.
 #[derive(Default)]
 pub(super) struct Waiting(OnceCell<ProgressBar>);

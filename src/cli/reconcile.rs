@@ -15,6 +15,7 @@ use super::connect::Connection;
 use super::installations::check_running;
 use super::kinds::{self, Handle, Kind, Named};
 use super::output::{self, Waiting, one_line};
+use crate::prune::hold;
 use crate::release::chart_object;
 use crate::runtime::conditions::Kind as ConditionKind;
 
@@ -42,7 +43,7 @@ pub(super) struct Args {
 pub(super) struct Patience {
     /// How long to wait for each object
     #[arg(long, value_name = "DURATION", default_value = "5m")]
-    timeout: pawl_api::Duration,
+    pub(super) timeout: pawl_api::Duration,
 }
 
 pub(super) async fn run(args: Args, connection: &Connection) -> Result<()> {
@@ -150,6 +151,9 @@ async fn follow(handle: &Handle, requested: &DynamicObject) -> Result<String> {
         let is_handled =
             [present, ours].into_iter().flatten().any(|token| handled(&object) == token.as_str());
         let conditions = kinds::conditions(&object);
+        if let Some(held) = hold::blocking(&conditions).filter(|_| is_handled) {
+            bail!("{handle}: {}", one_line(&held.message));
+        }
         match ConditionKind::Ready.find(&conditions).filter(|_| is_handled) {
             Some(ready) if ready.status == ConditionStatus::False => {
                 let outlook = ConditionKind::Retrying

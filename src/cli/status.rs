@@ -8,6 +8,7 @@ use super::connect::Connection;
 use super::kinds::{Handle, Kind, Named};
 use super::output;
 use super::table::Table;
+use crate::prune::hold;
 use crate::release::{Outline, chart_object};
 use crate::runtime::conditions::Kind as ConditionKind;
 use crate::runtime::store::generation;
@@ -37,6 +38,8 @@ pub(super) async fn run(named: Named, connection: &Connection) -> Result<()> {
         .find(&status.conditions)
         .filter(|it| it.status != ConditionStatus::False);
     facts.extend(drifted.map(|drifted| ["Drift:".to_owned(), drifted.message.clone()]));
+    let held = ConditionKind::Held.find(&status.conditions);
+    facts.extend(held.map(|held| ["Held:".to_owned(), held.message.clone()]));
     facts.push(["Next:".to_owned(), next(&release, &outline)]);
     output::data(&Table::default().format(&facts.into_iter().map(Vec::from).collect::<Vec<_>>()))?;
 
@@ -74,6 +77,9 @@ fn next(release: &HelmRelease, outline: &Outline) -> String {
         }
         (None, _) => "the controller has not seen this spec yet. Is it running?".to_owned(),
         (_, Some(stalled)) => format!("nothing: it is stalled. {}", stalled.message),
+        _ if hold::blocking(conditions).is_some() => {
+            "nothing: the change is held. `pawl approve` releases it".to_owned()
+        }
         (Some(ready), _) => match (ready.status, ready.reason.as_str()) {
             (ConditionStatus::True, _) => format!(
                 "a check every {}, and an upgrade when the spec, chart or values change",

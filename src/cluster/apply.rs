@@ -111,7 +111,7 @@ impl Cluster {
     }
 
     /// Whether the object would be valid as a new one, although its name is taken.
-    pub(super) async fn validate_as_new(&self, object: &Object) -> Result<(), Error> {
+    pub(crate) async fn validate_as_new(&self, object: &Object) -> Result<(), Error> {
         let resource = self.resource(&object.id.api_version, &object.id.kind).await?;
         let call = Call::collection(&resource, &object.id.namespace)?.sending(
             Method::POST,

@@ -23,7 +23,7 @@ const VERSION_LIFETIME: Duration = Duration::from_secs(300);
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Resource {
     pub(super) api_version: Cow<'static, str>,
-    pub(super) plural: Cow<'static, str>,
+    pub(crate) plural: Cow<'static, str>,
     pub(crate) namespaced: bool,
 }
 
@@ -81,6 +81,18 @@ impl Apis {
             names.extend(kinds.keys().map(|kind| format!("{version}/{kind}")));
         }
         names
+    }
+
+    /// The API version and name of each kind that a namespace can hold, in one of its versions.
+    pub(crate) fn namespaced_kinds(&self) -> Vec<(&str, &str)> {
+        let available = self.resources.iter().filter(|(it, _)| !self.unavailable.contains(*it));
+        let (mut seen, mut found) = (BTreeSet::new(), Vec::new());
+        for (version, kinds) in available {
+            let namespaced = kinds.iter().filter(|(_, resource)| resource.namespaced);
+            let new = namespaced.filter(|(kind, _)| seen.insert((group_of(version), *kind)));
+            found.extend(new.map(|(kind, _)| (version.as_str(), kind.as_str())));
+        }
+        found
     }
 
     fn exactly(&self, api_version: &str, kind: &str) -> Option<&Resource> {
@@ -229,7 +241,7 @@ impl Cluster {
     }
 
     /// For objects of an old manifest, whose API version may have been removed since.
-    pub(super) async fn resource_in_any_version(
+    pub(crate) async fn resource_in_any_version(
         &self,
         id: &ObjectId,
     ) -> Result<Option<Resource>, Error> {

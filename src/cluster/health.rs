@@ -138,6 +138,14 @@ fn any_kind(live: &Value) -> Option<Health> {
     if live["metadata"]["deletionTimestamp"].is_string() {
         return in_progress("it is being deleted");
     }
+    // It waits for a person, so waiting for it would only end in a timeout.
+    let ready = condition(live, "Ready", "Unknown")
+        .filter(|it| it["observedGeneration"] == live["metadata"]["generation"]);
+    if let Some(held) = condition(live, "Held", "True")
+        .filter(|held| ready.is_some_and(|it| it["reason"] == held["reason"]))
+    {
+        return Some(Health::Failed(why(held)));
+    }
     if let Some(lagging) = lags_behind(live) {
         return Some(lagging);
     }

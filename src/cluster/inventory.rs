@@ -1,5 +1,7 @@
 //! The list of objects in a status, as Flux writes it.
 
+use std::collections::HashSet;
+
 use pawl_api::helm::{Inventory, InventoryEntry};
 
 use super::ObjectId;
@@ -9,11 +11,15 @@ use crate::runtime::Key;
 const COLON: &str = "__";
 
 pub(crate) fn of<'a>(objects: impl IntoIterator<Item = &'a ObjectId>) -> Inventory {
-    let entries = objects.into_iter().map(|id| InventoryEntry {
-        id: format!("{}_{}_{}_{}", id.namespace, id.name.replace(':', COLON), id.group(), id.kind),
-        v: id.version().to_owned(),
-    });
+    let mut seen = HashSet::new();
+    let entries = objects.into_iter().filter(|id| seen.insert(id.identity()));
+    let entries = entries.map(|id| InventoryEntry { id: entry_id(id), v: id.version().to_owned() });
     Inventory { entries: entries.collect() }
+}
+
+/// The same for every version of an object.
+pub(crate) fn entry_id(id: &ObjectId) -> String {
+    format!("{}_{}_{}_{}", id.namespace, id.name.replace(':', COLON), id.group(), id.kind)
 }
 
 pub(crate) fn objects(inventory: Option<&Inventory>) -> Vec<ObjectId> {

@@ -18,6 +18,7 @@ mod ignored;
 pub(crate) mod inventory;
 mod json;
 mod object;
+mod own_pod;
 mod recreate;
 mod remote;
 mod request;
@@ -92,6 +93,11 @@ impl Cluster {
         let header =
             HeaderValue::try_from(user).map_err(|_| Error::BadName(account.name.clone()))?;
         Ok(Self { impersonated: Some(header), ..self.clone() })
+    }
+
+    /// The same cluster, with the controller's own rights or those of the kubeconfig.
+    pub(crate) fn without_impersonation(&self) -> Self {
+        Self { impersonated: None, ..self.clone() }
     }
 
     /// The same cluster, written to under another name.

@@ -1,8 +1,6 @@
-//! Getting a change to an immutable field in, by deleting the object first.
+//! Checks that an object could be made again, before the live one is deleted to change an immutable field.
 
 use kube::core::Status;
-use pawl_api::helm::Propagation;
-use serde_json::Value;
 
 use super::{Cluster, Error, Object, ObjectId};
 
@@ -26,24 +24,9 @@ impl Cluster {
         }
         Ok(())
     }
-
-    /// Deletes the live object, once it is sure that the new one is valid, and returns what to wait for.
-    /// A StatefulSet leaves its pods and claims.
-    pub(crate) async fn make_way_for(
-        &self,
-        object: &Object,
-    ) -> Result<Vec<(ObjectId, Value)>, Error> {
-        let id = &object.id;
-        self.check_recreation(object).await?;
-        let Some(live) = self.find(id).await? else { return Ok(Vec::new()) };
-        let is_stateful = id.group_kind() == ("apps", "StatefulSet");
-        let propagation = if is_stateful { Propagation::Orphan } else { Propagation::Background };
-        self.delete(id, live["metadata"]["uid"].as_str(), propagation).await?;
-        Ok(vec![(id.clone(), live)])
-    }
 }
 
-/// Deleting one of the excepted kinds would destroy data.
+/// The excepted kinds are nothing but their data, so a new one could not take the old one's place.
 pub(crate) fn can_recreate(id: &ObjectId, error: &Error) -> bool {
     let holds_data = id.is_crd()
         || matches!(

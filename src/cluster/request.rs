@@ -82,8 +82,8 @@ impl Call {
         content_type: &'static str,
         body: &Value,
     ) -> Self {
-        self.is_unconditional =
-            method != Method::POST && body["metadata"]["resourceVersion"].is_null();
+        self.is_unconditional = method != Method::POST
+            && ["metadata", "preconditions"].iter().all(|it| body[it]["resourceVersion"].is_null());
         self.method = method;
         self.body = body.to_string().into();
         self.header(CONTENT_TYPE, HeaderValue::from_static(content_type))

@@ -137,12 +137,7 @@ impl Reconciler for Clusters {
 
 /// The image of the pod that this process runs in, if it does.
 pub(crate) async fn own_image(cluster: &Cluster) -> Option<String> {
-    let namespace =
-        std::fs::read_to_string("/var/run/secrets/kubernetes.io/serviceaccount/namespace").ok()?;
-    let pod: Value = cluster
-        .get(&Resource::PODS, &Key::new(namespace, std::env::var("HOSTNAME").ok()?))
-        .await
-        .ok()??;
+    let pod = cluster.own_pod().await.ok()??;
     let mut containers = cluster::items(&pod["spec"]["containers"]).iter();
     let own =
         containers.clone().find(|container| container["name"] == "manager").or(containers.next())?;

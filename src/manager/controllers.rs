@@ -15,11 +15,25 @@ pub(super) async fn start(
     settings: Settings,
     sources: Arc<Sources>,
 ) -> anyhow::Result<()> {
-    let (mut standstill, metrics) = (None, process.metrics.clone());
-    if settings.controllers.contains(&Controller::Sync) {
+    let (mut kustomizations, metrics) = (None, process.metrics.clone());
+    let runs_releases = settings.controllers.contains(&Controller::Release);
+    let runs_syncs = settings.controllers.contains(&Controller::Sync);
+    let (releases, release_triggers) =
+        Store::<HelmRelease>::new(process.client.clone(), release::MANAGER);
+    let release_triggers = runs_releases.then_some(release_triggers);
+    if runs_releases || runs_syncs {
+        // Nothing may be pruned before it is known what the releases want.
+        process.watch(&releases, runs_releases).await?.await;
+    }
+    if runs_syncs {
         let (store, triggers) = process.follow::<Kustomization>(sync::MANAGER).await?;
-        let syncs = sync::Syncs::new(store, sources.clone(), settings.options.clone());
-        standstill = Some(syncs.standstill());
+        let syncs =
+            sync::Syncs::new(store, releases.clone(), sources.clone(), settings.options.clone());
+        kustomizations = Some(release::Kustomizations {
+            standstill: syncs.standstill(),
+            owners: syncs.owners.clone(),
+            repositories: Arc::new(syncs.clone()),
+        });
         process.reconcile(syncs, triggers);
     }
     if settings.controllers.contains(&Controller::Rollout) {
@@ -47,10 +61,10 @@ pub(super) async fn start(
         let clusters = managed::Clusters::new(store, sources.clone(), &settings.options, image);
         process.reconcile(clusters, triggers);
     }
-    if settings.controllers.contains(&Controller::Release) {
-        let (store, triggers) = process.follow::<HelmRelease>(release::MANAGER).await?;
+    if let Some(triggers) = release_triggers {
         let index = process.index_revisions().await;
-        let releases = release::Releases::new(store, sources, index, standstill, settings.options);
+        let releases =
+            release::Releases::new(releases, sources, index, kustomizations, settings.options);
         process.reconcile(releases, triggers);
     }
     Ok(())

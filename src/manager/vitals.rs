@@ -31,12 +31,15 @@ struct Sample {
 
 type Reading = fn(&Sample) -> Option<i64>;
 
-const GAUGES: [(&str, &str, Reading); 6] = [
+const GAUGES: [(&str, &str, Reading); 7] = [
     ("pawl_resource_ready", "Whether Ready is True", |it| {
         Some(Kind::Ready.holds(&it.conditions).into())
     }),
     ("pawl_resource_stalled", "Whether it waits for a person", |it| {
         Some(Kind::Stalled.holds(&it.conditions).into())
+    }),
+    ("pawl_resource_held", "Whether a deletion is held", |it| {
+        Some(Kind::Held.holds(&it.conditions).into())
     }),
     ("pawl_resource_suspended", "Whether it is suspended", |it| Some(it.is_suspended.into())),
     (

@@ -1,22 +1,20 @@
 //! Uninstalling a release that is not wanted any more, and letting its HelmRelease go.
 
-use std::time::Duration;
-
-use jiff::Timestamp;
-use kube::{Resource, ResourceExt};
+use kube::ResourceExt;
+use pawl_api::meta::ConditionStatus::Unknown;
 
 use super::action::{Halt, Work};
 use super::inputs::secrets::Secrets;
 use super::pass::{Caption, Pass};
 use super::storage::{Removal, Revision, Status};
+use crate::cluster::{ObjectId, inventory};
+use crate::prune::DeletionOrder;
 use crate::runtime::Key;
+use crate::runtime::conditions::Kind;
 use crate::runtime::events::Severity;
 use crate::runtime::obstacle::Obstacle;
 use crate::runtime::queue::Next;
 use crate::runtime::slots::Slot;
-
-/// Releases that are deleted together are still deleted one by one, so those that depend on one get this long to follow.
-const DELETED_TOGETHER: Duration = Duration::from_secs(3);
 
 impl Pass<'_> {
     /// `None` when the object is gone.
@@ -44,26 +42,17 @@ impl Pass<'_> {
     }
 
     fn await_dependents(&mut self) -> Option<Next> {
-        let dependents = self.releases.store.dependents(&self.release, self.interests);
-        if let Some(leaving) =
-            dependents.iter().find(|dependent| dependent.meta().deletion_timestamp.is_some())
-        {
-            let message = format!(
-                "waiting for HelmRelease {}, which depends on this one, to be uninstalled",
-                Key::of(&**leaving)
-            );
-            self.report.working(&message, true);
-            return Some(Next::WhenWoken);
+        match DeletionOrder::of(&self.releases.store, &self.release, self.interests) {
+            DeletionOrder::After(dependent) => {
+                let message = format!(
+                    "waiting for HelmRelease {dependent}, which depends on this one, to be uninstalled"
+                );
+                self.report.working(&message, true);
+                Some(Next::WhenWoken)
+            }
+            DeletionOrder::NotBefore(time) => Some(Next::At(time)),
+            DeletionOrder::Now => None,
         }
-        let until = self
-            .release
-            .meta()
-            .deletion_timestamp
-            .as_ref()?
-            .0
-            .saturating_add(DELETED_TOGETHER)
-            .ok()?;
-        (!dependents.is_empty() && Timestamp::now() < until).then_some(Next::At(until))
     }
 
     async fn uninstall_if_ours(&mut self, slot: &mut Slot) -> Result<(), Obstacle> {
@@ -80,14 +69,24 @@ impl Pass<'_> {
         }
         let Some(target) = self.acted_on().await? else { return Ok(()) };
         let mut work = self.work(&target, slot).await?;
-        self.uninstall_unwanted(&mut work).await
+        if work.history.installed().is_none() && self.has_uninstalled() {
+            let deleted = work.delete_survivors().await;
+            self.take_warnings(&mut work);
+            deleted.map_err(|halt| halt.into_obstacle("UninstallFailed"))?;
+        }
+        self.uninstall_unwanted(&mut work, &[]).await
     }
 
-    pub(super) async fn uninstall_unwanted(&mut self, work: &mut Work<'_>) -> Result<(), Obstacle> {
+    /// The objects that a successor has `taken` stay.
+    pub(super) async fn uninstall_unwanted(
+        &mut self,
+        work: &mut Work<'_>,
+        taken: &[ObjectId],
+    ) -> Result<(), Obstacle> {
         let Some(newest) = work.history.newest() else { return Ok(()) };
         let target = work.history.target();
         if newest.info.status != Status::Uninstalling
-            && let Some(heir) = self.heir(target)
+            && let Some(heir) = self.releases.owners.successor(&self.release, target)
         {
             let message = format!(
                 "the release {target} stays, since HelmRelease {} also manages it",
@@ -99,7 +98,7 @@ impl Pass<'_> {
         // A hook's failure can quote a value.
         let secrets = Secrets::of_spec(self.release.clone(), self.report.redactor.clone());
         secrets.learn_from_stored(newest.clone(), None).await;
-        let failure = self.uninstall((*newest).clone(), Removal::Unwanted, work).await?;
+        let failure = self.uninstall((*newest).clone(), Removal::Unwanted, taken, work).await?;
         self.report.uninstalled(&newest, failure.as_deref().map_or(Ok(()), Err));
         match failure {
             Some(cause) => Err(Obstacle::passing(
@@ -115,25 +114,39 @@ impl Pass<'_> {
         &mut self,
         mut revision: Revision,
         why: Removal,
+        taken: &[ObjectId],
         work: &mut Work<'_>,
     ) -> Result<Option<String>, Obstacle> {
         let timeout = self.release.spec.timeout_or(self.release.spec.uninstall.timeout);
         let text = format!("Running 'uninstall' action with timeout of {timeout}");
         let caption = Caption { text, is_open: why == Removal::Unwanted, inputs: None };
-        self.announce_start(&caption).await?;
-        let result = self.supervise(&caption, work.uninstall(&mut revision, why)).await;
-        self.take_warnings(work);
-        match result {
-            Ok(()) => {
-                self.report.observe(&revision);
-                self.report.status.inventory = None;
-                Ok(None)
-            }
-            Err(Halt::Failed(cause)) => Ok(Some(cause)),
-            Err(Halt::Overtaken) => {
-                Err(Obstacle::passing("Progressing", "the HelmRelease changed".to_owned()))
-            }
-            Err(Halt::Obstructed(obstacle)) => Err(obstacle),
+        // One that only looks whether its wait is over keeps saying what it waits for.
+        let is_waiting = Kind::Ready.find_if(Unknown, &self.report.status.conditions).is_some();
+        if !(is_waiting && revision.info.status == Status::Uninstalling) {
+            self.announce_start(&caption).await?;
         }
+        let removed = self.supervise(&caption, work.uninstall(&mut revision, why, taken)).await;
+        self.take_warnings(work);
+        let survivors = match removed {
+            Ok(survivors) => survivors,
+            Err(Halt::Failed(cause)) => return Ok(Some(cause)),
+            Err(other) => return Err(other.into_obstacle("UninstallFailed")),
+        };
+        let record = |pass: &mut Self| {
+            pass.report.observe(&revision);
+            pass.report.status.inventory =
+                (!survivors.is_empty()).then(|| inventory::of(&survivors));
+        };
+        // Once the history is gone, nothing else knows of them.
+        if !survivors.is_empty() {
+            record(self);
+            self.publish().await?;
+        }
+        work.forget_release(&revision)
+            .await
+            .map_err(|halt| halt.into_obstacle("UninstallFailed"))?;
+        record(self);
+        work.survivors = survivors;
+        Ok(None)
     }
 }

@@ -5,6 +5,7 @@ mod decide;
 mod deletion;
 mod drift;
 mod generated_chart;
+mod holds;
 mod host;
 mod inputs;
 mod manifest;
@@ -23,7 +24,6 @@ mod standstill;
 mod steps;
 mod storage;
 mod succession;
-mod target;
 
 use std::sync::Arc;
 
@@ -37,6 +37,7 @@ pub(crate) use outline::Outline;
 pub(crate) use storage::Index;
 
 use crate::cluster::{self, Access, Cluster, Credentials};
+use crate::prune::{Owners, Repositories, target};
 use crate::runtime::Key;
 use crate::runtime::dependencies::Dependent;
 use crate::runtime::obstacle::Outlook;
@@ -59,8 +60,17 @@ pub(crate) struct Releases {
     access: Access,
     /// `None` if Kustomizations are not reconciled here.
     standstill: Option<Standstill>,
+    repositories: Option<Arc<dyn Repositories>>,
+    owners: Arc<Owners>,
     schemas: Option<Arc<host::RemoteSchemas>>,
     options: Options,
+}
+
+/// What the controller of Kustomizations tells that of releases.
+pub(crate) struct Kustomizations {
+    pub(crate) standstill: Standstill,
+    pub(crate) repositories: Arc<dyn Repositories>,
+    pub(crate) owners: Arc<Owners>,
 }
 
 impl Releases {
@@ -68,17 +78,23 @@ impl Releases {
         store: Arc<Store<HelmRelease>>,
         sources: Arc<Sources>,
         index: Arc<Index>,
-        standstill: Option<Standstill>,
+        kustomizations: Option<Kustomizations>,
         options: Options,
     ) -> Self {
         let schemas = (!options.no_remote_schemas)
             .then(|| Arc::new(host::RemoteSchemas::new(sources.clone())));
+        let (standstill, repositories, owners) = match kustomizations {
+            Some(it) => (Some(it.standstill), Some(it.repositories), it.owners),
+            None => (None, None, Arc::new(Owners::new(store.clone(), None, options.clone()))),
+        };
         Self {
             store,
             access: Access::new(sources.cluster.clone(), &options),
             sources,
             index,
             standstill,
+            repositories,
+            owners,
             schemas,
             options,
         }
@@ -142,9 +158,17 @@ impl Reconciler for Releases {
         let next = match result {
             Ok(None) => return Ok(Next::WhenWoken),
             Ok(Some(next)) => next,
-            Err(obstacle) => {
+            Err(mut obstacle) => {
+                let pending = pass.pending.take();
+                if let Some(pending) = &pending {
+                    obstacle = pass.show_held(pending).await.err().unwrap_or(obstacle);
+                }
                 pass.report.obstructed(&obstacle);
                 match obstacle.outlook {
+                    // A wait for another owner has an end, of which nothing tells.
+                    _ if is_deleted && pending.is_some() => {
+                        Next::BackoffUpTo(release.spec.timeout_or(None))
+                    }
                     Outlook::Passing => Next::BackoffUpTo(release.spec.interval),
                     Outlook::Expected | Outlook::Watched | Outlook::Stalled => Next::WhenWoken,
                 }

@@ -9,7 +9,9 @@ use pawl_chart::HookEvent;
 use super::decide::{Facts, Failure, PerAction, Request, State};
 use super::inputs::Inputs;
 use super::snapshot;
-use super::storage::{Action, Attempt, History, HookPhase, PostRendering, Revision, Status};
+use super::storage::{
+    Action, Attempt, GoTime, History, HookPhase, PostRendering, Revision, Status,
+};
 use crate::runtime::conditions::Kind;
 
 pub(super) struct Scene<'a> {
@@ -19,7 +21,7 @@ pub(super) struct Scene<'a> {
 }
 
 impl Scene<'_> {
-    pub(super) fn facts(&self, just_remediated: bool) -> Facts {
+    pub(super) fn facts(&self, just_remediated: bool, now: Timestamp) -> Facts {
         let Self { inputs, status, history } = self;
         let newest = history.newest();
         let count = |failures: i64| failures.try_into().unwrap_or(0);
@@ -30,9 +32,18 @@ impl Scene<'_> {
                 && !inputs.policy.ignores_test_failures.upgrade;
             !failed_tests && newest.as_ref().is_some_and(|newest| version < newest.version)
         };
+        let has_failed_rollback = Kind::Remediated
+            .find(&status.conditions)
+            .is_some_and(|it| it.reason == "RollbackFailed");
         Facts {
             strategies: inputs.policy.strategies,
-            state: newest.as_deref().map_or(State::Absent, |newest| self.state(newest)),
+            state: match newest.as_deref().map_or(State::Absent, |newest| self.state(newest, now)) {
+                // One that was refused left no revision.
+                State::Failed(Failure::Release) if has_failed_rollback => {
+                    State::Failed(Failure::Rollback)
+                }
+                state => state,
+            },
             has_succeeded: history.has_succeeded(),
             rollback_target: history.last_good(is_fit),
             failures: PerAction {
@@ -47,18 +58,30 @@ impl Scene<'_> {
         }
     }
 
-    fn state(&self, newest: &Revision) -> State {
+    fn state(&self, newest: &Revision, now: Timestamp) -> State {
+        let deadline = |began: &GoTime| {
+            let timeout = self.inputs.release.spec.timeout_or(None).get();
+            began
+                .get()
+                .unwrap_or(Timestamp::UNIX_EPOCH)
+                .saturating_add(timeout)
+                .unwrap_or(Timestamp::MAX)
+        };
         let attempt = newest.attempt_by(&self.inputs.owner());
         match (newest.info.status, attempt) {
             (Status::Uninstalled, _) => State::Absent,
+            // `helm uninstall` would delete what an install made meanwhile.
+            (Status::Uninstalling, _)
+                if newest.journal.removal.is_none() && now < deadline(&newest.info.deleted) =>
+            {
+                State::Locked { until: deadline(&newest.info.deleted) }
+            }
             (Status::Uninstalling, _) => State::Uninstalling,
             (status, Some(attempt)) if status.is_pending() => {
                 State::Interrupted { inputs_changed: attempt.inputs != self.inputs.fingerprint }
             }
             (status, None) if status.is_pending() => {
-                let began = newest.info.last_deployed.get().unwrap_or(Timestamp::UNIX_EPOCH);
-                let timeout = self.inputs.release.spec.timeout_or(None).get();
-                State::Locked { until: began.saturating_add(timeout).unwrap_or(Timestamp::MAX) }
+                State::Locked { until: deadline(&newest.info.last_deployed) }
             }
             (Status::Deployed, _) if !self.is_in_sync(newest) => State::OutOfSync,
             (Status::Deployed, _) => self.state_by_tests(newest),

@@ -14,6 +14,7 @@ use super::report::Report;
 use super::storage::{Expected, History};
 use super::target::Target;
 use crate::cluster;
+use crate::prune::hold::Pending;
 use crate::runtime::Key;
 use crate::runtime::obstacle::Obstacle;
 use crate::runtime::publish::{Publisher, Supervision, Supervisor};
@@ -28,6 +29,8 @@ pub(super) struct Pass<'a> {
     pub(super) release: Arc<HelmRelease>,
     pub(super) report: Report,
     pub(super) interests: &'a mut Interests,
+    /// The deletions for which an action has halted.
+    pub(super) pending: Option<Pending>,
     publisher: Publisher<'a, HelmRelease, HelmReleaseStatus>,
     supervision: Supervision,
 }
@@ -69,6 +72,7 @@ impl<'a> Pass<'a> {
             publisher: Publisher::new(&releases.store, release.clone(), |it| it.status.as_ref()),
             release,
             interests,
+            pending: None,
             supervision: Supervision::new(wakeups),
         }
     }
@@ -95,6 +99,9 @@ impl<'a> Pass<'a> {
             && matches!(observe::request(release, status), Request::None);
         let is_indexed = release.spec.kube_config.is_none();
         let index = (is_routine && is_indexed).then_some(&*self.releases.index);
+        if is_indexed {
+            self.releases.index.stop_expecting(target);
+        }
         Ok(Work {
             releases: self.releases,
             release: self.release.clone(),
@@ -104,6 +111,8 @@ impl<'a> Pass<'a> {
             progress: self.supervision.progress.clone(),
             overtaken: self.supervision.overtaken.clone(),
             warnings: Vec::new(),
+            survivors: self.survivors(),
+            pending: None,
         })
     }
 
@@ -115,7 +124,9 @@ impl<'a> Pass<'a> {
         self.publisher.announce(&mut self.report.notices).await;
     }
 
+    /// Takes what an action has to report.
     pub(super) fn take_warnings(&mut self, work: &mut Work) {
+        self.pending = work.pending.take().or(self.pending.take());
         work.warnings.drain(..).for_each(|warning| {
             self.report.notify(warning.severity, &warning.reason, &warning.message)
         });

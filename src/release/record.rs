@@ -4,7 +4,7 @@ use super::action::Work;
 use super::inputs::Inputs;
 use super::pass::Pass;
 use super::snapshot;
-use super::storage::Status;
+use super::storage::{Revision, Status};
 use crate::cluster::{ObjectId, inventory};
 use crate::runtime::Key;
 use crate::runtime::obstacle::Obstacle;
@@ -39,9 +39,14 @@ impl Pass<'_> {
         // A release that is in the history is ours to uninstall, so one that we have never touched stays out of it.
         let is_adopted =
             newest.info.status == Status::Deployed && self.scene(work, inputs).is_in_sync(&newest);
-        if known.is_some_and(|known| snapshot::is_of(known, &newest))
-            || (known.is_none() && attempt.is_none() && !is_adopted)
-        {
+        if known.is_some_and(|known| snapshot::is_of(known, &newest)) {
+            // An older Flux kept no inventory.
+            if self.report.status.inventory.is_none() {
+                self.take_inventory(work, &newest).await;
+            }
+            return Ok(());
+        }
+        if known.is_none() && attempt.is_none() && !is_adopted {
             return Ok(());
         }
         self.report.status.storage_namespace =
@@ -50,6 +55,12 @@ impl Pass<'_> {
         if let Some(attempt) = attempt.filter(|_| newest.journal.removal.is_none()) {
             self.report.ended(&newest, attempt, inputs);
         }
+        self.take_inventory(work, &newest).await;
+        Ok(())
+    }
+
+    /// Lists all that an uninstall could delete, and the chart's CRDs.
+    async fn take_inventory(&mut self, work: &Work<'_>, newest: &Revision) {
         if matches!(newest.info.status, Status::Deployed | Status::Failed)
             && let Ok(objects) = work.objects_in(&newest.manifest).await
         {
@@ -62,8 +73,8 @@ impl Pass<'_> {
                 )
             });
             let ids: Vec<_> = objects.into_iter().map(|object| object.id).chain(crds).collect();
-            self.report.status.inventory = Some(inventory::of(&ids));
+            let owed = newest.journal.stale.iter().chain(&newest.journal.held);
+            self.report.status.inventory = Some(inventory::of(ids.iter().chain(owed)));
         }
-        Ok(())
     }
 }

@@ -13,6 +13,7 @@ use super::pass::{Caption, Pass};
 use super::storage::{Action, Removal, Revision, Status};
 use super::target::Target;
 use crate::cluster::Resource;
+use crate::runtime::Key;
 use crate::runtime::events::Severity;
 use crate::runtime::obstacle::Obstacle;
 use crate::runtime::queue::Next;
@@ -48,6 +49,7 @@ impl Pass<'_> {
         if !self.are_settled(&inputs).await? {
             return Ok(Next::At(Timestamp::now()));
         }
+        self.check_sole_owner(&target)?;
         self.await_predecessor(&target)?;
         self.retire_old_release(&inputs, slot).await?;
         self.report.inputs(&inputs);
@@ -60,8 +62,9 @@ impl Pass<'_> {
                 self.report.overtaken();
                 return Ok(Next::At(Timestamp::now()));
             }
-            let facts = self.scene(&work, &inputs).facts(just_remediated);
-            let step = decide(&facts, Timestamp::now());
+            let now = Timestamp::now();
+            let facts = self.scene(&work, &inputs).facts(just_remediated, now);
+            let step = decide(&facts, now);
             tracing::debug!(state = ?facts.state, ?step, "decided");
             if let Step::Rest(rest) = step {
                 return self.rest(rest, &facts, &mut work, &inputs).await;
@@ -71,7 +74,7 @@ impl Pass<'_> {
             match result {
                 Ok(Then::Decide) | Err(Halt::Overtaken) => {}
                 Ok(Then::Pause) => {
-                    let facts = self.scene(&work, &inputs).facts(false);
+                    let facts = self.scene(&work, &inputs).facts(false, Timestamp::now());
                     let rest = match (facts.strategy(), facts.failed_at, step) {
                         (Strategy::Retry(retry), Some(at), Step::Release(_)) => {
                             Rest::UntilRetry(retry.due(at))
@@ -144,9 +147,11 @@ impl Pass<'_> {
             {
                 self.remediate_by_uninstall(revision, work).await
             }
-            (Step::FinishUninstall, _) => {
-                self.uninstall_unwanted(work).await.map(|()| Then::Decide).map_err(Halt::Obstructed)
-            }
+            (Step::FinishUninstall, _) => self
+                .uninstall_unwanted(work, &[])
+                .await
+                .map(|()| Then::Decide)
+                .map_err(Halt::Obstructed),
             (Step::Rest(_), _) | (_, None) => Ok(Then::Pause),
         }
     }
@@ -220,6 +225,7 @@ impl Pass<'_> {
         caption: &Caption<'_>,
         work: &mut Work<'_>,
     ) -> Result<Planned, Halt> {
+        self.report.list(planned.ids());
         self.announce_start(caption).await.map_err(Halt::Obstructed)?;
         work.begin(&planned).await.map(|()| planned)
     }
@@ -248,6 +254,7 @@ impl Pass<'_> {
                     &format!("Helm rollback to previous {}", target.title()),
                     Err(&cause),
                 );
+                self.report.count_failed_rollback(inputs);
                 Ok(Then::Pause)
             }
             Err(other) => Err(other),
@@ -283,11 +290,21 @@ impl Pass<'_> {
     ) -> Result<Then, Halt> {
         let what = format!("Helm uninstall remediation for {}", failed.title());
         let failure = self
-            .uninstall(Arc::unwrap_or_clone(failed), Removal::Remediation, work)
+            .uninstall(Arc::unwrap_or_clone(failed), Removal::Remediation, &[], work)
             .await
             .map_err(Halt::Obstructed)?;
         self.report.remediated("Uninstall", &what, failure.as_deref().map_or(Ok(()), Err));
         Ok(if failure.is_some() { Then::Pause } else { Then::Decide })
+    }
+
+    /// An uninstall or a rollback with `helm` then brings a pass at once.
+    fn expect_no_change(&self, work: &Work<'_>) {
+        let newest =
+            work.history.newest_label().filter(|_| self.release.spec.kube_config.is_none());
+        if let Some(newest) = newest {
+            let (store, key) = (self.releases.store.clone(), Key::of(&*self.release));
+            self.releases.index.expect(work.history.target(), newest, move || store.trigger(&key));
+        }
     }
 
     async fn rest(
@@ -297,6 +314,8 @@ impl Pass<'_> {
         work: &mut Work<'_>,
         inputs: &Inputs,
     ) -> Result<Next, Obstacle> {
+        Box::pin(self.retry_held(work)).await?;
+        self.expect_no_change(work);
         let newest = work.history.newest();
         let phase = newest
             .as_deref()
@@ -315,7 +334,7 @@ impl Pass<'_> {
                 let present =
                     super::storage::History::read(&work.cluster, work.history.target()).await?;
                 let is_still_pending =
-                    present.status_of(pending.version).is_some_and(Status::is_pending);
+                    present.status_of(pending.version) == Some(pending.info.status);
                 Next::At(if is_still_pending { until } else { Timestamp::now() })
             }
             (Rest::UntilRetry(due), _) => Next::At(due),

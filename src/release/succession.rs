@@ -1,24 +1,28 @@
 //! When one release gives way to another, and when a release passes from one HelmRelease to another.
 
-use std::sync::Arc;
-
+use jiff::Timestamp;
 use kube::core::PartialObjectMeta;
 use kube::{Resource as _, ResourceExt};
 use pawl_api::helm::{ChartNameChange, HelmRelease, Snapshot};
+use pawl_api::meta::ConditionStatus::False;
 
+use super::action::Halt;
 use super::inputs::Inputs;
 use super::pass::Pass;
 use super::storage::History;
 use super::target::Target;
-use crate::cluster::{Detail, Resource};
+use crate::cluster::{Detail, ObjectId, Resource};
+use crate::prune::marks::Ownership;
 use crate::runtime::Key;
+use crate::runtime::conditions::Kind;
 use crate::runtime::events::Severity;
 use crate::runtime::obstacle::Obstacle;
 use crate::runtime::slots::Slot;
 use crate::runtime::store::{generation, is_held};
 
 impl Pass<'_> {
-    /// A new name, namespace or chart makes another release, so the old one goes first.
+    /// A new name, namespace or chart makes another release. The old one goes first, once the new one has
+    /// passed a dry run.
     pub(super) async fn retire_old_release(
         &mut self,
         inputs: &Inputs,
@@ -26,11 +30,75 @@ impl Pass<'_> {
     ) -> Result<(), Obstacle> {
         let Some(old) = self.acted_on().await? else { return Ok(()) };
         let Some(message) = reason_to_retire(&old, inputs) else { return Ok(()) };
+        let new = Target::wanted(&self.release);
+        let taken = Box::pin(self.rehearse((&old, &new), inputs, slot)).await?;
         self.report.notify(Severity::Warning, "ReleaseTargetChanged", &message);
         let mut work = self.work(&old, slot).await?;
-        self.uninstall_unwanted(&mut work).await?;
-        self.report.start_afresh();
+        self.uninstall_unwanted(&mut work, &taken).await?;
+        let (marks, mut survivors) = (Ownership::Release(new, Key::of(&*self.release)), Vec::new());
+        for id in self.survivors().into_iter().filter(|_| self.has_uninstalled()) {
+            if work.sweep().relabel(&id, &marks).await? {
+                survivors.push(id);
+            }
+        }
+        self.report.start_afresh(&survivors);
         Ok(self.publish().await?)
+    }
+
+    /// Returns the objects that pass from the old release to the new one.
+    async fn rehearse(
+        &mut self,
+        (old, new): (&Target, &Target),
+        inputs: &Inputs,
+        slot: &mut Slot,
+    ) -> Result<Vec<ObjectId>, Obstacle> {
+        let objects = self.work(old, slot).await?.held_objects().await;
+        let objects = objects.map_err(|halt| halt.into_obstacle("UninstallFailed"))?;
+        if objects.is_empty() {
+            return Ok(objects);
+        }
+        let mut work = self.work(new, slot).await?;
+        if old == new {
+            work.history.forget();
+        }
+        let rehearsed = work.rehearse(inputs, &objects).await;
+        self.take_warnings(&mut work);
+        match rehearsed {
+            // Another chart is to start from nothing. Its data is held, and then adopted.
+            Ok(_) if old == new => Ok(Vec::new()),
+            Ok(taken) => Ok(taken),
+            Err(Halt::Failed(cause)) => Err(Obstacle::passing(
+                "InstallFailed",
+                format!(
+                    "The release {new} cannot be installed, so the old release {old} stays as it is: {cause}"
+                ),
+            )),
+            Err(other) => Err(other.into_obstacle("InstallFailed")),
+        }
+    }
+
+    /// Two HelmReleases of one release would upgrade it in turn for ever, so only the first has it.
+    pub(super) fn check_sole_owner(&mut self, target: &Target) -> Result<(), Obstacle> {
+        let is_before = |other: &HelmRelease| {
+            target.is_wanted_by(other)
+                && other.meta().deletion_timestamp.is_none()
+                && precedence(other, target) < precedence(&self.release, target)
+                && precedence(other, target).0 != Tenure::Unable
+        };
+        let rivals = self.releases.owners.neighbours(&self.release, is_before);
+        let Some(owner) = rivals.iter().min_by_key(|it| precedence(it, target)) else {
+            return Ok(());
+        };
+        let key = Key::of(&**owner);
+        if !self.interests.track(&self.releases.store, &key).is_some_and(|it| is_before(&it)) {
+            return self.check_sole_owner(target);
+        }
+        Err(Obstacle::watched(
+            "ReleaseConflict",
+            format!(
+                "the release {target} belongs to HelmRelease {key}; delete that one to rename it, or set another releaseName"
+            ),
+        ))
     }
 
     /// The release that this HelmRelease has made or adopted, if the spec may have named another since.
@@ -61,24 +129,17 @@ impl Pass<'_> {
         Ok(None)
     }
 
-    /// Another HelmRelease that wants the same release, as happens when one is renamed.
-    pub(super) fn heir(&self, target: &Target) -> Option<Arc<HelmRelease>> {
-        self.neighbour(|other| {
-            other.meta().deletion_timestamp.is_none() && Target::wanted(other) == *target
-        })
-    }
-
     /// One that is being deleted either sees this heir and leaves the release, or has begun to uninstall it.
     pub(super) fn await_predecessor(&mut self, target: &Target) -> Result<(), Obstacle> {
         if !self.report.status.history.is_empty() {
             return Ok(());
         }
-        let leaving = self.neighbour(|other| {
+        let mut leaving = self.releases.owners.neighbours(&self.release, |other| {
             other.meta().deletion_timestamp.is_some()
                 && is_held(other)
                 && Target::recorded(other).as_ref() == Some(target)
         });
-        let key = leaving.map(|other| Key::of(&*other));
+        let key = leaving.pop().map(|other| Key::of(&*other));
         match key.filter(|key| {
             self.interests.track(&self.releases.store, key).is_some_and(|it| is_held(&*it))
         }) {
@@ -88,18 +149,37 @@ impl Pass<'_> {
             None => Ok(()),
         }
     }
+}
 
-    /// Another HelmRelease for the same cluster.
-    fn neighbour(&self, is_wanted: impl Fn(&HelmRelease) -> bool) -> Option<Arc<HelmRelease>> {
-        let cluster_of =
-            |it: &HelmRelease| it.spec.kube_config.clone().map(|config| (it.namespace(), config));
-        let is_it = |other: &HelmRelease| {
-            is_wanted(other)
-                && other.meta().uid != self.release.meta().uid
-                && cluster_of(other) == cluster_of(&self.release)
-        };
-        self.releases.store.filter(is_it).pop()
-    }
+/// How firmly a HelmRelease has the release that it names.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Tenure {
+    Established,
+    Installing,
+    Asking,
+    /// It is suspended or has failed without touching the release, and so stands in nobody's way.
+    Unable,
+}
+
+/// The least goes first.
+fn precedence(release: &HelmRelease, target: &Target) -> (Tenure, Option<Timestamp>, Key) {
+    let status = release.status.as_ref();
+    let has_begun = status.is_some_and(|it| {
+        it.storage_namespace.is_some()
+            && it.history.is_empty()
+            && it.last_attempted_generation == generation(release)
+    });
+    let has_failed = status.is_some_and(|it| Kind::Ready.find_if(False, &it.conditions).is_some());
+    let tenure = if Target::recorded(release).as_ref() == Some(target) {
+        Tenure::Established
+    } else if has_begun {
+        Tenure::Installing
+    } else if has_failed || release.spec.suspend {
+        Tenure::Unable
+    } else {
+        Tenure::Asking
+    };
+    (tenure, release.meta().creation_timestamp.as_ref().map(|it| it.0), Key::of(release))
 }
 
 pub(super) fn reason_to_retire(old: &Target, inputs: &Inputs) -> Option<String> {

@@ -25,6 +25,7 @@ pub(crate) enum Kind {
     FetchFailed,
     BackedUp,
     Routed,
+    Held,
 }
 
 impl Kind {
@@ -44,6 +45,7 @@ impl Kind {
             Self::FetchFailed => "FetchFailed",
             Self::BackedUp => "BackedUp",
             Self::Routed => "Routed",
+            Self::Held => "Held",
         }
     }
 

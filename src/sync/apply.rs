@@ -4,11 +4,14 @@ use futures::{StreamExt, TryStreamExt};
 use pawl_api::kustomize::KustomizationSpec;
 use serde_json::Value;
 
-use super::marks::{self, CREATE_ONLY, FORCE, MERGE};
+use super::decide::{self, DryRun, Need, Treatment, Wanted};
 use crate::cluster::{
-    self, ApplyOptions, Cluster, Goal, IgnoredFields, Object, ObjectId, Progress, can_recreate,
+    self, ApplyOptions, Cluster, IgnoredFields, Object, ObjectId, WaitError, can_recreate,
     difference,
 };
+use crate::prune::hold::Pending;
+use crate::prune::marks::{self, CREATE_ONLY, FORCE, MERGE};
+use crate::prune::{Clearance, Replacement, Sweep, is_conflict};
 use crate::runtime::obstacle::Obstacle;
 use crate::runtime::slots::Slot;
 
@@ -53,25 +56,18 @@ pub(super) fn order(a: &ObjectId, b: &ObjectId) -> std::cmp::Ordering {
     rank(a).cmp(&rank(b)).then_with(|| pawl_chart::install_order(&a.kind, &b.kind))
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Need {
-    Skip,
-    Nothing,
-    Create,
-    Update,
-    Recreate,
-}
-
 pub(super) struct Planned {
     object: Object,
     /// Null if there is none.
     live: Value,
     need: Need,
+    /// Why the dry run failed, if it did.
+    refusal: Option<cluster::Error>,
 }
 
 impl Planned {
     pub(super) fn is_change(&self) -> bool {
-        !matches!(self.need, Need::Skip | Need::Nothing)
+        !matches!(self.need, Need::Skip | Need::Nothing | Need::Hold)
     }
 
     /// The object as it was last seen, unless it is left alone.
@@ -84,43 +80,116 @@ pub(super) struct Applier<'a> {
     pub(super) cluster: &'a Cluster,
     pub(super) spec: &'a KustomizationSpec,
     pub(super) ignored: IgnoredFields<'a>,
+    /// What is due to be pruned, and so may make way for a new object.
+    pub(super) stale: &'a [ObjectId],
+    pub(super) request: Option<&'a str>,
 }
 
 impl Applier<'_> {
-    /// Changes nothing.
-    pub(super) async fn plan(&self, objects: Vec<Object>) -> Result<Vec<Planned>, Obstacle> {
-        let plans = futures::stream::iter(objects).map(async |object| {
+    /// Changes nothing. A recreation that is held goes into `held`.
+    pub(super) async fn plan(
+        &self,
+        objects: Vec<Object>,
+        sweep: &mut Sweep<'_>,
+        held: &mut Pending,
+    ) -> Result<Vec<Planned>, Obstacle> {
+        let trials = futures::stream::iter(objects).map(async |object| {
             let (id, origin) = (object.id.clone(), object.origin.clone());
-            let planned = self.plan_one(object).await;
-            planned.map_err(|error| refusal("a dry run of", &id, origin.as_deref(), &error))
+            let trial = self.dry_run(object).await;
+            trial.map_err(|error| refusal("a dry run of", &id, origin.as_deref(), &error))
         });
-        plans.buffered(DRY_RUNS_AT_ONCE).boxed().try_collect().await
+        let (mut trials, mut plan) = (trials.buffered(DRY_RUNS_AT_ONCE).boxed(), Vec::new());
+        // Judging a deletion takes requests, which must not queue behind dry runs that nobody polls.
+        let mut tried = Vec::new();
+        while let Some(trial) = trials.try_next().await? {
+            let is_hopeless = trial.1.need == Need::Fail
+                && trial.1.refusal.as_ref().is_some_and(|it| !self.may_be_cleared(&trial, it));
+            tried.push(trial);
+            if is_hopeless {
+                break;
+            }
+        }
+        drop(trials);
+        for (mut facts, mut planned) in tried {
+            let Planned { object, refusal: Some(error), .. } = &planned else {
+                plan.push(planned);
+                continue;
+            };
+            let refused =
+                |error: &_| refusal("a dry run of", &object.id, object.origin.as_deref(), error);
+            facts.dry_run =
+                self.way_out(object, facts, error, sweep, held).await.map_err(|it| refused(&it))?;
+            match decide::need(&facts) {
+                Need::Fail => return Err(refused(error)),
+                need => planned.need = need,
+            }
+            plan.push(planned);
+        }
+        Ok(plan)
     }
 
-    async fn plan_one(&self, mut object: Object) -> Result<Planned, cluster::Error> {
+    async fn dry_run(&self, mut object: Object) -> Result<(Wanted, Planned), cluster::Error> {
         let live = self.cluster.find(&object.id).await?.unwrap_or_default();
         let (ignored, exists) = (self.ignored.of(object.body()), !live.is_null());
-        let is_skipped = marks::is_left_alone(object.body())
-            || marks::is_left_alone(&live)
-            || (exists && (CREATE_ONLY.is_on(object.body()) || ignored.contains(&"")));
-        if is_skipped {
-            return Ok(Planned { object, live, need: Need::Skip });
-        }
-        ignored.iter().filter(|_| exists).for_each(|path| object.copy_from(&live, path));
-        let is_forced = self.spec.force || FORCE.is_on(object.body()) || FORCE.is_on(&live);
-        let need =
-            match self.cluster.apply(&object, ApplyOptions { dry_run: true, lenient: false }).await
-            {
-                Err(error) if is_forced && can_recreate(&object.id, &error) => {
-                    self.cluster.check_recreation(&object).await.map(|()| Need::Recreate)?
+        let treatment = if marks::is_left_alone(object.body()) || marks::is_left_alone(&live) {
+            Treatment::LeaveAlone
+        } else if CREATE_ONLY.is_on(object.body()) || ignored.contains(&"") {
+            Treatment::CreateOnly
+        } else if self.spec.force || FORCE.is_on(object.body()) || FORCE.is_on(&live) {
+            Treatment::Force
+        } else {
+            Treatment::Apply
+        };
+        let (mut facts, mut refusal) = (Wanted { treatment, exists, dry_run: DryRun::Same }, None);
+        if decide::need(&facts) != Need::Skip {
+            ignored.iter().filter(|_| exists).for_each(|path| object.copy_from(&live, path));
+            let options = ApplyOptions { dry_run: true, lenient: false };
+            facts.dry_run = match self.cluster.apply(&object, options).await {
+                Ok(after)
+                    if self.takes_over(&object, &live) || differs(&object, &live, &after.live) =>
+                {
+                    DryRun::Differs
                 }
-                Err(error) => return Err(error),
-                Ok(_) if !exists => Need::Create,
-                Ok(_) if self.takes_over(&object, &live) => Need::Update,
-                Ok(after) if differs(&object, &live, &after.live) => Need::Update,
-                Ok(_) => Need::Nothing,
+                Ok(_) => DryRun::Same,
+                Err(error) => {
+                    refusal = Some(error);
+                    DryRun::Refused
+                }
             };
-        Ok(Planned { object, live, need })
+        }
+        Ok((facts, Planned { object, live, need: decide::need(&facts), refusal }))
+    }
+
+    fn may_be_cleared(&self, (facts, planned): &(Wanted, Planned), error: &cluster::Error) -> bool {
+        (facts.treatment == Treatment::Force && can_recreate(&planned.object.id, error))
+            || (is_conflict(error) && !self.stale.is_empty())
+    }
+
+    /// What a deletion could do about a refusal.
+    async fn way_out(
+        &self,
+        object: &Object,
+        facts: Wanted,
+        error: &cluster::Error,
+        sweep: &mut Sweep<'_>,
+        held: &mut Pending,
+    ) -> Result<DryRun, cluster::Error> {
+        if facts.treatment == Treatment::Force && can_recreate(&object.id, error) {
+            return Ok(match sweep.may_recreate(object).await? {
+                Clearance::Granted => DryRun::Immutable { is_held: false },
+                Clearance::Held(pending) => {
+                    held.add(pending);
+                    DryRun::Immutable { is_held: true }
+                }
+            });
+        }
+        let blocker = sweep.blocker(&self.replacement(object), error).await?;
+        Ok(if blocker.is_some() { DryRun::BlockedByStale } else { DryRun::Refused })
+    }
+
+    fn replacement<'r>(&'r self, object: &'r Object) -> Replacement<'r> {
+        let (options, stale, request) = (ApplyOptions::default(), self.stale, self.request);
+        Replacement { object, options, stale, preexisting: &[], request }
     }
 
     /// Whether there are edits with kubectl to undo. An ignored field may be among them.
@@ -134,23 +203,32 @@ impl Applier<'_> {
     pub(super) async fn carry_out(
         &self,
         planned: &mut Planned,
-        progress: &Progress,
+        sweep: &mut Sweep<'_>,
         slot: &mut Slot,
-    ) -> Result<String, Obstacle> {
-        let Planned { object, live, need } = planned;
-        let refused = |error| refusal("applying", &object.id, object.origin.as_deref(), &error);
-        if *need == Need::Recreate {
-            let deleted = self.cluster.make_way_for(object).await.map_err(refused)?;
-            let wait =
-                self.cluster.wait_for(Goal::Gone, deleted, self.spec.wait_timeout(), progress);
-            let gone = slot.idle(wait).await;
-            gone.map_err(|error| Obstacle::passing(FAILED, error.to_string()))?;
-        } else if self.takes_over(object, live) {
-            self.cluster.adopt_fields(&object.id, live).await.map_err(refused)?;
-        }
-        let applied = self.cluster.apply(object, ApplyOptions::default()).await.map_err(refused)?;
+    ) -> Result<Vec<String>, Obstacle> {
+        let Planned { object, live, need, .. } = planned;
+        let refused = |error| match error {
+            WaitError::Cluster(error) => {
+                refusal("applying", &object.id, object.origin.as_deref(), &error)
+            }
+            other => Obstacle::passing(FAILED, other.to_string()),
+        };
+        let write = async {
+            if *need == Need::Recreate {
+                sweep.delete_for_recreation(object, self.spec.wait_timeout(), slot).await?;
+            } else if self.takes_over(object, live) {
+                self.cluster.adopt_fields(&object.id, live).await?;
+            }
+            match self.cluster.apply(object, ApplyOptions::default()).await {
+                Ok(applied) => Ok((applied, Vec::new())),
+                Err(error) => sweep.replace(&self.replacement(object), error, slot).await,
+            }
+        };
+        let (applied, deleted) = write.await.map_err(refused)?;
         *live = applied.live;
-        Ok(format!("{} {}", object.id, if applied.created { "created" } else { "configured" }))
+        let own =
+            format!("{} {}", object.id, if applied.created { "created" } else { "configured" });
+        Ok(deleted.iter().map(|id| format!("{id} deleted")).chain([own]).collect())
     }
 }
 

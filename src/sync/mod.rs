@@ -2,8 +2,8 @@
 
 mod apply;
 pub(crate) mod build;
+mod decide;
 mod inputs;
-mod marks;
 mod pass;
 mod prune;
 mod report;
@@ -13,11 +13,12 @@ mod standstill;
 use std::sync::Arc;
 
 use kube::Resource;
-use pawl_api::helm::{Dependency, KubeConfig};
+use pawl_api::helm::{Dependency, HelmRelease, KubeConfig};
 use pawl_api::kustomize::Kustomization;
 use pawl_api::meta::Condition;
 
 use crate::cluster::{self, Access, Credentials, FieldManager};
+use crate::prune::Owners;
 use crate::runtime::Key;
 use crate::runtime::dependencies::Dependent;
 use crate::runtime::obstacle::Outlook;
@@ -31,23 +32,36 @@ pub(crate) use standstill::Standstill;
 /// The field manager of the Kustomizations' status.
 pub(crate) const MANAGER: &str = FieldManager::Kustomize.name();
 
+/// Each failure changes the status, so two Kustomizations that watch each other would otherwise spin.
+const BETWEEN_FAILURES: std::time::Duration = std::time::Duration::from_secs(1);
+
 /// What all Kustomizations share.
+#[derive(Clone)]
 pub(crate) struct Syncs {
     store: Arc<Store<Kustomization>>,
     sources: Arc<Sources>,
-    access: Access,
+    pub(crate) owners: Arc<Owners>,
+    access: Arc<Access>,
     options: Options,
-    contents: siblings::ContentsCache,
+    contents: Arc<siblings::ContentsCache>,
 }
 
 impl Syncs {
     pub(crate) fn new(
         store: Arc<Store<Kustomization>>,
+        releases: Arc<Store<HelmRelease>>,
         sources: Arc<Sources>,
         options: Options,
     ) -> Self {
         let access = Access::new(sources.cluster.as_manager(FieldManager::Kustomize), &options);
-        Self { store, sources, access, options, contents: siblings::cache() }
+        Self {
+            owners: Arc::new(Owners::new(releases, Some(store.clone()), options.clone())),
+            access: Arc::new(access),
+            contents: Arc::new(siblings::cache()),
+            store,
+            sources,
+            options,
+        }
     }
 
     pub(crate) fn standstill(&self) -> Standstill {
@@ -95,6 +109,7 @@ impl Reconciler for Syncs {
             true => sync,
             false => self.store.hold(sync).await?,
         };
+        let sync = self.accept_offers(sync).await?;
         if sync.spec.suspend && !is_deleted {
             return Ok(Next::WhenWoken);
         }
@@ -103,7 +118,8 @@ impl Reconciler for Syncs {
             (&sync.spec, Pass::new(self, sync.clone(), interests, wakeups.clone()));
         let result = match is_deleted {
             true => match pass.finalize(slot).await {
-                Ok(()) => {
+                Ok(Some(next)) => Ok(next),
+                Ok(None) => {
                     return self
                         .store
                         .let_go(&pass.publisher.published)
@@ -114,6 +130,7 @@ impl Reconciler for Syncs {
             },
             false => pass.converge(slot).await,
         };
+        let has_failed = result.as_ref().is_err_and(|it| it.outlook != Outlook::Expected);
         let next = result.unwrap_or_else(|obstacle| {
             pass.report.obstructed(&obstacle);
             match (obstacle.outlook, spec.retry_interval) {
@@ -123,6 +140,9 @@ impl Reconciler for Syncs {
             }
         });
         pass.publish().await?;
+        if has_failed && pass.follows_others {
+            slot.idle(tokio::time::sleep(BETWEEN_FAILURES)).await;
+        }
         Ok(next)
     }
 }

@@ -1,11 +1,12 @@
 //! One reconciliation: build, apply stage by stage, prune, wait.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use kube::{Resource, ResourceExt};
+use pawl_api::helm::Inventory;
 use pawl_api::kustomize::{Kustomization, KustomizationStatus};
+use pawl_api::meta::REQUESTED_AT;
 use pawl_api::source::Artifact;
 use serde_json::Value;
 
@@ -13,11 +14,13 @@ use super::apply::{self, Applier, Planned, Stage};
 use super::build::{BUILD_FAILED, Ingredients};
 use super::inputs::source_of;
 use super::report::{HEALTH_CHECK_FAILED, Report};
-use super::{Syncs, marks, siblings};
+use super::{Syncs, siblings};
 use crate::cluster::{
     self, Cluster, CustomCheck, Goal, HealthRules, IgnoredFields, Object, ObjectId, Progress,
     inventory,
 };
+use crate::prune::hold::{Pending, wake_on_change};
+use crate::prune::{Owner, Sweep, is_terminating, marks};
 use crate::runtime::memory::Reserved;
 use crate::runtime::obstacle::Obstacle;
 use crate::runtime::publish::{Publisher, Supervision, Supervisor};
@@ -34,6 +37,8 @@ pub(super) struct Pass<'a> {
     pub(super) publisher: Publisher<'a, Kustomization, KustomizationStatus>,
     pub(super) report: Report,
     pub(super) interests: &'a mut Interests,
+    /// A deletion waits, so changes to other objects wake this one.
+    pub(super) follows_others: bool,
     wakeups: Wakeups,
 }
 
@@ -61,7 +66,15 @@ impl<'a> Pass<'a> {
         wakeups: Wakeups,
     ) -> Self {
         let publisher = Publisher::new(&syncs.store, sync.clone(), |it| it.status.as_ref());
-        Self { syncs, report: Report::new(&sync), publisher, sync, interests, wakeups }
+        Self {
+            syncs,
+            report: Report::new(&sync),
+            publisher,
+            sync,
+            interests,
+            follows_others: false,
+            wakeups,
+        }
     }
 
     pub(super) async fn converge(&mut self, slot: &mut Slot) -> Result<Next, Obstacle> {
@@ -85,26 +98,35 @@ impl<'a> Pass<'a> {
         let ingredients = syncs.ingredients(&sync, self.interests).await?;
         let cluster = syncs.access.connect(&super::credentials(&sync)).await?;
         let objects = self.build(&artifact, ingredients.clone(), &cluster, slot).await?;
+        let ids: Vec<_> = objects.iter().map(|object| object.id.clone()).collect();
+        let stale = self.stale(&cluster, &ids).await?;
+        let (mut sweep, mut held) = (syncs.sweep(&sync, &cluster), Pending::default());
         if let Some(due) = self.report.next_routine_pass(sync.spec.interval) {
+            // Nothing is new in Git, but whatever kept an object from being pruned may have ended.
+            self.prune(&mut sweep, (&ids, stale), held).await?;
+            self.report.restate_success();
             return Ok(Next::At(due));
         }
-        let ids: Vec<_> = objects.iter().map(|object| object.id.clone()).collect();
-        let wanted: HashSet<_> = ids.iter().map(ObjectId::identity).collect();
-        let mut stale = inventory::objects(self.report.status.inventory.as_ref());
-        // A kind counts as namespaced until its CRD is there.
-        for id in &mut stale {
-            cluster.fit_scope(id).await?;
-        }
-        stale.retain(|id| !wanted.contains(&id.identity()));
-        let children = siblings::kustomizations(&objects);
 
-        let managed = self.apply(&cluster, objects, ids.iter().chain(&stale), slot).await?;
-        let mut kept = Vec::new();
-        if sync.spec.prune && !stale.is_empty() {
+        let listed = inventory::of(ids.iter().chain(&stale));
+        let managed =
+            self.apply(&cluster, objects, (listed, &stale), (&mut sweep, &mut held), slot).await?;
+        if !stale.is_empty() {
             self.publish().await?;
-            kept = self.prune(&cluster, stale, children, &artifact).await?;
+            if sync.spec.kube_config.is_none() {
+                slot.idle(syncs.await_rendering(&managed)).await;
+            }
         }
-        self.report.status.inventory = Some(inventory::of(ids.iter().chain(&kept)));
+        let unapplied = held.obstacle(&Owner::Kustomization(sync.clone()));
+        self.prune(&mut sweep, (&ids, stale), held).await?;
+        if let Some(obstacle) = unapplied {
+            return Err(obstacle);
+        }
+        if let Some((id, live)) = managed.iter().find(|(_, live)| is_terminating(live)) {
+            wake_on_change(&cluster, (id, live), self.interests).await?;
+            let message = format!("waiting for {id}, which is being deleted, to make it again");
+            return Err(Obstacle::expected(message));
+        }
 
         // What this pass waits for may need the memory.
         slot.keep(None);
@@ -170,30 +192,33 @@ impl<'a> Pass<'a> {
                     format!("{id} is encrypted with SOPS, and spec.decryption is not set"),
                 ));
             }
-            marks::claim(object, &own);
+            marks::mark_for_kustomization(object, &own);
         }
         objects.sort_by(|a, b| apply::order(&a.id, &b.id));
         Ok(objects)
     }
 
-    /// `held` goes into the inventory before the first write, so that no crash leaves an object out of it.
+    /// `listed` goes into the inventory before the first write, so that no crash leaves an object out of it.
     async fn apply(
         &mut self,
         cluster: &Cluster,
         mut objects: Vec<Object>,
-        held: impl Iterator<Item = &ObjectId>,
+        (listed, stale): (Inventory, &[ObjectId]),
+        (sweep, held): (&mut Sweep<'_>, &mut Pending),
         slot: &mut Slot,
     ) -> Result<Vec<(ObjectId, Value)>, Obstacle> {
-        let (sync, progress, held) = (self.sync.clone(), Progress::default(), inventory::of(held));
+        let (sync, progress) = (self.sync.clone(), Progress::default());
         let ignored = IgnoredFields::new(&sync.spec.ignore);
         let ignored = ignored
             .map_err(|error| Obstacle::stalled(BUILD_FAILED, format!("spec.ignore: {error}")))?;
-        let (applier, mut managed) = (Applier { cluster, spec: &sync.spec, ignored }, Vec::new());
+        let request = sync.annotations().get(REQUESTED_AT).map(String::as_str);
+        let (applier, mut managed) =
+            (Applier { cluster, spec: &sync.spec, ignored, stale, request }, Vec::new());
         for stage in [Stage::Definitions, Stage::Prerequisites, Stage::Rest] {
             let count = objects.partition_point(|object| Stage::of(&object.id) == stage);
-            let mut plan = applier.plan(objects.drain(..count).collect()).await?;
+            let mut plan = applier.plan(objects.drain(..count).collect(), sweep, held).await?;
             if plan.iter().any(Planned::is_change) {
-                self.report.status.inventory = Some(held.clone());
+                self.report.status.inventory = Some(listed.clone());
                 if stage == Stage::Rest {
                     self.report.applying();
                 }
@@ -202,7 +227,7 @@ impl<'a> Pass<'a> {
             let mut changes = Vec::new();
             let writes = async {
                 for planned in plan.iter_mut().filter(|planned| planned.is_change()) {
-                    changes.push(applier.carry_out(planned, &progress, slot).await?);
+                    changes.extend(applier.carry_out(planned, sweep, slot).await?);
                 }
                 Ok::<_, Obstacle>(())
             };
@@ -216,6 +241,7 @@ impl<'a> Pass<'a> {
                 served.map_err(|error| Obstacle::passing(apply::FAILED, error.to_string()))?;
             }
         }
+        self.report.status.inventory = Some(listed);
         self.report.applied();
         Ok(managed)
     }

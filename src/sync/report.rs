@@ -10,6 +10,8 @@ use pawl_api::meta::ConditionStatus::{self, False, True, Unknown};
 use pawl_api::meta::REQUESTED_AT;
 use pawl_api::source::Artifact;
 
+use crate::prune::Owner;
+use crate::prune::hold::{self, Pending};
 use crate::runtime::conditions::{Conditions, Kind, whole_seconds};
 use crate::runtime::dependencies;
 use crate::runtime::events::{Notice, Severity};
@@ -110,9 +112,13 @@ impl Report {
     }
 
     pub(super) fn working(&mut self, message: &str) {
+        self.waiting("Progressing", message);
+    }
+
+    fn waiting(&mut self, reason: &str, message: &str) {
         self.conditions().remove(Kind::Stalled);
         self.set(Kind::Reconciling, True, "Progressing", message);
-        self.set(Kind::Ready, Unknown, "Progressing", message);
+        self.set(Kind::Ready, Unknown, reason, message);
     }
 
     pub(super) fn checking_health(&mut self, message: &str) {
@@ -126,7 +132,7 @@ impl Report {
             true => _ = self.set(Kind::Healthy, True, "Succeeded", "Health check passed"),
             false => self.conditions().remove(Kind::Healthy),
         }
-        let message = format!("Applied revision: {revision}");
+        let message = self.success(&revision);
         if self.set(Kind::Ready, True, SUCCEEDED, &message) {
             self.notify(Severity::Normal, SUCCEEDED, &message);
         }
@@ -139,10 +145,30 @@ impl Report {
         self.conclude(SUCCEEDED);
     }
 
+    /// For a pass that has only pruned: a hold may have come or gone.
+    pub(super) fn restate_success(&mut self) {
+        let Some((revision, _)) = &self.revision else { return };
+        self.set(Kind::Ready, True, SUCCEEDED, &self.success(revision));
+    }
+
+    fn success(&self, revision: &str) -> String {
+        hold::with_note(&format!("Applied revision: {revision}"), &self.status.conditions)
+    }
+
+    pub(super) fn held(&mut self, pending: &Pending, owner: &Owner) {
+        if let Some((reason, message)) = pending.report(owner, self.conditions()) {
+            self.notify(Severity::Warning, reason, &message);
+        }
+    }
+
     pub(super) fn obstructed(&mut self, obstacle: &Obstacle) {
         let Obstacle { reason, message, outlook } = obstacle;
         if *outlook == Outlook::Expected {
-            return self.working(message);
+            self.waiting(reason, message);
+            if hold::blocking(&self.status.conditions).is_some() {
+                self.handle_request();
+            }
+            return;
         }
         if self.set(Kind::Ready, False, reason, message) {
             self.notify(obstacle.severity(), reason, message);
@@ -161,10 +187,14 @@ impl Report {
         self.conclude(reason);
     }
 
-    fn conclude(&mut self, reason: &str) {
-        self.attempted();
+    fn handle_request(&mut self) {
         self.status.last_handled_reconcile_at =
             self.request.clone().or(self.status.last_handled_reconcile_at.take());
+    }
+
+    fn conclude(&mut self, reason: &str) {
+        self.attempted();
+        self.handle_request();
         let Some(digest) = self.digest.clone() else { return };
         let (now, metadata) = (whole_seconds(Timestamp::now()), self.revisions());
         let history = &mut self.status.history;

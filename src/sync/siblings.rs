@@ -1,26 +1,30 @@
-//! What the other Kustomizations of a source want at a revision. A commit can move an object to one of them.
+//! What the Kustomizations of one repository want. A commit can move an object from one of them to another.
 
 use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use kube::Resource;
 use pawl_api::kustomize::Kustomization;
 use pawl_api::source::Artifact;
+use serde_json::{Value, json};
 
-use super::build::Ingredients;
 use super::inputs::source_of;
 use super::{Standstill, Syncs};
 use crate::cluster::{Object, ObjectId};
+use crate::manager::repository_place;
+use crate::prune::{Declaration, Declared, ObjectSet, Owner, Repositories};
 use crate::runtime::cache::Cache;
-use crate::runtime::obstacle::{Obstacle, Outlook};
+use crate::runtime::obstacle::Obstacle;
 use crate::runtime::queue::Interests;
 use crate::runtime::{Key, digest};
+use crate::source::SourceKind;
 
 const CACHE_BYTES: usize = 8 << 20;
 
 /// What pruning needs to know of a build. It holds no Secret's data.
 pub(super) struct Contents {
-    ids: Vec<ObjectId>,
+    objects: Arc<ObjectSet>,
     children: Vec<Arc<Kustomization>>,
 }
 
@@ -29,91 +33,161 @@ pub(super) type ContentsCache = Cache<Contents>;
 
 pub(super) fn cache() -> ContentsCache {
     // Generous for an id and a Kustomization with their strings.
-    Cache::new(CACHE_BYTES, |it| 256 * (1 + it.ids.len()) + 4096 * it.children.len())
+    Cache::new(CACHE_BYTES, |it| 128 * (1 + it.objects.len()) + 4096 * it.children.len())
 }
 
-pub(super) struct Wanted(HashSet<(String, String, String, String)>);
+/// Where a source's files come from. Two sources can have the same.
+struct Origin {
+    repository: String,
+    /// The port of a Git server that is reached over HTTP. SSH has another for the same repository.
+    http_port: Option<u16>,
+    /// The branch or tag, and what is left out.
+    selection: Value,
+}
 
-impl Wanted {
-    /// A build gives a namespace to cluster-scoped kinds that it does not know, so those go by name.
-    fn add(&mut self, id: &ObjectId) {
-        for namespace in [id.namespace.clone(), String::new()] {
-            self.0.insert((id.group().to_owned(), id.kind.clone(), namespace, id.name.clone()));
-        }
+impl Origin {
+    fn has_repository_of(&self, other: &Self) -> bool {
+        self.repository == other.repository
+            && self.http_port.zip(other.http_port).is_none_or(|(a, b)| a == b)
     }
+}
 
-    pub(super) fn holds(&self, id: &ObjectId) -> bool {
-        self.0.contains(&(
-            id.group().to_owned(),
-            id.kind.clone(),
-            id.namespace.clone(),
-            id.name.clone(),
-        ))
+impl Repositories for Syncs {
+    /// Builds them all, each with the spec that Git gives it, so it does not matter how far they have got.
+    fn declarations<'a>(&'a self, key: &'a Key) -> BoxFuture<'a, Vec<Declaration>> {
+        Box::pin(async move {
+            let Some(own) = self.store.get(key) else { return Vec::new() };
+            let (source, home, mut found) = (source_of(&own), self.origin(&own), Vec::new());
+            let is_sibling = |other: &Kustomization| {
+                (source_of(other) == source || self.origin(other).has_repository_of(&home))
+                    && self.options.check_reference(&Key::of(other), &source_of(other).1).is_ok()
+            };
+            let mut live = self.store.filter(|_| true);
+            live.retain(|it| is_sibling(it));
+            live.sort_by_key(|it| Key::of(&**it));
+            let keys: HashSet<_> = live.iter().map(|it| Key::of(&**it)).collect();
+            live.retain(|it| it.meta().deletion_timestamp.is_none());
+            let has_parent = |it: &Arc<Kustomization>| {
+                Standstill::owner(&**it)
+                    .is_some_and(|owner| owner != Key::of(&**it) && keys.contains(&owner))
+            };
+            let (mut leftovers, roots): (Vec<_>, Vec<_>) = live.into_iter().partition(has_parent);
+            let (mut declared, mut seen) = (VecDeque::from(roots), HashSet::new());
+            let newest = self.artifact(&own, &mut Interests::detached().0).ok();
+            while let Some((sync, is_declared)) = declared
+                .pop_front()
+                .map(|it| (it, true))
+                .or_else(|| Some((leftovers.pop()?, false)))
+            {
+                if !is_sibling(&sync) || !seen.insert(Key::of(&*sync)) {
+                    continue;
+                }
+                let twin = newest.as_ref().filter(|_| {
+                    source_of(&sync) != source && self.origin(&sync).selection == home.selection
+                });
+                for (objects, children) in self.builds(&sync, twin).await {
+                    declared.extend(children);
+                    // One that no parent declares any more may well have lost its files too.
+                    if is_declared || !matches!(objects, Declared::Broken) {
+                        found.push(Declaration { owner: self.with_version(&sync), objects });
+                    }
+                }
+            }
+            found
+        })
     }
 }
 
 impl Syncs {
-    /// Builds them all, each with the spec that this revision gives it, so it does not matter how far they have got.
-    /// `children` are those among the objects of `own`. The error names one whose files are broken.
-    pub(super) async fn wanted_by_siblings(
+    fn origin(&self, sync: &Kustomization) -> Origin {
+        let ((kind, key), stores) = (source_of(sync), &self.sources.stores);
+        let mut http_port = None;
+        let known = match kind {
+            SourceKind::GitRepository => stores.git.get(&key).and_then(|it| {
+                let url = url::Url::parse(&it.spec.url).ok();
+                http_port =
+                    url.filter(|it| it.scheme().starts_with("http")).and_then(|it| it.port());
+                Some((
+                    repository_place(&it.spec.url)?,
+                    json!([
+                        it.spec.reference,
+                        it.spec.ignore,
+                        it.spec.sparse_checkout,
+                        it.spec.include
+                    ]),
+                ))
+            }),
+            SourceKind::OciRepository => stores.oci.get(&key).map(|it| {
+                (
+                    it.spec.url.clone(),
+                    json!([it.spec.reference, it.spec.ignore, it.spec.layer_selector]),
+                )
+            }),
+            SourceKind::Bucket => stores.buckets.get(&key).map(|it| {
+                (
+                    format!("{} {}", it.spec.endpoint, it.spec.bucket_name),
+                    json!([it.spec.prefix, it.spec.ignore]),
+                )
+            }),
+            _ => None,
+        };
+        let (repository, selection) =
+            known.unwrap_or_else(|| (format!("{kind} {key}"), Value::Null));
+        Origin { repository, http_port, selection }
+    }
+
+    /// What a Kustomization wants of its source, and of a `twin` of that source that has another commit.
+    async fn builds(
         &self,
-        own: &Kustomization,
-        children: Vec<Arc<Kustomization>>,
-        artifact: &Artifact,
-    ) -> Result<Wanted, Key> {
-        let is_sibling = |other: &Kustomization| {
-            source_of(other) == source_of(own)
-                && !other.spec.suspend
-                && other.meta().deletion_timestamp.is_none()
-        };
-        let live = self.store.filter(is_sibling);
-        let keys: HashSet<_> = live.iter().map(|it| Key::of(&**it)).chain([Key::of(own)]).collect();
-        let has_parent = |it: &Arc<Kustomization>| {
-            Standstill::owner(&**it)
-                .is_some_and(|owner| owner != Key::of(&**it) && keys.contains(&owner))
-        };
-        let (mut leftovers, roots): (Vec<_>, Vec<_>) = live.into_iter().partition(has_parent);
-        let mut declared: VecDeque<_> = children.into_iter().chain(roots).collect();
-        let (mut seen, mut wanted) = (HashSet::from([Key::of(own)]), Wanted(HashSet::new()));
-        // One that no parent declares any more may well have lost its files too.
-        while let Some((sync, must_build)) =
-            declared.pop_front().map(|it| (it, true)).or_else(|| Some((leftovers.pop()?, false)))
+        sync: &Arc<Kustomization>,
+        twin: Option<&Artifact>,
+    ) -> Vec<(Declared, Vec<Arc<Kustomization>>)> {
+        let own = self.artifact(sync, &mut Interests::detached().0).ok();
+        let twin = twin.filter(|twin| own.as_ref().is_none_or(|own| own.revision != twin.revision));
+        let has_this_spec = self.store.get(&Key::of(&**sync)).is_some_and(|live| {
+            (&live.spec.path, source_of(&live)) == (&sync.spec.path, source_of(sync))
+        });
+        let mut found = Vec::new();
+        for (artifact, is_current) in
+            own.iter().map(|it| (it, has_this_spec)).chain(twin.map(|it| (it, false)))
         {
-            let key = Key::of(&*sync);
-            let is_suspended = self.store.get(&key).is_some_and(|live| live.spec.suspend);
-            if !is_sibling(&sync) || is_suspended || !seen.insert(key.clone()) {
-                continue;
-            }
-            let ingredients = self.ingredients(&sync, &mut Interests::detached().0).await;
-            let must_build = must_build && ingredients.is_ok();
-            match self.contents(&sync, artifact, ingredients.unwrap_or_default()).await {
-                Ok(contents) => {
-                    declared.extend(contents.children.iter().cloned());
-                    let is_same_cluster = sync.spec.kube_config == own.spec.kube_config;
-                    contents.ids.iter().filter(|_| is_same_cluster).for_each(|id| wanted.add(id));
+            found.push(match self.contents(sync, artifact).await {
+                Ok(it) if is_current => {
+                    (Declared::Current(it.objects.clone()), it.children.clone())
                 }
-                Err(obstacle) if must_build && obstacle.outlook != Outlook::Stalled => {
-                    return Err(key);
-                }
-                Err(_) => {}
-            }
+                Ok(it) => (Declared::Upcoming(it.objects.clone()), it.children.clone()),
+                Err(_) => (Declared::Broken, Vec::new()),
+            });
         }
-        Ok(wanted)
+        if found.is_empty() {
+            found.push((Declared::Broken, Vec::new()));
+        }
+        found
     }
 
     async fn contents(
         &self,
         sync: &Arc<Kustomization>,
         artifact: &Artifact,
-        ingredients: Ingredients,
     ) -> Result<Arc<Contents>, Obstacle> {
+        let ingredients = self.ingredients(sync, &mut Interests::detached().0).await?;
         let key = digest::of_json(&(&artifact.digest, &sync.spec, &ingredients));
         let build = async {
             let objects = self.build(sync.clone(), artifact, ingredients).await?.objects;
-            let children = kustomizations(&objects);
-            Ok(Contents { children, ids: objects.into_iter().map(|object| object.id).collect() })
+            let ids = ObjectSet::of(objects.iter().map(|object| &object.id));
+            Ok(Contents { children: kustomizations(&objects), objects: Arc::new(ids) })
         };
         self.contents.get_or_load(&key, build).await
+    }
+
+    fn with_version(&self, declared: &Arc<Kustomization>) -> Owner {
+        let mut sync = declared.clone();
+        if sync.meta().resource_version.is_none() {
+            let live = self.store.get(&Key::of(&*sync));
+            Arc::make_mut(&mut sync).metadata.resource_version =
+                live.and_then(|it| it.meta().resource_version.clone());
+        }
+        Owner::Kustomization(sync)
     }
 }
 
@@ -121,9 +195,13 @@ pub(super) fn is_kustomization(id: &ObjectId) -> bool {
     id.group_kind() == (&*Kustomization::group(&()), &*Kustomization::kind(&()))
 }
 
-pub(super) fn kustomizations(objects: &[Object]) -> Vec<Arc<Kustomization>> {
+fn kustomizations(objects: &[Object]) -> Vec<Arc<Kustomization>> {
     let found = objects.iter().filter(|object| is_kustomization(&object.id));
-    found
-        .filter_map(|object| serde_json::from_value(object.body().clone()).ok().map(Arc::new))
-        .collect()
+    let parsed = found.filter_map(|object| serde_json::from_value(object.body().clone()).ok());
+    // A manifest that was exported from a cluster may still have the version that it had there.
+    let fresh = |mut sync: Kustomization| {
+        sync.metadata.resource_version = None;
+        Arc::new(sync)
+    };
+    parsed.map(fresh).collect()
 }

@@ -11,6 +11,7 @@ use pawl_api::etcd::{DEFAULT_SHARD, EtcdCluster, ManagementType, ShardStatus};
 
 use super::connect::Connection;
 use super::kinds::{Handle, Kind, Named};
+use super::output::confirm;
 use crate::managed::layout::{self, Shard};
 
 #[derive(clap::Subcommand)]
@@ -65,18 +66,6 @@ pub(super) async fn run(command: Command, connection: &Connection) -> Result<()>
         Command::Restore(args) => restore::run(client, args).await,
         Command::Tidy { which, yes } => tidy::run(&Found::read(client, which).await?, yes).await,
     }
-}
-
-fn confirm(is_confirmed: bool) -> Result<()> {
-    if !is_confirmed {
-        super::output::progress("Go on? [y/N]");
-        let answer = std::io::stdin().lines().next().transpose()?.unwrap_or_default();
-        ensure!(
-            ["y", "yes"].contains(&&*answer.trim().to_lowercase()),
-            "nothing was done; --yes skips the question"
-        );
-    }
-    Ok(())
 }
 
 /// A shard of a cluster that pawl runs.

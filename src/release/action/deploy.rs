@@ -5,17 +5,18 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use pawl_api::helm::{HelmReleaseSpec, Propagation, SkippedSteps, WaitMethod};
+use pawl_api::helm::{HelmReleaseSpec, SkippedSteps, WaitMethod};
 use pawl_chart::HookEvent;
 use serde_json::Value;
 
-use super::{Halt, Planned, Work};
+use super::{Halt, Planned, Work, without};
 use crate::cluster::{
-    self, Applied, ApplyOptions, Goal, HealthRules, Object, ObjectId, can_recreate,
+    self, Applied, ApplyOptions, Goal, HealthRules, Object, ObjectId, WaitError, can_recreate,
 };
+use crate::prune::{Cause, Clearance, Replacement, Request, is_conflict};
 use crate::release::inputs::Inputs;
 use crate::release::manifest;
-use crate::release::storage::{self, Action, Attempt, End, Hook, Revision, Status};
+use crate::release::storage::{self, Action, Attempt, End, Hook, Journal, Revision, Status};
 use crate::runtime::retry;
 use crate::runtime::truncate;
 
@@ -69,7 +70,10 @@ impl Work<'_> {
                 Err(storage::Error::Request { error, verb, key }.into())
             }
             Err(error) => Err(Halt::Failed(error.to_string())),
-            Ok(()) => Ok(()),
+            Ok(()) => {
+                self.warn_of_taken(&planned.taken).await;
+                Ok(())
+            }
         }
     }
 
@@ -78,6 +82,7 @@ impl Work<'_> {
         Ok(Planned {
             objects: self.objects_in(&pending.manifest).await?,
             revision: Arc::unwrap_or_clone(pending),
+            taken: Vec::new(),
         })
     }
 
@@ -87,7 +92,7 @@ impl Work<'_> {
         planned: Planned,
         inputs: &Inputs,
     ) -> Result<(), Halt> {
-        let Planned { mut revision, objects } = planned;
+        let Planned { mut revision, objects, .. } = planned;
         if let Some(limit) = self.release.spec.history_limit() {
             self.history.trim(limit, revision.journal.rolled_back_to).await?;
         }
@@ -135,11 +140,21 @@ impl Work<'_> {
             return error.into();
         }
         revision.journal.cleaning_up_after = None;
-        match self
-            .delete_objects(revision.journal.added.clone(), &[], Propagation::Background)
-            .await
-        {
-            Ok(_) => Halt::Failed(cause),
+        let clean = async {
+            let (added, undone) = (revision.journal.added.clone(), self.undone(revision).await?);
+            let wanted = without(self.held_objects().await?, &added);
+            let request = Request {
+                wanted: &wanted,
+                undone: undone.as_ref(),
+                ..Request::new(Cause::Consequence)
+            };
+            self.delete_objects(added, request).await
+        };
+        match clean.await {
+            Ok(outcome) => {
+                revision.journal.held.extend(outcome.retained);
+                Halt::Failed(cause)
+            }
             Err(Halt::Failed(also)) => Halt::Failed(format!("{cause}; then {also}")),
             Err(other) => other,
         }
@@ -151,7 +166,7 @@ impl Work<'_> {
         pending: Arc<Revision>,
         inputs: &Inputs,
     ) -> Result<(), Halt> {
-        let Planned { revision, objects } = self.resume(pending).await?;
+        let Planned { revision, objects, .. } = self.resume(pending).await?;
         let applied =
             self.has_applied(objects.into_iter().next().map(|first| first.id), &revision).await?;
         self.close(revision, Err(Halt::Overtaken), applied, inputs).await
@@ -230,14 +245,16 @@ impl Work<'_> {
             self.check_not_overtaken()?;
             self.run_hooks(revision, before, |hook| runs_on(hook, before), options.timeout).await?;
             self.check_not_overtaken()?;
-            let live = self.apply_all(objects, options, inputs.policy.recreates, trail).await?;
-            self.delete_objects(
-                revision.journal.stale.clone(),
-                &revision.journal.preexisting,
-                Propagation::Background,
-            )
-            .await?;
-            revision.journal.stale.clear();
+            let journal = &mut revision.journal;
+            let live = self.apply_all(objects, (options, inputs), journal, trail).await?;
+            let request = Request {
+                wanted: &live.iter().map(|(id, _)| id.clone()).collect::<Vec<_>>(),
+                preexisting: &journal.preexisting,
+                undone: journal.undoes.as_ref(),
+                ..Request::new(Cause::Consequence)
+            };
+            journal.held = self.delete_objects(journal.stale.clone(), request).await?.retained;
+            journal.stale.clear();
             if !options.skip.disable_wait {
                 self.await_health(live, options, inputs).await?;
             }
@@ -262,34 +279,52 @@ impl Work<'_> {
     async fn apply_all(
         &mut self,
         mut objects: Vec<Object>,
-        options: &Options,
-        recreates: bool,
+        (options, inputs): (&Options, &Inputs),
+        journal: &Journal,
         trail: &mut Trail,
     ) -> Result<Vec<(ObjectId, Value)>, Halt> {
         objects.iter_mut().for_each(|object| manifest::mark_as_owned(object, self.target()));
+        let has_parent = self.owner().parent().is_some();
         let mut all_live = Vec::with_capacity(objects.len());
         for object in &objects {
             let apply_options = ApplyOptions { dry_run: false, lenient: options.lenient };
             // The API server takes up a CRD's new schema a moment after it has accepted it.
-            let may_be_early = |error: &cluster::Error| {
+            let is_early = |error: &cluster::Error| {
                 error.is_invalid_object() && objects.iter().any(|other| other.defines(&object.id))
             };
-            let mut result =
-                retry::briefly(may_be_early, || self.cluster.apply(object, apply_options)).await;
-            if recreates && result.as_ref().is_err_and(|error| can_recreate(&object.id, error)) {
-                self.make_way_for(object, options.timeout).await?;
-                result = self
-                    .cluster
-                    .apply(object, apply_options)
-                    .await
-                    .map(|new| Applied { created: false, ..new });
-            }
+            // The Kustomization above may be about to prune what has the port or the host.
+            let may_pass =
+                |error: &cluster::Error| is_early(error) || (has_parent && is_conflict(error));
+            let result = match retry::briefly(may_pass, || {
+                self.cluster.apply(object, apply_options)
+            })
+            .await
+            {
+                Ok(applied) => Ok(applied),
+                Err(error) if inputs.policy.recreates && can_recreate(&object.id, &error) => {
+                    Box::pin(self.make_way_for(object, options.timeout)).await?;
+                    let applied = self.cluster.apply(object, apply_options).await;
+                    applied.map(|new| Applied { created: false, ..new }).map_err(WaitError::from)
+                }
+                Err(error) => {
+                    let replacement = Replacement {
+                        object,
+                        options: apply_options,
+                        stale: &journal.stale,
+                        preexisting: &journal.preexisting,
+                        request: journal.attempt.as_ref().and_then(|it| it.request.as_deref()),
+                    };
+                    let replaced =
+                        Box::pin(self.sweep().replace(&replacement, error, self.slot)).await;
+                    replaced.map(|(applied, _)| applied)
+                }
+            };
             let Applied { live, created } = match result {
                 Ok(applied) => applied,
-                Err(error) if error.is_outage() => return Err(error.into()),
-                Err(error) => {
+                Err(WaitError::Cluster(error)) if !error.is_outage() => {
                     return Err(Halt::Failed(self.describe_refusal(object, &error).await));
                 }
+                Err(error) => return Err(error.into()),
             };
             trail.applied = true;
             trail.created.extend(created.then(|| object.id.clone()));
@@ -306,10 +341,14 @@ impl Work<'_> {
         object: &Object,
         timeout: pawl_api::Duration,
     ) -> Result<(), Halt> {
-        let id = &object.id;
-        let deleted = self.cluster.make_way_for(object).await;
-        let deleted = deleted.map_err(|error| Halt::at(format!("cannot recreate {id}"), error))?;
-        self.await_gone(deleted, timeout).await?;
+        let (id, mut sweep) = (&object.id, self.sweep());
+        let refused = |error| Halt::at(format!("cannot recreate {id}"), error);
+        if let Clearance::Held(pending) =
+            sweep.may_recreate(object).await.map_err(|it| refused(it.into()))?
+        {
+            return self.halt_for(pending);
+        }
+        sweep.delete_for_recreation(object, timeout, self.slot).await.map_err(refused)?;
         self.warn(
             "Recreated",
             format!("{id} was deleted and is created again, since an immutable field changed"),

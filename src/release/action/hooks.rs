@@ -1,12 +1,11 @@
 //! Runs hooks one at a time, and notes each result in the revision so that none runs twice.
 
 use pawl_api::Duration;
-use pawl_api::helm::Propagation;
 use pawl_chart::HookDeletePolicy::{BeforeHookCreation, HookFailed, HookSucceeded};
 use pawl_chart::HookEvent;
 
 use super::{Halt, Work};
-use crate::cluster::{ApplyOptions, Health, Object};
+use crate::cluster::{ApplyOptions, Health, Object, ObjectId};
 use crate::release::storage::{GoTime, Hook, HookPhase, HookRun, Revision};
 
 impl Work<'_> {
@@ -52,12 +51,12 @@ impl Work<'_> {
         self.history.save(revision).await?;
         for hook in spent.iter().rev() {
             for Object { id, .. } in self.objects_in(&hook.manifest).await? {
-                match self.cluster.delete(&id, None, Propagation::Background).await {
+                match Box::pin(self.sweep().delete_hook(&id)).await {
                     Err(error) if error.is_outage() => return Err(error.into()),
                     Err(error) => {
                         self.warn("HookNotDeleted", format!("cannot delete the hook {id}: {error}"))
                     }
-                    Ok(()) => {}
+                    Ok(_) => {}
                 }
             }
         }
@@ -105,6 +104,15 @@ impl Work<'_> {
         }
     }
 
+    /// Returns once the name is free, unless the object must stay.
+    async fn remove_hook(&mut self, id: &ObjectId, timeout: Duration) -> Result<(), Halt> {
+        let deleted = Box::pin(self.sweep().delete_hook(id)).await;
+        match deleted.map_err(|error| Halt::at(format!("cannot delete {id}"), error))? {
+            Some(live) => self.await_gone(vec![(id.clone(), live)], timeout).await,
+            None => Ok(()),
+        }
+    }
+
     async fn has_ended(&self, hook: &Object) -> Result<bool, Halt> {
         let live = self
             .cluster
@@ -136,7 +144,7 @@ impl Work<'_> {
                 if hook.is_deleted(BeforeHookCreation)
                     || (hook.runs() && self.has_ended(object).await?)
                 {
-                    self.remove(&object.id, Propagation::Background, timeout).await?;
+                    self.remove_hook(&object.id, timeout).await?;
                 }
             }
             revision.journal.hooks.entry(event.to_string()).or_default().running = Some(hook.id());

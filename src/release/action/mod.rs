@@ -7,6 +7,7 @@ mod hooks;
 mod preflight;
 mod prepare;
 mod prune;
+mod rehearse;
 mod render;
 mod rollback;
 mod survey;
@@ -20,11 +21,13 @@ use pawl_api::helm::HelmRelease;
 use tokio_util::sync::CancellationToken;
 
 pub(super) use drift::Drift;
+pub(super) use prune::without;
 
 use super::Releases;
 use super::storage::{self, History, Revision};
 use super::target::Target;
-use crate::cluster::{self, Cluster, Object, Progress, WaitError};
+use crate::cluster::{self, Cluster, Object, ObjectId, Progress, WaitError};
+use crate::prune::hold::Pending;
 use crate::runtime::memory::{Meter, Reserved};
 use crate::runtime::obstacle::Obstacle;
 use crate::runtime::slots::Slot;
@@ -42,12 +45,24 @@ pub(super) struct Work<'a> {
     pub(super) overtaken: CancellationToken,
     /// Reasons and messages of warning events.
     pub(super) warnings: Vec<events::Notice>,
+    /// What an earlier uninstall had to leave, for the next install to answer for.
+    pub(super) survivors: Vec<ObjectId>,
+    /// The deletions for which the action has halted.
+    pub(super) pending: Option<Pending>,
 }
 
 /// A revision that is ready to be stored and rolled out.
 pub(super) struct Planned {
     revision: Revision,
     objects: Vec<Object>,
+    /// Those that it takes from another release, with that release.
+    taken: Vec<(ObjectId, Key)>,
+}
+
+impl Planned {
+    pub(super) fn ids(&self) -> impl Iterator<Item = &ObjectId> {
+        self.objects.iter().map(|object| &object.id).chain(&self.revision.journal.held)
+    }
 }
 
 /// Why an action did not get to its end.

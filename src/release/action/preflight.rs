@@ -6,6 +6,8 @@ use pawl_api::helm::CrdPolicy;
 
 use super::{Halt, Work};
 use crate::cluster::{ApplyOptions, Object, can_recreate};
+use crate::prune::Clearance;
+use crate::prune::hold::Pending;
 use crate::release::inputs::Inputs;
 use crate::release::manifest;
 use crate::release::storage::Status;
@@ -31,14 +33,21 @@ impl Work<'_> {
             .collect();
 
         let lenient = inputs.release.spec.upgrade.checks.disable_open_api_validation;
+        let (mut sweep, mut held) = (self.sweep(), Pending::default());
         for object in &changed {
             let (id, mut marked) = (&object.id, (*object).clone());
             manifest::mark_as_owned(&mut marked, self.target());
             let fault =
                 match self.cluster.apply(&marked, ApplyOptions { dry_run: true, lenient }).await {
-                    Err(error) if inputs.policy.recreates && can_recreate(id, &error) => {
-                        self.cluster.check_recreation(&marked).await.err()
-                    }
+                    Err(error) if inputs.policy.recreates && can_recreate(id, &error) => sweep
+                        .may_recreate(&marked)
+                        .await
+                        .map(|clearance| {
+                            if let Clearance::Held(pending) = clearance {
+                                held.add(pending);
+                            }
+                        })
+                        .err(),
                     result => result.err(),
                 };
             let Some(fault) = fault.filter(crate::cluster::Error::is_invalid_object) else {
@@ -58,7 +67,8 @@ impl Work<'_> {
             }
             self.warn("DryRunFailed", format!("going ahead, since earlier steps of the upgrade may fix it, but a dry run shows that {problem}"));
         }
-        Ok(())
+        // The upgrade waits as a whole: a revision that lacked one change would not be the chart's.
+        self.halt_for(held)
     }
 
     /// The API server's refusal, with what it leaves out: the field, and the way forward.

@@ -22,14 +22,20 @@ impl Work<'_> {
         let spec = &inputs.release.spec;
         let (previous, purpose) = (self.history.installed(), self.purpose(action));
         let (checks, crd_policy) = self.rules(action, spec);
-        let chart = self.releases.load_chart(&inputs.chart).await.map_err(Halt::Obstructed)?;
+        let loaded = self.releases.load_chart(&inputs.chart).await.map_err(Halt::Obstructed)?;
         let values = self.values(inputs).await?;
-        let crds = self.apply_crds(&chart, &values, crd_policy).await?;
+        let crds = self.apply_crds(&loaded, &values, crd_policy).await?;
         let render::Output { objects, manifest, hooks, notes, chart } =
-            self.render(action, chart, values.clone(), inputs).await?;
-        self.check_objects(&objects).await?;
+            self.render(action, loaded.clone(), values.clone(), inputs).await?;
+        self.check_objects(&objects, &objects).await?;
 
-        let mut journal = self.survey(&objects, !checks.disable_take_ownership, false).await?;
+        let (mut journal, taken) =
+            self.survey(&objects, !checks.disable_take_ownership, false).await?;
+        if journal.stale.iter().any(ObjectId::is_crd) {
+            // One that has moved to the crds folder is still wanted, even if that folder is skipped.
+            let in_folder = self.crds_of(&loaded, &values).await?;
+            journal.disown(&in_folder.into_iter().map(|crd| crd.id.name).collect::<Vec<_>>());
+        }
         if action == ReleaseAction::Upgrade {
             let has_pre_hooks =
                 hooks.iter().any(|hook| hook.events.contains(&HookEvent::PreUpgrade));
@@ -60,7 +66,7 @@ impl Work<'_> {
         revision.set_status(status, description);
         (revision.info.notes, revision.config, revision.manifest, revision.hooks) =
             (notes, values, manifest, hooks);
-        Ok(Planned { revision, objects })
+        Ok(Planned { revision, objects, taken })
     }
 
     /// As in Helm, `preserveValues` builds on the last good revision, so a bad key goes with its failure.
@@ -124,14 +130,18 @@ impl Work<'_> {
         }
     }
 
-    /// Refuses what could never be applied as a whole.
-    async fn check_objects(&self, objects: &[Object]) -> Result<(), Halt> {
+    /// Refuses what could never be applied as a whole. The CRDs among `beside` count as served.
+    pub(super) async fn check_objects(
+        &self,
+        objects: &[Object],
+        beside: &[Object],
+    ) -> Result<(), Halt> {
         let mut seen = HashSet::new();
         for Object { id, .. } in objects {
             if !seen.insert(id.identity()) {
                 return Err(Halt::Failed(format!("the chart renders {id} twice")));
             }
-            if !objects.iter().any(|other| other.defines(id)) {
+            if !beside.iter().any(|other| other.defines(id)) {
                 self.cluster
                     .resource(&id.api_version, &id.kind)
                     .await

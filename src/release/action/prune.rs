@@ -1,59 +1,91 @@
 //! Deletes objects of a release.
 
+use std::sync::Arc;
+
+use jiff::Timestamp;
 use pawl_api::Duration;
-use pawl_api::helm::Propagation;
+use pawl_api::helm::ReleaseAction;
 use serde_json::Value;
 
 use super::{Halt, Work};
-use crate::cluster::{Goal, ObjectId};
-use crate::release::manifest;
+use crate::cluster::{Goal, ObjectId, text};
+use crate::prune::hold::Pending;
+use crate::prune::marks::Ownership;
+use crate::prune::{Cause, Outcome, Owner, Request, Sweep, Undone};
+use crate::release::storage::Revision;
+use crate::runtime::Key;
 
-impl Work<'_> {
-    /// Deletes in Helm's order, and returns what it deleted. It spares `spared`, what asks to be kept,
-    /// and what now belongs to someone else.
-    pub(super) async fn delete_objects(
-        &self,
-        mut ids: Vec<ObjectId>,
-        spared: &[ObjectId],
-        propagation: Propagation,
-    ) -> Result<Vec<(ObjectId, Value)>, Halt> {
-        ids.retain(|id| !spared.iter().any(|other| other.identity() == id.identity()));
-        ids.sort_by(|a, b| pawl_chart::uninstall_order(&a.kind, &b.kind));
-        let mut deleted = Vec::new();
-        for id in ids {
-            let refused = |error| Halt::at(format!("cannot delete {id}"), error);
-            let live = match self.cluster.find(&id).await {
-                // The API server refused to create it under that name, too.
-                Err(crate::cluster::Error::BadName(_)) => None,
-                live => live.map_err(refused)?,
-            };
-            if let Some(live) = live
-                .filter(|live| manifest::is_owned(live, self.target()) && !manifest::is_kept(live))
-            {
-                self.cluster
-                    .delete(&id, live["metadata"]["uid"].as_str(), propagation)
-                    .await
-                    .map_err(refused)?;
-                deleted.push((id, live));
-            }
-        }
-        Ok(deleted)
+impl<'a> Work<'a> {
+    pub(in crate::release) fn owner(&self) -> Owner {
+        Owner::Release(self.release.clone())
     }
 
-    /// Deletes one object, whoever it belongs to, and waits until its name is free.
-    pub(super) async fn remove(
+    pub(in crate::release) fn ownership(&self) -> Ownership {
+        Ownership::Release(self.target().clone(), Key::of(&*self.release))
+    }
+
+    pub(in crate::release) fn sweep(&self) -> Sweep<'a> {
+        let releases = self.releases;
+        let shared = (&*releases.owners, &releases.access, releases.repositories.as_deref());
+        Sweep::new(shared, self.owner(), self.ownership(), &self.cluster)
+    }
+
+    /// Deletes in Helm's order whatever may go.
+    pub(in crate::release) async fn delete_objects(
         &mut self,
-        id: &ObjectId,
-        propagation: Propagation,
-        timeout: Duration,
-    ) -> Result<(), Halt> {
-        let refused = |error| Halt::at(format!("cannot delete {id}"), error);
-        let Some(live) = self.cluster.find(id).await.map_err(refused)? else { return Ok(()) };
-        self.cluster
-            .delete(id, live["metadata"]["uid"].as_str(), propagation)
-            .await
-            .map_err(refused)?;
-        self.await_gone(vec![(id.clone(), live)], timeout).await
+        mut ids: Vec<ObjectId>,
+        request: Request<'_>,
+    ) -> Result<Outcome, Halt> {
+        ids.sort_by(|a, b| pawl_chart::uninstall_order(&a.kind, &b.kind));
+        let outcome = Box::pin(self.sweep().run(ids, &request)).await?;
+        for why in &outcome.left {
+            self.warn("PruneSkipped", format!("Not deleted: {why}"));
+        }
+        match outcome.failures.is_empty() {
+            true => Ok(outcome),
+            false => Err(Halt::Failed(outcome.failures.join("; "))),
+        }
+    }
+
+    /// Asks again about the deletions that the newest revision still owes. Returns them with what is left.
+    pub(in crate::release) async fn delete_held(
+        &mut self,
+        newest: Arc<Revision>,
+    ) -> Result<(Vec<ObjectId>, Outcome), Halt> {
+        let held = newest.journal.held.clone();
+        let objects = self.objects_in(&newest.manifest).await?;
+        let wanted = without(objects.into_iter().map(|object| object.id).collect(), &held);
+        let request = Request { wanted: &wanted, ..Request::new(Cause::Consequence) };
+        let outcome = self.delete_objects(held.clone(), request).await?;
+        let settled = without(held, &outcome.retained);
+        if !settled.is_empty() {
+            let mut revision = Arc::unwrap_or_clone(newest);
+            revision.journal.held.clone_from(&outcome.retained);
+            revision.journal.stale = without(revision.journal.stale, &settled);
+            self.history.save(&revision).await?;
+        }
+        Ok((settled, outcome))
+    }
+
+    /// What a remediation of this revision undoes.
+    pub(super) async fn undone(&self, failed: &Revision) -> Result<Option<Undone>, Halt> {
+        if failed.journal.rolled_back_to.is_some() {
+            return Ok(failed.journal.undoes.clone());
+        }
+        let Some(attempt) = &failed.journal.attempt else { return Ok(None) };
+        let secret = ObjectId::new("v1", "Secret", self.history.secret(failed.version));
+        let secret = self.cluster.find(&secret).await?.unwrap_or_default();
+        let since = text(&secret["metadata"]["creationTimestamp"]).parse::<Timestamp>().ok();
+        let added =
+            (attempt.phase() == ReleaseAction::Upgrade).then(|| failed.journal.added.clone());
+        Ok(since.map(|since| Undone { since, added }))
+    }
+
+    /// Ends an action that cannot go on without these deletions.
+    pub(super) fn halt_for(&mut self, pending: Pending) -> Result<(), Halt> {
+        let Some(obstacle) = pending.obstacle(&self.owner()) else { return Ok(()) };
+        self.pending = Some(pending);
+        Err(Halt::Obstructed(obstacle))
     }
 
     pub(super) async fn await_gone(
@@ -66,4 +98,10 @@ impl Work<'_> {
             .idle(self.cluster.wait_for(Goal::Gone, deleted, timeout, &self.progress))
             .await?)
     }
+}
+
+pub(in crate::release) fn without(mut ids: Vec<ObjectId>, others: &[ObjectId]) -> Vec<ObjectId> {
+    let others: std::collections::HashSet<_> = others.iter().map(ObjectId::identity).collect();
+    ids.retain(|id| !others.contains(&id.identity()));
+    ids
 }

@@ -13,8 +13,12 @@ impl Work<'_> {
         inputs: &Inputs,
     ) -> Result<Planned, Halt> {
         let objects = self.objects_in(&target.manifest).await?;
-        let mut journal = self.survey(&objects, true, true).await?;
+        let (mut journal, taken) = self.survey(&objects, true, true).await?;
         let original = target.journal.attempt.clone().unwrap_or_default();
+        journal.disown(&original.crds);
+        if let Some(failed) = self.history.newest() {
+            journal.undoes = self.undone(&failed).await?;
+        }
         journal.rolled_back_to = Some(target.version);
         journal.attempt = Some(Attempt {
             action: Action::Rollback,
@@ -34,6 +38,6 @@ impl Work<'_> {
             .iter()
             .map(|hook| Hook { last_run: HookRun::default(), ..hook.clone() })
             .collect();
-        Ok(Planned { revision, objects })
+        Ok(Planned { revision, objects, taken })
     }
 }

@@ -1,14 +1,16 @@
 //! Before a revision is stored: what it leaves behind, and what it finds already there.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Halt, Work};
-use crate::cluster::{Object, ObjectId};
-use crate::release::manifest;
+use super::{Halt, Work, without};
+use crate::cluster::{Object, ObjectId, inventory};
+use crate::prune::{Owner, marks};
 use crate::release::storage::{Journal, Status};
+use crate::runtime::Key;
+use crate::runtime::events::{Notice, Severity};
 
 impl Work<'_> {
     /// Every object that the release may have in the cluster, those of failed revisions included.
@@ -19,7 +21,7 @@ impl Work<'_> {
             held.extend(
                 self.objects_in(&revision.manifest).await?.into_iter().map(|object| object.id),
             );
-            held.extend(revision.journal.stale.iter().cloned());
+            held.extend(revision.journal.stale.iter().chain(&revision.journal.held).cloned());
             // Our own revisions account for all before them.
             if revision.journal.attempt.is_some() || status == Status::Deployed {
                 break;
@@ -30,12 +32,13 @@ impl Work<'_> {
     }
 
     /// Checks that the release may have `objects`, and takes over the fields of those that exist.
+    /// It also returns those that are another release's, with that release.
     pub(super) async fn survey(
         &mut self,
         objects: &[Object],
         may_take_over: bool,
         is_undo: bool,
-    ) -> Result<Journal, Halt> {
+    ) -> Result<(Journal, Vec<(ObjectId, Key)>), Halt> {
         let held = self.held_objects().await?;
         let previous = self.history.installed();
         let is_foreign =
@@ -47,10 +50,11 @@ impl Work<'_> {
             unsettled.map(|previous| previous.journal.preexisting.clone()).unwrap_or_default();
         // Another tool's failed install does not say what it took over, but the objects' age does.
         let install_began = previous
+            .as_ref()
             .filter(|_| !self.history.has_succeeded())
             .and_then(|it| it.info.first_deployed.get());
 
-        let mut added = Vec::new();
+        let (mut added, mut taken) = (Vec::new(), Vec::new());
         let held_identities: HashSet<_> = held.iter().map(ObjectId::identity).collect();
         for Object { id, .. } in objects {
             let is_held = held_identities.contains(&id.identity());
@@ -67,13 +71,16 @@ impl Work<'_> {
                 added.extend((!held.is_empty() && !is_held).then(|| id.clone()));
                 continue;
             };
-            if !is_held && !may_take_over && !manifest::is_owned(&live, self.target()) {
-                let whose = manifest::owner(&live)
-                    .map_or("no release".to_owned(), |(ns, name)| format!("release {ns}/{name}"));
+            let is_ours = marks::is_of_release(&live, self.target());
+            let other = marks::release_of(&live).filter(|_| !is_ours);
+            if !is_held && !may_take_over && !is_ours {
+                let whose =
+                    other.map_or("no release".to_owned(), |other| format!("release {other}"));
                 return Err(Halt::Failed(format!(
                     "{id} exists and belongs to {whose}, and disableTakeOwnership is set"
                 )));
             }
+            taken.extend(other.map(|other| (id.clone(), other)));
             if !is_held || install_began.is_some_and(|began| is_older(&live, began)) {
                 preexisting.push(id.clone());
             }
@@ -82,9 +89,38 @@ impl Work<'_> {
                 .map_err(|error| Halt::at(format!("cannot take over the fields of {id}"), error))?;
         }
 
-        let wanted: HashSet<_> = objects.iter().map(|object| object.id.identity()).collect();
-        let stale = held.iter().filter(|id| !wanted.contains(&id.identity())).cloned().collect();
-        Ok(Journal { stale, preexisting, added, ..Journal::default() })
+        let wanted: Vec<_> = objects.iter().map(|object| object.id.clone()).collect();
+        let (stale, owed) = match previous {
+            Some(previous) => (held, previous.journal.held.clone()),
+            None => (self.survivors.clone(), self.survivors.clone()),
+        };
+        let (stale, held) = (without(stale, &wanted), without(owed, &wanted));
+        Ok((Journal { stale, held, preexisting, added, ..Journal::default() }, taken))
+    }
+
+    /// Tells both releases. They would otherwise overwrite each other's changes unnoticed.
+    pub(super) async fn warn_of_taken(&mut self, taken: &[(ObjectId, Key)]) {
+        const REASON: &str = "ObjectShared";
+        let mut by_release = BTreeMap::<_, Vec<_>>::new();
+        taken.iter().for_each(|(id, other)| by_release.entry(other).or_default().push(id));
+        for (other, ids) in by_release {
+            let names: Vec<_> = ids.iter().map(ToString::to_string).collect();
+            let message = format!(
+                "release {} takes over from release {other}: {}. Each is deleted only when no HelmRelease wants it",
+                self.target(),
+                names.join(", ")
+            );
+            let listing = self.releases.owners.listing(&inventory::entry_id(ids[0]));
+            for owner in listing.into_iter().filter(|it| it.cluster() == self.owner().cluster()) {
+                if let Owner::Release(release) = owner
+                    && Key::of(&*release) != Key::of(&*self.release)
+                {
+                    let notice = Notice::new(Severity::Warning, REASON, &message);
+                    self.releases.store.announce(&release, notice).await;
+                }
+            }
+            self.warn(REASON, message);
+        }
     }
 }
 

@@ -66,6 +66,16 @@ impl Model {
         Self { state: State::Failed(failure), ..self.scheduled(phase) }
     }
 
+    /// It uses a retry, but is no attempt at the inputs.
+    fn after_failed_rollback(mut self) -> Self {
+        if let Strategy::Remediate(Remediation { retries: Some(retries), .. }) =
+            self.strategies.upgrade
+        {
+            self.failures.upgrade += u64::from(self.failures.upgrade <= retries);
+        }
+        self
+    }
+
     fn scheduled(self, phase: ReleaseAction) -> Self {
         Self {
             is_due: matches!(self.strategies.of(phase), Strategy::Retry(_)).then_some(false),
@@ -83,9 +93,14 @@ impl Model {
             ..self
         };
         let Running::Release(action) = running else {
-            let outcomes = [State::OutOfSync, deployed.state, State::Failed(Failure::Rollback)];
-            let mut endings =
-                outcomes.map(|state| Self { state, just_remediated: true, ..self }).to_vec();
+            let failed =
+                Self { state: State::Failed(Failure::Rollback), ..self.after_failed_rollback() };
+            let ended = [
+                Self { state: State::OutOfSync, ..self },
+                Self { state: deployed.state, ..self },
+                failed,
+            ];
+            let mut endings = ended.map(|it| Self { just_remediated: true, ..it }).to_vec();
             endings.push(interrupted);
             return endings;
         };
@@ -243,6 +258,20 @@ impl Model {
         );
     }
 
+    /// With a limit on retries, a rollback that always fails is not repeated for ever.
+    fn check_rollbacks_end(&self) {
+        let is_limited =
+            matches!(self.facts().strategy(), Strategy::Remediate(it) if it.retries.is_some());
+        let fail_again = |model: &Self| {
+            let mut outcomes =
+                model.outcomes().into_iter().filter(|_| matches!(model.step(), Step::Rollback(_)));
+            let failed = outcomes.find(|it| it.state == State::Failed(Failure::Rollback))?;
+            Some(Self { just_remediated: false, ..failed })
+        };
+        let rollbacks = std::iter::successors(Some(*self), fail_again).take(6).count();
+        assert!(!is_limited || rollbacks < 6, "rolls back for ever from {self:#?}");
+    }
+
     /// Once nothing fails any more, it comes to rest, Ready or Stalled, and stays there.
     fn check_liveness(&self) {
         let path: Vec<Self> = std::iter::successors(Some(*self), |model| Some(model.outcomes()[0]))
@@ -300,6 +329,7 @@ fn every_reachable_state_keeps_the_promises() {
     while let Some(model) = frontier.pop() {
         model.check_safety();
         model.check_liveness();
+        model.check_rollbacks_end();
         if !steps.contains(&model.step()) {
             steps.push(model.step());
         }

@@ -8,10 +8,13 @@ use pawl_api::helm::{HelmRelease, HelmReleaseStatus, ReleaseAction, Snapshot};
 use pawl_api::meta::ConditionStatus::{self, False, True, Unknown};
 use pawl_api::meta::{FORCE_AT, REQUESTED_AT, RESET_AT};
 
-use super::decide::{Facts, Rest, Stall, Strategy};
+use super::decide::{Facts, Failure, Rest, Stall, State, Strategy};
 use super::inputs::Inputs;
 use super::snapshot;
 use super::storage::Revision;
+use crate::cluster::{ObjectId, inventory};
+use crate::prune::Owner;
+use crate::prune::hold::{self, Pending};
 use crate::runtime::conditions::{Conditions, Kind};
 
 use crate::runtime::events::{Notice, Severity};
@@ -87,17 +90,43 @@ impl Report {
         self.remove(Kind::Retrying);
     }
 
-    /// The old release is gone, and another will take its place.
-    pub(super) fn start_afresh(&mut self) {
+    /// The old release is gone, and another will take its place and answer for the `survivors`.
+    pub(super) fn start_afresh(&mut self, survivors: &[ObjectId]) {
         self.forget_failures();
-        (self.status.history, self.status.inventory, self.status.storage_namespace) =
-            Default::default();
+        (self.status.history, self.status.storage_namespace) = Default::default();
+        self.status.inventory = (!survivors.is_empty()).then(|| inventory::of(survivors));
+    }
+
+    /// Adds to the inventory before anything is applied, so that no other owner deletes these meanwhile.
+    pub(super) fn list<'i>(&mut self, ids: impl Iterator<Item = &'i ObjectId>) {
+        let mut listed = inventory::objects(self.status.inventory.as_ref());
+        listed.extend(ids.cloned());
+        self.status.inventory = Some(inventory::of(&listed));
+    }
+
+    pub(super) fn held(&mut self, pending: &Pending, owner: &Owner) {
+        if let Some((reason, message)) = pending.report(owner, self.conditions()) {
+            self.notify(Severity::Warning, reason, &message);
+        }
+    }
+
+    /// For deletions that were held, and so belong to no action.
+    pub(super) fn pruned(&mut self, deleted: &[(ObjectId, serde_json::Value)]) {
+        let lines: Vec<_> = deleted.iter().map(|(id, _)| format!("{id} deleted")).collect();
+        if !lines.is_empty() {
+            self.notify(Severity::Normal, "Pruned", &lines.join("\n"));
+        }
     }
 
     pub(super) fn obstructed(&mut self, obstacle: &Obstacle) {
         let Obstacle { reason, message, outlook } = obstacle;
         if *outlook == Outlook::Expected {
-            return self.working(message, true);
+            self.reconciling("Progressing", message);
+            self.set(Kind::Ready, Unknown, reason, message);
+            if hold::blocking(&self.status.conditions).is_some() {
+                self.handle_requests();
+            }
+            return;
         }
         self.handle_requests();
         if self.set(Kind::Ready, False, reason, message) {
@@ -194,11 +223,13 @@ impl Report {
                 self.reconciling("ProgressingWithRetry", &ready.unwrap_or_default());
             }
             Rest::Stalled(Stall::RetriesExceeded) => {
-                let attempts = facts.failures.of(phase);
-                self.stall(
-                    "RetriesExceeded",
-                    &format!("Failed to {phase} after {attempts} attempt(s). {way_out}"),
-                );
+                let what = match facts.state {
+                    State::Failed(Failure::Rollback) => {
+                        format!("Failed to {phase}, and then to roll back")
+                    }
+                    _ => format!("Failed to {phase} after {} attempt(s)", facts.failures.of(phase)),
+                };
+                self.stall("RetriesExceeded", &format!("{what}. {way_out}"));
             }
             Rest::Stalled(Stall::MissingRollbackTarget) => {
                 self.stall(
@@ -230,7 +261,7 @@ impl Report {
             (None, Some(outcome)) => (outcome.status, &outcome.reason, outcome.message.clone()),
             (None, None) => return,
         };
-        self.set(Kind::Ready, status, &reason.clone(), &message);
+        self.set(Kind::Ready, status, &reason.clone(), &hold::with_note(&message, conditions));
     }
 
     fn handle_requests(&mut self) {

@@ -7,7 +7,7 @@ use pawl_api::helm::{ReleaseAction, TestHookStatus};
 use pawl_api::meta::ConditionStatus::{False, True, Unknown};
 
 use super::Report;
-use crate::release::decide::Strategy;
+use crate::release::decide::{Remediation, Strategy};
 use crate::release::inputs::Inputs;
 use crate::release::snapshot;
 use crate::release::storage::{Action, Attempt, Revision, Status};
@@ -39,6 +39,9 @@ impl Report {
             Action::Install => ReleaseAction::Install,
             Action::Upgrade => ReleaseAction::Upgrade,
             Action::Rollback => {
+                if is_current && !succeeded {
+                    self.count_failed_rollback(inputs);
+                }
                 return self.rolled_back(revision, succeeded.then_some(()).ok_or(cause));
             }
         };
@@ -230,6 +233,17 @@ impl Report {
                 self.schedule_retry(strategy, Timestamp::now());
             }
             None => self.status.failures += 1,
+        }
+    }
+
+    /// It uses a retry, if one is left, or a rollback that can never succeed would be repeated for ever.
+    pub(in crate::release) fn count_failed_rollback(&mut self, inputs: &Inputs) {
+        let failures = &mut self.status.upgrade_failures;
+        if let Strategy::Remediate(Remediation { retries: Some(retries), .. }) =
+            inputs.policy.strategies.upgrade
+            && u64::try_from(*failures).is_ok_and(|failures| failures <= retries)
+        {
+            *failures += 1;
         }
     }
 

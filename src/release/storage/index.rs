@@ -9,13 +9,14 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::Secret;
 use kube::core::PartialObjectMeta;
 use kube::runtime::watcher::Event;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
 
 use super::label::{self, Label};
 use crate::release::target::Target;
 use crate::runtime::Key;
 use crate::runtime::follow::follow;
+use crate::runtime::wake::Version;
 
 /// After this, releases begin without it.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -28,6 +29,15 @@ pub(crate) struct Index {
     /// Empty during a listing: half of a history would pass the check of its end.
     releases: RwLock<Releases>,
     was_tried: watch::Sender<bool>,
+    /// The version of the latest change that it has heard of.
+    reached: Mutex<Version>,
+    expectations: Mutex<HashMap<Key, Expectation>>,
+}
+
+/// A release's newest revision as a pass left it, and what to do when another client changes that.
+struct Expectation {
+    newest: Label,
+    on_change: Box<dyn FnOnce() + Send>,
 }
 
 impl Index {
@@ -38,18 +48,65 @@ impl Index {
 
     fn take(&self, event: Option<Event<PartialObjectMeta<Secret>>>, listed: &mut Releases) {
         match event {
-            Some(Event::Init) => (*listed, *self.releases.write()) = Default::default(),
-            Some(Event::InitApply(secret)) => put(listed, &secret, Label::read(&secret.metadata)),
+            Some(Event::Init) => {
+                (*listed, *self.releases.write(), *self.reached.lock()) = Default::default()
+            }
+            Some(Event::InitApply(secret)) => {
+                _ = put(listed, &secret, Label::read(&secret.metadata))
+            }
             Some(Event::InitDone) => {
                 *self.releases.write() = std::mem::take(listed);
                 self.was_tried.send_replace(true);
+                let expected: Vec<_> = self.expectations.lock().keys().cloned().collect();
+                expected.iter().for_each(|key| self.compare(key, Version::UNKNOWN));
             }
-            Some(Event::Apply(secret)) => {
-                put(&mut self.releases.write(), &secret, Label::read(&secret.metadata));
-            }
-            Some(Event::Delete(secret)) => put(&mut self.releases.write(), &secret, None),
+            Some(Event::Apply(secret)) => self.change(&secret, Label::read(&secret.metadata)),
+            Some(Event::Delete(secret)) => self.change(&secret, None),
             None => _ = self.was_tried.send_replace(true),
         }
+    }
+
+    fn change(&self, secret: &PartialObjectMeta<Secret>, label: Option<Label>) {
+        let version = secret.metadata.resource_version.as_deref().and_then(Version::parse);
+        let changed = put(&mut self.releases.write(), secret, label);
+        if let Some((key, version)) = changed.zip(version) {
+            *self.reached.lock() = version;
+            self.compare(&key, version);
+        }
+    }
+
+    /// Until the index has `reached` the expected revision, a difference is only its own lag.
+    fn compare(&self, key: &Key, reached: Version) {
+        let mut expectations = self.expectations.lock();
+        let newest = self
+            .releases
+            .read()
+            .get(key)
+            .and_then(|it| it.iter().max_by_key(|it| it.version).copied());
+        let is_broken = |it: &Expectation| {
+            it.newest.resource_version <= Some(reached) && newest != Some(it.newest)
+        };
+        if expectations.get(key).is_some_and(is_broken) {
+            expectations.remove(key).into_iter().for_each(|it| (it.on_change)());
+        }
+    }
+
+    /// Calls `on_change` once, when the release's newest revision is no longer the given one.
+    pub(in crate::release) fn expect(
+        &self,
+        target: &Target,
+        newest: Label,
+        on_change: impl FnOnce() + Send + 'static,
+    ) {
+        let expectation = Expectation { newest, on_change: Box::new(on_change) };
+        self.expectations.lock().insert(key_of(target), expectation);
+        let reached = *self.reached.lock();
+        self.compare(&key_of(target), reached);
+    }
+
+    /// For a pass that is about to read the release, and may write it.
+    pub(in crate::release) fn stop_expecting(&self, target: &Target) {
+        self.expectations.lock().remove(&key_of(target));
     }
 
     /// Returns once the first listing is in, has failed, or takes too long.
@@ -60,21 +117,30 @@ impl Index {
 
     /// `None` does not prove that there are none.
     pub(in crate::release) fn revisions(&self, target: &Target) -> Option<Vec<Label>> {
-        self.releases.read().get(&Key::new(&target.storage_namespace, &target.name)).cloned()
+        self.releases.read().get(&key_of(target)).cloned()
     }
 }
 
-/// It goes by the Secret's name, since labels can be changed or copied.
-fn put(releases: &mut Releases, secret: &PartialObjectMeta<Secret>, label: Option<Label>) {
+fn key_of(target: &Target) -> Key {
+    Key::new(&target.storage_namespace, &target.name)
+}
+
+/// It goes by the Secret's name, since labels can be changed or copied. Returns the release.
+fn put(
+    releases: &mut Releases,
+    secret: &PartialObjectMeta<Secret>,
+    label: Option<Label>,
+) -> Option<Key> {
     let Key { namespace, name } = Key::of(secret);
-    let Some((release, version)) = label::parse_secret_name(&name) else { return };
+    let (release, version) = label::parse_secret_name(&name)?;
     let key = Key::new(namespace, release);
     let mut labels = releases.remove(&key).unwrap_or_default();
     labels.retain(|it| it.version != version);
     labels.extend(label);
     if !labels.is_empty() {
-        releases.insert(key, labels);
+        releases.insert(key.clone(), labels);
     }
+    Some(key)
 }
 
 #[cfg(test)]

@@ -11,6 +11,7 @@ use pawl_chart::HookEvent;
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::ObjectId;
+use crate::prune::Undone;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -24,6 +25,9 @@ pub(crate) struct Journal {
     /// Objects of earlier revisions that this one lacks, and that have not been deleted yet.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) stale: Vec<ObjectId>,
+    /// Objects that were due to be deleted and could not be yet: they are held, or another owner is to take them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) held: Vec<ObjectId>,
     /// Objects that were there before the release took them over. Undoing a failure spares them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) preexisting: Vec<ObjectId>,
@@ -36,6 +40,9 @@ pub(crate) struct Journal {
     /// The revision that a rollback copied.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) rolled_back_to: Option<u32>,
+    /// The failed attempt that a rollback undoes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) undoes: Option<Undone>,
     /// Why it is being uninstalled.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) removal: Option<Removal>,
@@ -132,6 +139,15 @@ pub(crate) enum Removal {
     Remediation,
     /// The release is not wanted any more.
     Unwanted,
+}
+
+impl Journal {
+    /// Takes the CRDs of these names off the lists of what is to be deleted.
+    pub(crate) fn disown(&mut self, crds: &[String]) {
+        for list in [&mut self.stale, &mut self.held] {
+            list.retain(|id| !(id.is_crd() && crds.contains(&id.name)));
+        }
+    }
 }
 
 impl Attempt {

@@ -145,12 +145,16 @@ impl History {
         let next = self.secret(self.next_version());
         newest.resource_version.is_some()
             && self.load(newest.version).await.is_ok()
-            && self.loaded_newest().and_then(|it| Label::read(&it.metadata)) == Some(*newest)
+            && self.newest_label() == Some(*newest)
             && matches!(self.cluster.get::<IgnoredAny>(&Resource::SECRETS, &next).await, Ok(None))
     }
 
     fn loaded_newest(&self) -> Option<&Loaded> {
         self.entries.last()?.loaded.as_ref()
+    }
+
+    pub(in crate::release) fn newest_label(&self) -> Option<Label> {
+        Label::read(&self.loaded_newest()?.metadata)
     }
 
     /// For a preview: as it will be once the release is uninstalled.

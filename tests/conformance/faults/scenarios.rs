@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::trial::Trial;
+use crate::deleting::{CLAIM, claim};
 use crate::support::Resource;
 
 pub(super) struct Scenario {
@@ -15,8 +16,20 @@ pub(super) struct Scenario {
     pub(super) ends_with: &'static [(&'static str, &'static str)],
 }
 
-pub(super) const ALL: [&Scenario; 8] =
-    [&INSTALL, &UPGRADE, &ROLLBACK, &CLEANUP, &RETRY, &REINSTALL, &UNINSTALL, &SYNC];
+pub(super) const ALL: [&Scenario; 12] = [
+    &INSTALL,
+    &UPGRADE,
+    &ROLLBACK,
+    &CLEANUP,
+    &RETRY,
+    &REINSTALL,
+    &UNINSTALL,
+    &SYNC,
+    &HELD_PRUNE,
+    &APPROVED_PRUNE,
+    &HELD_UPGRADE,
+    &HELD_RENAME,
+];
 
 const MAP: &str = "{apiVersion: v1, kind: ConfigMap}";
 /// The API server refuses it, after the ConfigMaps have been applied.
@@ -194,37 +207,118 @@ fn is_synced(trial: &Trial) -> bool {
             == format!("master@sha1:{}", trial.git.run("rev-parse HEAD"))
 }
 
+fn start_syncing(trial: &Trial, waits: bool) {
+    let source = json!({ "kind": "GitRepository", "name": "app" });
+    for (group, kind, mut spec) in [
+        ("source", "GitRepository", json!({ "url": trial.git.url })),
+        (
+            "kustomize",
+            "Kustomization",
+            json!({ "sourceRef": source, "prune": true, "wait": waits, "targetNamespace": trial.world.namespace }),
+        ),
+    ] {
+        spec["interval"] = "1h".into();
+        let version = format!("{group}.toolkit.fluxcd.io/v1");
+        let object = json!({ "apiVersion": version, "kind": kind, "metadata": { "name": "app" }, "spec": spec });
+        trial.world.try_apply(&object).unwrap();
+    }
+    trial.world.until_object("Kustomization", "app", |it| it.is("Ready", "True"));
+}
+
+fn fetch(trial: &Trial) {
+    let request = "metadata: {annotations: {reconcile.fluxcd.io/requestedAt: now}}";
+    trial.world.patch("GitRepository", "app", request);
+}
+
 const SYNC: Scenario = Scenario {
     name: "sync",
     prepare: |trial| {
         commit(trial, &[("changed", "first"), ("gone-1", "first"), ("gone-2", "first")]);
-        let source = json!({ "kind": "GitRepository", "name": "app" });
-        for (group, kind, mut spec) in [
-            ("source", "GitRepository", json!({ "url": trial.git.url })),
-            (
-                "kustomize",
-                "Kustomization",
-                json!({ "sourceRef": source, "prune": true, "wait": true, "targetNamespace": trial.world.namespace }),
-            ),
-        ] {
-            spec["interval"] = "1h".into();
-            let version = format!("{group}.toolkit.fluxcd.io/v1");
-            let object = json!({ "apiVersion": version, "kind": kind, "metadata": { "name": "app" }, "spec": spec });
-            trial.world.try_apply(&object).unwrap();
-        }
-        trial.world.until_object("Kustomization", "app", |it| it.is("Ready", "True"));
+        start_syncing(trial, true);
     },
     act: |trial| {
         commit(trial, &[("changed", "second"), ("new-1", "second"), ("new-2", "second")]);
-        trial.world.patch(
-            "GitRepository",
-            "app",
-            "metadata: {annotations: {reconcile.fluxcd.io/requestedAt: now}}",
-        );
+        fetch(trial);
     },
     is_over: is_synced,
     ends_with: &[(
         "/ConfigMap",
         "{changed: {note: second}, new-1: {note: second}, new-2: {note: second}}",
     )],
+};
+
+fn sync_two_claims(trial: &Trial) {
+    trial.git.commit(&[("claims.yaml", &[claim("one"), claim("two")].join("\n---\n"))]);
+    commit(trial, &[("gone", "first")]);
+    start_syncing(trial, false);
+}
+
+fn drop_all(trial: &Trial) {
+    trial.git.run("rm -q claims.yaml");
+    commit(trial, &[("new", "second")]);
+    fetch(trial);
+}
+
+const HELD_PRUNE: Scenario = Scenario {
+    name: "held prune",
+    prepare: sync_two_claims,
+    act: drop_all,
+    is_over: is_synced,
+    ends_with: &[
+        ("/PersistentVolumeClaim", "{one: exists, two: exists}"),
+        ("/ConfigMap", "{new: {note: second}}"),
+        ("/Kustomization/app/Held", "True/DataWouldBeDeleted"),
+    ],
+};
+
+/// One approval covers both claims, even if only one had gone when the fault struck.
+const APPROVED_PRUNE: Scenario = Scenario {
+    name: "approved prune",
+    prepare: |trial| {
+        sync_two_claims(trial);
+        drop_all(trial);
+        trial.world.held("Kustomization", "app", "DataWouldBeDeleted");
+    },
+    act: |trial| {
+        let held = trial.world.held("Kustomization", "app", "DataWouldBeDeleted");
+        let digest = held.rsplit(' ').next().unwrap().trim_end_matches(')');
+        let approval = format!("metadata: {{annotations: {{pawl.dev/approved: '{digest}'}}}}");
+        trial.world.patch("Kustomization", "app", &approval);
+    },
+    is_over: |trial| {
+        let sync = Resource(trial.world.get("Kustomization", "app"));
+        sync.condition("Held").is_null() && trial.world.list("PersistentVolumeClaim").is_empty()
+    },
+    ends_with: &[("/PersistentVolumeClaim", "null"), ("/Kustomization/app/Held", "null")],
+};
+
+fn install_two_claims(trial: &Trial) {
+    let values = format!("{{objects: {{one: {CLAIM}, two: {CLAIM}, old: {MAP}}}}}");
+    let eager = "{disableWait: true}";
+    install(trial, &format!("{{install: {eager}, upgrade: {eager}, values: {values}}}"));
+}
+
+const HELD_UPGRADE: Scenario = Scenario {
+    name: "held upgrade",
+    prepare: install_two_claims,
+    act: |trial| trial.world.change("app", "values: {objects: {two: null, old: null}}"),
+    is_over: rests,
+    ends_with: &[
+        ("/PersistentVolumeClaim", "{one: exists, two: exists}"),
+        ("/ConfigMap/old", "null"),
+        ("/HelmRelease/app/Held", "True/DataWouldBeDeleted"),
+    ],
+};
+
+const HELD_RENAME: Scenario = Scenario {
+    name: "held rename",
+    prepare: install_two_claims,
+    act: |trial| trial.world.change("app", "{releaseName: other, values: {objects: {two: null}}}"),
+    is_over: rests,
+    ends_with: &[
+        ("/PersistentVolumeClaim", "{one: exists, two: exists}"),
+        ("/Secret", "{sh.helm.release.v1.other.v1: deployed}"),
+        ("/created/persistentvolumeclaims~1one", "null"),
+        ("/HelmRelease/app/Held", "True/DataWouldBeDeleted"),
+    ],
 };

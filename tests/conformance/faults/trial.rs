@@ -90,9 +90,16 @@ impl Trial {
     fn outcome(&self) -> Value {
         let tally = self.proxy.tally();
         let mut outcome = json!({ "hasty": tally.hasty, "created": tally.created });
-        for kind in
-            ["ConfigMap", "Secret", "Service", "Job", "HelmChart", "HelmRelease", "Kustomization"]
-        {
+        for kind in [
+            "ConfigMap",
+            "Secret",
+            "Service",
+            "Job",
+            "PersistentVolumeClaim",
+            "HelmChart",
+            "HelmRelease",
+            "Kustomization",
+        ] {
             let objects = self.world.list(kind).into_iter();
             for object in objects.filter(|it| it["metadata"]["name"] != "kube-root-ca.crt") {
                 let name = object["metadata"]["name"].as_str().unwrap().to_owned();
@@ -100,6 +107,11 @@ impl Trial {
                     "ConfigMap" => json!(object["data"].as_object().cloned().unwrap_or_default()),
                     "Secret" => object["metadata"]["labels"]["status"].clone(),
                     "Service" | "Job" => json!("exists"),
+                    "PersistentVolumeClaim"
+                        if object["metadata"]["deletionTimestamp"].is_null() =>
+                    {
+                        json!("exists")
+                    }
                     _ => essence(&Resource(object)),
                 };
             }

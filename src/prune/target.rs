@@ -11,14 +11,14 @@ const LONGEST_NAME: usize = 53;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Target {
-    pub(super) name: String,
-    pub(super) namespace: String,
-    pub(super) storage_namespace: String,
+    pub(crate) name: String,
+    pub(crate) namespace: String,
+    pub(crate) storage_namespace: String,
 }
 
 impl Target {
     /// The release that the spec asks for.
-    pub(super) fn wanted(release: &HelmRelease) -> Self {
+    pub(crate) fn wanted(release: &HelmRelease) -> Self {
         let (spec, key) = (&release.spec, Key::of(release));
         let name = match (&spec.release_name, &spec.target_namespace) {
             (Some(name), _) => name.clone(),
@@ -32,8 +32,16 @@ impl Target {
         }
     }
 
+    /// This is asked of every HelmRelease in each pass, so it rules most out without allocating.
+    pub(crate) fn is_wanted_by(&self, release: &HelmRelease) -> bool {
+        let name = release.spec.release_name.as_ref().or(release.metadata.name.as_ref());
+        let may_be_shortened = self.name.len() == LONGEST_NAME;
+        (may_be_shortened || name.is_some_and(|name| self.name.ends_with(name)))
+            && Self::wanted(release) == *self
+    }
+
     /// The release that was last acted on, if any.
-    pub(super) fn recorded(release: &HelmRelease) -> Option<Self> {
+    pub(crate) fn recorded(release: &HelmRelease) -> Option<Self> {
         let status = release.status.as_ref()?;
         let storage_namespace = status.storage_namespace.clone()?;
         let newest = status.history.first()?;
@@ -45,7 +53,7 @@ impl Target {
     }
 
     /// Helm's own rule, which keeps the name fit for a Secret's name and a label's value.
-    pub(super) fn has_valid_name(&self) -> bool {
+    pub(crate) fn has_valid_name(&self) -> bool {
         self.name.split('.').all(|part| {
             let is_plain =
                 part.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));

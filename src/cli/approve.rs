@@ -1,0 +1,92 @@
+//! `pawl approve`.
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use futures::StreamExt;
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use kube::runtime::{WatchStreamExt, watcher};
+use pawl_api::meta::{APPROVED, Condition, ConditionStatus};
+use serde_json::json;
+
+use super::connect::Connection;
+use super::kinds::{self, Handle, Named};
+use super::output::{self, Waiting, one_line};
+use super::reconcile::Patience;
+use crate::prune::hold;
+use crate::runtime::conditions::Kind as ConditionKind;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    #[command(flatten)]
+    object: Named,
+    /// Do not ask
+    #[arg(short, long)]
+    yes: bool,
+    #[command(flatten)]
+    patience: Patience,
+}
+
+pub(super) async fn run(args: Args, connection: &Connection) -> Result<()> {
+    let handle = Handle::new(connection.client().await?, &args.object)?;
+    let object = handle.get().await?;
+    let held = held(&object).with_context(|| format!("nothing is held for {handle}"))?;
+    ensure!(!kinds::is_suspended(&object), "{handle} is suspended; `pawl resume` lifts that");
+    let lines = hold::lines_in(&held).map(|line| format!("  {}\n", one_line(line)));
+    output::data(&format!("{handle} holds these deletions:\n{}", lines.collect::<String>()))?;
+    let digest = hold::digest_in(&held).context("no approval releases what is still in use")?;
+    output::confirm(args.yes)?;
+
+    // The controller may not have acted on an earlier approval yet.
+    let earlier = object.annotations().get(APPROVED).map(String::as_str);
+    let approved = earlier.into_iter().chain([digest]).collect::<Vec<_>>().join(",");
+    handle.patch(json!({ "metadata": { "annotations": { APPROVED: approved } } })).await?;
+    output::step(format_args!("approved the change {digest}"));
+    let timeout = args.patience.timeout;
+    let outcome = tokio::time::timeout(timeout.get(), follow(&handle, digest)).await;
+    let message = outcome.map_err(|_| {
+        anyhow!("{handle} did not finish within {timeout}; the approval stands, and the controller carries on")
+    })??;
+    output::success(message);
+    Ok(())
+}
+
+fn held(object: &DynamicObject) -> Option<Condition> {
+    ConditionKind::Held.find(&kinds::conditions(object)).cloned()
+}
+
+/// Ends when the approved change is no longer held, and the controller has come to rest.
+async fn follow(handle: &Handle, digest: &str) -> Result<String> {
+    let config = watcher::Config::default().fields(&format!("metadata.name={}", handle.key.name));
+    let mut events = watcher(handle.api(), config).default_backoff().boxed();
+    let (waiting, mut shown, mut exists) = (Waiting::default(), String::new(), false);
+    while let Some(event) = events.next().await {
+        let object = match event {
+            Ok(watcher::Event::Apply(object) | watcher::Event::InitApply(object)) => object,
+            Ok(watcher::Event::Delete(_)) => break,
+            Ok(watcher::Event::InitDone) if !exists => break,
+            _ => continue,
+        };
+        exists = true;
+        let conditions = kinds::conditions(&object);
+        let Some(ready) = ConditionKind::Ready.find(&conditions) else { continue };
+        let still_held = held(&object).and_then(|it| hold::digest_in(&it).map(str::to_owned));
+        match still_held {
+            Some(other) if other != digest => {
+                bail!("{handle} now holds another change; run `pawl approve` again to see it")
+            }
+            None if ready.status == ConditionStatus::True => return Ok(one_line(&ready.message)),
+            None if ready.status == ConditionStatus::False => {
+                return Ok(format!(
+                    "nothing waits for approval, but {handle} is not ready: {}",
+                    one_line(&ready.message)
+                ));
+            }
+            _ if ready.status != ConditionStatus::True && shown != ready.message => {
+                waiting.show(&ready.message);
+                shown.clone_from(&ready.message);
+            }
+            _ => {}
+        }
+    }
+    Ok(format!("{handle} is deleted"))
+}

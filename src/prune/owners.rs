@@ -1,0 +1,155 @@
+//! All releases and Kustomizations, and the objects that each of them wants.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+use pawl_api::helm::HelmRelease;
+use pawl_api::kustomize::Kustomization;
+
+use super::itself::Itself;
+use super::owner::{Owner, lists};
+use super::target::Target;
+use crate::cluster::{ObjectId, inventory};
+use crate::runtime::Key;
+use crate::runtime::options::Options;
+use crate::runtime::store::Store;
+
+/// What the controllers of releases and of Kustomizations share.
+pub(crate) struct Owners {
+    pub(crate) releases: Arc<Store<HelmRelease>>,
+    /// `None` if Kustomizations are not reconciled here.
+    kustomizations: Option<Arc<Store<Kustomization>>>,
+    /// Objects that a Kustomization is asked to list. The owner that asks does so again after a restart.
+    offers: Mutex<HashMap<Key, Vec<ObjectId>>>,
+    pub(super) itself: Itself,
+    options: Options,
+}
+
+/// Tells what Git says now, which may be ahead of every inventory.
+pub(crate) trait Repositories: Send + Sync {
+    /// The Kustomizations of the repository that this Kustomization applies, itself among them.
+    fn declarations<'a>(&'a self, kustomization: &'a Key) -> BoxFuture<'a, Vec<Declaration>>;
+}
+
+pub(crate) struct Declaration {
+    /// With the spec that Git gives it. It need not exist yet; if it does, this has its resourceVersion.
+    pub(crate) owner: Owner,
+    pub(crate) objects: Declared,
+}
+
+pub(crate) enum Declared {
+    /// What it wants as it stands in the cluster.
+    Current(Arc<ObjectSet>),
+    /// What it will want, once it exists and has its new spec and commit.
+    Upcoming(Arc<ObjectSet>),
+    /// It cannot be built, so it may want anything.
+    Broken,
+}
+
+/// The objects of a build.
+pub(crate) struct ObjectSet(HashSet<String>);
+
+impl ObjectSet {
+    /// A build gives a namespace to cluster-scoped kinds that it does not know, so each is also kept without.
+    pub(crate) fn of<'a>(ids: impl IntoIterator<Item = &'a ObjectId>) -> Self {
+        let both = |id: &ObjectId| {
+            [id, &ObjectId { namespace: String::new(), ..id.clone() }].map(inventory::entry_id)
+        };
+        Self(ids.into_iter().flat_map(both).collect())
+    }
+
+    pub(super) fn contains(&self, entry_id: &str) -> bool {
+        self.0.contains(entry_id)
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+}
+
+impl Owners {
+    pub(crate) fn new(
+        releases: Arc<Store<HelmRelease>>,
+        kustomizations: Option<Arc<Store<Kustomization>>>,
+        options: Options,
+    ) -> Self {
+        Self {
+            releases,
+            kustomizations,
+            offers: Mutex::default(),
+            itself: Itself::default(),
+            options,
+        }
+    }
+
+    /// Those whose inventory has this entry.
+    pub(crate) fn listing(&self, entry_id: &str) -> Vec<Owner> {
+        let releases = self.releases.filter(|it| {
+            lists(it.status.as_ref().and_then(|status| status.inventory.as_ref()), entry_id)
+        });
+        let kustomizations = self.kustomizations.iter().flat_map(|store| {
+            store.filter(|it| {
+                lists(it.status.as_ref().and_then(|status| status.inventory.as_ref()), entry_id)
+            })
+        });
+        let releases = releases.into_iter().map(Owner::Release);
+        releases.chain(kustomizations.map(Owner::Kustomization)).collect()
+    }
+
+    pub(super) fn kustomization(&self, key: &Key) -> Option<Owner> {
+        self.kustomizations.as_ref()?.get(key).map(Owner::Kustomization)
+    }
+
+    /// Whether this process would answer an offer to it.
+    pub(super) fn takes_offers(&self, key: &Key) -> bool {
+        let store = self.kustomizations.as_ref();
+        store.is_some_and(|store| store.get(key).is_some_and(|it| store.is_ours(&it)))
+    }
+
+    pub(super) fn offer(&self, heir: &Key, id: ObjectId) {
+        self.offers.lock().entry(heir.clone()).or_default().push(id);
+        self.kustomizations.iter().for_each(|store| store.trigger(heir));
+    }
+
+    pub(crate) fn take_offers(&self, heir: &Key) -> Vec<ObjectId> {
+        self.offers.lock().remove(heir).unwrap_or_default()
+    }
+
+    /// The other HelmReleases for the same cluster that meet a condition.
+    pub(crate) fn neighbours(
+        &self,
+        release: &Arc<HelmRelease>,
+        is_wanted: impl Fn(&HelmRelease) -> bool,
+    ) -> Vec<Arc<HelmRelease>> {
+        let own = Owner::Release(release.clone());
+        let mut found = self.releases.filter(is_wanted);
+        found.retain(|other| {
+            let other = Owner::Release(other.clone());
+            !other.is(&own) && other.cluster() == own.cluster()
+        });
+        found
+    }
+
+    /// Another HelmRelease that wants the same release, as happens when one is renamed.
+    pub(crate) fn successor(
+        &self,
+        release: &Arc<HelmRelease>,
+        target: &Target,
+    ) -> Option<Arc<HelmRelease>> {
+        let wants_it = |other: &HelmRelease| {
+            other.metadata.deletion_timestamp.is_none() && target.is_wanted_by(other)
+        };
+        self.neighbours(release, wants_it).pop()
+    }
+
+    /// Whether `other` can do all that `own` can anyway: it is of the same tenant, or has the controller's rights.
+    pub(super) fn is_trusted(&self, other: &Owner, own: &Owner) -> bool {
+        let account = other.credentials().service_account.filter(|name| !name.is_empty());
+        let is_confined = self.options.no_cross_namespace_refs
+            || self.options.default_service_account.is_some()
+            || account.is_some();
+        other.meta().namespace == own.meta().namespace || !is_confined
+    }
+}

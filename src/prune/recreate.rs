@@ -1,0 +1,79 @@
+//! Deletes an object whose name is wanted for a new one: to change an immutable field, or to run a hook again.
+
+use kube::core::Status;
+use pawl_api::helm::Propagation;
+use serde_json::Value;
+
+use super::decide::{Cause, Verdict};
+use super::facts::Judged;
+use super::hold::Pending;
+use super::marks;
+use super::sweep::{Request, Sweep, find};
+use crate::cluster::{Error, Goal, Object, ObjectId, Progress, WaitError};
+use crate::runtime::slots::Slot;
+
+pub(crate) enum Clearance {
+    Granted,
+    Held(Pending),
+}
+
+/// A StatefulSet leaves its pods and claims.
+fn recreation(id: &ObjectId) -> Request<'static> {
+    let is_stateful = id.group_kind() == ("apps", "StatefulSet");
+    let propagation = if is_stateful { Propagation::Orphan } else { Propagation::Background };
+    Request { propagation, ..Request::new(Cause::Recreation) }
+}
+
+fn refusal(judged: &Judged) -> Error {
+    let message = format!("it is not recreated, since {}", judged.why_it_stays());
+    Error::Refused(Status::failure(&message, "Invalid").with_code(422).boxed())
+}
+
+impl Sweep<'_> {
+    /// Changes nothing. It fails if the new object is invalid, or if the old one may never be deleted.
+    pub(crate) async fn may_recreate(&mut self, object: &Object) -> Result<Clearance, Error> {
+        self.cluster.check_recreation(object).await?;
+        let Some(judged) = self.judge_by_id(&object.id, &recreation(&object.id)).await? else {
+            return Ok(Clearance::Granted);
+        };
+        match judged.verdict() {
+            Verdict::Delete => Ok(Clearance::Granted),
+            Verdict::Hold(reason) => {
+                let holds = vec![judged.hold(reason)];
+                Ok(Clearance::Held(Pending { holds, waits: Vec::new(), watched: judged.watched }))
+            }
+            _ => Err(refusal(&judged)),
+        }
+    }
+
+    /// Returns once the name is free.
+    pub(crate) async fn delete_for_recreation(
+        &mut self,
+        Object { id, .. }: &Object,
+        timeout: pawl_api::Duration,
+        slot: &mut Slot,
+    ) -> Result<(), WaitError> {
+        let request = recreation(id);
+        self.listings.forget();
+        let Some(judged) = self.judge_by_id(id, &request).await? else { return Ok(()) };
+        if judged.verdict() != Verdict::Delete {
+            return Err(refusal(&judged).into());
+        }
+        self.delete(&judged, &request, false).await?;
+        let (deleted, progress) = (vec![(judged.id, judged.live)], Progress::default());
+        slot.idle(self.cluster.wait_for(Goal::Gone, deleted, timeout, &progress)).await
+    }
+
+    /// Returns the object if it was deleted. One that may not go is left, and the hook is applied over it.
+    pub(crate) async fn delete_hook(&mut self, id: &ObjectId) -> Result<Option<Value>, Error> {
+        let Some(live) = find(&self.cluster, id).await? else { return Ok(None) };
+        // A hook may have the name of an ordinary object, whose data its policy does not cover.
+        let cause = if marks::is_managed(&live) { Cause::Recreation } else { Cause::Hook };
+        let (scope, request) = (self.scope.clone(), Request::new(cause));
+        let judged = Box::pin(self.judge(&scope, (id.clone(), live), &request)).await?;
+        if judged.verdict() != Verdict::Delete {
+            return Ok(None);
+        }
+        self.delete(&judged, &request, false).await.map(|_| Some(judged.live))
+    }
+}

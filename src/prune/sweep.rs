@@ -1,0 +1,353 @@
+//! Acts on the verdicts: deletes, hands over, or notes what is left for later.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use pawl_api::helm::Propagation;
+use pawl_api::meta::PRUNED;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::contents::is_container;
+use super::decide::{Cause, Consent, Standing, User, Verdict};
+use super::facts::{Judged, Scope};
+use super::hold::{Approvals, Hold, Pending, Reason, Token};
+use super::listings::{Listings, is_terminating, uid};
+use super::marks::Ownership;
+use super::owner::Owner;
+use super::owners::{Declaration, Declared, Owners, Repositories};
+use crate::cluster::{Access, Cluster, Error, FieldManager, ObjectId, inventory};
+
+const MOST_NAMED: usize = 3;
+
+/// The deletions of one owner at one moment.
+pub(crate) struct Sweep<'a> {
+    pub(super) owners: &'a Owners,
+    pub(super) access: &'a Access,
+    repositories: Option<&'a dyn Repositories>,
+    /// With the owner's rights.
+    pub(super) cluster: Cluster,
+    pub(super) scope: Scope,
+    pub(super) approvals: Approvals,
+    pub(super) listings: Listings,
+    /// The UIDs on the way down to the data that is being looked for.
+    pub(super) visiting: HashSet<String>,
+    declarations: Option<Arc<[Declaration]>>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Request<'a> {
+    pub(crate) cause: Cause,
+    pub(crate) propagation: Propagation,
+    /// What the owner itself still wants.
+    pub(crate) wanted: &'a [ObjectId],
+    /// What was there before a failed attempt took it over.
+    pub(crate) preexisting: &'a [ObjectId],
+    pub(crate) undone: Option<&'a Undone>,
+}
+
+/// The failed attempt that a remediation undoes. The data that it made needs no approval.
+///
+/// This is stored in revisions.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Undone {
+    /// When it began, by the API server's clock.
+    pub(crate) since: Timestamp,
+    /// The objects that it brought in. `None` for an install, which brought in all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) added: Option<Vec<ObjectId>>,
+}
+
+#[derive(Default)]
+pub(crate) struct Outcome {
+    /// As they were last seen.
+    pub(crate) deleted: Vec<(ObjectId, Value)>,
+    /// The owner must keep track of these, and ask again.
+    pub(crate) retained: Vec<ObjectId>,
+    pub(crate) pending: Pending,
+    /// A sentence for each object that is left behind for good.
+    pub(crate) left: Vec<String>,
+    /// A sentence for each refusal. Its object is among the retained.
+    pub(crate) failures: Vec<String>,
+}
+
+impl Request<'_> {
+    pub(crate) fn new(cause: Cause) -> Self {
+        let propagation = Propagation::Background;
+        Self { cause, propagation, wanted: &[], preexisting: &[], undone: None }
+    }
+}
+
+impl Undone {
+    pub(super) fn includes(&self, id: &ObjectId) -> bool {
+        let added = self.added.as_ref();
+        added.is_none_or(|added| added.iter().any(|it| it.identity() == id.identity()))
+    }
+}
+
+impl Owner {
+    /// Why the objects of an owner that is being deleted go.
+    pub(crate) fn cause_of_deletion(&self) -> Cause {
+        if self.annotation(PRUNED).is_some() { Cause::Consequence } else { Cause::Requested }
+    }
+}
+
+impl<'a> Sweep<'a> {
+    /// `cluster` is as the owner connects to it.
+    pub(crate) fn new(
+        (owners, access, repositories): (&'a Owners, &'a Access, Option<&'a dyn Repositories>),
+        owner: Owner,
+        ownership: Ownership,
+        cluster: &Cluster,
+    ) -> Self {
+        Self {
+            owners,
+            access,
+            repositories,
+            cluster: cluster.clone(),
+            approvals: Approvals::of(&owner),
+            scope: Scope {
+                ownership,
+                is_leaving: owner.is_leaving(),
+                cluster: cluster.without_impersonation(),
+                cluster_id: owner.cluster(),
+                owner,
+            },
+            listings: Listings::default(),
+            visiting: HashSet::new(),
+            declarations: None,
+        }
+    }
+
+    pub(super) async fn declarations(&mut self) -> Arc<[Declaration]> {
+        if let Some(known) = &self.declarations {
+            return known.clone();
+        }
+        let found = match self.repositories.zip(self.scope.owner.origin()) {
+            Some((repositories, origin)) => repositories.declarations(&origin).await,
+            None => Vec::new(),
+        };
+        self.declarations.insert(found.into()).clone()
+    }
+
+    /// Deletes in the given order, but Namespaces and CRDs last: what they hold decides about them.
+    /// A refusal concerns one object, and only an outage ends the sweep.
+    pub(crate) async fn run(
+        &mut self,
+        ids: Vec<ObjectId>,
+        request: &Request<'_>,
+    ) -> Result<Outcome, Error> {
+        let (containers, rest): (Vec<_>, Vec<_>) = ids.into_iter().partition(is_container);
+        let mut outcome = Outcome::default();
+        for wave in [rest, containers] {
+            let mut judged = Vec::new();
+            for id in wave {
+                match self.judge_by_id(&id, request).await {
+                    Ok(found) => judged.extend(found),
+                    Err(error) => outcome.note_refusal(id, error)?,
+                }
+            }
+            keep_dependencies(&mut judged);
+            for judged in judged {
+                let id = judged.id.clone();
+                if let Err(error) = self.act(judged, request, &mut outcome).await {
+                    outcome.note_refusal(id, error)?;
+                }
+            }
+            self.listings.forget();
+        }
+        Ok(outcome)
+    }
+
+    /// Whether the owner was pruned, and a later commit has brought it back. It must then go for its
+    /// successor to be made, and leave to that one what it could not delete.
+    pub(crate) async fn is_wanted_back(&self) -> bool {
+        let (owner, entry) =
+            (self.scope.owner.clone(), inventory::entry_id(&self.scope.owner.id()));
+        let Some((repositories, parent)) = self.repositories.zip(owner.parent()) else {
+            return false;
+        };
+        let declares_it = |it: &Declaration| {
+            !it.owner.is(&owner)
+                && matches!(&it.objects, Declared::Current(objects) if objects.contains(&entry))
+        };
+        owner.cause_of_deletion() == Cause::Consequence
+            && repositories.declarations(&parent).await.iter().any(declares_it)
+    }
+
+    /// Gives an object of the sweep's owner other marks. Returns false if it has no such object.
+    pub(crate) async fn relabel(&self, id: &ObjectId, marks: &Ownership) -> Result<bool, Error> {
+        let live = find(&self.cluster, id).await?.filter(|live| !is_terminating(live));
+        match live {
+            Some(live) if marks.is_on(&live) => Ok(true),
+            Some(live) if self.scope.ownership.is_on(&live) => {
+                patch(&self.cluster, id, &marks.patch()).await.map(|()| true)
+            }
+            _ => Ok(false),
+        }
+    }
+
+    pub(super) async fn judge_by_id(
+        &mut self,
+        id: &ObjectId,
+        request: &Request<'_>,
+    ) -> Result<Option<Judged>, Error> {
+        let Some(live) = find(&self.cluster, id).await? else { return Ok(None) };
+        let scope = self.scope.clone();
+        Box::pin(self.judge(&scope, (id.clone(), live), request)).await.map(Some)
+    }
+
+    async fn act(
+        &mut self,
+        mut judged: Judged,
+        request: &Request<'_>,
+        outcome: &mut Outcome,
+    ) -> Result<(), Error> {
+        // Another owner may have taken the object since it was judged.
+        if judged.verdict() == Verdict::Delete && !self.delete(&judged, request, true).await? {
+            let Some(again) = self.judge_by_id(&judged.id, request).await? else { return Ok(()) };
+            judged = again;
+            if judged.verdict() == Verdict::Delete {
+                self.delete(&judged, request, false).await?;
+            }
+        }
+        let id = &judged.id;
+        match (judged.verdict(), &judged.heir) {
+            (Verdict::Delete, _) => {
+                outcome.deleted.push((judged.id, judged.live));
+                return Ok(());
+            }
+            (Verdict::Forget, _) => return Ok(()),
+            (Verdict::Leave, _) => {
+                outcome.left.push(judged.why_it_stays());
+                return Ok(());
+            }
+            (Verdict::Disown, _) => {
+                return patch(&self.cluster, id, &self.scope.ownership.removal()).await;
+            }
+            (Verdict::HandOver, Some(heir)) => {
+                return patch(&self.cluster, id, &heir.ownership().patch()).await;
+            }
+            (Verdict::Hold(reason), _) => outcome.pending.holds.push(judged.hold(reason)),
+            (verdict, heir) => {
+                if let Some(heir) = heir.as_ref().filter(|_| verdict == Verdict::Offer) {
+                    self.owners.offer(&heir.key(), id.clone());
+                }
+                outcome.pending.waits.push(format!("waiting, since {}", judged.why_it_stays()));
+            }
+        }
+        outcome.retained.push(judged.id);
+        outcome.pending.watched.extend(judged.watched);
+        Ok(())
+    }
+
+    /// Returns false if it `must_be_unchanged`, and is not.
+    pub(super) async fn delete(
+        &self,
+        Judged { id, live, facts, data, .. }: &Judged,
+        request: &Request<'_>,
+        must_be_unchanged: bool,
+    ) -> Result<bool, Error> {
+        let propagation = request.propagation;
+        if facts.standing == Standing::Terminating {
+            return Ok(true);
+        }
+        if Owner::is_kind(id) && facts.cause != Cause::Requested {
+            // It then holds whatever data turns up beyond what was agreed to here.
+            let agreed = Token::join(data.iter().map(|datum| &datum.token));
+            let note = json!({ "metadata": { "annotations": { PRUNED: agreed } } });
+            patch(&self.scope.cluster.as_manager(FieldManager::Pawl), id, &note).await?;
+        } else if must_be_unchanged {
+            return self.cluster.delete_unchanged(id, live, propagation).await;
+        }
+        self.cluster.delete(id, Some(uid(live)), propagation).await.map(|()| true)
+    }
+}
+
+impl Outcome {
+    fn note_refusal(&mut self, id: ObjectId, error: Error) -> Result<(), Error> {
+        if error.is_outage() {
+            return Err(error);
+        }
+        self.failures.push(format!("cannot delete {id}: {error}"));
+        self.retained.push(id);
+        Ok(())
+    }
+}
+
+/// An owner whose deletion is held goes on running, so those that it depends on must stay as well.
+fn keep_dependencies(judged: &mut [Judged]) {
+    let is_held = |it: &Judged| matches!(it.verdict(), Verdict::Hold(_));
+    let as_owner = |it: &Judged| Owner::parse(&it.id, &it.live);
+    let mut staying: Vec<_> = judged.iter().filter(|it| is_held(it)).filter_map(as_owner).collect();
+    while let Some(dependent) = staying.pop() {
+        for other in judged.iter_mut().filter(|it| dependent.depends_on(&it.id)) {
+            if other.verdict() == Verdict::Delete && other.facts.standing != Standing::Terminating {
+                other.facts.user = Some(User::Staying);
+                other.facts.owner_is_leaving = false;
+                other.usage = format!("is a dependency of {dependent}");
+                staying.extend(as_owner(other));
+            }
+        }
+    }
+}
+
+impl Judged {
+    pub(super) fn why_it_stays(&self) -> String {
+        match (&self.heir, self.facts.standing) {
+            (Some(heir), _) => format!("{} is for {heir} to take over", self.id),
+            (_, Standing::Pawl) => format!("{} is a part of pawl", self.id),
+            _ if self.usage.is_empty() => format!("{} is marked to be kept", self.id),
+            _ => format!("{} {}", self.id, self.usage),
+        }
+    }
+
+    pub(super) fn hold(&self, reason: Reason) -> Hold {
+        if reason == Reason::StillInUse {
+            return Hold { reason, description: self.why_it_stays(), tokens: Vec::new() };
+        }
+        let (mut risks, mut tokens) = (Vec::new(), Vec::new());
+        if let Some(broken) =
+            self.broken_sibling.as_ref().filter(|_| reason == Reason::PruneDeferred)
+        {
+            risks.push(format!("may have moved to {broken}, which cannot be built"));
+            tokens.push(Token::new(reason, uid(&self.live)));
+        }
+        let open = self.data.iter().filter(|it| it.consent == Consent::Missing);
+        let open: Vec<_> = open.filter(|_| self.facts.cause != Cause::Requested).collect();
+        tokens.extend(open.iter().map(|datum| datum.token.clone()));
+        let (own, taken): (Vec<_>, Vec<_>) =
+            open.into_iter().partition(|datum| datum.id.identity() == self.id.identity());
+        risks.extend(
+            own.iter().map(|it| it.remark.as_deref().unwrap_or("is stored data").to_owned()),
+        );
+        if !taken.is_empty() {
+            let names = taken.iter().take(MOST_NAMED).map(|datum| match &datum.remark {
+                Some(remark) => format!("{} (which {remark})", datum.id),
+                None => datum.id.to_string(),
+            });
+            let more = taken.len().saturating_sub(MOST_NAMED);
+            let names = names.chain((more > 0).then(|| format!("{more} more")));
+            risks.push(format!("would take {} with it", names.collect::<Vec<_>>().join(", ")));
+        }
+        Hold { reason, description: format!("{} {}", self.id, risks.join(", and ")), tokens }
+    }
+}
+
+/// No object can have a name that the API server refuses.
+pub(super) async fn find(cluster: &Cluster, id: &ObjectId) -> Result<Option<Value>, Error> {
+    match cluster.find(id).await {
+        Err(Error::BadName(_)) => Ok(None),
+        found => found,
+    }
+}
+
+async fn patch(cluster: &Cluster, id: &ObjectId, patch: &Value) -> Result<(), Error> {
+    let Some(resource) = cluster.resource_in_any_version(id).await? else { return Ok(()) };
+    match cluster.merge(&resource, &id.key(), patch).await {
+        Err(error) if !error.is_not_found() => Err(error),
+        _ => Ok(()),
+    }
+}
