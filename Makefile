@@ -8,7 +8,7 @@ STATIC = -C target-feature=+crt-static -C relocation-model=static -C symbol-mang
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' Makefile
 
-demo: ## Show both failure strategies on a throw-away control plane
+demo: ## Show both failure strategies, and a held deletion, on a throw-away control plane
 	@scripts/demo
 
 test: ## Run all tests against a throw-away cluster; ARGS go to cargo test
