@@ -17,6 +17,17 @@ tests:
         exp_alerts:
           - exp_labels: {kind: HelmRelease, namespace: a, name: stalled}
             exp_annotations: {summary: HelmRelease a/stalled waits for a person}
+  - name: a held deletion
+    interval: 1m
+    input_series:
+      - {series: 'pawl_resource_held{kind="Kustomization",namespace="a",name="apps"}', values: 1x10}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: PawlHeld}
+      - eval_time: 5m
+        alertname: PawlHeld
+        exp_alerts:
+          - exp_labels: {kind: Kustomization, namespace: a, name: apps}
+            exp_annotations: {summary: Kustomization a/apps holds a deletion; its status says how to release it}
   - name: a release that keeps failing
     interval: 1m
     input_series:

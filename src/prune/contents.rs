@@ -10,7 +10,8 @@ use super::listings::{Listed, Unchecked, is_terminating};
 use super::marks::KEEP;
 use super::owner::Owner;
 use super::sweep::{Request, Sweep};
-use crate::cluster::{ObjectId, inventory, items, text};
+use crate::cluster::{ObjectId, condition, inventory, items, text};
+use crate::runtime::Key;
 
 pub(super) fn is_namespace(id: &ObjectId) -> bool {
     id.group_kind() == ("", "Namespace")
@@ -34,6 +35,12 @@ impl Sweep<'_> {
             let version = version.map_or("", |it| text(&it["name"]));
             let api_version = format!("{}/{version}", text(&spec["group"]));
             let kind = (api_version.as_str(), text(&spec["names"]["kind"]));
+            scope.cluster.apis().await?;
+            let any = ObjectId::new(kind.0, kind.1, Key::new("", ""));
+            let is_served = scope.cluster.resource_in_any_version(&any).await?.is_some();
+            if !is_served && condition(live, "Established", "True").is_some() {
+                return Err(Unchecked::Unreadable("none of its versions is served".to_owned()));
+            }
             found.clone_from(&self.listings.of(scope, kind, "").await?.objects);
         } else if is_namespace(id) {
             let apis = scope.cluster.apis().await?;
@@ -92,8 +99,9 @@ impl Sweep<'_> {
         if KEEP.is_on(object) {
             return Ok(Some((User::Staying, "is marked `prune: disabled`".to_owned())));
         }
-        let is_own =
-            is_owner_itself || request.wanted.iter().any(|it| it.identity() == id.identity());
+        let is_own = is_owner_itself
+            || (request.cause.replaces() && scope.owner.lists(&inventory::entry_id(id)))
+            || request.wanted.iter().any(|it| it.identity() == id.identity());
         if is_own && !scope.is_leaving {
             return Ok(Some((User::Staying, "is still wanted".to_owned())));
         }

@@ -83,6 +83,10 @@ impl Pending {
         self.holds.is_empty() && self.waits.is_empty()
     }
 
+    pub(crate) fn is_deferred(&self) -> bool {
+        self.holds.iter().any(|hold| hold.reason == Reason::PruneDeferred)
+    }
+
     pub(crate) fn add(&mut self, other: Self) {
         self.holds.extend(other.holds);
         self.waits.extend(other.waits);

@@ -52,6 +52,13 @@ impl Listings {
             return Ok(known.clone());
         }
         let listed = match scope.cluster.list(&resource, namespace, "", Detail::Metadata).await {
+            // The version may have gone since discovery, while its objects live on under another.
+            Err(error)
+                if error.is_not_found()
+                    && self.is_outdated(scope, &id(Key::new("", "")), &resource).await? =>
+            {
+                return Box::pin(self.of(scope, (api_version, kind), namespace)).await;
+            }
             // Some kinds can only be created.
             Err(error) if matches!(error.code(), Some(404 | 405)) => Vec::new(),
             Err(error) if error.code() == Some(403) => {
@@ -69,6 +76,16 @@ impl Listings {
             listing.objects.push((id(key), object));
         }
         Ok(self.0.entry(key).or_insert(Arc::new(listing)).clone())
+    }
+
+    async fn is_outdated(
+        &self,
+        scope: &Scope,
+        id: &ObjectId,
+        used: &Resource,
+    ) -> Result<bool, Error> {
+        scope.cluster.apis().await?;
+        Ok(scope.cluster.resource_in_any_version(id).await?.as_ref() != Some(used))
     }
 
     /// Whether the garbage collector could delete an object because of the one with this UID.

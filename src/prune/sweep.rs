@@ -267,11 +267,20 @@ impl<'a> Sweep<'a> {
 }
 
 impl Outcome {
+    /// A line for each deletion that this sweep began.
+    pub(crate) fn changes(&self) -> Vec<String> {
+        let begun = self.deleted.iter().filter(|(_, live)| !is_terminating(live));
+        begun.map(|(id, _)| format!("{id} deleted")).collect()
+    }
+
     fn note_refusal(&mut self, id: ObjectId, error: Error) -> Result<(), Error> {
         if error.is_outage() {
             return Err(error);
         }
-        self.failures.push(format!("cannot delete {id}: {error}"));
+        let failure = format!("cannot delete {id}: {error}");
+        // It is still owed, so its approval must last.
+        self.pending.waits.push(failure.clone());
+        self.failures.push(failure);
         self.retained.push(id);
         Ok(())
     }

@@ -41,7 +41,7 @@ impl Pass<'_> {
         {
             *listed = inventory::of(&without(inventory::objects(Some(listed)), &settled));
         }
-        self.report.pruned(&outcome.deleted);
+        self.report.pruned(&outcome.changes());
         self.show_held(&outcome.pending).await
     }
 

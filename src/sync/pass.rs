@@ -100,12 +100,14 @@ impl<'a> Pass<'a> {
         let objects = self.build(&artifact, ingredients.clone(), &cluster, slot).await?;
         let ids: Vec<_> = objects.iter().map(|object| object.id.clone()).collect();
         let stale = self.stale(&cluster, &ids).await?;
+        // A sibling may have failed to build for a passing reason, whose end changes no object.
+        let look_again = Next::BackoffUpTo(sync.spec.interval);
         let (mut sweep, mut held) = (syncs.sweep(&sync, &cluster), Pending::default());
         if let Some(due) = self.report.next_routine_pass(sync.spec.interval) {
             // Nothing is new in Git, but whatever kept an object from being pruned may have ended.
-            self.prune(&mut sweep, (&ids, stale), held).await?;
+            let pruned = self.prune(&mut sweep, (&ids, stale), held).await?;
             self.report.restate_success();
-            return Ok(Next::At(due));
+            return Ok(if pruned.pending.is_deferred() { look_again } else { Next::At(due) });
         }
 
         let listed = inventory::of(ids.iter().chain(&stale));
@@ -117,15 +119,17 @@ impl<'a> Pass<'a> {
                 slot.idle(syncs.await_rendering(&managed)).await;
             }
         }
-        let unapplied = held.obstacle(&Owner::Kustomization(sync.clone()));
-        self.prune(&mut sweep, (&ids, stale), held).await?;
-        if let Some(obstacle) = unapplied {
-            return Err(obstacle);
-        }
+        let mut unfinished = held.obstacle(&Owner::Kustomization(sync.clone()));
+        let is_deferred = self.prune(&mut sweep, (&ids, stale), held).await?.pending.is_deferred();
+        let next = if is_deferred { look_again } else { Next::Interval(sync.spec.interval) };
         if let Some((id, live)) = managed.iter().find(|(_, live)| is_terminating(live)) {
             wake_on_change(&cluster, (id, live), self.interests).await?;
             let message = format!("waiting for {id}, which is being deleted, to make it again");
-            return Err(Obstacle::expected(message));
+            unfinished = unfinished.or(Some(Obstacle::expected(message)));
+        }
+        if let Some(obstacle) = unfinished {
+            self.report.obstructed(&obstacle);
+            return Ok(next);
         }
 
         // What this pass waits for may need the memory.
@@ -140,7 +144,7 @@ impl<'a> Pass<'a> {
             return Ok(Next::At(Timestamp::now()));
         }
         self.report.succeeded(checks_health);
-        Ok(Next::Interval(sync.spec.interval))
+        Ok(next)
     }
 
     /// A commit can change the files, and through the parent also the spec. They must come together.

@@ -131,9 +131,7 @@ impl Pass<'_> {
         let outcome = sweep.run(stale, &Request { wanted, ..Request::new(cause) }).await;
         let mut outcome = outcome.map_err(|error| Obstacle::passing(FAILED, error.to_string()))?;
         outcome.pending.add(held);
-        let deleted: Vec<_> =
-            outcome.deleted.iter().map(|(id, _)| format!("{id} deleted")).collect();
-        self.report.changed(&deleted);
+        self.report.changed(&outcome.changes());
         for why in &outcome.left {
             self.report.notify(Severity::Warning, SKIPPED, &format!("Not deleted: {why}"));
         }

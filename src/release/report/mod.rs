@@ -111,8 +111,7 @@ impl Report {
     }
 
     /// For deletions that were held, and so belong to no action.
-    pub(super) fn pruned(&mut self, deleted: &[(ObjectId, serde_json::Value)]) {
-        let lines: Vec<_> = deleted.iter().map(|(id, _)| format!("{id} deleted")).collect();
+    pub(super) fn pruned(&mut self, lines: &[String]) {
         if !lines.is_empty() {
             self.notify(Severity::Normal, "Pruned", &lines.join("\n"));
         }
