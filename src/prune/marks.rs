@@ -105,6 +105,13 @@ pub(crate) fn mark_for_kustomization(object: &mut Object, owner: &Key) {
     object.set_label(kustomize::NAMESPACE_LABEL, &owner.namespace);
 }
 
+/// Helm adds these when it applies, and leaves them out of the stored manifest.
+pub(crate) fn mark_for_release(object: &mut Object, target: &Target) {
+    object.set_label(MANAGED_BY, "Helm");
+    object.set_annotation(RELEASE_NAME, &target.name);
+    object.set_annotation(RELEASE_NAMESPACE, &target.namespace);
+}
+
 pub(super) fn kustomization_of(live: &Value) -> Option<Key> {
     key_in(&live["metadata"]["labels"], kustomize::NAMESPACE_LABEL, kustomize::NAME_LABEL)
 }
@@ -122,7 +129,7 @@ pub(crate) fn is_of_release(live: &Value, target: &Target) -> bool {
     release_of(live) == Some(Key::new(&target.namespace, &target.name))
 }
 
-pub(crate) fn is_kept_by_helm(live: &Value) -> bool {
+fn is_kept_by_helm(live: &Value) -> bool {
     let policy = live["metadata"]["annotations"]["helm.sh/resource-policy"].as_str();
     policy.is_some_and(|policy| policy.trim().eq_ignore_ascii_case("keep"))
 }

@@ -6,9 +6,10 @@ use pawl_api::source::{HelmChart, HelmChartSpec, Verification};
 use serde_json::json;
 
 use super::{MANAGER, Releases};
+use crate::prune::marks::label_value;
+use crate::runtime::Key;
 use crate::runtime::obstacle::Obstacle;
 use crate::runtime::store::generation;
-use crate::runtime::{Key, truncate};
 
 pub(crate) fn generated_chart(release: &HelmRelease) -> Option<Key> {
     let (key, template) = (Key::of(release), release.spec.chart.as_ref()?);
@@ -108,8 +109,7 @@ fn from_template(release: &HelmRelease, template: &ChartTemplate, key: &Key) -> 
 /// The labels by which `flux trace` finds the HelmRelease behind an object.
 pub(super) fn origin_labels(release: &HelmRelease) -> [(String, String); 2] {
     let Key { namespace, name } = Key::of(release);
-    // A label's value is shorter than a name can be.
-    let name = truncate(&name, 63).trim_end_matches(['-', '.']);
+    let name = label_value(&name);
     [(NAME_LABEL.to_owned(), name.to_owned()), (NAMESPACE_LABEL.to_owned(), namespace)]
 }
 

@@ -8,14 +8,15 @@ use pawl_api::helm::{CrdPolicy, HelmRelease, ReleaseAction};
 use pawl_chart::Chart;
 use serde_json::Value;
 
+use super::Releases;
 use super::action::{Halt, Work};
 use super::inputs::Inputs;
 use super::inputs::chart::ChartSource;
 use super::pass::Pass;
 use super::succession::reason_to_retire;
 use super::target::Target;
-use super::{Releases, manifest};
 use crate::cluster::{Object, ObjectId, can_recreate, difference};
+use crate::prune::marks;
 use crate::runtime::obstacle::Obstacle;
 use crate::runtime::queue::Interests;
 use crate::runtime::slots::Slots;
@@ -61,7 +62,12 @@ impl Releases {
                 work.history.forget();
             }
             let gone: Vec<_> = pairs.iter().map(|(id, ..)| id.clone()).collect();
-            pairs.extend(work.states_around(chart, &inputs, &gone).await?);
+            let is_renamed = old.is_some_and(|old| old != target);
+            let new = work.states_around(chart, &inputs, (&gone, is_renamed)).await?;
+            pairs.retain(|(id, ..)| {
+                !new.iter().any(|(it, live, _)| it.identity() == id.identity() && !live.is_null())
+            });
+            pairs.extend(new);
             Ok(pairs)
         };
         let pairs = pairs.await.map_err(|halt| match halt {
@@ -106,12 +112,13 @@ impl Work<'_> {
         Ok(())
     }
 
-    /// Each object as it is and as it would be; null where it does not exist. `gone` are deleted first.
+    /// Each object as it is and as it would be; null where it does not exist. `gone` are deleted first,
+    /// unless the release is renamed and can take them over.
     async fn states_around(
         &mut self,
         chart: Arc<Chart>,
         inputs: &Inputs,
-        gone: &[ObjectId],
+        (gone, is_renamed): (&[ObjectId], bool),
     ) -> Result<Vec<(ObjectId, Value, Value)>, Halt> {
         let previous = self.history.installed();
         let action =
@@ -133,11 +140,19 @@ impl Work<'_> {
         }
         objects
             .iter_mut()
-            .for_each(|object| manifest::mark_as_owned(object, self.history.target()));
+            .for_each(|object| marks::mark_for_release(object, self.history.target()));
 
         let mut states = Vec::new();
         for (index, object) in crds.iter().chain(&objects).enumerate() {
-            if gone.iter().any(|id| id.identity() == object.id.identity()) {
+            let lenient = checks.disable_open_api_validation;
+            if gone.iter().any(|id| id.identity() == object.id.identity())
+                && (!is_renamed
+                    || self
+                        .cluster
+                        .preview(object, lenient)
+                        .await
+                        .is_err_and(|it| can_recreate(&object.id, &it)))
+            {
                 states.push((object.id.clone(), Value::Null, object.body().clone()));
                 continue;
             }
@@ -145,7 +160,6 @@ impl Work<'_> {
             if index < crds.len() && crd_policy == CrdPolicy::Create && live.is_some() {
                 continue;
             }
-            let lenient = checks.disable_open_api_validation;
             let after = match self.cluster.preview(object, lenient).await {
                 Ok(after) => {
                     match stored.iter().find(|it| it.id.identity() == object.id.identity()) {
@@ -181,11 +195,10 @@ impl Work<'_> {
     async fn deletions(&mut self, kept: &[Object]) -> Result<Vec<(ObjectId, Value, Value)>, Halt> {
         let (mut dropped, mut states) = (self.held_objects().await?, Vec::new());
         dropped.retain(|id| !kept.iter().any(|object| object.id.identity() == id.identity()));
+        let ownership = self.ownership();
         for id in dropped {
             let live = self.cluster.find(&id).await?;
-            let doomed = live.filter(|live| {
-                manifest::is_owned(live, self.history.target()) && !manifest::is_kept(live)
-            });
+            let doomed = live.filter(|live| ownership.is_on(live) && !ownership.is_kept(live));
             states.extend(doomed.map(|live| (id, live, Value::Null)));
         }
         Ok(states)

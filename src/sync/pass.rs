@@ -104,6 +104,8 @@ impl<'a> Pass<'a> {
         let look_again = Next::BackoffUpTo(sync.spec.interval);
         let (mut sweep, mut held) = (syncs.sweep(&sync, &cluster), Pending::default());
         if let Some(due) = self.report.next_routine_pass(sync.spec.interval) {
+            drop(objects);
+            slot.keep(None);
             // Nothing is new in Git, but whatever kept an object from being pruned may have ended.
             let pruned = self.prune(&mut sweep, (&ids, stale), held).await?;
             self.report.restate_success();
@@ -113,6 +115,8 @@ impl<'a> Pass<'a> {
         let listed = inventory::of(ids.iter().chain(&stale));
         let managed =
             self.apply(&cluster, objects, (listed, &stale), (&mut sweep, &mut held), slot).await?;
+        // What this pass builds or waits for from here on may need the memory.
+        slot.keep(None);
         if !stale.is_empty() {
             self.publish().await?;
             if sync.spec.kube_config.is_none() {
@@ -132,8 +136,6 @@ impl<'a> Pass<'a> {
             return Ok(next);
         }
 
-        // What this pass waits for may need the memory.
-        slot.keep(None);
         let checked = self.to_check(&cluster, managed).await?;
         let checks_health = !checked.is_empty();
         if checks_health

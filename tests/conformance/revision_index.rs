@@ -102,9 +102,10 @@ fn revisions_beyond_a_gap_are_seen() {
     let world = World::new();
     world.release("app", "values: {note: first}");
     world.ready("app");
+    world.change("app", "suspend: true");
     (0..2).for_each(|_| fail_an_upgrade_by_hand(&world, 2));
     assert_eq!(world.history("app"), "1 deployed, 3 failed");
-    world.nudge("app");
+    world.change("app", "suspend: false");
     world.ready_at("app", 4);
 }
 

@@ -65,12 +65,13 @@ fn a_release_that_was_never_taken_over_survives_the_helmrelease() {
 #[test]
 fn renaming_a_helmrelease_keeps_its_release() {
     let world = World::new();
-    for name in ["old", "new"] {
-        world.release(name, "releaseName: app");
-        world.ready(name);
-    }
+    world.release("old", "releaseName: app");
+    world.ready("old");
+    world.release("new", "releaseName: app");
+    world.unready("new", "ReleaseConflict");
     world.delete("HelmRelease", "old");
     world.await_gone("HelmRelease", "old");
+    world.ready("new");
     assert_eq!(world.history("app"), "1 deployed");
 }
 

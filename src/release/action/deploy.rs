@@ -13,9 +13,9 @@ use super::{Halt, Planned, Work, without};
 use crate::cluster::{
     self, Applied, ApplyOptions, Goal, HealthRules, Object, ObjectId, WaitError, can_recreate,
 };
+use crate::prune::marks;
 use crate::prune::{Cause, Clearance, Replacement, Request, is_conflict};
 use crate::release::inputs::Inputs;
-use crate::release::manifest;
 use crate::release::storage::{self, Action, Attempt, End, Hook, Journal, Revision, Status};
 use crate::runtime::retry;
 use crate::runtime::truncate;
@@ -222,9 +222,10 @@ impl Work<'_> {
         let Some(first) = first.filter(|first| !was_there(first)) else { return Ok(false) };
         match self.cluster.find(&first).await {
             Err(error) if error.is_outage() => Err(error.into()),
-            live => {
-                Ok(live.ok().flatten().is_some_and(|live| manifest::is_owned(&live, self.target())))
-            }
+            live => Ok(live
+                .ok()
+                .flatten()
+                .is_some_and(|live| marks::is_of_release(&live, self.target()))),
         }
     }
 
@@ -283,7 +284,7 @@ impl Work<'_> {
         journal: &Journal,
         trail: &mut Trail,
     ) -> Result<Vec<(ObjectId, Value)>, Halt> {
-        objects.iter_mut().for_each(|object| manifest::mark_as_owned(object, self.target()));
+        objects.iter_mut().for_each(|object| marks::mark_for_release(object, self.target()));
         let has_parent = self.owner().parent().is_some();
         let mut all_live = Vec::with_capacity(objects.len());
         for object in &objects {

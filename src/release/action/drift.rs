@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{Halt, Work};
 use crate::cluster::{ApplyOptions, IgnoredFields, Object, difference};
-use crate::release::manifest;
+use crate::prune::marks;
 
 use crate::release::storage::Revision;
 
@@ -59,7 +59,7 @@ impl Work<'_> {
             .map_err(|error| Halt::Failed(format!("spec.driftDetection.ignore: {error}")))?;
         let mut found = Vec::new();
         for mut object in self.objects_in(&deployed.manifest).await? {
-            manifest::mark_as_owned(&mut object, self.target());
+            marks::mark_for_release(&mut object, self.target());
             let ignored = rules.of(object.body());
             if !ignored.contains(&"") && !opts_out(object.body()) {
                 let id = object.id.clone();

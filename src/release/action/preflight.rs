@@ -8,8 +8,8 @@ use super::{Halt, Work};
 use crate::cluster::{ApplyOptions, Object, can_recreate};
 use crate::prune::Clearance;
 use crate::prune::hold::Pending;
+use crate::prune::marks;
 use crate::release::inputs::Inputs;
-use crate::release::manifest;
 use crate::release::storage::Status;
 
 impl Work<'_> {
@@ -36,7 +36,7 @@ impl Work<'_> {
         let (mut sweep, mut held) = (self.sweep(), Pending::default());
         for object in &changed {
             let (id, mut marked) = (&object.id, (*object).clone());
-            manifest::mark_as_owned(&mut marked, self.target());
+            marks::mark_for_release(&mut marked, self.target());
             let fault =
                 match self.cluster.apply(&marked, ApplyOptions { dry_run: true, lenient }).await {
                     Err(error) if inputs.policy.recreates && can_recreate(id, &error) => sweep

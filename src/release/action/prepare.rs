@@ -34,7 +34,7 @@ impl Work<'_> {
         if journal.stale.iter().any(ObjectId::is_crd) {
             // One that has moved to the crds folder is still wanted, even if that folder is skipped.
             let in_folder = self.crds_of(&loaded, &values).await?;
-            journal.disown(&in_folder.into_iter().map(|crd| crd.id.name).collect::<Vec<_>>());
+            journal.disown(&in_folder.iter().map(|crd| crd.id.name.clone()).collect::<Vec<_>>());
         }
         if action == ReleaseAction::Upgrade {
             let has_pre_hooks =

@@ -6,10 +6,9 @@ use pawl_api::helm::ReleaseAction;
 use serde_json::json;
 
 use super::{Halt, Work};
-use crate::cluster::{ApplyOptions, Error, Object, ObjectId, can_recreate};
+use crate::cluster::{Error, Object, ObjectId, can_recreate};
 use crate::prune::{Clearance, is_conflict, marks};
 use crate::release::inputs::Inputs;
-use crate::release::manifest;
 
 impl Work<'_> {
     /// Renders, and sends each object through a dry run. `old` are the objects of the release that will go.
@@ -25,7 +24,7 @@ impl Work<'_> {
         let (checks, _) = self.rules(action, spec);
         let chart = self.releases.load_chart(&inputs.chart).await.map_err(Halt::Obstructed)?;
         let values = self.values(inputs).await?;
-        let mut objects = self.crds_of(&chart, &values).await?;
+        let mut objects = self.crds_of(&chart, &values).await?.value;
         let crds = objects.len();
         objects.extend(self.render(action, chart, values, inputs).await?.objects);
         self.check_objects(&objects[crds..], &objects).await?;
@@ -39,7 +38,7 @@ impl Work<'_> {
                 || objects.iter().any(is_it)
         };
         let storage = self.storage_probe()?;
-        match self.cluster.apply(&storage, ApplyOptions { dry_run: true, lenient: false }).await {
+        match self.cluster.preview(&storage, false).await {
             Err(error) if lacks_namespace(&error) && is_created(&target.storage_namespace) => {}
             Err(error) if !is_over_quota(&error) => {
                 return Err(Halt::at("cannot store the release", error));
@@ -52,7 +51,7 @@ impl Work<'_> {
         for object in &objects[crds..] {
             let (id, mut marked) = (&object.id, object.clone());
             let is_old = old_ids.contains(&id.identity());
-            manifest::mark_as_owned(&mut marked, &target);
+            marks::mark_for_release(&mut marked, &target);
             if checks.disable_take_ownership && !is_old {
                 let live = self.cluster.find(id).await?;
                 if live.is_some_and(|live| !marks::is_of_release(&live, &target)) {
@@ -61,22 +60,21 @@ impl Work<'_> {
                     )));
                 }
             }
-            let options =
-                ApplyOptions { dry_run: true, lenient: checks.disable_open_api_validation };
-            let error = match self.cluster.apply(&marked, options).await {
-                Err(error) if error.is_outage() => return Err(error.into()),
-                Err(error) if is_old && can_recreate(id, &error) => {
-                    match self.may_reinstall(&marked).await? {
-                        Some(error) => error,
-                        None => continue,
+            let error =
+                match self.cluster.preview(&marked, checks.disable_open_api_validation).await {
+                    Err(error) if error.is_outage() => return Err(error.into()),
+                    Err(error) if is_old && can_recreate(id, &error) => {
+                        match self.may_reinstall(&marked).await? {
+                            Some(error) => error,
+                            None => continue,
+                        }
                     }
-                }
-                Err(error) => error,
-                Ok(_) => {
-                    taken.extend(is_old.then(|| id.clone()));
-                    continue;
-                }
-            };
+                    Err(error) => error,
+                    Ok(_) => {
+                        taken.extend(is_old.then(|| id.clone()));
+                        continue;
+                    }
+                };
             let has_old_rival =
                 || old.iter().any(|it| it.kind == id.kind && it.identity() != id.identity());
             let passes_by_then = match error.code() {

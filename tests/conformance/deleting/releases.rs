@@ -166,7 +166,10 @@ fn a_new_name_or_namespace_must_pass_a_dry_run_before_the_old_release_is_touched
 #[test]
 fn a_claim_that_the_renamed_release_lacks_is_held_while_that_one_runs() {
     let (world, uid) = with_claim("{}");
-    world.change("app", "{releaseName: new, values: {objects: {data: null}}}");
+    world.change("app", "{suspend: true, releaseName: new, values: {objects: {data: null}}}");
+    let diff = world.run("pawl diff hr app").out;
+    assert!(diff.contains("-  name: data") && !diff.contains("-  name: old"), "{diff}");
+    world.change("app", "suspend: false");
     assert_eq!(world.ready("app").verdict("Held"), "True/DataWouldBeDeleted");
     assert_eq!([world.history("new"), world.living(PVC, "data")], ["1 deployed".to_owned(), uid]);
     world.run("pawl approve hr app -y").stdout();
