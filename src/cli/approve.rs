@@ -14,6 +14,7 @@ use super::output::{self, Waiting, one_line};
 use super::reconcile::Patience;
 use crate::prune::hold;
 use crate::runtime::conditions::Kind as ConditionKind;
+use crate::runtime::json::AnyDepth;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -61,7 +62,10 @@ async fn follow(handle: &Handle, digest: &str) -> Result<String> {
     let (waiting, mut shown, mut exists) = (Waiting::default(), String::new(), false);
     while let Some(event) = events.next().await {
         let object = match event {
-            Ok(watcher::Event::Apply(object) | watcher::Event::InitApply(object)) => object,
+            Ok(
+                watcher::Event::Apply(AnyDepth(object))
+                | watcher::Event::InitApply(AnyDepth(object)),
+            ) => object,
             Ok(watcher::Event::Delete(_)) => break,
             Ok(watcher::Event::InitDone) if !exists => break,
             _ => continue,

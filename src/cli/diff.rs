@@ -45,7 +45,7 @@ pub(super) async fn run(args: Args, connection: &Connection) -> Result<bool> {
             let mut release = read(file, &handle.key)
                 .with_context(|| format!("cannot use {}", file.display()))?;
             // The status tells which release a new name or chart would replace.
-            let present = handle.api().get_opt(&handle.key.name).await.ok().flatten();
+            let present = handle.get().await.ok();
             if let Some(present) = present.and_then(|it| it.try_parse::<HelmRelease>().ok()) {
                 (release.status, live_values) = (present.status, present.spec.values);
             }

@@ -13,6 +13,7 @@ use serde_json::Value;
 
 use crate::cluster;
 use crate::runtime::Key;
+use crate::runtime::json::AnyDepth;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub(super) enum Kind {
@@ -86,12 +87,13 @@ impl Handle {
         Ok(Self { client: self.client.clone(), resource, key })
     }
 
-    pub(super) fn api(&self) -> Api<DynamicObject> {
+    pub(super) fn api(&self) -> Api<AnyDepth> {
         Api::namespaced_with(self.client.clone(), &self.key.namespace, &self.resource)
     }
 
     pub(super) async fn get(&self) -> Result<DynamicObject> {
-        self.api().get(&self.key.name).await.map_err(|error| self.explain(error))
+        let found = self.api().get(&self.key.name).await;
+        found.map(|AnyDepth(object)| object).map_err(|error| self.explain(error))
     }
 
     pub(super) async fn patch(&self, patch: Value) -> Result<DynamicObject> {
@@ -104,6 +106,7 @@ impl Handle {
         self.api()
             .patch(&self.key.name, &params, &Patch::Merge(patch))
             .await
+            .map(|AnyDepth(object)| object)
             .map_err(|error| self.explain(error))
     }
 

@@ -18,6 +18,7 @@ use super::output::{self, Waiting, one_line};
 use crate::prune::hold;
 use crate::release::chart_object;
 use crate::runtime::conditions::Kind as ConditionKind;
+use crate::runtime::json::AnyDepth;
 
 /// A running controller answers within moments.
 const SUSPICIOUS_SILENCE: Duration = Duration::from_secs(2);
@@ -124,9 +125,10 @@ async fn follow(handle: &Handle, requested: &DynamicObject) -> Result<String> {
     let waiting = Waiting::default();
     loop {
         let object = match tokio::time::timeout(SUSPICIOUS_SILENCE, events.next()).await {
-            Ok(Some(Ok(watcher::Event::Apply(object) | watcher::Event::InitApply(object)))) => {
-                object
-            }
+            Ok(Some(Ok(
+                watcher::Event::Apply(AnyDepth(object))
+                | watcher::Event::InitApply(AnyDepth(object)),
+            ))) => object,
             Ok(Some(Ok(watcher::Event::Delete(_))) | None) => bail!("{handle} was deleted"),
             Err(_) if !has_answered && !std::mem::replace(&mut has_warned, true) => {
                 check_running(&handle.client, &handle.key.namespace).await?;

@@ -34,7 +34,6 @@ use lease::Election;
 pub(crate) use rivals::refuse_rivals;
 use settings::Address;
 pub(crate) use settings::{Controller, Settings};
-pub(crate) use webhook::place as repository_place;
 
 /// Tasks stop at their next await, which for one that is running is a moment away.
 const TIME_TO_STOP: Duration = Duration::from_millis(250);

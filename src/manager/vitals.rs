@@ -80,7 +80,21 @@ impl Vitals {
             })
         };
         self.0.lock().push(Box::new(move || {
-            store.filter(|it| store.is_ours(it)).iter().filter_map(sample).collect()
+            let unreadable = store.unreadable().into_iter().map(|it| Sample {
+                kind: K::kind(&()).into_owned(),
+                key: Key::of(&it.head),
+                conditions: serde_json::from_value(it.status["conditions"].clone())
+                    .unwrap_or_default(),
+                is_suspended: false,
+                failures: None,
+            });
+            let unreadable = unreadable.filter(|it| store.is_own_unreadable(&it.key));
+            store
+                .filter(|it| store.is_ours(it))
+                .iter()
+                .filter_map(sample)
+                .chain(unreadable)
+                .collect()
         }));
     }
 }

@@ -21,6 +21,7 @@ use tokio::net::TcpListener;
 
 use crate::runtime::unreadable::Parsed;
 use crate::runtime::{blocking, serve};
+use crate::source::repository_place;
 
 const ROUTE: &str = "/hook";
 /// GitHub's own limit.
@@ -156,7 +157,8 @@ impl Hook {
         let listed = all.list(&ListParams::default()).await?;
         let mut sources: Vec<_> = listed.into_iter().filter_map(|it| it.readable().ok()).collect();
         sources.retain(|it| {
-            !it.spec.suspend && place(&it.spec.url).is_some_and(|it| pushed.contains(&it))
+            !it.spec.suspend
+                && repository_place(&it.spec.url).is_some_and(|it| pushed.contains(&it))
         });
         let request = serde_json::json!({ "metadata": { "annotations": { REQUESTED_AT: jiff::Timestamp::now() } } });
         let params =
@@ -184,18 +186,7 @@ fn repositories(body: &[u8]) -> Option<Vec<String>> {
     let push: Push = serde_json::from_slice(body).ok().or_else(in_form)?;
     let addresses = [push.repository, push.project].into_iter().flatten();
     let urls = addresses.flat_map(|it| [it.clone_url, it.ssh_url, it.git_ssh_url]).flatten();
-    Some(urls.filter_map(|url| place(&url)).collect())
-}
-
-/// Host and path, which are the same however a repository is reached.
-pub(crate) fn place(address: &str) -> Option<String> {
-    let url = match address.contains("://") {
-        true => url::Url::parse(address),
-        false => url::Url::parse(&format!("ssh://{}", address.replacen(':', "/", 1))),
-    };
-    let url = url.ok()?;
-    let path = url.path().trim_matches('/').trim_end_matches(".git");
-    Some(format!("{}/{path}", url.host_str()?).to_lowercase())
+    Some(urls.filter_map(|url| repository_place(&url)).collect())
 }
 
 #[cfg(test)]
@@ -203,15 +194,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_way_to_write_a_repository_means_the_same() {
-        for address in [
-            "https://git.example/Team/app",
-            "https://user@git.example:8443/team/app.git/",
-            "ssh://git@git.example:22/team/app.git",
-            "git@git.example:team/app.git",
-        ] {
-            assert_eq!(place(address).as_deref(), Some("git.example/team/app"), "{address}");
-        }
+    fn a_push_may_come_as_a_form() {
         let form =
             b"payload=%7B%22repository%22%3A%7B%22clone_url%22%3A%22https%3A%2F%2Fa%2Fb%22%7D%7D";
         assert_eq!(repositories(form).unwrap(), ["a/b"]);

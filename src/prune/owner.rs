@@ -8,7 +8,7 @@ use kube::core::ObjectMeta;
 use pawl_api::helm::{Dependency, HelmRelease, Inventory, KubeConfig};
 use pawl_api::kustomize::{DeletionPolicy, Kustomization};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::marks::{self, Ownership};
 use super::target::Target;
@@ -44,6 +44,17 @@ impl Owner {
         }
         let parsed = is_of_kind::<Kustomization>(id).then(|| Kustomization::deserialize(live))?;
         parsed.ok().map(|it| Self::Kustomization(Arc::new(it)))
+    }
+
+    /// Stands in for one whose spec cannot be read. It is taken to act on the controller's own cluster.
+    pub(crate) fn without_spec(
+        id: &ObjectId,
+        metadata: &ObjectMeta,
+        status: &Value,
+    ) -> Option<Self> {
+        let source = json!({ "kind": "GitRepository", "name": "" });
+        let spec = json!({ "interval": "1h", "prune": false, "sourceRef": source });
+        Self::parse(id, &json!({ "metadata": metadata, "spec": spec, "status": status }))
     }
 
     pub(crate) fn meta(&self) -> &ObjectMeta {
@@ -83,9 +94,7 @@ impl Owner {
 
     /// The Kustomization that applied it.
     pub(crate) fn parent(&self) -> Option<Key> {
-        marks::kustomization_of(
-            &serde_json::json!({ "metadata": { "labels": self.meta().labels } }),
-        )
+        marks::kustomization_of(&json!({ "metadata": { "labels": self.meta().labels } }))
     }
 
     /// The Kustomization whose repository says what the owner and its siblings want.

@@ -9,12 +9,13 @@ use pawl_api::helm::HelmRelease;
 use pawl_api::kustomize::Kustomization;
 
 use super::itself::Itself;
-use super::owner::{Owner, lists};
+use super::owner::{Owner, id_of, lists};
 use super::target::Target;
 use crate::cluster::{ObjectId, inventory};
 use crate::runtime::Key;
 use crate::runtime::options::Options;
-use crate::runtime::store::Store;
+use crate::runtime::store::{Store, Stored};
+use crate::runtime::unreadable::Unreadable;
 
 /// What the controllers of releases and of Kustomizations share.
 pub(crate) struct Owners {
@@ -95,7 +96,10 @@ impl Owners {
             })
         });
         let releases = releases.into_iter().map(Owner::Release);
-        releases.chain(kustomizations.map(Owner::Kustomization)).collect()
+        let unreadable = stand_ins(&self.releases)
+            .chain(self.kustomizations.iter().flat_map(|it| stand_ins(it)));
+        let unreadable = unreadable.filter(|owner| owner.lists(entry_id));
+        releases.chain(kustomizations.map(Owner::Kustomization)).chain(unreadable).collect()
     }
 
     pub(super) fn kustomization(&self, key: &Key) -> Option<Owner> {
@@ -152,4 +156,12 @@ impl Owners {
             || account.is_some();
         other.meta().namespace == own.meta().namespace || !is_confined
     }
+}
+
+/// An owner that has lost its spec still has its objects.
+fn stand_ins<K: Stored>(store: &Store<K>) -> impl Iterator<Item = Owner> {
+    let stand_in = |it: Arc<Unreadable<K>>| {
+        Owner::without_spec(&id_of::<K>(Key::of(&it.head)), &it.head.metadata, &it.status)
+    };
+    store.unreadable().into_iter().filter_map(stand_in)
 }

@@ -104,6 +104,11 @@ impl<K: Stored> Store<K> {
         self.unreadable.read().get(key).map(|object| object.flaw.clone())
     }
 
+    /// The objects that exist, but that [`Self::filter`] cannot give.
+    pub(crate) fn unreadable(&self) -> Vec<Arc<Unreadable<K>>> {
+        self.unreadable.read().values().cloned().collect()
+    }
+
     pub(crate) fn filter(&self, wanted: impl Fn(&K) -> bool) -> Vec<Arc<K>> {
         self.objects.read().values().filter(|object| wanted(object)).cloned().collect()
     }
@@ -133,7 +138,7 @@ impl<K: Stored> Store<K> {
         self.shard.get().is_none_or(|shard| shard.holds(object))
     }
 
-    pub(super) fn is_own_unreadable(&self, key: &Key) -> bool {
+    pub(crate) fn is_own_unreadable(&self, key: &Key) -> bool {
         let is_ours =
             |it: &Arc<Unreadable<K>>| self.shard.get().is_none_or(|shard| shard.holds(&it.head));
         self.unreadable.read().get(key).is_some_and(is_ours)

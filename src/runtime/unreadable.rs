@@ -30,8 +30,8 @@ pub(crate) enum Parsed<K> {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Unreadable<K> {
-    pub(super) head: PartialObjectMeta<K>,
-    status: Value,
+    pub(crate) head: PartialObjectMeta<K>,
+    pub(crate) status: Value,
     pub(crate) flaw: Flaw,
 }
 

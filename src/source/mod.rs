@@ -33,6 +33,7 @@ use crate::runtime::store::Triggers;
 use artifacts::Artifacts;
 pub(crate) use fetcher::Fetcher;
 pub(crate) use files::{BuildFiles, Files};
+pub(crate) use git::repository_place;
 use reconciler::{Fetch, SourceReconciler};
 pub(crate) use stores::{AllTriggers, Offer, SourceKind, Stores};
 

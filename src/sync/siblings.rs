@@ -12,13 +12,13 @@ use serde_json::{Value, json};
 use super::inputs::source_of;
 use super::{Standstill, Syncs};
 use crate::cluster::{Object, ObjectId};
-use crate::manager::repository_place;
 use crate::prune::{Declaration, Declared, ObjectSet, Owner, Repositories};
 use crate::runtime::cache::Cache;
 use crate::runtime::obstacle::Obstacle;
 use crate::runtime::queue::Interests;
 use crate::runtime::{Key, digest};
 use crate::source::SourceKind;
+use crate::source::repository_place;
 
 const CACHE_BYTES: usize = 8 << 20;
 
@@ -79,7 +79,9 @@ impl Repositories for Syncs {
                 .map(|it| (it, true))
                 .or_else(|| Some((leftovers.pop()?, false)))
             {
-                if !is_sibling(&sync) || !seen.insert(Key::of(&*sync)) {
+                // One whose spec is missing names no source, and may well have meant its parent's.
+                let may_be_sibling = sync.spec.source_ref.name.is_empty() || is_sibling(&sync);
+                if !may_be_sibling || !seen.insert(Key::of(&*sync)) {
                     continue;
                 }
                 let twin = newest.as_ref().filter(|_| {
@@ -197,7 +199,15 @@ pub(super) fn is_kustomization(id: &ObjectId) -> bool {
 
 fn kustomizations(objects: &[Object]) -> Vec<Arc<Kustomization>> {
     let found = objects.iter().filter(|object| is_kustomization(&object.id));
-    let parsed = found.filter_map(|object| serde_json::from_value(object.body().clone()).ok());
+    let parse = |object: &Object| {
+        let metadata = serde_json::from_value(object.body()["metadata"].clone()).ok()?;
+        let stand_in = || Owner::without_spec(&object.id, &metadata, &Value::Null);
+        match Owner::parse(&object.id, object.body()).or_else(stand_in)? {
+            Owner::Kustomization(sync) => Some(Arc::unwrap_or_clone(sync)),
+            Owner::Release(_) => None,
+        }
+    };
+    let parsed = found.filter_map(parse);
     // A manifest that was exported from a cluster may still have the version that it had there.
     let fresh = |mut sync: Kustomization| {
         sync.metadata.resource_version = None;

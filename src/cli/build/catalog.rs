@@ -13,9 +13,9 @@ use serde_json::{Value, json};
 
 use crate::cli::output;
 use crate::cluster::Object;
-use crate::manager::repository_place;
 use crate::runtime::Key;
 use crate::runtime::options::Gates;
+use crate::source::repository_place;
 use crate::sync::build::{self, Ingredients};
 
 pub(super) struct Catalog {

@@ -5,6 +5,7 @@ mod delta;
 mod known_hosts;
 mod object;
 mod pack;
+mod place;
 mod protocol;
 mod reference;
 mod remote;
@@ -17,6 +18,8 @@ use pawl_api::source::{
     Artifact, GitInclude, GitProvider, GitRepository, GitRepositorySpec, GitRepositoryStatus,
 };
 use url::Url;
+
+pub(crate) use place::repository_place;
 
 use super::failure::Failure;
 use super::files::{self, Files};

@@ -155,3 +155,33 @@ fn a_renamed_helm_release_hands_over_what_its_successor_has_and_is_held_for_the_
     site.await_gone(PVC, "second");
     assert_eq!(site.living(PVC, "data"), uid);
 }
+
+#[test]
+fn an_owner_that_has_lost_its_spec_still_counts() {
+    let site = Site::new(&[
+        ("a/1.yaml", &map("one", "x")),
+        ("a/2.yaml", &map("two", "x")),
+        ("a/x", "x"),
+        ("b/x", "x"),
+    ]);
+    site.release("app", &having(&format!("one: {MAP}")));
+    site.ready("app");
+    site.push(&[("root/b.yaml", &site.kustomization("b", "{}"))]);
+    ["a", "root"].iter().for_each(|name| site.sync(name, "{}"));
+    ["a", "b"].iter().for_each(|name| _ = site.synced(name));
+    site.patch("HelmRelease", "app", "spec: null");
+    site.unready("app", "InvalidObject");
+    let series = format!(
+        r#"pawl_resource_ready{{kind="HelmRelease",name="app",namespace="{}"}} 0"#,
+        site.namespace
+    );
+    crate::support::eventually("the metric", || {
+        site.controller.metrics().contains(&series).then_some(())
+    });
+
+    let cut_off = with(&site.kustomization("b", "{}"), "spec: null");
+    site.push(&[("root/b.yaml", &cut_off), ("a/1.yaml", ""), ("a/2.yaml", "")]);
+    assert_contains(&site.held(KIND, "a", DEFERRED), &["/two may have moved"]);
+    site.run("pawl approve ks a -y").stdout();
+    assert_eq!(["one", "two"].map(|name| site.exists("ConfigMap", name)), [true, false]);
+}
