@@ -56,8 +56,11 @@ resource_parts! {
         "rule": "!has(self.shards) || self.shards.all(a, self.shards.all(b, a.name == b.name || !sets.intersects(a.resources, b.resources)))",
         "message": "a resource can be in one shard only",
     }, {
-        "rule": "has(self.storage) == has(oldSelf.storage) && (!has(self.storage) || self.storage == oldSelf.storage)",
-        "message": "storage is immutable",
+        "rule": "(has(self.storage) && has(self.storage.persistentVolume) && has(self.storage.persistentVolume.storageClassName) ? self.storage.persistentVolume.storageClassName : '') == (has(oldSelf.storage) && has(oldSelf.storage.persistentVolume) && has(oldSelf.storage.persistentVolume.storageClassName) ? oldSelf.storage.persistentVolume.storageClassName : '')",
+        "message": "the storage class is immutable",
+    }, {
+        "rule": "!quantity(has(self.storage) && has(self.storage.persistentVolume) && has(self.storage.persistentVolume.size) ? self.storage.persistentVolume.size : '8Gi').isLessThan(quantity(has(oldSelf.storage) && has(oldSelf.storage.persistentVolume) && has(oldSelf.storage.persistentVolume.size) ? oldSelf.storage.persistentVolume.size : '8Gi'))",
+        "message": "the size of the volumes can only grow",
     }, {
         "rule": "!has(self.storage) || self.storage.type != 'EmptyDir'",
         "message": "the default shard cannot be on EmptyDir",
@@ -189,7 +192,7 @@ resource_parts! {
 
     /// A member's claim.
     pub struct PersistentVolume {
-        /// Its size. Default: 8Gi.
+        /// Its size, which may grow. Default: 8Gi.
         #[schemars(length(max = 8), pattern(SIZE))]
         pub size: Option<String>,
         /// Its class. Default: the cluster's.
@@ -326,7 +329,7 @@ resource_parts! {
         pub message: String,
         /// Its present history. Each restore begins another.
         pub timeline: Option<String>,
-        /// The revision that etcd had when it last had quorum.
+        /// The last revision that etcd was seen to have.
         pub revision: Option<i64>,
         /// Its members.
         pub members: Vec<Member>,
@@ -344,6 +347,8 @@ resource_parts! {
         pub full_snapshot_at: Option<Time>,
         /// Why it falls behind.
         pub failure: Option<String>,
+        /// Why objects that are older than the retention could not be deleted.
+        pub retention_failure: Option<String>,
     }
 }
 

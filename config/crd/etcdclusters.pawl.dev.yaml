@@ -376,7 +376,7 @@ spec:
                           description: Each member's claim.
                           properties:
                             size:
-                              description: 'Its size. Default: 8Gi.'
+                              description: 'Its size, which may grow. Default: 8Gi.'
                               maxLength: 8
                               pattern: ^[1-9][0-9]{0,5}[MGT]i?$
                               type: string
@@ -429,7 +429,7 @@ spec:
                     description: Each member's claim.
                     properties:
                       size:
-                        description: 'Its size. Default: 8Gi.'
+                        description: 'Its size, which may grow. Default: 8Gi.'
                         maxLength: 8
                         pattern: ^[1-9][0-9]{0,5}[MGT]i?$
                         type: string
@@ -530,9 +530,17 @@ spec:
             - message: a resource can be in one shard only
               rule: '!has(self.shards) || self.shards.all(a, self.shards.all(b, a.name
                 == b.name || !sets.intersects(a.resources, b.resources)))'
-            - message: storage is immutable
-              rule: has(self.storage) == has(oldSelf.storage) && (!has(self.storage)
-                || self.storage == oldSelf.storage)
+            - message: the storage class is immutable
+              rule: '(has(self.storage) && has(self.storage.persistentVolume) && has(self.storage.persistentVolume.storageClassName)
+                ? self.storage.persistentVolume.storageClassName : '''') == (has(oldSelf.storage)
+                && has(oldSelf.storage.persistentVolume) && has(oldSelf.storage.persistentVolume.storageClassName)
+                ? oldSelf.storage.persistentVolume.storageClassName : '''')'
+            - message: the size of the volumes can only grow
+              rule: '!quantity(has(self.storage) && has(self.storage.persistentVolume)
+                && has(self.storage.persistentVolume.size) ? self.storage.persistentVolume.size
+                : ''8Gi'').isLessThan(quantity(has(oldSelf.storage) && has(oldSelf.storage.persistentVolume)
+                && has(oldSelf.storage.persistentVolume.size) ? oldSelf.storage.persistentVolume.size
+                : ''8Gi''))'
             - message: the default shard cannot be on EmptyDir
               rule: '!has(self.storage) || self.storage.type != ''EmptyDir'''
             - message: tls.mode is immutable
@@ -639,6 +647,10 @@ spec:
                           description: When the newest full snapshot was taken.
                           format: date-time
                           type: string
+                        retentionFailure:
+                          description: Why objects that are older than the retention
+                            could not be deleted.
+                          type: string
                         revision:
                           description: The newest revision in the store.
                           format: int64
@@ -704,7 +716,7 @@ spec:
                       description: How it is doing, as one CamelCase word for programs.
                       type: string
                     revision:
-                      description: The revision that etcd had when it last had quorum.
+                      description: The last revision that etcd was seen to have.
                       format: int64
                       type: integer
                     timeline:

@@ -1,4 +1,4 @@
-//! The agent's two servers: orders on loopback, and the readiness probe.
+//! The agent's two servers: orders on loopback, and the kubelet's probes.
 
 use std::sync::Arc;
 
@@ -23,9 +23,13 @@ pub(super) async fn serve(supervisor: Arc<Supervisor>, listener: TcpListener) {
 
 /// Ready means a voter with quorum. An alarm does not count: clients must reach etcd to free space.
 pub(super) async fn serve_probe(supervisor: Arc<Supervisor>, listener: TcpListener) {
-    serve::serve(listener, move |_| {
+    serve::serve(listener, move |request: http::Request<Incoming>| {
         let supervisor = supervisor.clone();
         async move {
+            // Alive means only that the agent answers: a restart mends neither etcd nor the store.
+            if request.uri().path() == "/livez" {
+                return serve::bare(StatusCode::OK);
+            }
             serve::bare(match state(&supervisor).await {
                 State::Running { pulse: Ok(pulse), .. } if !pulse.peers.is_empty() => {
                     StatusCode::OK
@@ -56,8 +60,11 @@ async fn answer(supervisor: &Supervisor, request: Request) -> Result<Value> {
     match request {
         Request::Report => {
             let state = state(supervisor).await;
+            if let State::Running { pulse: Ok(pulse), .. } = &state {
+                backups.catch_up_to(pulse.revision, member).await;
+            }
             let backup = backups.status().filter(|_| matches!(state, State::Running { .. }));
-            return Ok(json!(Report { state, backup }));
+            return Ok(json!(Report { state, backup, now: Some(jiff::Timestamp::now()) }));
         }
         Request::Snapshot => return Ok(backups.snapshot(member).await?.into()),
         Request::List => {
@@ -82,7 +89,7 @@ async fn answer(supervisor: &Supervisor, request: Request) -> Result<Value> {
 async fn state(supervisor: &Supervisor) -> State {
     match supervisor.state() {
         State::Running { timeline, member_id, .. } => {
-            let pulse = supervisor.member.pulse().await.map_err(|error| error.to_string());
+            let pulse = supervisor.member.pulse().await.map_err(|error| format!("{error:#}"));
             State::Running { timeline, member_id, pulse }
         }
         other => other,

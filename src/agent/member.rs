@@ -78,6 +78,15 @@ impl Member {
     }
 
     pub(super) async fn pulse(&self) -> Result<Pulse> {
+        match self.ask_for_pulse().await {
+            Err(error) if is_refusal(&error) => {
+                Ok(Pulse { refusal: Some(format!("{error:#}")), ..Pulse::default() })
+            }
+            pulse => pulse,
+        }
+    }
+
+    async fn ask_for_pulse(&self) -> Result<Pulse> {
         let (mut client, mut status) = in_time(async {
             let mut client = self.connect().await?;
             let status = client.status().await?;
@@ -92,7 +101,10 @@ impl Member {
                 status = client.status().await?;
                 Ok(client.members().await?)
             });
-            members = backed_by_quorum.await.unwrap_or_default();
+            members = match backed_by_quorum.await {
+                Err(error) if is_refusal(&error) => return Err(error),
+                members => members.unwrap_or_default(),
+            };
         }
         let peers = members.into_iter().map(|member| Peer {
             id: member.id,
@@ -110,8 +122,14 @@ impl Member {
             alarms: status.alarms().map(str::to_owned).collect(),
             version: status.version,
             peers: peers.collect(),
+            refusal: None,
         })
     }
+}
+
+/// Asking again will not help: etcd wants another certificate, or a login.
+pub(super) fn is_refusal(error: &anyhow::Error) -> bool {
+    error.downcast_ref().is_some_and(crate::etcd::Error::is_about_credentials)
 }
 
 /// An etcd that starts without quorum listens, and says nothing.

@@ -19,7 +19,8 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use tokio::net::TcpListener;
 
-pub(crate) use backup::schedule;
+pub(crate) use backup::plan::{newest_write, restores_to};
+pub(crate) use backup::{delta_period, schedule};
 use member::Member;
 use supervisor::Supervisor;
 
@@ -37,7 +38,7 @@ pub(crate) enum Command {
         /// Where to take orders. Whoever reaches it has full power over the member
         #[arg(long, default_value_t = ([127, 0, 0, 1], protocol::PORT).into())]
         control_addr: std::net::SocketAddr,
-        /// Where to serve /readyz
+        /// Where to serve /readyz and /livez
         #[arg(long, default_value = "0.0.0.0:2382")]
         health_addr: String,
     },

@@ -127,6 +127,8 @@ pub(crate) struct Report {
     pub(crate) state: State,
     /// Only the leader's agent has one.
     pub(crate) backup: Option<BackupStatus>,
+    /// By the agent's clock. The first agents send none; they also never look at the store again, and have no `/livez`.
+    pub(crate) now: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -157,15 +159,23 @@ pub(crate) enum Data {
     /// The volume shows no sign of any.
     Blank,
     /// etcd cannot start from it. If the database alone is whole, that is what `remains`.
-    Lost {
-        why: String,
-        remains: Option<(Timeline, i64)>,
-    },
+    Lost { why: String, remains: Option<(Timeline, i64)> },
     Good {
         timeline: Timeline,
         member_id: u64,
+        /// Its database's.
         revision: i64,
+        /// The first agents send none, and do not replay it.
+        log: Option<Log>,
     },
+}
+
+/// How far a member's WAL goes.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Log {
+    pub(crate) committed_index: u64,
+    /// No replay can lead beyond it.
+    pub(crate) highest_revision: i64,
 }
 
 /// What a running etcd says.
@@ -182,6 +192,8 @@ pub(crate) struct Pulse {
     pub(crate) alarms: Vec<String>,
     /// Empty unless it is a voter that a quorum has just answered.
     pub(crate) peers: Vec<Peer>,
+    /// etcd's reason for not letting the agent ask. All else is then unknown.
+    pub(crate) refusal: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

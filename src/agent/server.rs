@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::process::{Child, Command};
 
-use super::member::{Member, in_time};
+use super::member::{Member, in_time, is_refusal};
 use crate::etcd::Client;
 
 /// Less than the pod's grace period.
@@ -22,8 +22,13 @@ pub(super) struct Server(Child);
 
 impl Server {
     /// As `existing`, always: etcd can then not make a cluster of an empty directory.
-    pub(super) fn start(data: &Path, members: Option<&str>) -> Result<Self> {
+    pub(super) async fn start(data: &Path, members: Option<&str>) -> Result<Self> {
+        let version = bare("etcd").arg("--version").output().await.context("cannot run etcd")?;
         let mut etcd = Command::new("etcd");
+        if has_only_feature_gates(&String::from_utf8_lossy(&version.stdout)) {
+            etcd.env_remove("ETCD_EXPERIMENTAL_INITIAL_CORRUPT_CHECK");
+            etcd.env("ETCD_FEATURE_GATES", "InitialCorruptCheck=true");
+        }
         etcd.env("ETCD_DATA_DIR", data).env("ETCD_INITIAL_CLUSTER_STATE", "existing");
         etcd.envs(members.map(|members| ("ETCD_INITIAL_CLUSTER", members)));
         Self::spawn(etcd)
@@ -67,6 +72,32 @@ impl Private {
                 Identity { name: PRIVATE_NAME, peer_url: PRIVATE_URL, token: PRIVATE_NAME };
             unpack(database, data, &identity, 0).await?;
         }
+        let (mut server, port) = Self::spawn(member, data, &[])?;
+        let serving = once_serving(async || {
+            let mut client = member.connect_to(port).await?;
+            client.clear_space_alarms().await?;
+            Ok(client)
+        });
+        let client = tokio::select! {
+            exit = server.exit() => bail!("etcd did not start on the snapshot ({}); see the pod's log", exit?),
+            client = serving => client?,
+        };
+        Ok(Self { server, client, port })
+    }
+
+    /// Has etcd apply the WAL of a copy of a member's data. False if etcd cannot start from it.
+    pub(super) async fn apply_log(member: &Member, data: &Path) -> Result<bool> {
+        let (mut server, port) = Self::spawn(member, data, &["--force-new-cluster"])?;
+        let serving = once_serving(async || Ok(member.connect_to(port).await?.catch_up().await?));
+        tokio::select! {
+            exit = server.exit() => return exit.map(|_| false),
+            // etcd answers no client before it has applied its log, not even with a refusal.
+            _ = serving => {}
+        }
+        server.stop().await.map(|()| true)
+    }
+
+    fn spawn(member: &Member, data: &Path, flags: &[&str]) -> Result<(Server, u16)> {
         let [port, http, peer] = free_ports()?;
         let scheme = if member.has_tls() { "https" } else { "http" };
         let mut etcd = bare("etcd");
@@ -92,32 +123,28 @@ impl Private {
             "--max-request-bytes=2000000000",
             "--quota-backend-bytes=-1",
         ]);
-        let mut server = Server::spawn(etcd)?;
-        let serving = async {
-            loop {
-                let attempt = in_time(async {
-                    let mut client = member.connect_to(port).await?;
-                    client.clear_space_alarms().await?;
-                    Ok(client)
-                });
-                match attempt.await {
-                    Err(error)
-                        if !error
-                            .downcast_ref()
-                            .is_some_and(crate::etcd::Error::is_about_credentials) =>
-                    {
-                        tokio::time::sleep(Duration::from_millis(50)).await;
-                    }
-                    result => return result,
-                }
-            }
-        };
-        let client = tokio::select! {
-            exit = server.exit() => bail!("etcd did not start on the snapshot ({}); see the pod's log", exit?),
-            client = serving => client?,
-        };
-        Ok(Self { server, client, port })
+        etcd.args(flags);
+        Ok((Server::spawn(etcd)?, port))
     }
+}
+
+/// Tries until etcd answers or refuses.
+async fn once_serving<T, F: Future<Output = Result<T>>>(attempt: impl Fn() -> F) -> Result<T> {
+    loop {
+        match in_time(attempt()).await {
+            Err(error) if !is_refusal(&error) => {
+                tokio::time::sleep(Duration::from_millis(50)).await
+            }
+            result => return result,
+        }
+    }
+}
+
+/// From 3.7 on, etcd ignores the experimental flags. This reads what `etcd --version` prints.
+fn has_only_feature_gates(version: &str) -> bool {
+    let number = version.lines().find_map(|line| line.strip_prefix("etcd Version: "));
+    let mut parts = number.unwrap_or_default().split('.').map(|part| part.parse::<u32>().ok());
+    (parts.next().flatten(), parts.next().flatten()) >= (Some(3), Some(7))
 }
 
 pub(super) struct Identity<'a> {
@@ -184,4 +211,23 @@ fn free_ports() -> std::io::Result<[u16; 3]> {
     let bind = || TcpListener::bind("127.0.0.1:0");
     let (a, b, c) = (bind()?, bind()?, bind()?);
     Ok([a.local_addr()?.port(), b.local_addr()?.port(), c.local_addr()?.port()])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_corruption_check_is_a_feature_gate_from_3_7_on() {
+        for (version, expected) in [
+            ("3.5.16", false),
+            ("3.6.4", false),
+            ("3.7.0-rc.0", true),
+            ("3.10.1", true),
+            ("", false),
+        ] {
+            let printed = format!("etcd Version: {version}\nGit SHA: 0\n");
+            assert_eq!(has_only_feature_gates(&printed), expected, "{version}");
+        }
+    }
 }

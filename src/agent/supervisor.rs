@@ -9,7 +9,7 @@ use tokio::time::{sleep, timeout};
 
 use super::backup::{Backups, Store};
 use super::member::Member;
-use super::protocol::{Data, Founding, Order, State, Timeline};
+use super::protocol::{Data, Founding, Log, Order, State, Timeline};
 use super::restore;
 use super::server::{self, Server};
 use super::volume::Found;
@@ -125,6 +125,10 @@ impl Supervisor {
                 timeline,
                 member_id: checked.member_id,
                 revision: checked.database.revision,
+                log: Some(Log {
+                    committed_index: checked.committed_index,
+                    highest_revision: checked.highest_revision,
+                }),
             },
             Found::Lost { why, remains } => Data::Lost { why, remains },
             Found::Blank => Data::Blank,
@@ -189,7 +193,7 @@ impl Supervisor {
         commands: &mut Commands,
     ) -> Result<End> {
         tracing::info!(%timeline, "starting etcd");
-        let mut server = Server::start(&self.member.volume().data(), members)?;
+        let mut server = Server::start(&self.member.volume().data(), members).await?;
         self.state.send_replace(State::Running { timeline, member_id, pulse: Err(String::new()) });
         let mut backups = std::pin::pin!(self.backups.keep(&self.member, timeline));
         let end = tokio::select! {

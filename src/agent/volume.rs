@@ -174,6 +174,19 @@ fn sync_tree(path: &Path) -> io::Result<()> {
     sync(path)
 }
 
+pub(super) async fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
+    fs::create_dir(to)?;
+    for entry in fs::read_dir(from)? {
+        let entry = entry?;
+        let (from, to) = (entry.path(), to.join(entry.file_name()));
+        match from.is_dir() {
+            true => Box::pin(copy_tree(&from, &to)).await?,
+            false => _ = tokio::fs::copy(from, to).await?,
+        }
+    }
+    Ok(())
+}
+
 pub(super) fn remove(folder: &Path) -> io::Result<()> {
     match fs::remove_dir_all(folder) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),

@@ -1,8 +1,7 @@
 //! The calls that look after members and their databases.
 
 use super::messages::{
-    Alarm, AlarmRequest, AlarmResponse, AuthStatusResponse, MemberAddRequest, MemberRequest,
-    SnapshotPiece,
+    Alarm, AlarmRequest, AlarmResponse, AuthStatus, MemberAddRequest, MemberRequest, SnapshotPiece,
 };
 use super::{Answers, Client, Error};
 
@@ -46,9 +45,8 @@ impl Client {
     }
 
     /// It changes with users and roles, which no watch tells of.
-    pub(crate) async fn auth_revision(&mut self) -> Result<u64, Error> {
-        let status: AuthStatusResponse = self.call("/etcdserverpb.Auth/AuthStatus", &()).await?;
-        Ok(status.auth_revision)
+    pub(crate) async fn auth_status(&mut self) -> Result<AuthStatus, Error> {
+        self.call("/etcdserverpb.Auth/AuthStatus", &()).await
     }
 
     /// The database, and then its SHA-256.

@@ -120,10 +120,13 @@ pub(super) struct Alarm {
     pub(super) member_id: u64,
 }
 
-#[derive(Message)]
-pub(super) struct AuthStatusResponse {
+#[derive(Clone, Copy, PartialEq, Message)]
+pub(crate) struct AuthStatus {
+    /// Switching it on does not change the revision.
+    #[prost(bool, tag = "2")]
+    pub(crate) is_enabled: bool,
     #[prost(uint64, tag = "3")]
-    pub(super) auth_revision: u64,
+    pub(crate) revision: u64,
 }
 
 #[derive(Message)]

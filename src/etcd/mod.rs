@@ -11,8 +11,8 @@ use tokio::io::{AsyncRead, AsyncWrite};
 
 pub(crate) use grpc::Answers;
 use grpc::{Channel, Code};
+pub(crate) use messages::{AuthStatus, Changes, Event, Member, Status};
 use messages::{AuthenticateRequest, AuthenticateResponse, MemberListResponse, RangeRequest};
-pub(crate) use messages::{Changes, Event, Member, Status};
 pub(crate) use tls::Tls;
 
 #[derive(Debug, thiserror::Error)]

@@ -7,6 +7,7 @@ use http::header::HOST;
 use http_body_util::{BodyExt, Full, Limited};
 use serde::de::DeserializeOwned;
 use serde_json::json;
+use tokio::task::JoinSet;
 
 use crate::agent::protocol::{PATH, PORT, Request};
 use crate::cluster::{self, Cluster};
@@ -25,6 +26,8 @@ pub(crate) async fn ask<T: DeserializeOwned>(
         Request::Snapshot => 1800,
         Request::Defragment | Request::List | Request::DiscardAside => 300,
         Request::Order(_) => 40,
+        // An agent gives etcd eight seconds, and a frozen one must show within twenty.
+        Request::Report => 10,
         _ => 20,
     });
     let answer = tokio::time::timeout(patience, exchange(cluster, pod, request)).await;
@@ -32,6 +35,23 @@ pub(crate) async fn ask<T: DeserializeOwned>(
     let answer = answer.map_err(|error| with_causes(&*error))?;
     serde_json::from_slice(&answer)
         .map_err(|error| format!("the answer is not an agent's: {error}"))?
+}
+
+/// A request that may outlast a pass, so that it holds up neither a repair nor the status.
+pub(super) struct Background<T>(JoinSet<Result<T, String>>);
+
+impl<T: DeserializeOwned + Send + 'static> Background<T> {
+    pub(super) fn ask(cluster: &Cluster, pod: Key, request: Request) -> Self {
+        let (mut task, cluster) = (JoinSet::new(), cluster.clone());
+        task.spawn(async move { ask(&cluster, &pod, &request).await });
+        Self(task)
+    }
+
+    /// `None` if there is none within this time.
+    pub(super) async fn answer(&mut self, within: Duration) -> Option<Result<T, String>> {
+        let joined = tokio::time::timeout(within, self.0.join_next()).await.ok()??;
+        Some(joined.unwrap_or_else(|error| Err(error.to_string())))
+    }
 }
 
 async fn exchange(

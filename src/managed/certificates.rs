@@ -6,6 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use pawl_api::etcd::TlsMode;
+use pawl_api::helm::Propagation;
 use rcgen::ExtendedKeyUsagePurpose::{ClientAuth, ServerAuth};
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, IsCa, Issuer, KeyPair,
@@ -68,7 +69,7 @@ pub(super) async fn provide(
         _ => {
             let (now, client_key) = (Timestamp::now(), key.refer(None, &client));
             let is_in_use = owner.find(&id_of::<Secret>(client_key.clone())).await?.is_some();
-            let authority_key = key.refer(None, &format!("{}-ca", key.name));
+            let authority_key = owner.authority().key();
             let authority = keep(owner, authority_key.clone(), |old| match old {
                 // Members that trust different CAs could not be replaced one at a time.
                 None if is_in_use => Err(format!(
@@ -105,6 +106,17 @@ pub(super) async fn provide(
             Ok(all)
         }
     }
+}
+
+pub(super) async fn delete_authority(owner: &Owner<'_>) -> Result<(), Obstacle> {
+    let id = owner.authority();
+    if let Some(live) = owner.cluster.find(&id).await?.filter(|live| owner.owns(&id, live)) {
+        owner
+            .cluster
+            .delete(&id, live["metadata"]["uid"].as_str(), Propagation::Background)
+            .await?;
+    }
+    Ok(())
 }
 
 fn server_names(shard: &Shard) -> Vec<String> {

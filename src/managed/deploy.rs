@@ -1,5 +1,7 @@
 //! Brings a shard's objects in line with the spec. A change that is not safe yet is held back.
 
+use std::time::Instant;
+
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use pawl_api::etcd::{EtcdCluster, Store};
@@ -7,11 +9,14 @@ use pawl_api::helm::HelmRelease;
 use pawl_api::rollout::RolloutPolicy;
 use serde_json::json;
 
-use super::agents::ask;
+use super::agents::Background;
 use super::certificates::Mounted;
+use super::claims;
+use super::decide::Step;
 use super::manifests::{self, Pinned};
 use super::owned::{Owner, id_of};
-use super::tend::Tending;
+use super::record::Record;
+use super::tend::{TIME_IN_PASS, Tending};
 use super::version::Version;
 use crate::agent::protocol::Request;
 use crate::agent::settings::{Keys, Settings, WithKeys};
@@ -76,14 +81,31 @@ impl Tending<'_> {
                 let message = "outside a pod, pawl knows no image of itself; pass --agent-image, or set spec.agentImage";
                 Obstacle::stalled("NoAgentImage", message.to_owned())
             })?;
-        let (agent_image, replicas) = (agent_image.to_owned(), self.seats_needed());
-        let (pinned, held_back) = match (self.next_version(before.as_ref()).await, before) {
-            (Ok((image, version)), _) => (Pinned { image, version, agent_image, replicas }, Ok(())),
-            (Err(obstacle), Some(before)) => {
-                (Pinned { agent_image, replicas, ..before }, Err(obstacle))
-            }
-            (Err(obstacle), None) => return Err(obstacle),
+        // Only the controller's own image is known to have an agent that answers the probe.
+        let liveness_probe = match &before {
+            _ if self.is_probing_old_agent => false,
+            Some(before) if before.agent_image == agent_image => before.liveness_probe,
+            _ => supplies.default_agent_image == Some(agent_image),
         };
+        let (agent_image, replicas) = (agent_image.to_owned(), self.seats_needed());
+        let ((image, version), mut held_back) =
+            match (self.next_version(before.as_ref()).await, &before) {
+                (Ok(next), _) => (next, Ok(())),
+                (Err(obstacle), Some(it)) => {
+                    ((it.image.clone(), it.version.clone()), Err(obstacle))
+                }
+                (Err(obstacle), None) => return Err(obstacle),
+            };
+        let (mut size, mut quota_bytes) = (shard.size().to_owned(), shard.quota().to_string());
+        if let Some(before) = before.filter(|it| !shard.is_ephemeral() && it.size != size) {
+            size = before.size;
+            // A larger database would fill a volume that has not grown.
+            if let Err(obstacle) = claims::grow(&owner.cluster, shard).await {
+                (quota_bytes, held_back) = (before.quota_bytes, Err(obstacle));
+            }
+        }
+        let pinned =
+            Pinned { image, version, agent_image, replicas, size, quota_bytes, liveness_probe };
         // The policy comes first, so that the StatefulSet never has another strategy.
         owner.ensure(&id_of::<RolloutPolicy>(shard.key.clone()), manifests::policy(shard)).await?;
         let release = manifests::release(shard, &pinned, supplies.tls[place].as_ref());
@@ -109,36 +131,65 @@ impl Tending<'_> {
         let wanted = (spec.image.clone().unwrap_or_default(), version.to_string());
         let settled = self.record.version.as_deref().and_then(Version::parse);
         if before.is_some_and(|it| (&it.image, &it.version) == (&wanted.0, &wanted.1)) {
+            self.record_snapshot(None).await?;
             return Ok(wanted);
         }
         settled.map_or(Ok(()), |settled| version.check_step_from(settled)).map_err(refused)?;
         // Going back to what has run must work even when nothing else does.
-        if before.is_none() || settled == Some(version) || self.shard.is_ephemeral() {
-            return Ok(wanted);
-        }
+        let needs_snapshot = settled != Some(version)
+            && !self.shard.is_ephemeral()
+            && self.record.snapshot_for.as_ref() != Some(&wanted.1);
+        let Some(before) = before.filter(|_| needs_snapshot) else { return Ok(wanted) };
         let held = |why| {
             Obstacle::passing(
                 "SnapshotFailed",
                 format!("etcd {version} waits for a snapshot: {why}"),
             )
         };
-        match self.facts().leader() {
-            Some((leader, _)) => {
-                let place: String =
-                    ask(&self.owner.cluster, &self.shard.part(leader), &Request::Snapshot)
-                        .await
-                        .map_err(held)?;
-                self.notify(
-                    Normal,
-                    "SnapshotTaken",
-                    format!("Saved {place} before the change to etcd {version}"),
-                );
-            }
-            None if settled.is_some_and(|settled| !settled.is_of_series(version)) => {
-                return Err(held("there is no quorum".into()));
-            }
-            None => {}
+        let leader = self.facts().leader().map(|(leader, _)| leader);
+        if leader.is_none() && self.memory.snapshot.is_none() {
+            return match settled.is_some_and(|settled| !settled.is_of_series(version)) {
+                true => Err(held("there is no quorum".into())),
+                false => Ok(wanted),
+            };
         }
-        Ok(wanted)
+        match self.snapshot(leader.unwrap_or_default()).await {
+            None => Ok((before.image.clone(), before.version.clone())),
+            Some(place) => {
+                let message =
+                    format!("Saved {} before the change to etcd {version}", place.map_err(held)?);
+                self.notify(Normal, "SnapshotTaken", message);
+                self.record_snapshot(Some(wanted.1.clone())).await?;
+                Ok(wanted)
+            }
+        }
+    }
+
+    /// Where the snapshot is, or `None` while it is still to come.
+    async fn snapshot(&mut self, leader: usize) -> Option<Result<String, String>> {
+        let (memory, step) =
+            (&mut self.memory, Step::Ask { seat: leader, request: Request::Snapshot });
+        self.awaits_snapshot = true;
+        if memory.snapshot.is_none()
+            && let Some(postponed) = memory.repeats.postponed(&step, Instant::now())
+        {
+            self.awaits_snapshot = postponed.failure.is_none();
+            return postponed.failure.map(Err);
+        }
+        let ask =
+            || Background::ask(&self.owner.cluster, self.shard.part(leader), Request::Snapshot);
+        let answer = memory.snapshot.get_or_insert_with(ask).answer(TIME_IN_PASS).await?;
+        (memory.snapshot, self.awaits_snapshot) = (None, false);
+        memory.repeats.note(&step, answer.clone().err(), Instant::now());
+        Some(answer)
+    }
+
+    /// The HelmRelease may refuse the change for a long time, so it cannot be what remembers the snapshot.
+    async fn record_snapshot(&mut self, snapshot_for: Option<String>) -> Result<(), Obstacle> {
+        self.memory.snapshot = None;
+        if self.record.snapshot_for != snapshot_for {
+            self.write(&Record { snapshot_for, ..self.record.clone() }).await?;
+        }
+        Ok(())
     }
 }

@@ -144,14 +144,14 @@ impl Shard<'_> {
     }
 }
 
-/// The CRD admits only a whole number and M, G or T, with or without an i.
-fn bytes(size: &str) -> i64 {
+/// A whole number and a unit, which is how the CRD and the API server write a size.
+pub(super) fn bytes(size: &str) -> i64 {
     let (number, unit) =
         size.split_at(size.find(|c: char| !c.is_ascii_digit()).unwrap_or(size.len()));
-    let power = ["M", "G", "T"]
+    let power = ["K", "M", "G", "T", "P", "E"]
         .iter()
-        .zip(2..)
-        .find(|(it, _)| unit.starts_with(*it))
+        .zip(1..)
+        .find(|(it, _)| unit.to_uppercase().starts_with(*it))
         .map_or(0, |(_, power)| power);
     number
         .parse::<i64>()

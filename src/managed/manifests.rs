@@ -16,6 +16,13 @@ pub(super) struct Pinned {
     pub(super) version: String,
     pub(super) agent_image: String,
     pub(super) replicas: usize,
+    /// For claims, the one that the StatefulSet began with.
+    pub(super) size: String,
+    /// A number would be printed with an exponent.
+    pub(super) quota_bytes: String,
+    /// Adding it restarts the pods, so a cluster gets it only together with a new agent.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) liveness_probe: bool,
 }
 
 pub(super) fn release(shard: &Shard, pinned: &Pinned, tls: Option<&Mounted>) -> Value {
@@ -26,10 +33,7 @@ pub(super) fn release(shard: &Shard, pinned: &Pinned, tls: Option<&Mounted>) -> 
         "owner": format!("{}/{}", Key::of(shard.etcd), shard.name),
         "imagePullSecrets": spec.image_pull_secrets,
         "isEphemeral": shard.is_ephemeral(),
-        "size": shard.size(),
         "storageClassName": claim.and_then(|claim| claim.storage_class_name.as_ref()),
-        // A number would be printed with an exponent.
-        "quotaBytes": shard.quota().to_string(),
         "scheduling": shard.scheduling,
         "resources": shard.container_resources.map_or(json!({ "requests": { "cpu": "20m", "memory": "128Mi" } }), |it| json!(it)),
         "tls": tls,

@@ -1,18 +1,24 @@
 //! EtcdCluster: each shard is a HelmRelease with a RolloutPolicy, and its members take their orders from here.
 
 pub(crate) mod agents;
+mod backup;
 mod certificates;
 mod chart;
+mod checks;
+mod claims;
 mod decide;
 mod deploy;
 pub(crate) mod layout;
 mod manifests;
+mod memory;
 mod metrics;
 mod owned;
 mod pass;
 pub(crate) mod record;
+mod repeats;
 mod report;
 mod routing;
+mod survey;
 mod tend;
 mod version;
 
@@ -44,6 +50,7 @@ pub(crate) struct Clusters {
     access: Access,
     /// For a cluster that has none yet.
     agent_image: Option<String>,
+    memories: memory::Memories,
 }
 
 impl Clusters {
@@ -54,14 +61,14 @@ impl Clusters {
         agent_image: Option<String>,
     ) -> Self {
         let access = Access::new(sources.cluster.as_manager(FieldManager::Pawl), options);
-        Self { store, sources, access, agent_image }
+        Self { store, sources, access, agent_image, memories: memory::Memories::default() }
     }
 
     async fn connect(&self, etcd: &EtcdCluster) -> Result<Cluster, Obstacle> {
         self.access.connect(&credentials(etcd)).await
     }
 
-    /// Kubernetes collects what the object owns. It does not own the claims.
+    /// Kubernetes collects what the object owns. It owns neither the claims nor the CA.
     async fn finalize(&self, etcd: &EtcdCluster) -> Result<(), Obstacle> {
         let is_orphaning = etcd.finalizers().iter().any(|name| name == "orphan");
         if etcd.spec.deletion_policy == Some(DeletionPolicy::Delete)
@@ -83,7 +90,9 @@ impl Clusters {
                     .delete(&id, claim["metadata"]["uid"].as_str(), Propagation::Background)
                     .await?;
             }
+            certificates::delete_authority(&owned::Owner { etcd, cluster }).await?;
         }
+        self.memories.forget(etcd);
         self.sources.withdraw(&chart::key(etcd)).await;
         Ok(self.store.let_go(etcd).await?)
     }
@@ -119,6 +128,9 @@ impl Reconciler for Clusters {
                 false => return Ok(Next::WhenWoken),
             }
         } else if etcd.spec.suspend {
+            if let Some(status) = report::suspended(&etcd) {
+                self.store.publish(&etcd, etcd.status.as_ref(), &status, Vec::new()).await?;
+            }
             return Ok(Next::WhenWoken);
         } else {
             let etcd = self.store.hold(etcd).await?;

@@ -38,14 +38,29 @@ pub(super) fn name_in_use(id: &ObjectId) -> Obstacle {
 }
 
 impl Owner<'_> {
+    /// The CA's Secret has no owner reference, so that it stays with the claims and old clients are still trusted.
+    pub(super) fn authority(&self) -> ObjectId {
+        let key = Key::of(self.etcd);
+        id_of::<Secret>(key.refer(None, &format!("{}-ca", key.name)))
+    }
+
+    fn is_authority(&self, id: &ObjectId) -> bool {
+        id.is_secret() && id.key() == self.authority().key()
+    }
+
+    pub(super) fn owns(&self, id: &ObjectId, live: &Value) -> bool {
+        match items(&live["metadata"]["ownerReferences"]) {
+            [] => {
+                self.is_authority(id)
+                    && live["metadata"]["labels"][CLUSTER_LABEL] == self.etcd.name_any()
+            }
+            owners => owners.iter().any(|it| it["uid"].as_str() == self.etcd.meta().uid.as_deref()),
+        }
+    }
+
     pub(super) async fn find(&self, id: &ObjectId) -> Result<Option<Value>, Obstacle> {
-        let is_ours = |live: &Value| {
-            items(&live["metadata"]["ownerReferences"])
-                .iter()
-                .any(|it| it["uid"].as_str() == self.etcd.meta().uid.as_deref())
-        };
         match self.cluster.find(id).await? {
-            Some(live) if !is_ours(&live) => Err(name_in_use(id)),
+            Some(live) if !self.owns(id, &live) => Err(name_in_use(id)),
             found => Ok(found),
         }
     }
@@ -57,9 +72,10 @@ impl Owner<'_> {
             !name.contains("toolkit.fluxcd.io/") && name != "app.kubernetes.io/managed-by"
         });
         labels.insert(CLUSTER_LABEL.to_owned(), self.etcd.name_any());
+        let owners = (!self.is_authority(id)).then(|| [self.etcd.controller_owner_ref(&())]);
         let head = json!({ "apiVersion": id.api_version, "kind": id.kind, "metadata": {
             "name": id.name, "namespace": id.namespace, "labels": labels,
-            "ownerReferences": [self.etcd.controller_owner_ref(&())],
+            "ownerReferences": owners,
         } });
         json_patch::merge(&mut body, &head);
         body
@@ -80,7 +96,8 @@ impl Owner<'_> {
         if let Some(live) = live {
             let mut merged = live.clone();
             json_patch::merge(&mut merged, &wanted);
-            if merged == live {
+            let has_owners = |object: &Value| object["metadata"]["ownerReferences"].is_array();
+            if merged == live && has_owners(&live) == has_owners(&wanted) {
                 return Ok(live);
             }
         }

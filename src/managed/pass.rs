@@ -12,14 +12,14 @@ use super::owned::Owner;
 use super::record::{RESTORE, Restore};
 use super::report::Report;
 use super::tend::Tending;
-use super::{Clusters, certificates, chart};
+use super::{Clusters, certificates, chart, memory};
 use crate::cluster::Resource;
 use crate::runtime::Key;
 use crate::runtime::obstacle::Obstacle;
 use crate::runtime::queue::{Interests, Next, Turn};
 
-/// No watch tells of a change inside an agent.
-pub(super) const BETWEEN_CHECKS: Duration = Duration::from_secs(15);
+/// No watch tells of a change inside an agent, and a restore goes by the last check.
+pub(super) const BETWEEN_CHECKS: Duration = Duration::from_secs(5);
 
 pub(super) async fn converge(
     clusters: &Clusters,
@@ -40,8 +40,12 @@ pub(super) async fn converge(
     let restore: Option<Restore> = request.and_then(|text| serde_json::from_str(text).ok());
 
     // If one name is taken, nothing is made.
-    let observed =
-        try_join_all(shards.iter().map(|shard| Tending::observe(&owner, shard, restore.as_ref())));
+    let mut memories = clusters.memories.of(etcd).await;
+    let mut observing = Vec::new();
+    for (shard, memory) in memory::pair(&shards, &mut memories) {
+        observing.push(Tending::observe(&owner, shard, memory, restore.as_ref()));
+    }
+    let observed = try_join_all(observing);
     let mut tendings = turn.slot.idle(observed).await?;
     // Only once the status has told of it, which is when `pawl etcd restore` begins to believe the status.
     if request.is_some() && tendings.iter().all(|tending| tending.facts().request.is_none()) {

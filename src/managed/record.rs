@@ -26,6 +26,8 @@ pub(super) struct Record {
     pub(super) intent: Option<Intent>,
     /// The `id` of the last request for a restore.
     pub(super) handled: Option<String>,
+    /// The version that is yet to be rolled out, once the snapshot before it has been taken.
+    pub(super) snapshot_for: Option<String>,
 }
 
 /// A timeline that is to be begun.
@@ -33,6 +35,9 @@ pub(super) struct Record {
 pub(super) struct Intent {
     pub(super) number: u32,
     pub(super) cause: Cause,
+    /// etcd may have taken writes that the backup lacks, and that pawl did not see.
+    #[serde(default)]
+    pub(super) is_backup_in_doubt: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

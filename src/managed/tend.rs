@@ -1,33 +1,41 @@
 //! One shard in one pass: gather the facts, and carry out the step that they call for.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 use k8s_openapi::api::apps::v1::StatefulSet;
-use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use pawl_api::etcd::{BackupStatus, OnQuorumLoss, ShardStatus};
-use pawl_api::helm::HelmRelease;
+use pawl_api::helm::{HelmRelease, Propagation};
 use serde_json::{Value, json};
 
-use super::agents::ask;
+use super::agents::{Background, ask};
+use super::backup;
+use super::checks::LastCheck;
 use super::decide::{self, Facts, Seat, Step, Wait};
 use super::deploy::Supplies;
 use super::layout::{MOST_MEMBERS, Shard};
+use super::memory::Memory;
 use super::owned::{Owner, id_of, name_in_use};
 use super::record::{Record, Restore};
 use super::report;
-use crate::agent::protocol::{Report, Request};
-use crate::cluster::{self, Detail, Resource, items, pod_trouble, text};
+use super::survey::{Heard, survey};
+use crate::agent::delta_period;
+use crate::agent::protocol::Request;
+use crate::cluster::{self, Detail, Resource, text};
 use crate::runtime::events::{Notice, Severity};
 use crate::runtime::obstacle::Obstacle;
 
 const AT_ONCE: Duration = Duration::from_millis(50);
 const SOON: Duration = Duration::from_secs(1);
 const LATER: Duration = Duration::from_secs(5);
+/// How long a pass waits for a request that then goes on without it.
+pub(super) const TIME_IN_PASS: Duration = Duration::from_secs(1);
 
 pub(super) struct Tending<'a> {
     pub(super) owner: &'a Owner<'a>,
     pub(super) shard: &'a Shard<'a>,
+    pub(super) memory: &'a mut Memory,
     pub(super) record: Record,
     /// Of the record's ConfigMap, so that a stale decision cannot be written.
     record_version: Value,
@@ -38,6 +46,10 @@ pub(super) struct Tending<'a> {
     pub(super) seats: Vec<Seat>,
     /// As the leader's agent has just reported it.
     pub(super) backup: Option<BackupStatus>,
+    /// A pod has the liveness probe, and an agent that does not know it.
+    pub(super) is_probing_old_agent: bool,
+    /// A change of version waits for one that is being taken.
+    pub(super) awaits_snapshot: bool,
     restore: Option<&'a Restore>,
     pub(super) notices: Vec<Notice>,
 }
@@ -55,6 +67,7 @@ impl<'a> Tending<'a> {
     pub(super) async fn observe(
         owner: &'a Owner<'a>,
         shard: &'a Shard<'a>,
+        memory: &'a mut Memory,
         restore: Option<&'a Restore>,
     ) -> Result<Self, Obstacle> {
         let (cluster, record_key) = (&owner.cluster, shard.part("record"));
@@ -91,12 +104,20 @@ impl<'a> Tending<'a> {
             .iter()
             .enumerate()
             .map(|(ordinal, pod)| survey(cluster, shard, ordinal, pod.as_ref()));
-        let (seats, mut backups): (Vec<_>, Vec<_>) = join_all(asked).await.into_iter().unzip();
+        let asked_at = Instant::now();
+        let (seats, mut heard): (Vec<_>, Vec<_>) = join_all(asked).await.into_iter().unzip();
+        let is_probing_old_agent = pods.iter().zip(&heard).any(|(pod, heard)| {
+            heard.as_ref().is_some_and(|it| it.is_old_agent)
+                && pod
+                    .as_ref()
+                    .is_some_and(|it| it["spec"]["containers"][0]["livenessProbe"].is_object())
+        });
         let record_version = stored["metadata"]["resourceVersion"].clone();
         let restore = restore.filter(|restore| restore.shard == shard.name);
         let mut tending = Self {
             owner,
             shard,
+            memory,
             record,
             record_version,
             release,
@@ -104,11 +125,47 @@ impl<'a> Tending<'a> {
             pods,
             seats,
             backup: None,
+            is_probing_old_agent,
+            awaits_snapshot: false,
             restore,
             notices: Vec::new(),
         };
-        tending.backup = tending.facts().leader().and_then(|(leader, _)| backups[leader].take());
+        let leader = tending.facts().leader().map(|(leader, _)| leader);
+        if let Some((leader, heard)) = leader.and_then(|it| Some((it, heard[it].take()?))) {
+            tending.backup = tending.check_backup(leader, heard).await;
+        }
+        let activity = tending.facts().activity(
+            match tending.backup.as_ref().is_some_and(backup::is_current) {
+                true => LastCheck::BackupCurrent,
+                false => LastCheck::BackupNotCurrent,
+            },
+        );
+        tending.memory.checks.note(activity, asked_at, Instant::now());
         Ok(tending)
+    }
+
+    async fn check_backup(&mut self, leader: usize, heard: Heard) -> Option<BackupStatus> {
+        let mut reported = heard.backup.filter(|_| self.shard.is_backed_up())?;
+        let before =
+            self.before().filter(|it| it.timeline == self.record.timeline.map(String::from));
+        let (before, period) = (
+            before.and_then(|it| it.backup.as_ref()),
+            delta_period(self.shard.etcd.spec.backup.as_ref()),
+        );
+        let mut failure = backup::overdue(&reported, before, period, heard.at);
+        if let (true, Some(timeline), Some(saved)) =
+            (heard.is_old_agent, self.record.timeline, reported.revision)
+        {
+            let audit = self.memory.audits.advance(
+                &self.owner.cluster,
+                self.shard.part(leader),
+                timeline,
+                saved,
+            );
+            failure = failure.or(audit.await);
+        }
+        reported.failure = reported.failure.or(failure);
+        Some(reported)
     }
 
     pub(super) fn seats_needed(&self) -> usize {
@@ -122,8 +179,7 @@ impl<'a> Tending<'a> {
 
     pub(super) fn facts(&self) -> Facts<'_> {
         let seen = self.before().and_then(|it| it.revision).unwrap_or_default();
-        let healthy_backup =
-            self.before().and_then(|it| it.backup.as_ref()).filter(|it| it.failure.is_none());
+        let backup = self.before().and_then(|it| it.backup.as_ref());
         let recovery = self.shard.etcd.spec.recovery.as_ref();
         Facts {
             shard: self.shard,
@@ -136,11 +192,10 @@ impl<'a> Tending<'a> {
                 .and_then(|it| it.on_quorum_loss)
                 .unwrap_or(OnQuorumLoss::Manual),
             seen: seen.max(self.record.revision),
-            expected: healthy_backup
-                .and_then(|it| it.revision)
-                .unwrap_or(seen)
-                .max(self.record.revision),
-            is_rolling: self.is_rolling(),
+            published: self.before().and_then(|it| it.timeline.as_ref()?.parse().ok()),
+            last_check: self.memory.checks.last(),
+            is_backup_failing: backup.is_some_and(|it| it.failure.is_some()),
+            is_rolling: self.awaits_snapshot || self.is_rolling(),
         }
     }
 
@@ -162,17 +217,32 @@ impl<'a> Tending<'a> {
         };
         let step = decide::decide(&self.facts());
         self.notices.extend(report::relapse(&self.facts()));
+        let step = match self.memory.defragmentation {
+            Some((seat, _)) => decide::beside_defragmentation(&self.facts(), step, seat),
+            None => step,
+        };
+        if let Some(postponed) = self.memory.repeats.postponed(&step, Instant::now()) {
+            let look_again_in = Some(postponed.by.min(LATER));
+            return Outcome { step, failure: postponed.failure, held_back, look_again_in };
+        }
         let notice = report::notice(&self.facts(), &step);
-        let failure = self.carry_out(&step).await.err();
+        let Some(result) = self.carry_out(&step).await else {
+            return Outcome { step, failure: None, held_back, look_again_in: Some(SOON) };
+        };
+        let failure = result.err();
+        if !matches!(step, Step::Steady | Step::Wait(_)) {
+            self.memory.repeats.note(&step, failure.clone(), Instant::now());
+        }
         self.notices.extend(notice.filter(|_| failure.is_none()));
         let look_again_in = match (&step, &failure) {
             (Step::Steady, _) => None,
-            (Step::Ask { request: Request::Defragment, .. }, Some(_)) => None,
             (
                 Step::Wait(
                     Wait::QuorumLost { .. }
                     | Wait::Alarm(_)
                     | Wait::RestoreFailed(_)
+                    | Wait::LossUnknown(_)
+                    | Wait::Refused(_)
                     | Wait::Absent(_),
                 ),
                 _,
@@ -183,24 +253,40 @@ impl<'a> Tending<'a> {
         Outcome { step, failure, held_back, look_again_in }
     }
 
-    async fn carry_out(&mut self, step: &Step) -> Result<(), String> {
+    /// `None` while the step goes on in the background.
+    async fn carry_out(&mut self, step: &Step) -> Option<Result<(), String>> {
         let (cluster, shard) = (&self.owner.cluster, self.shard);
-        match step {
+        Some(match step {
             Step::Steady | Step::Wait(_) => Ok(()),
             Step::Write(record) => self
                 .write(record)
                 .await
                 .map_err(|error| format!("cannot write its record: {error}")),
+            Step::Ask { seat, request: Request::Defragment } => {
+                let ask =
+                    || (*seat, Background::ask(cluster, shard.part(seat), Request::Defragment));
+                let (_, running) = self.memory.defragmentation.get_or_insert_with(ask);
+                let answer = running.answer(TIME_IN_PASS).await?;
+                self.memory.defragmentation = None;
+                answer
+            }
             Step::Ask { seat, request } => ask(cluster, &shard.part(seat), request).await,
             Step::Admit { leader, seat, join } => {
                 let add = Request::AddLearner { peer_url: shard.peer_url(*seat) };
-                ask::<()>(cluster, &shard.part(leader), &add).await?;
-                ask(cluster, &shard.part(seat), &Request::Order(join.clone())).await
+                match ask(cluster, &shard.part(leader), &add).await {
+                    Ok(()) => ask(cluster, &shard.part(seat), &Request::Order(join.clone())).await,
+                    refused => refused,
+                }
             }
-        }
+            Step::ReplacePod(seat) => {
+                let uid = self.pods[*seat].as_ref().and_then(|pod| pod["metadata"]["uid"].as_str());
+                let id = id_of::<Pod>(shard.part(seat));
+                cluster.delete(&id, uid, Propagation::Background).await.map_err(|it| it.to_string())
+            }
+        })
     }
 
-    async fn write(&mut self, record: &Record) -> Result<(), cluster::Error> {
+    pub(super) async fn write(&mut self, record: &Record) -> Result<(), cluster::Error> {
         let key = self.shard.part("record");
         let data = json!({ "record": json!(record).to_string(), "leastTimeline": record.least_timeline().to_string() });
         let body = json!({ "metadata": { "resourceVersion": self.record_version }, "data": data });
@@ -224,25 +310,4 @@ fn seats_needed(shard: &Shard, record: &Record) -> usize {
         .map(|ordinal| ordinal + 1)
         .fold(shard.replicas, usize::max)
         .min(MOST_MEMBERS)
-}
-
-async fn survey(
-    cluster: &cluster::Cluster,
-    shard: &Shard<'_>,
-    ordinal: usize,
-    pod: Option<&Value>,
-) -> (Seat, Option<BackupStatus>) {
-    let Some(pod) = pod else { return (Seat::Absent("there is no such pod".to_owned()), None) };
-    if !items(&pod["status"]["containerStatuses"])
-        .iter()
-        .any(|it| it["state"]["running"].is_object())
-    {
-        return (Seat::Absent(pod_trouble(pod).unwrap_or("it does not run yet".to_owned())), None);
-    } else if pod["metadata"]["deletionTimestamp"].is_string() {
-        return (Seat::Silent("it is being deleted".to_owned()), None);
-    }
-    match ask(cluster, &shard.part(ordinal), &Request::Report).await {
-        Ok(Report { state, backup }) => (Seat::Answered(state), backup),
-        Err(why) => (Seat::Silent(format!("its agent does not answer: {why}")), None),
-    }
 }

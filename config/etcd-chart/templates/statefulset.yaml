@@ -99,6 +99,15 @@ spec:
             httpGet: {path: /readyz, port: probe}
             periodSeconds: 2
             timeoutSeconds: 9
+          {{- if .Values.livenessProbe }}
+          # A restart takes etcd down too, so it waits until the agent has surely hung.
+          livenessProbe:
+            httpGet: {path: /livez, port: probe}
+            periodSeconds: 5
+            timeoutSeconds: 5
+            failureThreshold: 8
+            terminationGracePeriodSeconds: 5
+          {{- end }}
           resources: {{ toJson .Values.resources }}
           securityContext: {{ $confined }}
           terminationMessagePolicy: FallbackToLogsOnError

@@ -12,17 +12,38 @@ use tokio::task::JoinSet;
 
 use super::{Store, full, plan, resume};
 use crate::agent::protocol::Entry;
-use crate::etcd::Client;
+use crate::etcd::{AuthStatus, Client};
 use crate::runtime::retry::Backoff;
 
 const RETENTION: Duration = Duration::from_secs(72 * 3600);
+
+/// A full snapshot in the store.
+#[derive(Clone, Copy)]
+pub(super) struct Full {
+    pub(super) entry: Entry,
+    /// Users, roles and the switch are in no delta. `None` if it is not known which it holds.
+    pub(super) auth: Option<AuthStatus>,
+}
+
+impl Full {
+    pub(super) fn lacks(&self, auth: AuthStatus) -> bool {
+        let was_never_used = !auth.is_enabled && auth.revision <= 1;
+        !was_never_used && self.auth != Some(auth)
+    }
+}
+
+pub(super) struct Saved {
+    pub(super) full: Full,
+    place: String,
+    /// Why the objects that it made redundant are still there.
+    pub(super) retention_failure: Option<String>,
+}
 
 pub(super) struct Fulls {
     schedule: Cron,
     retention: Duration,
     due: Timestamp,
-    auth_revision: Option<u64>,
-    running: JoinSet<Result<(Entry, String)>>,
+    running: JoinSet<Result<Saved>>,
     /// They wait for the one that is running, and for the next.
     askers: Vec<oneshot::Sender<String>>,
     next_askers: Vec<oneshot::Sender<String>>,
@@ -52,7 +73,6 @@ impl Fulls {
             due: last.map_or(Timestamp::MIN, |time| next_after(&schedule, time)),
             schedule,
             retention: backup.retention.map_or(RETENTION, pawl_api::Duration::get),
-            auth_revision: None,
             running: JoinSet::new(),
             askers: Vec::new(),
             next_askers: Vec::new(),
@@ -65,9 +85,9 @@ impl Fulls {
         self.next_askers.push(asker);
     }
 
-    /// Users and roles are in no delta.
-    pub(super) fn note_users(&mut self, auth_revision: u64) {
-        if self.auth_revision.replace(auth_revision).is_some_and(|before| before != auth_revision) {
+    /// After a failure the backoff decides, and one that is running may be enough.
+    pub(super) fn make_due(&mut self) {
+        if self.running.is_empty() && self.failure.is_none() {
             self.due = Timestamp::MIN;
         }
     }
@@ -81,39 +101,47 @@ impl Fulls {
         self.failure.clone()
     }
 
-    pub(super) fn begin(&mut self, client: Client, store: Store, entry: Entry) {
+    pub(super) fn begin(&mut self, client: Client, store: Store, full: Full) {
+        let entry = full.entry;
         self.due = next_after(&self.schedule, entry.time);
         self.askers = std::mem::take(&mut self.next_askers);
         let since = entry.time.saturating_sub(self.retention).unwrap_or(Timestamp::MIN);
         self.running.spawn(async move {
             full::save(client, &store, &entry).await?;
             let entries = resume::own_entries(&store, entry.timeline).await?;
-            if let Err(error) = store.delete(plan::expired(&entries, since)).await {
-                tracing::warn!("cannot remove old backups: {error:#}");
-            }
-            Ok((entry, format!("{}/{entry}", store.url)))
+            let deleted = store.delete(plan::expired(&entries, since)).await;
+            let retention_failure = deleted.err().map(|error| format!("{error:#}"));
+            Ok(Saved { full, place: format!("{}/{entry}", store.url), retention_failure })
         });
     }
 
-    /// Waits for the one that is running, if there is one, and else for ever.
-    pub(super) async fn end(&mut self) -> Result<Entry, String> {
+    /// Waits for the one that is running, if there is one, and else for ever. `None` if it failed.
+    pub(super) async fn end(&mut self) -> Option<Saved> {
         let Some(joined) = self.running.join_next().await else {
             return std::future::pending().await;
         };
-        let askers = std::mem::take(&mut self.askers);
         match joined.unwrap_or_else(|error| Err(error.into())) {
-            Ok((entry, place)) => {
-                askers.into_iter().for_each(|asker| _ = asker.send(place.clone()));
+            Ok(saved) => {
                 self.backoff.reset();
                 self.failure = None;
-                Ok(entry)
+                Some(saved)
             }
             Err(error) => {
                 let failure = format!("the full snapshot failed: {error:#}");
                 tracing::warn!("{failure}");
                 self.due =
                     Timestamp::now().saturating_add(self.backoff.next()).unwrap_or(Timestamp::MIN);
-                Err(self.failure.insert(failure).clone())
+                self.failure = Some(failure);
+                None
+            }
+        }
+    }
+
+    /// Answers those who waited for the one that has ended.
+    pub(super) fn answer(&mut self, saved: Option<&Saved>) {
+        for asker in self.askers.drain(..) {
+            if let Some(saved) = saved {
+                _ = asker.send(saved.place.clone());
             }
         }
     }

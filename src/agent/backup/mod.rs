@@ -1,11 +1,13 @@
 //! Backups: full snapshots and deltas, written by the agent beside the leader.
 
+mod audit;
 pub(super) mod delta;
 pub(super) mod full;
 mod fulls;
 mod leases;
 mod names;
 pub(super) mod plan;
+mod progress;
 mod resume;
 mod store;
 mod writer;
@@ -15,14 +17,16 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use parking_lot::Mutex;
-use pawl_api::etcd::BackupStatus;
+use pawl_api::etcd::{Backup, BackupStatus};
 use tokio::sync::{mpsc, oneshot};
 
 use super::member::{Member, in_time};
 use super::protocol::Timeline;
+use super::settings::Settings;
 use crate::etcd::Client;
 use crate::runtime::retry::Backoff;
 pub(crate) use fulls::schedule;
+use progress::Progress;
 pub(super) use store::{Damaged, Store};
 use writer::Writer;
 
@@ -30,10 +34,16 @@ const BETWEEN_LOOKS: Duration = Duration::from_millis(500);
 /// Of a watch.
 const LONGEST_LAG: Duration = Duration::from_secs(30);
 const STEADY_AFTER: Duration = Duration::from_secs(120);
+const DELTA_PERIOD: Duration = Duration::from_secs(5);
+/// With etcd's own time to answer, this stays within the controller's patience.
+const TIME_TO_CATCH_UP: Duration = Duration::from_millis(1500);
+
+pub(crate) fn delta_period(backup: Option<&Backup>) -> Duration {
+    backup.and_then(|backup| backup.delta_period).map_or(DELTA_PERIOD, pawl_api::Duration::get)
+}
 
 pub(super) struct Backups {
-    /// `None` unless this agent is the writer.
-    status: Mutex<Option<BackupStatus>>,
+    progress: Mutex<Progress>,
     wishes: mpsc::UnboundedSender<Wish>,
     received: tokio::sync::Mutex<mpsc::UnboundedReceiver<Wish>>,
 }
@@ -47,13 +57,27 @@ enum Wish {
 impl Default for Backups {
     fn default() -> Self {
         let (wishes, received) = mpsc::unbounded_channel();
-        Self { status: Mutex::default(), wishes, received: received.into() }
+        Self { progress: Mutex::default(), wishes, received: received.into() }
     }
 }
 
 impl Backups {
     pub(super) fn status(&self) -> Option<BackupStatus> {
-        self.status.lock().clone()
+        self.progress.lock().report()
+    }
+
+    /// Saves a revision that the controller is about to hear of.
+    ///
+    /// It never restores by itself to less than it has heard of, so under steady writes it would
+    /// otherwise stop at most losses. A longer period than the default asks for fewer requests, and is kept to.
+    pub(super) async fn catch_up_to(&self, revision: i64, member: &Member) {
+        let is_behind =
+            |it: BackupStatus| it.failure.is_none() && it.revision.is_some_and(|it| it < revision);
+        let is_frequent =
+            |it: Settings| delta_period(it.backup.as_ref().map(|it| &it.spec)) <= DELTA_PERIOD;
+        if self.status().is_some_and(is_behind) && member.settings().is_ok_and(is_frequent) {
+            _ = tokio::time::timeout(TIME_TO_CATCH_UP, self.flush()).await;
+        }
     }
 
     /// Saves what etcd has by now, if this agent is the writer.
@@ -80,28 +104,29 @@ impl Backups {
     /// Runs for as long as etcd does.
     pub(super) async fn keep(&self, member: &Member, timeline: Timeline) -> Infallible {
         let mut wishes = self.received.lock().await;
+        self.progress.lock().status = None;
         let (mut backoff, mut client, mut wish) = (Backoff::between_requests(), None, None);
         loop {
             let mut delay = BETWEEN_LOOKS;
             if let Ok(true) = in_time(is_writer(member, &mut client)).await {
-                self.status.lock().get_or_insert_default();
-                let began = Instant::now();
+                self.progress.lock().status.get_or_insert_default();
+                // It holds those who wait for a snapshot, and they must find the failure once it goes.
+                let (began, mut writer) = (Instant::now(), None);
                 let writing = async {
-                    Writer::begin(member, timeline, &self.status)
-                        .await?
-                        .run(wish.take(), &mut wishes)
-                        .await
+                    let begun = Writer::begin(member, timeline, &self.progress).await?;
+                    writer.insert(begun).run(wish.take(), &mut wishes).await
                 };
                 if let Err(error) = writing.await {
                     tracing::warn!("cannot back up: {error:#}");
-                    self.status.lock().get_or_insert_default().failure = Some(format!("{error:#}"));
+                    self.progress.lock().status.get_or_insert_default().failure =
+                        Some(format!("{error:#}"));
                     if began.elapsed() > STEADY_AFTER {
                         backoff.reset();
                     }
                     delay = backoff.next().max(delay);
                 }
             } else {
-                *self.status.lock() = None;
+                self.progress.lock().status = None;
             }
             drop(wish);
             wish = tokio::time::timeout(delay, wishes.recv()).await.ok().flatten();

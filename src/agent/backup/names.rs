@@ -22,6 +22,11 @@ impl fmt::Display for Entry {
 }
 
 impl Entry {
+    /// A name keeps neither the size nor the time's last digits.
+    pub(super) fn is_same_object(&self, other: &Self) -> bool {
+        self.to_string() == other.to_string()
+    }
+
     /// `None` for anything that pawl did not name.
     pub(super) fn parse(name: &str, size: u64) -> Option<Self> {
         let (timeline, file) = name.split_once('/')?;

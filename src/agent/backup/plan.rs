@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 
 use jiff::Timestamp;
 
-use crate::agent::protocol::{Entry, Kind};
+use crate::agent::protocol::{Entry, Kind, Timeline};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(in crate::agent) enum Target {
@@ -65,6 +65,33 @@ pub(in crate::agent) fn restore(
     Some(plan)
 }
 
+/// Whether a timeline's own objects reach a revision without a gap.
+pub(crate) fn restores_to(entries: &[Entry], timeline: Timeline, revision: i64) -> bool {
+    let own: Vec<_> = entries.iter().copied().filter(|it| it.timeline == timeline).collect();
+    restore(&own, Target::Newest, &[]).is_some_and(|plan| plan.reaches() >= revision)
+}
+
+/// The object that first saved the newest revision that can be restored.
+pub(crate) fn newest_write(entries: &[Entry]) -> Option<Entry> {
+    let plan = restore(entries, Target::Newest, &[])?;
+    let last = entries.iter().filter(|it| it.timeline == plan.full.timeline);
+    last.filter(|it| it.revision == plan.reaches()).min_by_key(|it| it.time).copied()
+}
+
+/// Whether a store with objects of both timelines belongs to the `other`.
+///
+/// Two clusters that are made at once both find it empty. The greater lineage then keeps it, which
+/// both can tell without a lock, and which stays so while old objects go.
+pub(super) fn displaces(other: Timeline, own: Timeline) -> bool {
+    (other.lineage, other.number) > (own.lineage, own.number)
+}
+
+/// The timeline of the cluster that the store belongs to, if that is another.
+pub(super) fn other_owner(entries: &[Entry], own: Timeline) -> Option<Timeline> {
+    let owner = entries.iter().map(|it| it.timeline).max_by_key(|it| (it.lineage, it.number))?;
+    (owner.lineage != own.lineage || displaces(owner, own)).then_some(owner)
+}
+
 /// All before the snapshot that a restore to `since` starts from. The two newest snapshots always stay.
 pub(super) fn expired(entries: &[Entry], since: Timestamp) -> &[Entry] {
     let fulls = entries.iter().enumerate().rev().filter(|(_, entry)| entry.kind == Kind::Full);
@@ -76,7 +103,6 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::agent::protocol::Timeline;
 
     /// "F5" is a snapshot and "6-9" a delta; "|" begins a timeline. Each is made at the second of its revision.
     fn store(text: &str) -> Vec<Entry> {
@@ -147,6 +173,33 @@ mod tests {
                 names([&plan.full].into_iter().chain(&plan.deltas)) + &missing.unwrap_or_default()
             });
             assert_eq!(found, expected, "{} to {target:?}", names(&entries));
+        }
+    }
+
+    #[test]
+    fn the_newest_write_is_the_last_that_can_be_restored() {
+        for (entries, expected) in
+            [("F1 2-5 F5", Some("2-5")), ("F1 2-4 6-9", Some("2-4")), ("2-5", None)]
+        {
+            assert_eq!(newest_write(&store(entries)).as_ref().map(name).as_deref(), expected);
+        }
+    }
+
+    #[test]
+    fn a_store_belongs_to_one_cluster() {
+        let of = |(number, lineage)| Timeline { number, lineage };
+        for (stored, own, expected) in [
+            (&[][..], (1, 5), None),
+            (&[(1, 5)], (2, 5), None),
+            (&[(1, 5), (2, 5)], (1, 5), Some((2, 5))),
+            (&[(1, 3)], (1, 5), Some((1, 3))),
+            (&[(1, 3), (1, 5)], (1, 5), None),
+            (&[(1, 3), (1, 5)], (1, 3), Some((1, 5))),
+            (&[(1, 3), (1, 5)], (2, 3), Some((1, 5))),
+        ] {
+            let entry = |it: &(u32, u32)| Entry { timeline: of(*it), ..store("F1")[0] };
+            let entries: Vec<_> = stored.iter().map(entry).collect();
+            assert_eq!(other_owner(&entries, of(own)), expected.map(of), "{own:?} in {stored:?}");
         }
     }
 

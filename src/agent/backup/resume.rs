@@ -1,7 +1,6 @@
 //! Where a new writer takes the backup up, if that is a backup of this very history.
 
 use anyhow::{Result, bail, ensure};
-use jiff::Timestamp;
 use tokio::time::timeout;
 
 use super::delta::Delta;
@@ -17,23 +16,20 @@ pub(super) struct Position {
     /// The deltas go on after this revision.
     pub(super) saved: i64,
     /// `None` if only a new full snapshot makes the backup whole.
-    pub(super) last_full: Option<Timestamp>,
+    pub(super) last_full: Option<Entry>,
 }
 
-/// All that is in the store, unless another cluster writes there too.
+/// This cluster's objects, unless the store belongs to another.
 pub(super) async fn own_entries(store: &Store, own: Timeline) -> Result<Vec<Entry>> {
-    let entries = store.list().await?;
-    match entries
-        .iter()
-        .map(|entry| entry.timeline)
-        .find(|it| it.lineage != own.lineage || *it > own)
-    {
-        Some(other) => bail!(
+    let mut entries = store.list().await?;
+    if let Some(other) = plan::other_owner(&entries, own) {
+        bail!(
             "{} holds another cluster's backup, on timeline {other}; choose another URL",
             store.url
-        ),
-        None => Ok(entries),
+        );
     }
+    entries.retain(|entry| entry.timeline.lineage == own.lineage);
+    Ok(entries)
 }
 
 pub(super) async fn position(
@@ -61,7 +57,7 @@ pub(super) async fn position(
     }
     let whole = plan::restore(&entries, Target::Newest, &[]).filter(|plan| plan.missing.is_none());
     let saved = last.or(entries.first()).map_or(revision, |entry| entry.revision);
-    Ok(Position { saved, last_full: whole.map(|plan| plan.full.time) })
+    Ok(Position { saved, last_full: whole.map(|plan| plan.full) })
 }
 
 /// False if that can no longer be told.

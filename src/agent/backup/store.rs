@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use bytes::Bytes;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
-use object_store::aws::AmazonS3Builder;
+use object_store::aws::{AmazonS3Builder, Checksum};
 use object_store::azure::{MicrosoftAzureBuilder, split_sas};
 use object_store::gcp::GoogleCloudStorageBuilder;
 use object_store::path::Path;
@@ -81,6 +81,19 @@ impl Store {
         let folder = format!("{}/{timeline}", self.folder);
         let offset = Path::from(format!("{folder}/delta-{:019}", first.max(0)));
         self.entries(self.objects.list_with_offset(Some(&folder.into()), &offset)).await
+    }
+
+    /// Some stores also name those whose objects have all gone.
+    pub(super) async fn timelines(&self) -> Result<Vec<Timeline>> {
+        let listing = self.objects.list_with_delimiter(Some(&self.folder)).await;
+        let folders = listing.map_err(|error| self.failed("list", &error))?.common_prefixes;
+        Ok(folders.iter().filter_map(|folder| folder.filename()?.parse().ok()).collect())
+    }
+
+    /// Reads one byte, which is the cheapest proof that the store answers and has the object.
+    pub(super) async fn probe(&self, entry: &Entry) -> Result<()> {
+        let byte = self.objects.get_range(&self.path(entry), 0..1).await;
+        byte.map(drop).map_err(|error| self.failed("read", &error))
     }
 
     async fn entries(
@@ -166,7 +179,11 @@ fn connect(
                 .with_bucket_name(bucket)
                 .with_region(spec.region.as_deref().unwrap_or("us-east-1"))
                 .with_access_key_id(key("accesskey")?)
-                .with_secret_access_key(key("secretkey")?);
+                .with_secret_access_key(key("secretkey")?)
+                // A bucket with Object Lock takes no upload without a checksum.
+                .with_checksum_algorithm(Checksum::SHA256)
+                // Not every store has it.
+                .with_disable_bulk_delete(true);
             if let Some(endpoint) = endpoint {
                 s3 = s3.with_endpoint(endpoint);
             }

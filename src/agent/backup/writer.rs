@@ -8,24 +8,27 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use pawl_api::etcd::BackupStatus;
 use prost::Message;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, MissedTickBehavior, interval, timeout};
 
+use super::audit::Audits;
 use super::delta::{Delta, Revision};
-use super::fulls::Fulls;
+use super::fulls::{Full, Fulls, Saved};
 use super::leases::Leases;
 use super::resume::{self, Position};
-use super::{BETWEEN_LOOKS, LONGEST_LAG, Store, Wish, full};
+use super::{BETWEEN_LOOKS, LONGEST_LAG, Progress, Store, Wish, full};
 use crate::agent::member::{Member, in_time};
 use crate::agent::protocol::{Entry, Kind, Timeline};
 use crate::agent::settings::Settings;
-use crate::etcd::{Answers, Changes, Client, Status};
+use crate::etcd::{Answers, AuthStatus, Changes, Client, Status};
 use crate::runtime::blocking;
 use crate::runtime::conditions::whole_seconds;
 
-const DELTA_PERIOD: Duration = Duration::from_secs(5);
+/// How long the store may be left alone while there is nothing to write.
+const BETWEEN_PROBES: Duration = Duration::from_secs(5);
+const AUTH_NOT_SAVED: &str =
+    "no full snapshot is known to hold etcd's users and roles as they are now";
 /// A delta is written early once it has this many bytes.
 const LARGEST_DELTA: usize = 4 << 20;
 
@@ -34,7 +37,7 @@ pub(super) struct Writer<'a> {
     timeline: Timeline,
     settings: Settings,
     store: Store,
-    status: &'a Mutex<Option<BackupStatus>>,
+    progress: &'a Mutex<Progress>,
     client: Client,
     changes: Answers<Changes>,
     leases: Leases,
@@ -46,13 +49,18 @@ pub(super) struct Writer<'a> {
     /// The last of them may have more events to come.
     is_mid_revision: bool,
     fulls: Fulls,
+    /// What the deltas go on from. Without it they restore nothing.
+    last_full: Option<Full>,
+    /// As last seen.
+    auth: Option<AuthStatus>,
+    audits: Audits,
 }
 
 impl<'a> Writer<'a> {
     pub(super) async fn begin(
         member: &'a Member,
         timeline: Timeline,
-        status: &'a Mutex<Option<BackupStatus>>,
+        progress: &'a Mutex<Progress>,
     ) -> Result<Self> {
         let settings = member.settings()?;
         let (Some(backup), Some(store)) = (&settings.backup, Store::own(&settings)?) else {
@@ -60,8 +68,8 @@ impl<'a> Writer<'a> {
         };
         let mut client = in_time(member.connect()).await?;
         let Position { saved, last_full } = resume::position(&store, &mut client, timeline).await?;
-        let fulls = Fulls::new(&backup.spec, last_full)?;
-        status.lock().get_or_insert_default().full_snapshot_at = last_full.map(whole_seconds);
+        let fulls = Fulls::new(&backup.spec, last_full.map(|entry| entry.time))?;
+        let last_full = progress.lock().resume(last_full);
         let (changes, leases, unsaved) =
             (client.watch(saved + 1).await?, Leases::default(), Vec::new());
         Ok(Self {
@@ -69,7 +77,7 @@ impl<'a> Writer<'a> {
             timeline,
             settings,
             store,
-            status,
+            progress,
             client,
             changes,
             leases,
@@ -78,18 +86,19 @@ impl<'a> Writer<'a> {
             unsaved_bytes: 0,
             is_mid_revision: false,
             fulls,
+            last_full,
+            auth: None,
+            audits: Audits::new(),
         })
     }
 
     /// Returns when it is no longer for this writer to go on.
     pub(super) async fn run(
-        mut self,
+        &mut self,
         first: Option<Wish>,
         wishes: &mut mpsc::UnboundedReceiver<Wish>,
     ) -> Result<()> {
-        let spec = self.settings.backup.as_ref().map(|backup| &backup.spec);
-        let period =
-            spec.and_then(|spec| spec.delta_period).map_or(DELTA_PERIOD, pawl_api::Duration::get);
+        let period = super::delta_period(self.settings.backup.as_ref().map(|it| &it.spec));
         let (mut looks, mut due) = (interval(BETWEEN_LOOKS), Instant::now());
         looks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         if let Some(wish) = first {
@@ -99,7 +108,8 @@ impl<'a> Writer<'a> {
             tokio::select! {
                 changes = self.changes.next() => self.take(changes?).await?,
                 Some(wish) = wishes.recv() => self.grant(wish).await?,
-                result = self.fulls.end() => self.note_full(result),
+                saved = self.fulls.end() => self.end_full(saved),
+                result = self.audits.end() => result?,
                 now = looks.tick() => {
                     let Status { leader, header, .. } = self.etcd_status().await?;
                     // With no leader, nobody else will save these.
@@ -110,10 +120,13 @@ impl<'a> Writer<'a> {
                     }
                     if now + BETWEEN_LOOKS / 2 >= due {
                         due = now + period;
+                        self.look_at_auth().await;
                         self.save_all().await?;
-                        self.notice_new_users().await;
                     }
                     self.begin_full_if_due().await?;
+                    self.probe_if_due().await?;
+                    let full = self.last_full.map(|it| it.entry);
+                    self.audits.begin_if_due(&self.store, self.timeline, full, self.saved);
                 }
             }
         }
@@ -121,7 +134,11 @@ impl<'a> Writer<'a> {
 
     async fn grant(&mut self, wish: Wish) -> Result<()> {
         match wish {
-            Wish::Flush(done) => self.save_all().await.map(|()| _ = done.send(())),
+            Wish::Flush(done) => {
+                self.save_all().await?;
+                _ = done.send(());
+                Ok(())
+            }
             Wish::Snapshot(done) => {
                 self.fulls.ask(done);
                 self.begin_full_if_due().await
@@ -176,10 +193,11 @@ impl<'a> Writer<'a> {
     async fn skip_to_present(&mut self) -> Result<()> {
         tracing::warn!(after = self.seen(), "revisions were compacted before they were backed up");
         self.save().await?;
+        self.look_at_auth().await;
         let entry = self.entry(Kind::Full, 0);
         let entry = Entry { revision: self.etcd_status().await?.header.revision, ..entry };
         full::save(self.member.connect().await?, &self.store, &entry).await?;
-        self.note_full(Ok(entry));
+        self.note_full(Full { entry, auth: self.auth });
         (self.saved, self.unsaved_bytes, self.is_mid_revision) = (entry.revision, 0, false);
         self.unsaved.clear();
         self.changes = self.client.watch(self.saved + 1).await?;
@@ -195,12 +213,12 @@ impl<'a> Writer<'a> {
             self.take(changes?).await?;
         }
         self.save().await?;
-        let mut status = self.status.lock();
-        let status = status.get_or_insert_default();
-        // Deltas alone restore nothing.
-        if status.full_snapshot_at.is_some() {
+        // Until the users have been seen, it is not known whether the snapshot has them.
+        if self.last_full.is_some() && self.auth.is_some() {
+            let mut progress = self.progress.lock();
+            let status = progress.status.get_or_insert_default();
             (status.revision, status.current_at) = (Some(self.saved), Some(whole_seconds(now)));
-            status.failure = self.fulls.failure();
+            status.failure = self.failure();
         }
         Ok(())
     }
@@ -217,6 +235,7 @@ impl<'a> Writer<'a> {
             };
             self.store.put(&entry, blocking(move || delta.pack()).await?).await?;
             (self.saved, self.unsaved_bytes) = (entry.revision, 0);
+            self.progress.lock().note_answer();
         }
         Ok(())
     }
@@ -225,32 +244,75 @@ impl<'a> Writer<'a> {
         Entry { timeline: self.timeline, revision, kind, time: Timestamp::now(), size: 0 }
     }
 
-    async fn notice_new_users(&mut self) {
-        // Asking goes through raft, and so fails while a leader is being chosen.
-        if let Ok(revision) = in_time(async { Ok(self.client.auth_revision().await?) }).await {
-            self.fulls.note_users(revision);
+    async fn probe_if_due(&mut self) -> Result<()> {
+        let is_due = self.progress.lock().silence() >= BETWEEN_PROBES;
+        if let Some(full) = self.last_full.filter(|_| is_due) {
+            self.store.probe(&full.entry).await?;
+            self.progress.lock().note_answer();
         }
+        Ok(())
+    }
+
+    async fn look_at_auth(&mut self) {
+        // Asking goes through raft, and so fails while a leader is being chosen.
+        if let Ok(auth) = in_time(async { Ok(self.client.auth_status().await?) }).await {
+            self.auth = Some(auth);
+        }
+        if self.is_auth_unsaved() {
+            self.fulls.make_due();
+        }
+    }
+
+    fn is_auth_unsaved(&self) -> bool {
+        self.last_full.zip(self.auth).is_some_and(|(full, auth)| full.lacks(auth))
+    }
+
+    fn failure(&self) -> Option<String> {
+        self.fulls.failure().or(self.is_auth_unsaved().then(|| AUTH_NOT_SAVED.to_owned()))
     }
 
     /// The deltas reach each snapshot, so that the one before can stand in for it.
     async fn begin_full_if_due(&mut self) -> Result<()> {
         if self.fulls.is_due() {
+            self.look_at_auth().await;
             self.save_all().await?;
             let client = in_time(self.member.connect()).await?;
-            self.fulls.begin(client, self.store.clone(), self.entry(Kind::Full, self.saved));
+            let full = Full { entry: self.entry(Kind::Full, self.saved), auth: self.auth };
+            self.fulls.begin(client, self.store.clone(), full);
         }
         Ok(())
     }
 
-    fn note_full(&self, result: Result<Entry, String>) {
-        let mut status = self.status.lock();
-        let status = status.get_or_insert_default();
-        status.failure = result.as_ref().err().cloned();
-        if let Ok(entry) = result {
-            tracing::info!(%entry, "saved a full snapshot");
-            status.full_snapshot_at = Some(whole_seconds(entry.time));
-            status.current_at = status.current_at.clone().max(status.full_snapshot_at.clone());
-            status.revision = status.revision.max(Some(entry.revision));
+    /// The status comes first, since whoever asked for the snapshot reads a failure there.
+    fn end_full(&mut self, saved: Option<Saved>) {
+        if let Some(saved) = &saved {
+            self.note_full(saved.full);
         }
+        {
+            let mut progress = self.progress.lock();
+            let status = progress.status.get_or_insert_default();
+            status.failure = self.failure();
+            if let Some(saved) = &saved {
+                status.retention_failure.clone_from(&saved.retention_failure);
+            }
+        }
+        self.fulls.answer(saved.as_ref());
+        self.audits.make_due();
+    }
+
+    fn note_full(&mut self, full: Full) {
+        let entry = full.entry;
+        tracing::info!(%entry, "saved a full snapshot");
+        // One that ran beside the deltas can end after a later one that mended the chain.
+        if self.last_full.is_some_and(|last| last.entry.revision > entry.revision) {
+            return;
+        }
+        let mut progress = self.progress.lock();
+        (self.last_full, progress.last_full) = (Some(full), Some(full));
+        progress.note_answer();
+        let status = progress.status.get_or_insert_default();
+        status.full_snapshot_at = Some(whole_seconds(entry.time));
+        status.current_at = status.current_at.clone().max(status.full_snapshot_at.clone());
+        status.revision = status.revision.max(Some(entry.revision));
     }
 }

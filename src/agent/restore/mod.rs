@@ -76,7 +76,10 @@ pub(super) async fn found(member: &Member, founding: &Founding, tell: Tell<'_>) 
                 );
             }
             entries.retain(|entry| !is_foreign(entry));
-            let own = use_own_data.then(|| disk::database_in(&volume.data()));
+            let own = match use_own_data {
+                true => Some(workshop.with_log_applied(volume.data()).await?),
+                false => None,
+            };
             workshop.newest(own, store.as_ref(), &entries, at_least).await?
         }
     };
@@ -129,6 +132,25 @@ impl Workshop<'_> {
         let time = spec.time.as_ref().map(|time| Target::Time(time.0));
         let target = spec.revision.map(Target::Revision).or(time).unwrap_or(Target::Newest);
         self.restore(&store, &store.list().await?, target, Some(0)).await
+    }
+
+    /// The member's database, with the writes that are only in its WAL if that is whole.
+    async fn with_log_applied(&self, data: PathBuf) -> Result<PathBuf> {
+        let (own, copy) = (disk::database_in(&data), self.folder.join("survivor"));
+        let source = data.clone();
+        match blocking(move || disk::check(&source)).await {
+            Ok(checked) if checked.highest_revision > checked.database.revision => {}
+            Ok(_) | Err(disk::Error::Damaged(_)) => return Ok(own),
+            Err(error) => return Err(error.into()),
+        }
+        (self.tell)("replaying the member's WAL".to_owned());
+        volume::copy_tree(&data, &copy).await.context("cannot copy the member's data")?;
+        if Private::apply_log(self.member, &copy).await? {
+            return Ok(disk::database_in(&copy));
+        }
+        tracing::warn!("etcd does not start from the member's WAL, so only its database is used");
+        volume::remove(&copy)?;
+        Ok(own)
     }
 
     /// Whichever goes further: the member's `own` database, or the backup.

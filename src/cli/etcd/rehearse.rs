@@ -27,7 +27,7 @@ pub(super) async fn run(found: &Found, timeout: pawl_api::Duration) -> Result<()
     );
     json_patch::merge(
         &mut spec["containers"][0],
-        &json!({ "command": ["/pawl/bin/pawl", "agent", "rehearse"], "readinessProbe": null }),
+        &json!({ "command": ["/pawl/bin/pawl", "agent", "rehearse"], "readinessProbe": null, "livenessProbe": null }),
     );
     let metadata = json!({ "generateName": format!("{}-verify-", key.name), "ownerReferences": [found.etcd.owner_ref(&())] });
     let pods = Api::<Pod>::default_namespaced(client.clone());

@@ -2,17 +2,20 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::{Found, Which, confirm, rehearse};
+use super::{Found, Which, confirm, rehearse, snapshots};
+use crate::agent::newest_write;
+use crate::agent::protocol::Timeline;
 use crate::cli::output::{Waiting, one_line, progress, success};
 use crate::managed::record::{RESTORE, Restore, Terms};
 use crate::managed::{HEALTHY, RESTORE_FAILED};
 
 /// A pass that is under way may be waiting for agents that do not answer.
 const TIME_TO_BE_HEARD: Duration = Duration::from_secs(60);
+const TIME_TO_LIST: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
@@ -24,7 +27,7 @@ pub(in crate::cli) struct Args {
     /// Use no member's data
     #[arg(long)]
     from_backup: bool,
-    /// Go on despite a gap in the backup, or a pod that does not run
+    /// Go on despite signs of writes that the backup lacks, or a pod that does not run
     #[arg(long)]
     accept_loss: bool,
     /// Do not ask for confirmation
@@ -59,6 +62,9 @@ pub(super) async fn run(client: kube::Client, args: Args) -> Result<()> {
         },
     );
     progress(format_args!("{name}: {}", one_line(&before.message)));
+    if found.shard().is_backed_up() {
+        progress(one_line(&backup_age(&found).await));
+    }
     progress(format_args!(
         "This stops all its members, and rebuilds it from {source}. The old data is set aside on each volume."
     ));
@@ -108,4 +114,29 @@ pub(super) async fn run(client: kube::Client, args: Args) -> Result<()> {
             args.timeout
         );
     }
+}
+
+/// From the store itself, since the status is only what the controller last saw.
+async fn backup_age(found: &Found) -> String {
+    let listing = tokio::time::timeout(TIME_TO_LIST, snapshots::entries(found)).await;
+    let mut entries = match listing.unwrap_or_else(|_| Err(anyhow!("the store does not answer"))) {
+        Ok(entries) => entries,
+        Err(error) => return format!("The age of the backup is not known: {error:#}"),
+    };
+    let status = found.status();
+    if let Some(own) = status.timeline.and_then(|text| text.parse::<Timeline>().ok()) {
+        entries.retain(|entry| entry.timeline.lineage == own.lineage && entry.timeline <= own);
+    }
+    let Some(newest) = newest_write(&entries) else {
+        return "The backup has nothing to restore.".to_owned();
+    };
+    let age = jiff::Timestamp::now().duration_since(newest.time).as_secs().max(0);
+    let seen = status.revision.map(|seen| format!(" pawl last saw etcd at revision {seen}."));
+    format!(
+        "The newest write in the backup is revision {}, saved {:#} ago at {:.0}.{}",
+        newest.revision,
+        jiff::SignedDuration::from_secs(age),
+        newest.time,
+        seen.unwrap_or_default()
+    )
 }

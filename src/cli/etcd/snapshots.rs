@@ -24,14 +24,17 @@ pub(super) async fn take(found: &Found) -> Result<()> {
     Ok(output::data(&format!("{}\n", output::one_line(&place)))?)
 }
 
-pub(super) async fn list(found: &Found) -> Result<()> {
-    found.check_backed_up()?;
+pub(super) async fn entries(found: &Found) -> Result<Vec<Entry>> {
     let cluster = Cluster::new(found.handle.client.clone());
     let pod = find_agent(found, &cluster, |_| true)
         .await
         .map_err(|why| anyhow!("no agent answers: {why}"))?;
-    let entries: Vec<Entry> =
-        ask(&cluster, &pod, &Request::List).await.map_err(|why| anyhow!("{}: {why}", pod.name))?;
+    ask(&cluster, &pod, &Request::List).await.map_err(|why| anyhow!("{}: {why}", pod.name))
+}
+
+pub(super) async fn list(found: &Found) -> Result<()> {
+    found.check_backed_up()?;
+    let entries = entries(found).await?;
     let header = ["TIMELINE", "REVISION", "TAKEN", "SIZE", "DELTAS", "UP TO REVISION", "UP TO"];
     let mut rows = vec![header.map(str::to_owned).to_vec()];
     for run in

@@ -53,6 +53,7 @@ pub(crate) struct Database {
 pub(crate) struct Checked {
     pub(crate) member_id: u64,
     pub(crate) database: Database,
+    pub(crate) committed_index: u64,
     /// No replay of the log can lead beyond it.
     pub(crate) highest_revision: i64,
 }
@@ -88,7 +89,12 @@ pub(crate) fn check(data: &Path) -> Result<Checked, Error> {
         ));
     }
     let highest_revision = database.revision.saturating_add_unsigned(unapplied);
-    Ok(Checked { member_id: log.member_id, database, highest_revision })
+    Ok(Checked {
+        member_id: log.member_id,
+        database,
+        committed_index: log.committed.max(applied),
+        highest_revision,
+    })
 }
 
 /// Checks every page of a database, or of a snapshot.

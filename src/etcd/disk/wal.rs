@@ -21,6 +21,7 @@ pub(super) struct Log {
     /// The snapshot that etcd will replay from, or zero.
     pub(super) start: u64,
     pub(super) last_index: u64,
+    pub(super) committed: u64,
 }
 
 #[derive(Message)]
@@ -91,7 +92,7 @@ pub(super) fn read(folder: &Path, snapshots: &Path) -> Result<Log, Error> {
             reader.committed
         ));
     }
-    Ok(Log { member_id: reader.member_id, start, last_index })
+    Ok(Log { member_id: reader.member_id, start, last_index, committed: reader.committed })
 }
 
 impl Reader {

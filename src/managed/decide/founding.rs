@@ -1,10 +1,10 @@
 //! Beginning a timeline: stop every member, have the best one build the data, and record it.
 
-use super::{Facts, Seat, Step, Wait, order};
+use super::{Doubt, Facts, Seat, Step, Wait, order};
 use crate::agent::protocol::{Data, Founding, Order, Source, State};
 use crate::managed::record::{Cause, Intent, Record, Terms};
 
-pub(super) fn next(facts: &Facts, Intent { number, cause }: Intent) -> Step {
+pub(super) fn next(facts: &Facts, Intent { number, cause, is_backup_in_doubt }: Intent) -> Step {
     // The leader goes last, when nothing more can be committed, and so saves all to the backup.
     let leads = |seat| facts.pulse(seat).is_some_and(|pulse| pulse.leader == pulse.id);
     let busy = facts.states().filter(|(_, state)| match state {
@@ -20,7 +20,7 @@ pub(super) fn next(facts: &Facts, Intent { number, cause }: Intent) -> Step {
     };
     for (seat, state) in facts.states() {
         match *state {
-            State::Waiting(Data::Good { timeline, member_id, revision })
+            State::Waiting(Data::Good { timeline, member_id, revision, .. })
                 if timeline.number >= number =>
             {
                 let (timeline, members) = (Some(timeline), [(seat, member_id)].into());
@@ -42,7 +42,7 @@ pub(super) fn next(facts: &Facts, Intent { number, cause }: Intent) -> Step {
     }
     for (at, seat) in facts.seats.iter().enumerate() {
         match seat {
-            Seat::Silent(_) | Seat::Answered(State::Checking) => {
+            Seat::Silent(_) | Seat::Hung(_) | Seat::Answered(State::Checking) => {
                 return Step::Wait(Wait::Member(at));
             }
             Seat::Absent(_) | Seat::Answered(State::Blocked { .. }) if !terms.accept_loss => {
@@ -57,22 +57,36 @@ pub(super) fn next(facts: &Facts, Intent { number, cause }: Intent) -> Step {
     }
 
     let survivors = facts.states().rev().filter_map(|(seat, state)| {
-        let (timeline, revision, is_whole) = match *state {
-            State::Waiting(Data::Good { timeline, revision, .. }) => (timeline, revision, true),
+        let (timeline, revision, log) = match *state {
+            State::Waiting(Data::Good { timeline, revision, log, .. }) => {
+                (timeline, revision, Some(log))
+            }
             State::Waiting(Data::Lost { remains: Some((timeline, revision)), .. }) => {
-                (timeline, revision, false)
+                (timeline, revision, None)
             }
             _ => return None,
         };
         let known = facts.record.timeline?;
         (timeline.lineage == known.lineage && timeline.number >= known.number)
-            .then_some((seat, revision, is_whole))
+            .then_some((seat, timeline, revision, log))
     });
-    let best = survivors.max_by_key(|(_, revision, is_whole)| (*revision, *is_whole));
-    let best = best.map(|(seat, revision, _)| (seat, revision));
-    let (survivor, held) =
-        (best.filter(|_| !terms.from_backup), best.map_or(0, |(_, revision)| revision));
-    let Some(seed) = survivor.map(|(seat, _)| seat).or(facts.waiting().first().copied()) else {
+    let (whole, bare): (Vec<_>, Vec<_>) = survivors.partition(|(.., log)| log.is_some());
+    let held_by = |some: &[(_, _, i64, _)]| some.iter().map(|it| it.2).max().unwrap_or_default();
+    let held = held_by(&whole).max(held_by(&bare));
+    // A database is written later than its WAL, so among whole data the WAL says who is ahead.
+    let best = if held_by(&bare) > held_by(&whole) { bare } else { whole };
+    let best = best.into_iter().max_by_key(|&(_, timeline, revision, log)| {
+        (timeline, log.flatten().map(|it| it.committed_index), revision)
+    });
+    // A member that has all that pawl saw makes up for the backup. Its WAL is checked when it is replayed.
+    let reach =
+        best.map(|(.., log)| log.flatten().map_or(held, |it| it.highest_revision.max(held)));
+    let reach = if terms.from_backup { best.map(|_| held) } else { reach };
+    if is_backup_in_doubt && reach.is_none_or(|reach| reach < facts.seen) {
+        return Step::Wait(Wait::LossUnknown(Doubt::BackupNotCurrent));
+    }
+    let survivor = best.map(|(seat, ..)| seat).filter(|_| !terms.from_backup);
+    let Some(seed) = survivor.or(facts.waiting().first().copied()) else {
         return Step::Wait(Wait::Member(0));
     };
     let source = match cause {
@@ -81,7 +95,7 @@ pub(super) fn next(facts: &Facts, Intent { number, cause }: Intent) -> Step {
         Cause::Restore(_) if facts.shard.is_ephemeral() && survivor.is_none() => Source::Emptied,
         Cause::Restore(_) => Source::Newest {
             use_own_data: survivor.is_some(),
-            at_least: (!terms.accept_loss).then_some(facts.expected.max(held)),
+            at_least: (!terms.accept_loss).then_some(facts.seen.max(held)),
         },
     };
     let previous = facts.record.timeline;

@@ -47,8 +47,13 @@ pub(super) fn next(facts: &Facts, timeline: Timeline, leader: usize, pulse: &Pul
             _ => {}
         }
     }
+    // A member whose agent is silent may still be part of the quorum.
+    let is_quorum_without = |seat: usize| {
+        let voters = listed.iter().filter(|(other, peer)| **other != seat && !peer.is_learner);
+        voters.clone().filter(|(other, _)| is_healthy(**other)).count() > voters.count() / 2
+    };
     match in_doubt {
-        Some(seat) if seat >= replicas && !is_healthy(seat) => {
+        Some(seat) if seat >= replicas && !is_healthy(seat) && is_quorum_without(seat) => {
             return ask(Request::Remove { id: ids[&seat] });
         }
         Some(seat) if learner.is_some() => {
@@ -109,10 +114,14 @@ fn upkeep(facts: &Facts, leader: usize) -> Step {
     if let Some(alarm) = alarms.clone().find(|alarm| *alarm != NO_SPACE) {
         return Step::Wait(Wait::Alarm(alarm.clone()));
     }
-    let is_full = alarms.next().is_some();
+    // A restored database can be over the quota, which etcd notices only when it refuses a write.
+    let quota = facts.shard.quota();
+    let is_full = alarms.next().is_some() || pulses.iter().any(|(_, pulse)| pulse.size >= quota);
     let is_fragmented = |pulse: &Pulse| {
         let free = pulse.size - pulse.size_in_use;
-        free > WORTH_DEFRAGMENTING.max(pulse.size / 2) || is_full && free > pulse.size / 10
+        // A small database always has a few free pages, and they are not what fills it.
+        let makes_room = is_full && pulse.size > quota / 2 && free > pulse.size / 10;
+        free > WORTH_DEFRAGMENTING.max(pulse.size / 2) || makes_room
     };
     let follower = pulses.iter().find(|(seat, _)| *seat != leader);
     match (
@@ -128,7 +137,7 @@ fn upkeep(facts: &Facts, leader: usize) -> Step {
         }
         (Some(&(seat, _)), _) => Step::Ask { seat, request: Request::Defragment },
         (None, _) if !is_full => Step::Steady,
-        (None, _) if pulses.iter().all(|(_, pulse)| pulse.size < facts.shard.quota() / 10 * 9) => {
+        (None, _) if pulses.iter().all(|(_, pulse)| pulse.size < quota / 10 * 9) => {
             Step::Ask { seat: leader, request: Request::ClearSpaceAlarms }
         }
         (None, _) => Step::Wait(Wait::Alarm(NO_SPACE.to_owned())),

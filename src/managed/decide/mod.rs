@@ -9,6 +9,8 @@ mod tests;
 
 use pawl_api::etcd::OnQuorumLoss;
 
+use self::Counts::{All, Any};
+use super::checks::{Activity, LastCheck};
 use super::layout::{MOST_MEMBERS, Shard};
 use super::record::{Cause, Intent, Record, Restore, Terms};
 use crate::agent::protocol::{Data, Order, Peer, Pulse, Request, State, Timeline};
@@ -19,6 +21,8 @@ pub(super) enum Seat {
     Absent(String),
     /// etcd may be running there.
     Silent(String),
+    /// The same, for so long that its agent will not come back.
+    Hung(String),
     Answered(State),
 }
 
@@ -29,10 +33,13 @@ pub(super) struct Facts<'a> {
     pub(super) seats: &'a [Seat],
     pub(super) request: Option<&'a Restore>,
     pub(super) on_quorum_loss: OnQuorumLoss,
-    /// The highest revision that etcd is known to have had.
+    /// The highest revision that etcd is known to have had. A restore must reach it.
     pub(super) seen: i64,
-    /// What a restore must reach. That is less than `seen` by what a healthy backup had yet to save.
-    pub(super) expected: i64,
+    /// The timeline in the status, which outlives a lost record.
+    pub(super) published: Option<Timeline>,
+    pub(super) last_check: LastCheck,
+    /// As last seen while etcd could take writes.
+    pub(super) is_backup_failing: bool,
     pub(super) is_rolling: bool,
 }
 
@@ -51,6 +58,8 @@ pub(super) enum Step {
         seat: usize,
         join: Order,
     },
+    /// Delete it, since its agent has hung.
+    ReplacePod(usize),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -61,6 +70,10 @@ pub(super) enum Wait {
     Absent(usize),
     Building(usize),
     RestoreFailed(String),
+    /// A restore could lose writes that pawl never saw, so a person decides.
+    LossUnknown(Doubt),
+    /// This member's etcd runs, and does not let its agent ask.
+    Refused(usize),
     /// It can come back by itself.
     NoQuorum,
     /// It cannot: these have lost their data.
@@ -71,11 +84,17 @@ pub(super) enum Wait {
     Rollout,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Doubt {
+    NoRecentCheck,
+    BackupNotCurrent,
+}
+
 pub(super) fn decide(facts: &Facts) -> Step {
     if let Some(Restore { id, terms, .. }) = facts.request {
         return Step::Write(Record {
             handled: Some(id.clone()),
-            ..facts.intend(Cause::Restore(*terms))
+            ..facts.intend(Cause::Restore(*terms), facts.is_backup_failing && !terms.accept_loss)
         });
     }
     if let Some(intent) = facts.record.intent {
@@ -101,12 +120,32 @@ pub(super) fn decide(facts: &Facts) -> Step {
             _ => {}
         }
     }
+    if let Some(seat) = facts.seats.iter().position(|seat| matches!(seat, Seat::Hung(_)))
+        && facts.is_quorum(|seat| facts.pulse(seat).is_some_and(|it| !it.peers.is_empty()), All)
+    {
+        return Step::ReplacePod(seat);
+    }
     match facts.leader() {
         Some((leader, pulse)) if facts.running().any(|it| it == (leader, timeline)) => {
             membership::next(facts, timeline, leader, pulse)
         }
         _ => without_quorum(facts),
     }
+}
+
+/// While a member is defragmented it does not answer, and other upkeep waits. Repairs do not.
+pub(super) fn beside_defragmentation(facts: &Facts, step: Step, seat: usize) -> Step {
+    use Request::{ClearSpaceAlarms, Defragment, MoveLeader};
+    let is_running = facts.running().any(|(running, _)| running == seat);
+    match step {
+        Step::Wait(Wait::Member(other)) if other == seat && is_running => {}
+        Step::Wait(Wait::NoQuorum) if facts.seats.len() == 1 && is_running => {}
+        Step::Steady
+        | Step::Wait(Wait::Rollout | Wait::Alarm(_))
+        | Step::Ask { request: Defragment | MoveLeader { .. } | ClearSpaceAlarms, .. } => {}
+        step => return step,
+    }
+    Step::Ask { seat, request: Defragment }
 }
 
 /// Silence is never taken for emptiness: every member must say that its volume is blank.
@@ -118,14 +157,16 @@ fn without_record(facts: &Facts) -> Step {
         return Step::Write(Record { timeline: newest, ..Record::default() });
     }
     let lost = facts.waiting();
-    if facts.states().all(|(_, state)| *state == State::Waiting(Data::Blank))
-        && lost.len() == facts.seats.len()
-    {
-        Step::Write(facts.intend(Cause::Creation))
+    let is_blank = facts.states().all(|(_, state)| *state == State::Waiting(Data::Blank))
+        && lost.len() == facts.seats.len();
+    if is_blank && facts.published.is_none() {
+        Step::Write(facts.intend(Cause::Creation, false))
+    } else if is_blank && facts.shard.is_ephemeral() {
+        Step::Write(facts.intend(Cause::Emptied, false))
     } else if lost.len() > facts.seats.len() / 2 && facts.first_unsettled().is_none() {
         Step::Wait(Wait::QuorumLost { lost })
     } else {
-        Step::Wait(facts.first_unsettled().map_or(Wait::NoQuorum, Wait::Member))
+        Step::Wait(facts.first_unsettled().map_or(facts.no_quorum(), Wait::Member))
     }
 }
 
@@ -136,24 +177,23 @@ fn without_quorum(facts: &Facts) -> Step {
     if let (Some(_), Some(seat)) = (well.first(), unwell.first()) {
         return Step::Wait(Wait::Member(*seat));
     }
-    let (Record { members, in_doubt, .. }, mut lost) = (facts.record, facts.waiting());
+    let (members, mut lost) = (&facts.record.members, facts.waiting());
     lost.retain(|seat| members.contains_key(seat));
-    let is_lost_without = |left_out: Option<usize>| {
-        let voters = || members.keys().filter(|seat| Some(**seat) != left_out);
-        voters().count() > 0
-            && voters().filter(|seat| !lost.contains(seat)).count() <= voters().count() / 2
-    };
-    if !is_lost_without(None) && !is_lost_without(*in_doubt) {
-        return Step::Wait(Wait::NoQuorum);
+    if members.is_empty() || facts.is_quorum(|seat| !lost.contains(&seat), All) {
+        return Step::Wait(facts.no_quorum());
     }
     let is_lone = members.len() == 1 && facts.shard.replicas == 1;
     let is_emptied = facts.shard.is_ephemeral() && facts.newest_timeline().is_none();
     if !(is_lone || is_emptied || facts.on_quorum_loss == OnQuorumLoss::Automatic) {
         return Step::Wait(Wait::QuorumLost { lost });
     }
+    if facts.last_check == LastCheck::Missing && !facts.shard.is_ephemeral() {
+        return Step::Wait(Wait::LossUnknown(Doubt::NoRecentCheck));
+    }
+    let is_backup_in_doubt = facts.last_check != LastCheck::BackupCurrent;
     match facts.first_unsettled() {
         Some(seat) => Step::Wait(Wait::Absent(seat)),
-        None => Step::Write(facts.intend(Cause::Restore(Terms::default()))),
+        None => Step::Write(facts.intend(Cause::Restore(Terms::default()), is_backup_in_doubt)),
     }
 }
 
@@ -161,11 +201,66 @@ fn order(seat: usize, order: Order) -> Step {
     Step::Ask { seat, request: Request::Order(order) }
 }
 
+/// One member may or may not have its vote, which leaves two ways to count.
+#[derive(Clone, Copy)]
+enum Counts {
+    All,
+    Any,
+}
+
 impl Facts<'_> {
+    /// Whether these are a majority of the recorded voters.
+    fn is_quorum(&self, is_among: impl Fn(usize) -> bool, counts: Counts) -> bool {
+        let Record { members, in_doubt, .. } = self.record;
+        let mut verdicts = [None, *in_doubt].into_iter().filter_map(|left_out| {
+            let voters = members.keys().filter(|seat| Some(**seat) != left_out);
+            let (all, among) = (voters.clone().count(), voters.filter(|it| is_among(**it)).count());
+            (all > 0).then_some(among > all / 2)
+        });
+        match counts {
+            All => !members.is_empty() && verdicts.all(|is_quorum| is_quorum),
+            Any => verdicts.any(|is_quorum| is_quorum),
+        }
+    }
+
+    /// `found` is what the leader's agent, if there is one, has said of the backup.
+    pub(super) fn activity(&self, found: LastCheck) -> Activity {
+        let may_run = |seat: usize| {
+            matches!(
+                self.seats.get(seat),
+                Some(Seat::Silent(_) | Seat::Hung(_) | Seat::Answered(State::Running { .. }))
+            )
+        };
+        match self.leader() {
+            Some(_) => Activity::Serving(found),
+            None if self.is_quorum(may_run, Any) => Activity::MayServe,
+            None => Activity::Down,
+        }
+    }
+
+    /// The leader's, or else the highest that is known: followers answer while the leader's agent does not.
+    pub(super) fn revision(&self, before: Option<i64>) -> Option<i64> {
+        let own = self.running().filter(|(_, timeline)| Some(*timeline) == self.record.timeline);
+        let highest = own.filter_map(|(seat, _)| Some(self.pulse(seat)?.revision)).max();
+        self.leader().map(|(_, pulse)| pulse.revision).or(highest.max(before))
+    }
+
+    pub(super) fn refusal(&self, seat: usize) -> Option<&str> {
+        match self.seats.get(seat)? {
+            Seat::Answered(State::Running { pulse: Ok(pulse), .. }) => pulse.refusal.as_deref(),
+            _ => None,
+        }
+    }
+
+    fn no_quorum(&self) -> Wait {
+        let refusing = (0..self.seats.len()).find(|seat| self.refusal(*seat).is_some());
+        refusing.map_or(Wait::NoQuorum, Wait::Refused)
+    }
+
     fn states(&self) -> impl DoubleEndedIterator<Item = (usize, &State)> {
         self.seats.iter().enumerate().filter_map(|(ordinal, seat)| match seat {
             Seat::Answered(state) => Some((ordinal, state)),
-            Seat::Absent(_) | Seat::Silent(_) => None,
+            Seat::Absent(_) | Seat::Silent(_) | Seat::Hung(_) => None,
         })
     }
 
@@ -203,7 +298,9 @@ impl Facts<'_> {
 
     pub(super) fn pulse(&self, seat: usize) -> Option<&Pulse> {
         match self.seats.get(seat)? {
-            Seat::Answered(State::Running { pulse, .. }) => pulse.as_ref().ok(),
+            Seat::Answered(State::Running { pulse, .. }) => {
+                pulse.as_ref().ok().filter(|it| it.refusal.is_none())
+            }
             _ => None,
         }
     }
@@ -229,14 +326,19 @@ impl Facts<'_> {
             .collect()
     }
 
-    fn intend(&self, cause: Cause) -> Record {
+    fn intend(&self, cause: Cause, is_backup_in_doubt: bool) -> Record {
         let newest = self.newest_timeline();
-        let number = self.record.least_timeline().max(newest.map_or(0, |it| it.number)) + 1;
+        let known = newest.max(self.published).map_or(0, |it| it.number);
+        let number = self.record.least_timeline().max(known) + 1;
         let is_emptied = self.shard.is_ephemeral() && cause != Cause::Creation && newest.is_none();
-        let intent = Intent { number, cause: if is_emptied { Cause::Emptied } else { cause } };
+        let intent = Intent {
+            number,
+            cause: if is_emptied { Cause::Emptied } else { cause },
+            is_backup_in_doubt: is_backup_in_doubt && self.shard.is_backed_up(),
+        };
         Record {
             intent: Some(intent),
-            timeline: self.record.timeline.or(newest),
+            timeline: self.record.timeline.or(newest).or(self.published),
             ..self.record.clone()
         }
     }

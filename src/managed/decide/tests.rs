@@ -1,21 +1,36 @@
-//! The steps are run against a model of agents and raft, under faults in any order.
+//! The steps are run against a model of agents, raft and a store, under faults in any order.
 
 use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
 use proptest::prelude::*;
 
 use super::*;
 use crate::agent::protocol::{Founding, Source};
+use crate::managed::checks::Checks;
 use crate::managed::layout::{cluster_of, shards};
+use crate::managed::report::notice;
+
+const BACKUP: &str = "backup: {url: 's3://a', secretRef: {name: a}}";
 
 #[derive(Clone, Copy, Debug)]
 enum Fault {
     Wipe(usize),
+    WipeAll,
     Restart(usize),
     /// Its pod stays down until the faults are over, or it is restarted.
     Stop(usize),
     Scale(usize),
     AskForRestore,
+    /// The store stops answering, or answers again.
+    Stall(bool),
+    /// The agent answers and saves nothing until it is restarted, while its etcd serves on.
+    Freeze(usize),
+    /// The controller makes no pass for this many seconds, and may be a new process afterwards.
+    Away {
+        seconds: u64,
+        is_restarted: bool,
+    },
     /// The controller gets this many passes.
     Passes(usize),
 }
@@ -33,6 +48,7 @@ struct Pod {
     disk: Option<Disk>,
     is_down: bool,
     is_running: bool,
+    frozen_at: Option<u64>,
 }
 
 #[derive(Default)]
@@ -47,6 +63,23 @@ struct Model {
     record: Record,
     request: Option<Restore>,
     replicas: usize,
+    /// In seconds. A client writes once in each.
+    clock: u64,
+    /// The newest revision in the store.
+    saved: i64,
+    is_stalled: bool,
+    /// An order that its member has yet to succeed with.
+    building: Option<(usize, Founding)>,
+    checks: Checks,
+    /// What the status says.
+    seen: Option<i64>,
+    is_backup_failing: bool,
+    /// The rest is what the promises are checked against. This is the highest revision in any report.
+    reported: i64,
+    was_backup_current: bool,
+    is_requested: bool,
+    /// How many restores pawl has made unasked.
+    automatic_restores: usize,
 }
 
 impl Model {
@@ -81,13 +114,78 @@ impl Model {
             (revision, if up.contains(&self.leader) { self.leader } else { up[0] });
     }
 
+    fn is_backup_working(&self) -> bool {
+        self.quorum().is_some() && !self.is_stalled && self.pods[self.leader].frozen_at.is_none()
+    }
+
+    fn let_time_pass(&mut self, seconds: u64) {
+        for _ in 0..seconds {
+            self.clock += 1;
+            self.serve();
+            if self.clock.is_multiple_of(5) && self.is_backup_working() {
+                self.saved = self.served;
+            }
+        }
+    }
+
+    fn stop(&mut self, seat: usize) {
+        self.pods[seat] = Pod { disk: self.pods[seat].disk, is_down: true, ..Pod::default() };
+        self.building.take_if(|(builder, _)| *builder == seat);
+    }
+
+    fn wipe(&mut self, seat: usize) {
+        self.stop(seat);
+        self.pods[seat] = Pod::default();
+    }
+
+    /// As the agent does: it stops short of `at_least`, and tries again.
+    fn build(&mut self) {
+        let Some((seat, Founding { number, seen, source, .. })) = self.building else { return };
+        if let Source::Newest { use_own_data, at_least } = source {
+            let own = self.pods[seat].disk.filter(|_| use_own_data).map(|it| it.revision);
+            let reach = own.unwrap_or_default().max(self.saved);
+            if self.is_stalled || at_least.is_some_and(|least| reach < least) {
+                return;
+            }
+            assert!(at_least.is_none() || reach >= self.reported, "a known write is lost");
+            if !self.is_requested {
+                assert!(at_least.is_some(), "pawl accepts a loss by itself");
+                assert!(self.served - reach <= 20, "{} s of writes are lost", self.served - reach);
+                assert!(
+                    self.was_backup_current || own >= Some(self.reported),
+                    "a bad backup is used"
+                );
+                self.automatic_restores += 1;
+            }
+        }
+        self.last_id += 1;
+        let (id, timeline) = (self.last_id, Timeline { number, lineage: 1 });
+        self.members.insert(timeline, [(id, (seat, false))].into());
+        self.pods[seat].disk =
+            Some(Disk { timeline, id, is_confirmed: false, revision: seen + 100_000 });
+        self.building = None;
+    }
+
     fn seat(&self, shard: &Shard, seat: usize) -> Seat {
-        let Pod { disk, is_down, is_running } = self.pods[seat];
+        let Pod { disk, is_down, is_running, frozen_at } = self.pods[seat];
+        match (frozen_at, &self.building) {
+            (Some(since), _) if self.clock - since > 60 => return Seat::Hung(String::new()),
+            (Some(_), _) => return Seat::Silent(String::new()),
+            (_, Some((builder, founding))) if *builder == seat => {
+                let (attempt, failure) = (founding.number, Some(String::new()));
+                return Seat::Answered(State::Building {
+                    attempt,
+                    progress: String::new(),
+                    failure,
+                });
+            }
+            _ => {}
+        }
         Seat::Answered(match disk {
             _ if is_down => return Seat::Absent(String::new()),
             None => State::Waiting(Data::Blank),
             Some(Disk { timeline, id, revision, .. }) if !is_running => {
-                State::Waiting(Data::Good { timeline, member_id: id, revision })
+                State::Waiting(Data::Good { timeline, member_id: id, revision, log: None })
             }
             Some(Disk { timeline, id, revision, .. }) => {
                 let mut pulse =
@@ -107,14 +205,21 @@ impl Model {
     }
 
     fn restart(&mut self, seat: usize) {
+        self.stop(seat);
         let (least, pod) = (self.record.least_timeline(), &mut self.pods[seat]);
         (pod.is_down, pod.is_running) =
             (false, pod.disk.is_some_and(|it| it.is_confirmed && it.timeline.number >= least));
     }
 
     fn pass(&mut self, on_quorum_loss: OnQuorumLoss) -> Step {
-        self.serve();
-        let etcd = cluster_of(&format!("replicas: {}", self.replicas));
+        static START: std::sync::LazyLock<Instant> = std::sync::LazyLock::new(Instant::now);
+        self.let_time_pass(if self.quorum().is_some() { 5 } else { 1 });
+        self.build();
+        let is_backup_current = self.is_backup_working();
+        if is_backup_current {
+            self.saved = self.served;
+        }
+        let etcd = cluster_of(&format!("replicas: {}, {BACKUP}", self.replicas));
         let shard = &shards(&etcd)[0];
         let listed = self
             .record
@@ -129,23 +234,92 @@ impl Model {
             .fold(self.replicas, usize::max);
         self.pods[count..].iter_mut().for_each(|pod| pod.is_running = false);
         let seats: Vec<_> = (0..count).map(|seat| self.seat(shard, seat)).collect();
+        let asked = *START + Duration::from_secs(self.clock);
+        if seats.iter().any(|seat| matches!(seat, Seat::Silent(_) | Seat::Hung(_))) {
+            self.let_time_pass(10);
+        }
         let request =
             self.request.as_ref().filter(|it| Some(&it.id) != self.record.handled.as_ref());
-        let (record, seen) = (&self.record, self.record.revision);
-        let step = decide(&Facts {
+        let mut facts = Facts {
             shard,
-            record,
+            record: &self.record,
             seats: &seats,
             request,
             on_quorum_loss,
-            seen,
-            expected: 0,
+            seen: self.seen.unwrap_or_default().max(self.record.revision),
+            published: self.record.timeline,
+            last_check: LastCheck::Missing,
+            is_backup_failing: self.is_backup_failing,
             is_rolling: false,
-        });
+        };
+        let found =
+            if is_backup_current { LastCheck::BackupCurrent } else { LastCheck::BackupNotCurrent };
+        self.checks.note(facts.activity(found), asked, *START + Duration::from_secs(self.clock));
+        facts.last_check = self.checks.last();
+        let step = decide(&facts);
+
+        self.seen = facts.revision(self.seen);
+        let revisions = (0..count).filter_map(|seat| Some(facts.pulse(seat)?.revision));
+        self.reported = revisions.fold(self.reported, i64::max);
+        match facts.leader() {
+            Some(_) => {
+                (self.was_backup_current, self.is_backup_failing) =
+                    (is_backup_current, !is_backup_current)
+            }
+            None => self.is_backup_failing |= self.checks.is_writer_missing(),
+        }
+        match (&step, self.record.intent) {
+            (Step::Write(Record { intent: new @ Some(_), .. }), old) if *new != old => {
+                self.is_requested = request.is_some();
+            }
+            (
+                Step::Write(Record { intent: None, .. }),
+                Some(Intent { cause: Cause::Restore(_), .. }),
+            ) => {
+                let said = notice(&facts, &step).unwrap().message;
+                assert!(said.ends_with(" lost"), "{said}");
+            }
+            _ => {}
+        }
         let had_quorum = self.quorum().is_some() && self.record.intent.is_none();
         self.carry_out(step.clone(), count);
         assert!(!had_quorum || self.quorum().is_some(), "{step:?} cost the quorum");
         step
+    }
+
+    fn ask_for_restore(&mut self, accept_loss: bool) {
+        self.last_id += 1;
+        let terms = Terms { accept_loss, ..Terms::default() };
+        self.request = Some(Restore { id: self.last_id.to_string(), shard: String::new(), terms });
+    }
+
+    fn suffer(&mut self, fault: Fault, on_quorum_loss: OnQuorumLoss) {
+        match fault {
+            Fault::Wipe(seat) => self.wipe(seat),
+            Fault::WipeAll => (0..MOST_MEMBERS).for_each(|seat| self.wipe(seat)),
+            Fault::Restart(seat) => self.restart(seat),
+            Fault::Stop(seat) => self.stop(seat),
+            Fault::Scale(replicas) => self.replicas = replicas,
+            Fault::AskForRestore => self.ask_for_restore(false),
+            Fault::Stall(is_stalled) => self.is_stalled = is_stalled,
+            Fault::Freeze(seat) if self.pods[seat].is_running => {
+                self.pods[seat].frozen_at.get_or_insert(self.clock);
+            }
+            Fault::Freeze(_) => {}
+            Fault::Away { seconds, is_restarted } => {
+                self.let_time_pass(seconds);
+                if is_restarted {
+                    self.checks = Checks::default();
+                }
+            }
+            Fault::Passes(count) => (0..count).for_each(|_| _ = self.pass(on_quorum_loss)),
+        }
+    }
+
+    /// The first step that changes nothing.
+    fn settle(&mut self, on_quorum_loss: OnQuorumLoss) -> Option<Step> {
+        let mut steps = (0..60).map(|_| self.pass(on_quorum_loss));
+        steps.find(|step| matches!(step, Step::Steady | Step::Wait(_)))
     }
 
     fn carry_out(&mut self, step: Step, count: usize) {
@@ -154,7 +328,15 @@ impl Model {
         let members = serving.and_then(|timeline| self.members.get_mut(&timeline));
         match step {
             Step::Steady | Step::Wait(_) => {}
-            Step::Write(record) => self.record = record,
+            Step::Write(record) => {
+                if record.timeline != self.record.timeline {
+                    // What the restore has lost is settled.
+                    (self.is_backup_failing, self.reported) = (false, record.revision);
+                    self.served = self.served.max(record.revision);
+                }
+                self.record = record;
+            }
+            Step::ReplacePod(seat) => self.stop(seat),
             Step::Admit { seat, .. } => {
                 let members = members.unwrap();
                 assert!(members.values().all(|(other, is_learner)| *other != seat && !is_learner));
@@ -165,18 +347,21 @@ impl Model {
                     is_confirmed: true,
                     revision: self.served,
                 });
-                self.pods[seat] = Pod { disk, is_down: false, is_running: true };
+                self.pods[seat] = Pod { disk, is_running: true, ..Pod::default() };
             }
             Step::Ask { seat, request } => match request {
                 Request::Promote { id } => members.unwrap().get_mut(&id).unwrap().1 = false,
                 Request::Remove { id } => _ = members.unwrap().remove(&id).unwrap(),
                 Request::MoveLeader { id } => self.leader = members.unwrap()[&id].0,
-                Request::Order(Order::Halt) => self.pods[seat].is_running = false,
+                Request::Order(Order::Halt) => {
+                    self.pods[seat].is_running = false;
+                    self.building.take_if(|(builder, _)| *builder == seat);
+                }
                 Request::Order(Order::Start) => {
                     self.pods[seat].disk.as_mut().unwrap().is_confirmed = true;
                     self.pods[seat].is_running = true;
                 }
-                Request::Order(Order::Found(Founding { number, seen, source, .. })) => {
+                Request::Order(Order::Found(founding @ Founding { source, .. })) => {
                     assert!(self.pods.iter().all(|pod| !pod.is_running));
                     assert!(source != Source::First || self.served == 0, "a second, empty cluster");
                     let revision_of = |pod: &Pod| {
@@ -191,10 +376,8 @@ impl Model {
                             (best.is_some(), best)
                         );
                     }
-                    let timeline = Timeline { number, lineage: 1 };
-                    self.members.insert(timeline, [(id, (seat, false))].into());
-                    self.pods[seat].disk =
-                        Some(Disk { timeline, id, is_confirmed: false, revision: seen + 100_000 });
+                    self.building = Some((seat, founding));
+                    self.build();
                 }
                 other => panic!("{other:?}"),
             },
@@ -206,11 +389,15 @@ fn fault() -> impl Strategy<Value = Fault> {
     let seat = || 0..MOST_MEMBERS;
     prop_oneof![
         4 => seat().prop_map(Fault::Wipe),
+        2 => Just(Fault::WipeAll),
+        2 => any::<bool>().prop_map(Fault::Stall),
+        2 => seat().prop_map(Fault::Freeze),
+        2 => (21..300u64, any::<bool>()).prop_map(|(seconds, is_restarted)| Fault::Away { seconds, is_restarted }),
         2 => seat().prop_map(Fault::Restart),
         2 => seat().prop_map(Fault::Stop),
         1 => prop::sample::select(&[1, 3, 5]).prop_map(Fault::Scale),
         1 => Just(Fault::AskForRestore),
-        6 => (1..12usize).prop_map(Fault::Passes),
+        12 => (1..12usize).prop_map(Fault::Passes),
     ]
 }
 
@@ -224,25 +411,169 @@ proptest! {
         faults in prop::collection::vec(fault(), 0..30),
     ) {
         let mut model = Model { replicas, ..Model::default() };
-        let ask = |at: usize| Some(Restore { id: at.to_string(), shard: String::new(), terms: Terms::default() });
-        for (at, fault) in faults.into_iter().enumerate() {
-            match fault {
-                Fault::Wipe(seat) => model.pods[seat] = Pod::default(),
-                Fault::Restart(seat) => model.restart(seat),
-                Fault::Stop(seat) => (model.pods[seat].is_down, model.pods[seat].is_running) = (true, false),
-                Fault::Scale(replicas) => model.replicas = replicas,
-                Fault::AskForRestore => model.request = ask(at),
-                Fault::Passes(count) => (0..count).for_each(|_| _ = model.pass(on_quorum_loss)),
-            }
-        }
+        faults.into_iter().for_each(|fault| model.suffer(fault, on_quorum_loss));
+        model.is_stalled = false;
         (0..MOST_MEMBERS).for_each(|seat| model.restart(seat));
-        let settle = |model: &mut Model| (0..60).map(|_| model.pass(on_quorum_loss)).find(|step| matches!(step, Step::Steady | Step::Wait(_)));
-        let mut end = settle(&mut model);
-        if on_quorum_loss == OnQuorumLoss::Manual && matches!(end, Some(Step::Wait(Wait::QuorumLost { .. }))) {
-            model.request = ask(99);
-            end = settle(&mut model);
+        let mut end = model.settle(on_quorum_loss);
+        for accept_loss in [false, true] {
+            let is_for_a_person = match end {
+                Some(Step::Wait(Wait::QuorumLost { .. })) => on_quorum_loss == OnQuorumLoss::Manual,
+                Some(Step::Wait(Wait::LossUnknown(_) | Wait::RestoreFailed(_))) => true,
+                _ => false,
+            };
+            if is_for_a_person {
+                model.ask_for_restore(accept_loss);
+                end = model.settle(on_quorum_loss);
+            }
         }
         prop_assert_eq!(end, Some(Step::Steady));
         prop_assert_eq!(model.quorum().unwrap().1.len(), model.replicas);
     }
+}
+
+#[test]
+fn after_the_loss_of_all_volumes_only_a_recent_good_check_lets_pawl_restore() {
+    use Fault::{Away, Freeze, Passes, Stall};
+    let doubt = |doubt| Step::Wait(Wait::LossUnknown(doubt));
+    let (unchecked, behind) = (doubt(Doubt::NoRecentCheck), doubt(Doubt::BackupNotCurrent));
+    let gap = Step::Wait(Wait::RestoreFailed(String::new()));
+    // What pawl does by itself, and then when it is asked without --accept-loss.
+    for (replicas, faults, unasked, asked) in [
+        (3, &[][..], &Step::Steady, &Step::Steady),
+        (1, &[Stall(true), Passes(1)], &behind, &behind),
+        (1, &[Stall(true), Passes(9), Stall(false), Passes(1)], &Step::Steady, &Step::Steady),
+        (1, &[Freeze(0), Passes(3)], &unchecked, &behind),
+        (3, &[Freeze(0), Passes(1)], &gap, &gap),
+        (3, &[Away { seconds: 21, is_restarted: false }], &unchecked, &Step::Steady),
+        (3, &[Away { seconds: 0, is_restarted: true }], &unchecked, &Step::Steady),
+    ] {
+        let (mut model, automatic) =
+            (Model { replicas, ..Model::default() }, OnQuorumLoss::Automatic);
+        assert_eq!(model.settle(automatic), Some(Step::Steady));
+        for fault in faults.iter().chain(&[Fault::WipeAll, Stall(false)]) {
+            model.suffer(*fault, automatic);
+        }
+        assert_eq!(model.settle(automatic).as_ref(), Some(unasked), "{faults:?}");
+        assert_eq!(model.automatic_restores, usize::from(*unasked == Step::Steady), "{faults:?}");
+        model.ask_for_restore(false);
+        assert_eq!(model.settle(automatic).as_ref(), Some(asked), "{faults:?}");
+        model.ask_for_restore(true);
+        assert_eq!(model.settle(automatic), Some(Step::Steady), "{faults:?}");
+    }
+}
+
+#[test]
+fn a_hung_agents_pod_is_replaced_only_while_the_others_have_quorum() {
+    for (replicas, faults, is_replaced) in [
+        (3, &[Fault::Freeze(0)][..], true),
+        (3, &[Fault::Freeze(0), Fault::Stop(1)], false),
+        (1, &[Fault::Freeze(0)], false),
+    ] {
+        let (mut model, manual) = (Model { replicas, ..Model::default() }, OnQuorumLoss::Manual);
+        model.settle(manual);
+        faults.iter().for_each(|fault| model.suffer(*fault, manual));
+        let has_replaced = (0..10).any(|_| model.pass(manual) == Step::ReplacePod(0));
+        assert_eq!(has_replaced, is_replaced, "{replicas}: {faults:?}");
+    }
+}
+
+/// The step for a lone member with a quota of 16 MiB.
+fn lone_step(
+    state: impl Fn(&Shard) -> State,
+    record: &Record,
+    published: Option<Timeline>,
+) -> Step {
+    let etcd = cluster_of("replicas: 1, quota: 16Mi");
+    let shard = &shards(&etcd)[0];
+    decide(&Facts {
+        shard,
+        record,
+        seats: &[Seat::Answered(state(shard))],
+        request: None,
+        on_quorum_loss: OnQuorumLoss::Automatic,
+        seen: 0,
+        published,
+        last_check: LastCheck::BackupCurrent,
+        is_backup_failing: false,
+        is_rolling: false,
+    })
+}
+
+const FIRST: Timeline = Timeline { number: 1, lineage: 1 };
+
+#[test]
+fn without_its_record_a_cluster_that_had_data_does_not_start_empty() {
+    let step =
+        |published| lone_step(|_| State::Waiting(Data::Blank), &Record::default(), published);
+    assert!(matches!(step(None), Step::Write(Record { intent: Some(_), .. })));
+    assert_eq!(step(Some(FIRST)), Step::Wait(Wait::QuorumLost { lost: vec![0] }));
+}
+
+#[test]
+fn a_full_database_is_defragmented_only_if_that_makes_room_and_a_refusal_is_named() {
+    let record = Record { timeline: Some(FIRST), members: [(0, 7)].into(), ..Record::default() };
+    let step = |pulse: Pulse| {
+        let state = |shard: &Shard| {
+            let peers = vec![Peer { id: 7, url: shard.peer_url(0), is_learner: false }];
+            let pulse = Ok(Pulse { id: 7, leader: 7, peers, ..pulse.clone() });
+            State::Running { timeline: FIRST, member_id: Some(7), pulse }
+        };
+        lone_step(state, &record, None)
+    };
+    let (ask, full) =
+        (|request| Step::Ask { seat: 0, request }, Step::Wait(Wait::Alarm("NOSPACE".into())));
+    for (kib, kib_in_use, has_alarm, expected) in [
+        (20, 16, true, ask(Request::ClearSpaceAlarms)),
+        (16_000, 2_000, true, ask(Request::Defragment)),
+        (16_000, 15_900, true, full.clone()),
+        (17_000, 16_900, false, full),
+        (16_000, 2_000, false, Step::Steady),
+    ] {
+        let alarms = Vec::from_iter(has_alarm.then(|| "NOSPACE".to_owned()));
+        let pulse =
+            Pulse { size: kib << 10, size_in_use: kib_in_use << 10, alarms, ..Pulse::default() };
+        assert_eq!(step(pulse), expected, "{kib_in_use} of {kib}");
+    }
+    let refused = Pulse { refusal: Some("user name is empty".into()), ..Pulse::default() };
+    assert_eq!(step(refused), Step::Wait(Wait::Refused(0)));
+}
+
+#[test]
+fn a_repair_goes_on_beside_a_defragmentation_and_other_upkeep_waits() {
+    let (mut model, manual) = (Model { replicas: 3, ..Model::default() }, OnQuorumLoss::Manual);
+    model.settle(manual);
+    let etcd = cluster_of("replicas: 3");
+    let shard = &shards(&etcd)[0];
+    let seats: Vec<_> = (0..3).map(|seat| model.seat(shard, seat)).collect();
+    let facts = Facts {
+        shard,
+        record: &model.record,
+        seats: &seats,
+        request: None,
+        on_quorum_loss: manual,
+        seen: 0,
+        published: None,
+        last_check: LastCheck::Missing,
+        is_backup_failing: false,
+        is_rolling: false,
+    };
+    let ask = |seat, request| Step::Ask { seat, request };
+    for step in [ask(2, Request::Defragment), Step::Wait(Wait::Member(1)), Step::Steady] {
+        assert_eq!(beside_defragmentation(&facts, step, 1), ask(1, Request::Defragment));
+    }
+    for step in
+        [ask(0, Request::Remove { id: 2 }), order(2, Order::Start), Step::Wait(Wait::NoQuorum)]
+    {
+        assert_eq!(beside_defragmentation(&facts, step.clone(), 1), step);
+    }
+}
+
+#[test]
+fn a_silent_member_that_the_quorum_needs_is_not_scaled_away() {
+    let (mut model, manual) = (Model { replicas: 3, ..Model::default() }, OnQuorumLoss::Manual);
+    model.settle(manual);
+    for fault in [Fault::Stop(0), Fault::Freeze(2), Fault::Scale(1)] {
+        model.suffer(fault, manual);
+    }
+    assert_eq!(model.settle(manual), Some(Step::Wait(Wait::Member(0))));
 }

@@ -5,9 +5,11 @@ use pawl_api::meta::ConditionStatus::{False, True, Unknown};
 
 use super::members::member;
 use super::steps::doing;
-use super::{HEALTHY, PROGRESSING, RESTORE_FAILED, Verdict};
+use super::{HEALTHY, PROGRESSING, RESTORE_FAILED, UNCHECKED, Verdict};
 use crate::cluster::{condition, pod_trouble, text};
-use crate::managed::decide::{Step, Wait};
+use crate::managed::backup::is_current;
+use crate::managed::checks::LONGEST_UNOBSERVED;
+use crate::managed::decide::{Doubt, Step, Wait};
 use crate::managed::tend::{Outcome, Tending};
 
 pub(super) fn judge(tending: &Tending, Outcome { step, failure, .. }: &Outcome) -> Verdict {
@@ -21,17 +23,25 @@ pub(super) fn judge(tending: &Tending, Outcome { step, failure, .. }: &Outcome) 
     };
     let working = |message| Verdict(Unknown, PROGRESSING, message);
     let release = tending.release.clone().unwrap_or_default();
-    let is_current = |found: &&serde_json::Value| {
+    let is_of_generation = |found: &&serde_json::Value| {
         found["observedGeneration"] == release["metadata"]["generation"]
     };
     let release_is = |status| {
-        condition(&release, "Ready", status).filter(is_current).map(|it| text(&it["message"]))
+        condition(&release, "Ready", status).filter(is_of_generation).map(|it| text(&it["message"]))
     };
     let is_whole =
         tending.record.members.len() >= shard.replicas && tending.record.in_doubt.is_none();
+    // The client Service leads only to pods that are Ready.
+    let is_ready = |pod: &serde_json::Value| condition(pod, "Ready", "True").is_some();
+    let unready =
+        tending.pods.iter().take(shard.replicas).position(|it| !it.as_ref().is_some_and(is_ready));
     let verdict = match step {
-        Step::Steady if release_is("True").is_some() => {
-            Verdict(True, HEALTHY, format!("{} member(s) are healthy", shard.replicas))
+        Step::Steady if release_is("True").is_some() => match unready {
+            Some(seat) => working(format!("Waiting for the pod {} to be Ready", pod(seat))),
+            None => Verdict(True, HEALTHY, format!("{} member(s) are healthy", shard.replicas)),
+        },
+        Step::Steady | Step::Wait(Wait::Rollout) if tending.awaits_snapshot => {
+            working("Taking a snapshot before the change of version".to_owned())
         }
         Step::Steady | Step::Wait(Wait::Rollout) => working("Rolling out a change".to_owned()),
         Step::Wait(Wait::Member(seat))
@@ -72,6 +82,27 @@ pub(super) fn judge(tending: &Tending, Outcome { step, failure, .. }: &Outcome) 
         }
         Step::Wait(Wait::RestoreFailed(why)) => {
             Verdict(False, RESTORE_FAILED, format!("Cannot start: {why}"))
+        }
+        Step::Wait(Wait::LossUnknown(Doubt::NoRecentCheck)) => {
+            let message = format!(
+                "Quorum is lost for good. pawl did not see etcd in the {} s before that, so it cannot tell what a \
+                 restore would lose. `{command}` says how old the backup is, and asks",
+                LONGEST_UNOBSERVED.as_secs()
+            );
+            Verdict(False, RESTORE_FAILED, message)
+        }
+        Step::Wait(Wait::LossUnknown(Doubt::BackupNotCurrent)) => {
+            let saved = tending.before().and_then(|it| it.backup.as_ref()?.revision);
+            let message = format!(
+                "Stopped: the backup was not current when the data was lost, so any writes since would be lost \
+                 (etcd was last seen at revision {}, and the backup at {}). `{command} --accept-loss` goes on without them",
+                facts.seen,
+                saved.unwrap_or_default()
+            );
+            Verdict(False, RESTORE_FAILED, message)
+        }
+        Step::Wait(Wait::Refused(seat)) => {
+            Verdict(False, "AccessDenied", format!("etcd refuses pawl on {}", about(*seat)))
         }
         Step::Wait(Wait::NoQuorum)
             if tending.before().is_some_and(|it| it.reason == PROGRESSING)
@@ -128,14 +159,25 @@ pub(super) fn judge(tending: &Tending, Outcome { step, failure, .. }: &Outcome) 
     }
 }
 
-pub(super) fn judge_backup(shard: &ShardStatus) -> Verdict {
-    match shard.backup.as_ref().map(|backup| (&backup.failure, backup.revision)) {
-        Some((Some(why), _)) => Verdict(False, "BackupFailed", why.clone()),
-        Some((None, Some(_))) => Verdict(
-            True,
-            "Current",
-            "The store has a full snapshot, and the changes since".to_owned(),
-        ),
-        _ => Verdict(Unknown, PROGRESSING, "Waiting for the first full snapshot".to_owned()),
+/// Only a report from this very pass makes it True.
+pub(super) fn judge_backup(tending: &Tending, shard: &ShardStatus) -> Verdict {
+    let backup = shard.backup.clone().unwrap_or_default();
+    match (backup.failure, backup.revision) {
+        (Some(why), _) => Verdict(False, "BackupFailed", why),
+        (None, None) => {
+            Verdict(Unknown, PROGRESSING, "Waiting for the first full snapshot".to_owned())
+        }
+        (None, Some(_)) if !tending.backup.as_ref().is_some_and(is_current) => {
+            Verdict(Unknown, UNCHECKED, "No leader's agent has just seen the store".to_owned())
+        }
+        (None, Some(_)) => {
+            let message = "The store has a full snapshot, and the changes since";
+            match backup.retention_failure {
+                Some(why) => {
+                    Verdict(True, "RetentionFailed", format!("{message}. Old backups stay: {why}"))
+                }
+                None => Verdict(True, "Current", message.to_owned()),
+            }
+        }
     }
 }

@@ -1,16 +1,12 @@
 //! A shard's entry in the status, and its members' rows.
 
-use jiff::Timestamp;
 use pawl_api::etcd::ShardStatus;
-use pawl_api::meta::Time;
 use pawl_api::rollout::{Member, MemberState, Role};
 
 use super::Verdict;
-use crate::agent::protocol::{Data, State};
+use crate::agent::protocol::{Data, Pulse, State};
 use crate::managed::decide::{Facts, Seat};
 use crate::managed::tend::Tending;
-
-const LONGEST_DELAY_SECONDS: i64 = 45;
 
 /// What is not known without quorum stays as it was: a restore goes by it.
 pub(super) fn shard_status(
@@ -20,39 +16,28 @@ pub(super) fn shard_status(
     let (facts, mut status) = (tending.facts(), tending.before().cloned().unwrap_or_default());
     (status.name, status.reason, status.message) =
         (tending.shard.name.to_owned(), (*reason).to_owned(), message.clone());
-    let timeline = tending.record.timeline.map(String::from);
+    // It stays when the record is lost, as the sign that there has been data.
+    let timeline = tending.record.timeline.or(facts.published).map(String::from);
     if std::mem::replace(&mut status.timeline, timeline) != status.timeline
         || !tending.shard.is_backed_up()
     {
         status.backup = None;
     }
-    status.revision = facts.leader().map(|(_, pulse)| pulse.revision).or(status.revision);
-    if let Some(mut backup) = tending.backup.clone().filter(|_| tending.shard.is_backed_up()) {
+    status.revision = facts.revision(status.revision);
+    if let Some(mut backup) = tending.backup.clone() {
         let before = status.backup.take().unwrap_or_default();
         backup.failure = backup.failure.or(before.failure.filter(|_| backup.current_at.is_none()));
+        // A new writer deletes nothing until it has taken a snapshot of its own.
+        if backup.full_snapshot_at <= before.full_snapshot_at {
+            backup.retention_failure = backup.retention_failure.or(before.retention_failure);
+        }
         backup.revision = backup.revision.or(before.revision);
         backup.current_at = backup.current_at.or(before.current_at);
         backup.full_snapshot_at = backup.full_snapshot_at.or(before.full_snapshot_at);
-        // A store that hangs gives no error for a long while.
-        let period = tending
-            .shard
-            .etcd
-            .spec
-            .backup
-            .as_ref()
-            .and_then(|it| it.delta_period)
-            .unwrap_or_default();
-        let is_overdue = |time: &&Time| {
-            Timestamp::now().duration_since(time.0).as_secs()
-                > period.get().as_secs().cast_signed() + LONGEST_DELAY_SECONDS
-        };
-        let overdue = backup
-            .current_at
-            .as_ref()
-            .filter(is_overdue)
-            .map(|time| format!("nothing has been saved since {}", time.0));
-        backup.failure = backup.failure.or(overdue);
         status.backup = Some(backup);
+    } else if tending.shard.is_backed_up() && tending.memory.checks.is_writer_missing() {
+        let why = "etcd may be taking writes, but no leader's agent answers";
+        status.backup.get_or_insert_default().failure.get_or_insert_with(|| why.to_owned());
     }
     let row = |seat: usize| {
         let mut row = member(&facts, seat);
@@ -86,7 +71,11 @@ pub(super) fn member(facts: &Facts, seat: usize) -> Member {
     let (state, message) = match &facts.seats[seat] {
         Seat::Absent(why) => (Missing, why.as_str()),
         Seat::Silent(why)
+        | Seat::Hung(why)
         | Seat::Answered(State::Blocked { why } | State::Running { pulse: Err(why), .. }) => {
+            (Unready, &**why)
+        }
+        Seat::Answered(State::Running { pulse: Ok(Pulse { refusal: Some(why), .. }), .. }) => {
             (Unready, &**why)
         }
         Seat::Answered(State::Checking) => (Starting, "it checks its data"),

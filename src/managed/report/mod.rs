@@ -6,7 +6,7 @@ mod steps;
 
 use jiff::Timestamp;
 use kube::ResourceExt;
-use pawl_api::etcd::{DEFAULT_SHARD, EtcdCluster, EtcdClusterStatus};
+use pawl_api::etcd::{DEFAULT_SHARD, EtcdCluster, EtcdClusterStatus, ShardStatus};
 use pawl_api::meta::ConditionStatus::{self, False, True, Unknown};
 use pawl_api::meta::REQUESTED_AT;
 
@@ -26,6 +26,7 @@ pub(super) use steps::{notice, relapse};
 pub(crate) const HEALTHY: &str = "Healthy";
 pub(crate) const RESTORE_FAILED: &str = "RestoreFailed";
 const PROGRESSING: &str = "Progressing";
+const UNCHECKED: &str = "Unchecked";
 
 pub(super) struct Report {
     status: EtcdClusterStatus,
@@ -33,6 +34,7 @@ pub(super) struct Report {
     /// The worst so far.
     verdict: Verdict,
     is_stalled: bool,
+    is_backup_checked: bool,
 }
 
 #[derive(Clone)]
@@ -41,6 +43,25 @@ struct Verdict(ConditionStatus, &'static str, String);
 impl Verdict {
     fn badness(&self) -> usize {
         [True, Unknown, False].iter().position(|status| *status == self.0).unwrap_or_default()
+    }
+}
+
+/// The status of a suspended cluster, if it must change.
+pub(super) fn suspended(etcd: &EtcdCluster) -> Option<EtcdClusterStatus> {
+    let mut status = etcd.status.clone()?;
+    withdraw_backed_up(&mut status, "The cluster is suspended, so pawl does not check its backup");
+    Some(status).filter(|status| Some(status) != etcd.status.as_ref())
+}
+
+fn withdraw_backed_up(status: &mut EtcdClusterStatus, why: &str) {
+    if Kind::BackedUp.find(&status.conditions).is_some_and(|it| it.status == True) {
+        let (generation, now) = (status.observed_generation, Timestamp::now());
+        Conditions { generation, list: &mut status.conditions, now }.set(
+            Kind::BackedUp,
+            Unknown,
+            UNCHECKED,
+            why,
+        );
     }
 }
 
@@ -54,7 +75,7 @@ impl Report {
             "Unmanaged",
             "The flags are published; pawl does not look at these endpoints".into(),
         );
-        Self { status, notices: Vec::new(), verdict, is_stalled: false }
+        Self { status, notices: Vec::new(), verdict, is_stalled: false, is_backup_checked: false }
     }
 
     pub(super) fn routes(&mut self, etcd: &EtcdCluster, shards: &[Shard]) {
@@ -95,6 +116,7 @@ impl Report {
             .map(|it| it.agent_image)
             .or(self.status.agent_image.take());
         self.status.shards.clear();
+        self.is_backup_checked = true;
         let mut held_back = Vec::new();
         for (tending, outcome) in tendings.into_iter().zip(outcomes) {
             let verdict = judge(&tending, &outcome);
@@ -107,7 +129,13 @@ impl Report {
                 self.verdict = of_shard(verdict);
             }
             if tending.shard.is_backed_up() {
-                let verdict = judge_backup(&status);
+                let verdict = judge_backup(&tending, &status);
+                let retention = |it: &ShardStatus| it.backup.as_ref()?.retention_failure.clone();
+                if let (None, Some(why)) =
+                    (tending.before().and_then(retention), retention(&status))
+                {
+                    self.notices.push(Notice::new(Warning, "RetentionFailed", why));
+                }
                 if backed_up.as_ref().is_none_or(|worst| verdict.badness() > worst.badness()) {
                     backed_up = Some(of_shard(verdict));
                 }
@@ -127,6 +155,9 @@ impl Report {
     pub(super) fn conclude(mut self) -> (EtcdClusterStatus, Vec<Notice>) {
         let (Verdict(status, reason, message), is_stalled) =
             (self.verdict.clone(), self.is_stalled);
+        if !self.is_backup_checked {
+            withdraw_backed_up(&mut self.status, "pawl cannot reach the agents; Ready says why");
+        }
         self.set(Kind::Ready, self.verdict.clone());
         let (set, unset) = if is_stalled {
             (Kind::Stalled, Kind::Reconciling)

@@ -15,6 +15,9 @@ pub(super) fn doing(shard: &Shard, facts: &Facts, step: &Step) -> String {
     };
     match step {
         Step::Admit { seat, .. } => format!("Adding {} as a learner", shard.part(seat).name),
+        Step::ReplacePod(seat) => {
+            format!("Replacing {}, whose agent has hung", shard.part(seat).name)
+        }
         Step::Ask { seat, request } => match (request, shard.part(seat).name) {
             (Request::Order(Order::Halt), pod) => format!("Stopping etcd on {pod}"),
             (Request::Order(Order::Found(_)), pod) => {
@@ -56,17 +59,29 @@ pub(in crate::managed) fn notice(facts: &Facts, step: &Step) -> Option<Notice> {
                         shard.key.name
                     ),
                 ),
-                Cause::Restore(_) => (
-                    Warning,
-                    "Restored",
-                    format!("{} is restored, and begins {began}", shard.key.name),
-                ),
+                Cause::Restore(terms) => {
+                    let loss = match (terms.accept_loss, facts.seen) {
+                        (_, 0) => "Any writes after the backup's newest are lost".to_owned(),
+                        (true, seen) => format!(
+                            "A loss was accepted: writes before and after revision {seen}, the last that pawl saw, may be lost"
+                        ),
+                        (false, seen) => format!(
+                            "It has all writes up to revision {seen}, the last that pawl saw; later ones may be lost"
+                        ),
+                    };
+                    (
+                        Warning,
+                        "Restored",
+                        format!("{} is restored, and begins {began}. {loss}", shard.key.name),
+                    )
+                }
             }
         }
         Step::Ask { request: Request::Order(_), .. }
         | Step::Write(_)
         | Step::Wait(_)
         | Step::Steady => return None,
+        Step::ReplacePod(_) => (Warning, "PodReplaced", doing(shard, facts, step)),
         Step::Admit { .. } => (Normal, "LearnerAdded", doing(shard, facts, step)),
         Step::Ask { request, .. } => {
             let (severity, reason) = match request {

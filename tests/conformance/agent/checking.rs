@@ -206,3 +206,39 @@ fn a_whole_database_without_its_log_is_used_if_it_goes_further_than_the_backup()
     restore(&agent, None).unwrap();
     assert_eq!(agent.keys().as_array().unwrap()[..], keys.as_array().unwrap()[..2]);
 }
+
+#[test]
+fn writes_that_are_only_in_a_survivors_log_are_kept() {
+    let Some(mut agent) = Agent::new(json!({})) else { return };
+    agent.found(json!("First")).unwrap();
+    agent.kill();
+    agent.start(&[("ETCD_BACKEND_BATCH_INTERVAL", "1h"), ("ETCD_SNAPSHOT_COUNT", "10000")]);
+    agent.await_serving();
+    let revision = (0..30).map(|number| agent.put(&number.to_string(), VALUE)).max().unwrap();
+    let keys = agent.keys();
+    // etcd logs that an entry is committed together with the next one.
+    agent.call("lease/grant", json!({ "TTL": 3600 }));
+    agent.kill();
+    let state = agent.start(&[("PAWL_LEAST_TIMELINE", "2")]);
+    assert!(state["Waiting"]["Good"]["revision"].as_i64().unwrap() < revision, "{state}");
+    agent.found(json!({ "Newest": { "use_own_data": true, "at_least": revision } })).unwrap();
+    assert_eq!(agent.keys(), keys);
+}
+
+#[test]
+fn when_etcd_refuses_the_agent_its_reason_is_reported() {
+    let Some(agent) = Agent::new(json!({})) else { return };
+    agent.found(json!("First")).unwrap();
+    for line in ["user add root:a", "user grant-role root root", "auth enable"] {
+        agent.etcdctl(line);
+    }
+    let refusal =
+        |report: &serde_json::Value| report["state"]["Running"]["pulse"]["Ok"]["refusal"].clone();
+    let report = agent.until(|report| refusal(report).is_string());
+    assert_contains(&refusal(&report).to_string(), &["user name is empty"]);
+    let probe = |path| {
+        let request = crate::support::http::Request::new("GET", path, &[]);
+        request.send(&agent.url(3).replace("http://", "")).unwrap().status
+    };
+    assert_eq!(["/livez", "/readyz"].map(probe), [200, 503]);
+}

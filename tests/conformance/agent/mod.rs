@@ -2,6 +2,7 @@
 
 mod checking;
 mod restoring;
+mod storing;
 
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};

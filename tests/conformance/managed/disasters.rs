@@ -43,7 +43,7 @@ fn by_default_it_names_the_command_which_uses_the_survivor_or_else_the_backup() 
     let newest = newest.trim().strip_prefix("s3://backup/").unwrap();
     s3.corrupt_backup(newest);
     let saved = ledger.await_saved(&s3);
-    etcd.destroy(&[0, 1, 2]);
+    etcd.destroy_while_backed_up(&[0, 1, 2]);
     etcd.once(|it| {
         it.verdict("Ready") == "False/QuorumLost"
             && it.message("Ready").matches("is empty").count()
@@ -55,7 +55,10 @@ fn by_default_it_names_the_command_which_uses_the_survivor_or_else_the_backup() 
     let stored = s3.backups("main").into_iter().filter(is_full).count();
     let listed = etcd.run("pawl etcd snapshots main").stdout();
     assert!(stored >= 2 && listed.matches("\n0002-").count() == stored, "{stored}: {listed}");
-    etcd.run("pawl etcd restore main --yes").stdout();
+    assert_contains(
+        &etcd.run("pawl etcd restore main --yes").stderr(),
+        &["The newest write in the backup is revision 1000000", " ago at ", "is restored"],
+    );
     ledger.assert_kept_to(&etcd, saved);
     ledger.assert_whole(&etcd);
     eventually("the new timeline's snapshot", || {
@@ -105,6 +108,7 @@ fn a_lone_member_is_restored_by_itself_unless_that_would_lose_more_than_a_delta(
         }
         usual(request)
     });
+    eventually("a current backup", || etcd.look().is("BackedUp", "True").then_some(()));
     zero_pages(&etcd.volume(0).join("data"));
     etcd.delete("Pod", "main-0");
     let hold = eventually("the replay to begin", || heard.try_recv().ok());

@@ -104,7 +104,7 @@ fn volumes_outlive_the_object_unless_it_says_otherwise() {
         (KIND, "main"),
         ("HelmRelease", "main"),
         ("Pod", "main-0"),
-        ("Secret", "main-ca"),
+        ("Secret", "main-client"),
         ("RolloutPolicy", "main"),
     ] {
         etcd.await_gone(kind, name);
@@ -112,10 +112,40 @@ fn volumes_outlive_the_object_unless_it_says_otherwise() {
 
     etcd.declare("replicas: 1, deletionPolicy: Delete");
     etcd.says("True/Healthy");
-    assert_eq!((etcd.gateway().keys(), etcd.told("Created").len()), (keys, 1));
+    // This client still has the certificate of the cluster that was deleted.
+    assert_eq!((gateway.keys(), etcd.told("Created").len()), (keys, 1));
     etcd.gateway().call("kv/put", fill);
     etcd.delete(KIND, "main");
     etcd.await_gone("PersistentVolumeClaim", "data-main-0");
+    etcd.await_gone("Secret", "main-ca");
+}
+
+#[test]
+fn a_grown_size_reaches_every_claim_and_the_quota_waits_for_it() {
+    let Some(etcd) = Managed::prepare() else { return };
+    // The node's volumes are of the default class, which no other test lets grow.
+    let allow = |is_allowed: bool| {
+        let patch = json!({ "allowVolumeExpansion": is_allowed });
+        etcd.run(&format!("kubectl patch storageclass standard -p {patch}")).stdout();
+    };
+    let quota = || etcd.read("main").0["spec"]["values"]["quotaBytes"].take();
+    allow(false);
+    etcd.declare("replicas: 1, storage: {persistentVolume: {size: 1Gi}}");
+    etcd.says("True/Healthy");
+    etcd.set("storage: {persistentVolume: {size: 2Gi}}");
+    assert_contains(
+        etcd.says("False/VolumeExpansionFailed").message("Ready"),
+        &["data-main-0 to 2Gi"],
+    );
+    assert_eq!(quota(), "268435456");
+    allow(true);
+    etcd.set("replicas: 3");
+    for ordinal in 0..3 {
+        etcd.until_object("PersistentVolumeClaim", &format!("data-main-{ordinal}"), |claim| {
+            claim.0["spec"]["resources"]["requests"]["storage"] == "2Gi"
+        });
+    }
+    eventually("the quota", || (quota() == "536870912").then_some(()));
 }
 
 #[test]

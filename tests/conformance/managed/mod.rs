@@ -1,6 +1,7 @@
 //! EtcdCluster. Its keys are written and read through etcd's JSON gateway: no code is shared with pawl's client.
 
 mod disasters;
+mod evidence;
 mod ledger;
 mod lifecycle;
 mod repair;
@@ -18,7 +19,7 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use crate::support::node::{ETCD_IMAGE, NODE, PAWL_IMAGE, expose, load_images};
+use crate::support::node::{ETCD_IMAGE, NODE, PAWL_IMAGE, etcd_tools, expose, load_images};
 use crate::support::{Resource, S3, World, eventually, keep_looking, yaml};
 
 const KIND: &str = "EtcdCluster";
@@ -171,6 +172,31 @@ impl Managed {
         let volumes: Vec<_> = ordinals.iter().map(|ordinal| self.volume(*ordinal)).collect();
         volumes.iter().for_each(|volume| std::fs::remove_dir_all(volume.join("data")).unwrap());
         ordinals.iter().for_each(|ordinal| self.signal_container(&self.pod(*ordinal), "KILL"));
+    }
+
+    /// As in one instant, right after a check that found the backup current.
+    fn destroy_while_backed_up(&self, ordinals: &[usize]) {
+        eventually("a current backup", || self.look().is("BackedUp", "True").then_some(()));
+        self.controller.signal("STOP");
+        self.destroy(ordinals);
+        self.controller.signal("CONT");
+    }
+
+    /// Unlike the JSON gateway, it is known to etcd by its certificate's name. An error is what it printed.
+    fn etcdctl(&self, line: &str) -> Result<String, String> {
+        let folder = tempfile::tempdir().unwrap();
+        for key in ["ca.crt", "tls.crt", "tls.key"] {
+            let secret = self.secret(&format!("{}-client", self.name), key);
+            std::fs::write(folder.path().join(key), secret).unwrap();
+        }
+        let mut command = std::process::Command::new(etcd_tools().unwrap().join("etcdctl"));
+        command.current_dir(&folder).arg(format!("--endpoints={}", self.gateway().url));
+        command.args(["--cacert=ca.crt", "--cert=tls.crt", "--key=tls.key"]);
+        let output = command.args(line.split(' ')).output().unwrap();
+        match output.status.success() {
+            true => Ok(String::from_utf8(output.stdout).unwrap()),
+            false => Err(format!("{line}: {}", String::from_utf8_lossy(&output.stderr))),
+        }
     }
 
     fn secret(&self, name: &str, key: &str) -> Vec<u8> {

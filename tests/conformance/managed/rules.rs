@@ -64,10 +64,17 @@ fn the_crd_refuses_what_could_lose_or_hide_data() {
         ("new", format!("backup: {{{store}}}, restoreFrom: {{{store}}}"), "must differ"),
         ("new", format!("backup: {{{}}}", store.replace("/b", "/../b")), "should match"),
         ("plain", "tls: {mode: Disabled}".into(), "tls.mode is immutable"),
-        ("plain", "storage: {persistentVolume: {size: 1Gi}}".into(), "storage is immutable"),
+        ("plain", "storage: {persistentVolume: {size: 1Gi}}".into(), "can only grow"),
+        (
+            "plain",
+            "storage: {persistentVolume: {storageClassName: a}}".into(),
+            "class is immutable",
+        ),
     ] {
         assert_contains(&try_spec(name, &spec).unwrap_or_default(), &[expected]);
     }
+    assert_eq!(try_spec("plain", "storage: {persistentVolume: {size: 1T}}"), None);
+    assert_contains(&try_spec("plain", "").unwrap_or_default(), &["can only grow"]);
     let moved =
         with(A, "scheduling: {nodeSelector: {disk: fast}, tolerations: [{operator: Exists}]}");
     assert_eq!(

@@ -1,30 +1,14 @@
 //! The largest cluster, with etcd's own users switched on. The JSON gateway takes no login by certificate.
 
-use std::process::Command;
-
 use super::{Managed, backup};
-use crate::support::node::etcd_tools;
-use crate::support::{assert_contains, eventually};
+use crate::support::{assert_contains, eventually, keep_looking};
 
 #[test]
 #[ignore = "too long for CI: make test-etcd"]
 fn five_members_with_users_are_repaired_rolled_out_and_restored() {
     let Some(s3) = super::start_s3() else { return };
     let Some(etcd) = Managed::start(&format!("replicas: 5, {}", backup(&s3))) else { return };
-    let (folder, program) = (tempfile::tempdir().unwrap(), etcd_tools().unwrap().join("etcdctl"));
-    for key in ["ca.crt", "tls.crt", "tls.key"] {
-        std::fs::write(folder.path().join(key), etcd.secret("main-client", key)).unwrap();
-    }
-    let endpoint = format!("--endpoints={}", etcd.gateway().url);
-    let etcdctl = |line: &str| {
-        eventually(line, || {
-            let mut command = Command::new(&program);
-            command.current_dir(&folder).arg(&endpoint);
-            command.args(["--cacert=ca.crt", "--cert=tls.crt", "--key=tls.key"]);
-            let output = command.args(line.split(' ')).output().unwrap();
-            output.status.success().then(|| String::from_utf8(output.stdout).unwrap())
-        })
-    };
+    let etcdctl = |line: &str| keep_looking(|| etcd.etcdctl(line));
     for line in ["user add root:a", "user grant-role root root", "auth enable", "put a 1"] {
         etcdctl(line);
     }
@@ -58,7 +42,7 @@ fn five_members_with_users_are_repaired_rolled_out_and_restored() {
         let name = format!("-{:019}-", revision.as_i64().unwrap());
         s3.backups("main").into_iter().find(|it| it.contains("/delta-") && it.contains(&name))
     });
-    etcd.destroy(&[0, 1, 2, 3, 4]);
+    etcd.destroy_while_backed_up(&[0, 1, 2, 3, 4]);
     etcd.says("False/QuorumLost");
     etcd.run("pawl etcd restore main --yes").stdout();
     assert_eq!(

@@ -1,0 +1,56 @@
+//! What an agent knows of its backup. It outlasts a spell of writing.
+
+use std::time::{Duration, Instant};
+
+use pawl_api::etcd::BackupStatus;
+
+use super::fulls::Full;
+use crate::agent::protocol::Entry;
+use crate::runtime::conditions::whole_seconds;
+
+/// With the controller's five seconds between checks, a stall shows within twenty.
+const LONGEST_SILENCE: Duration = Duration::from_secs(12);
+
+#[derive(Default)]
+pub(super) struct Progress {
+    /// `None` unless this agent is the writer.
+    pub(super) status: Option<BackupStatus>,
+    /// The newest that this agent took itself.
+    pub(super) last_full: Option<Full>,
+    answered_at: Option<Instant>,
+}
+
+impl Progress {
+    /// A store that hangs gives no error for a long while, so its silence counts as one.
+    pub(super) fn report(&self) -> Option<BackupStatus> {
+        let mut status = self.status.clone()?;
+        if status.revision.is_some() && self.silence() > LONGEST_SILENCE {
+            let seconds = LONGEST_SILENCE.as_secs();
+            status
+                .failure
+                .get_or_insert(format!("the store has not answered for over {seconds} s"));
+        }
+        Some(status)
+    }
+
+    pub(super) fn note_answer(&mut self) {
+        self.answered_at = Some(Instant::now());
+    }
+
+    pub(super) fn silence(&self) -> Duration {
+        self.answered_at.map_or(Duration::MAX, |at| at.elapsed())
+    }
+
+    /// A new writer has listed the store, and found this snapshot to go on from.
+    pub(super) fn resume(&mut self, found: Option<Entry>) -> Option<Full> {
+        self.note_answer();
+        let status = self.status.get_or_insert_default();
+        status.full_snapshot_at = found.map(|entry| whole_seconds(entry.time));
+        if found.is_none() {
+            (status.revision, status.current_at) = (None, None);
+        }
+        let entry = found?;
+        let own = self.last_full.filter(|full| full.entry.is_same_object(&entry));
+        Some(own.unwrap_or(Full { entry, auth: None }))
+    }
+}

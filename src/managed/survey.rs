@@ -1,0 +1,57 @@
+//! Asks one pod's agent how its member is.
+
+use jiff::{SignedDuration, Timestamp};
+use pawl_api::etcd::BackupStatus;
+use serde_json::Value;
+
+use super::agents::ask;
+use super::decide::Seat;
+use super::layout::Shard;
+use crate::agent::protocol::{Report, Request};
+use crate::cluster::{Cluster, condition, items, pod_trouble, text};
+
+/// Longer than the liveness probe takes, where there is one.
+const HUNG_AFTER: SignedDuration = SignedDuration::from_secs(60);
+
+/// The rest of an agent's report.
+pub(super) struct Heard {
+    pub(super) backup: Option<BackupStatus>,
+    /// By the agent's clock, unless it is an old one.
+    pub(super) at: Timestamp,
+    pub(super) is_old_agent: bool,
+}
+
+pub(super) async fn survey(
+    cluster: &Cluster,
+    shard: &Shard<'_>,
+    ordinal: usize,
+    pod: Option<&Value>,
+) -> (Seat, Option<Heard>) {
+    let Some(pod) = pod else { return (Seat::Absent("there is no such pod".to_owned()), None) };
+    let mut states =
+        items(&pod["status"]["containerStatuses"]).iter().map(|it| &it["state"]["running"]);
+    let Some(running) = states.find(|running| running.is_object()) else {
+        return (Seat::Absent(pod_trouble(pod).unwrap_or("it does not run yet".to_owned())), None);
+    };
+    if pod["metadata"]["deletionTimestamp"].is_string() {
+        return (Seat::Silent("it is being deleted".to_owned()), None);
+    }
+    match ask(cluster, &shard.part(ordinal), &Request::Report).await {
+        Ok(Report { state, backup, now }) => {
+            let at = now.unwrap_or_else(Timestamp::now);
+            (Seat::Answered(state), Some(Heard { backup, at, is_old_agent: now.is_none() }))
+        }
+        Err(why) => {
+            // The kubelet must agree, or else only the way to the pod may be broken.
+            let unready = condition(pod, "Ready", "False");
+            let has_hung = unready.is_some_and(|it| is_long_ago(&it["lastTransitionTime"]))
+                && is_long_ago(&running["startedAt"]);
+            let why = format!("its agent does not answer: {why}");
+            (if has_hung { Seat::Hung(why) } else { Seat::Silent(why) }, None)
+        }
+    }
+}
+
+fn is_long_ago(time: &Value) -> bool {
+    text(time).parse().is_ok_and(|time| Timestamp::now().duration_since(time) > HUNG_AFTER)
+}
