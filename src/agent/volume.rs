@@ -11,7 +11,7 @@ use super::protocol::Timeline;
 use crate::etcd::disk::{self, Checked};
 
 const DATA: &str = "data";
-/// A restore under way.
+/// A restore under way, or other files that need not outlast a restart.
 const WORK: &str = "work";
 /// A restore that is complete, but has not taken the place of the old data yet.
 const BUILT: &str = "built";
@@ -120,6 +120,17 @@ impl Volume {
         let work = self.root.join(WORK);
         remove(&work)?;
         fs::create_dir(&work).map(|()| work)
+    }
+
+    /// A folder that goes when it is dropped, or else at the next start.
+    pub(super) fn scratch(&self) -> io::Result<tempfile::TempDir> {
+        fs::create_dir_all(self.root.join(WORK))?;
+        tempfile::tempdir_in(self.root.join(WORK))
+    }
+
+    pub(super) fn free_bytes(&self) -> io::Result<u64> {
+        let found = rustix::fs::statvfs(&self.root)?;
+        Ok(found.f_bavail.saturating_mul(found.f_frsize))
     }
 
     /// Makes a data directory from the workshop the member's own.

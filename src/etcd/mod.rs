@@ -11,7 +11,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 
 pub(crate) use grpc::Answers;
 use grpc::{Channel, Code};
-pub(crate) use messages::{AuthStatus, Changes, Event, Member, Status};
+pub(crate) use messages::{AuthStatus, Changes, Event, KeyValue, Member, Status};
 use messages::{AuthenticateRequest, AuthenticateResponse, MemberListResponse, RangeRequest};
 pub(crate) use tls::Tls;
 

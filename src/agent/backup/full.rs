@@ -7,7 +7,7 @@ use aws_lc_rs::digest::{self, SHA256, SHA256_OUTPUT_LEN};
 use futures::TryStreamExt;
 use object_store::local::LocalFileSystem;
 use object_store::{ObjectStoreExt, WriteMultipart};
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::{Damaged, Store};
 use crate::agent::protocol::Entry;
@@ -62,11 +62,30 @@ pub(super) async fn save(client: Client, store: &Store, entry: &Entry) -> Result
 }
 
 pub(super) async fn save_on_volume(client: Client, volume: &Path) -> Result<String> {
-    let upload = LocalFileSystem::new_with_prefix(volume)?.put_multipart(&ON_VOLUME.into()).await?;
-    send(client, WriteMultipart::new_with_chunk_size(upload, PART)).await?;
     let file = volume.join(ON_VOLUME);
+    save_as(client, &file).await?;
     tokio::fs::File::open(&file).await?.sync_all().await?;
     Ok(file.display().to_string())
+}
+
+pub(super) async fn save_as(client: Client, file: &Path) -> Result<()> {
+    let place = object_store::path::Path::from_absolute_path(std::path::absolute(file)?)?;
+    let upload = LocalFileSystem::new().put_multipart(&place).await?;
+    send(client, WriteMultipart::new_with_chunk_size(upload, PART)).await
+}
+
+/// Stores a file that [`save_as`] has written.
+pub(super) async fn upload(file: &Path, store: &Store, entry: &Entry) -> Result<()> {
+    let failed = |error| store.failed("write to", &error);
+    let upload = WriteMultipart::new_with_chunk_size(store.upload(entry).await?, PART);
+    let (mut guard, mut file) = (Upload(Some(upload)), tokio::fs::File::open(file).await?);
+    let mut piece = vec![0; 1 << 20];
+    while let (length @ 1.., Some(upload)) = (file.read(&mut piece).await?, &mut guard.0) {
+        upload.wait_for_capacity(PARTS_IN_FLIGHT).await.map_err(failed)?;
+        upload.write(&piece[..length]);
+    }
+    guard.0.take().context("the upload is gone")?.finish().await.map_err(failed)?;
+    Ok(())
 }
 
 /// The object appears only if the hash is right.

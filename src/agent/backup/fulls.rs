@@ -10,9 +10,9 @@ use pawl_api::etcd::Backup;
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
-use super::{Store, full, plan, resume};
+use super::{Store, plan, resume};
 use crate::agent::protocol::Entry;
-use crate::etcd::{AuthStatus, Client};
+use crate::etcd::AuthStatus;
 use crate::runtime::retry::Backoff;
 
 const RETENTION: Duration = Duration::from_secs(72 * 3600);
@@ -101,13 +101,19 @@ impl Fulls {
         self.failure.clone()
     }
 
-    pub(super) fn begin(&mut self, client: Client, store: Store, full: Full) {
+    /// `saving` is what writes it to the store.
+    pub(super) fn begin(
+        &mut self,
+        saving: impl Future<Output = Result<()>> + Send + 'static,
+        store: Store,
+        full: Full,
+    ) {
         let entry = full.entry;
         self.due = next_after(&self.schedule, entry.time);
         self.askers = std::mem::take(&mut self.next_askers);
         let since = entry.time.saturating_sub(self.retention).unwrap_or(Timestamp::MIN);
         self.running.spawn(async move {
-            full::save(client, &store, &entry).await?;
+            saving.await?;
             let entries = resume::own_entries(&store, entry.timeline).await?;
             let deleted = store.delete(plan::expired(&entries, since)).await;
             let retention_failure = deleted.err().map(|error| format!("{error:#}"));

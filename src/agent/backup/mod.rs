@@ -1,6 +1,7 @@
 //! Backups: full snapshots and deltas, written by the agent beside the leader.
 
 mod audit;
+mod compare;
 pub(super) mod delta;
 pub(super) mod full;
 mod fulls;

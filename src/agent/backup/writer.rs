@@ -17,7 +17,7 @@ use super::delta::{Delta, Revision};
 use super::fulls::{Full, Fulls, Saved};
 use super::leases::Leases;
 use super::resume::{self, Position};
-use super::{BETWEEN_LOOKS, LONGEST_LAG, Progress, Store, Wish, full};
+use super::{BETWEEN_LOOKS, LONGEST_LAG, Progress, Store, Wish, compare, full};
 use crate::agent::member::{Member, in_time};
 use crate::agent::protocol::{Entry, Kind, Timeline};
 use crate::agent::settings::Settings;
@@ -196,7 +196,7 @@ impl<'a> Writer<'a> {
         self.look_at_auth().await;
         let entry = self.entry(Kind::Full, 0);
         let entry = Entry { revision: self.etcd_status().await?.header.revision, ..entry };
-        full::save(self.member.connect().await?, &self.store, &entry).await?;
+        self.save_full(self.member.connect().await?, entry).await?;
         self.note_full(Full { entry, auth: self.auth });
         (self.saved, self.unsaved_bytes, self.is_mid_revision) = (entry.revision, 0, false);
         self.unsaved.clear();
@@ -278,9 +278,20 @@ impl<'a> Writer<'a> {
             self.save_all().await?;
             let client = in_time(self.member.connect()).await?;
             let full = Full { entry: self.entry(Kind::Full, self.saved), auth: self.auth };
-            self.fulls.begin(client, self.store.clone(), full);
+            self.fulls.begin(self.save_full(client, full.entry), self.store.clone(), full);
         }
         Ok(())
+    }
+
+    fn save_full(&self, client: Client, entry: Entry) -> impl Future<Output = Result<()>> + use<> {
+        let (store, volume) = (self.store.clone(), self.member.volume());
+        let continues_backup = self.last_full.is_some();
+        async move {
+            match continues_backup {
+                true => compare::save_if_unchanged(client, &store, &entry, &volume).await,
+                false => full::save(client, &store, &entry).await,
+            }
+        }
     }
 
     /// The status comes first, since whoever asked for the snapshot reads a failure there.

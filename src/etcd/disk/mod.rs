@@ -9,6 +9,7 @@ use std::path::Path;
 
 use prost::Message;
 
+use super::KeyValue;
 use bolt::Bolt;
 
 const DATABASE: &str = "member/snap/db";
@@ -109,6 +110,17 @@ pub(crate) fn read_database(path: &Path) -> Result<Database, Error> {
     }
     bolt.check_free_pages()?;
     summarize(path)
+}
+
+/// Each put that a database or a snapshot still holds, from the oldest on.
+pub(crate) fn visit_writes(path: &Path, visit: &mut dyn FnMut(&KeyValue)) -> Result<(), Error> {
+    open(path)?.visit(b"key", &mut |key, value| {
+        check_entry(key, value)?;
+        if key.len() == REVISION_KEY && !value.is_empty() {
+            visit(&KeyValue::decode(value).or_else(|error| damaged(error.to_string()))?);
+        }
+        Ok(())
+    })
 }
 
 /// Reads only a few pages.

@@ -242,3 +242,44 @@ fn when_etcd_refuses_the_agent_its_reason_is_reported() {
     };
     assert_eq!(["/livez", "/readyz"].map(probe), [200, 503]);
 }
+
+#[test]
+fn a_lone_members_changed_bytes_are_kept_out_of_the_backup() {
+    let Some(s3) = S3::start() else { return };
+    let Some(mut agent) = Agent::new(json!({ "backup": s3.for_agent("a") })) else { return };
+    let fulls = || s3.backups("a").into_iter().filter(|name| name.contains("/full-")).count();
+    agent.found(json!("First")).unwrap();
+    agent.await_saved();
+    // The backup has the one value in a snapshot, and the other in a delta.
+    for is_in_snapshot in [true, false] {
+        let value = format!("{VALUE} {is_in_snapshot}");
+        let revision = agent.put("key", &value);
+        if is_in_snapshot {
+            agent.ask("Snapshot".into());
+        }
+        agent.put("last", "");
+        agent.await_saved();
+        let (keys, before) = (agent.keys(), fulls());
+        agent.ask(json!({ "Order": "Halt" }));
+        agent.kill();
+        edit(&database(&agent.data()), |db| {
+            while let Some(at) = db.windows(value.len()).position(|it| it == value.as_bytes()) {
+                db[at] ^= 1;
+            }
+        });
+        agent.start(&[]);
+        agent.await_saved();
+        assert_ne!(agent.keys(), keys);
+        assert_contains(
+            &agent.try_ask(&"Snapshot".into()).unwrap()["Err"].to_string(),
+            &[&format!("revision {revision} is not what was written"), "--from-backup"],
+        );
+        assert_eq!(fulls(), before);
+
+        agent.ask(json!({ "Order": "Halt" }));
+        agent.until(|report| report["state"]["Waiting"].is_object());
+        agent.found(json!({ "Newest": { "use_own_data": false, "at_least": revision } })).unwrap();
+        assert_eq!(agent.keys(), keys);
+        agent.await_saved();
+    }
+}
