@@ -85,6 +85,13 @@ async fn follow(handle: &Handle, digest: &str) -> Result<String> {
                     one_line(&ready.message)
                 ));
             }
+            // That can take long, and has nothing to do with the deletion.
+            None if ConditionKind::Healthy
+                .find_if(ConditionStatus::Unknown, &conditions)
+                .is_some() =>
+            {
+                return Ok(format!("nothing waits for approval. {}", one_line(&ready.message)));
+            }
             _ if ready.status != ConditionStatus::True && shown != ready.message => {
                 waiting.show(&ready.message);
                 shown.clone_from(&ready.message);

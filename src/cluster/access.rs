@@ -5,7 +5,7 @@ use pawl_api::helm::KubeConfig;
 use serde::de::IgnoredAny;
 
 use super::remote::Remotes;
-use super::{Cluster, Resource};
+use super::{Cluster, ObjectId, Resource};
 use crate::runtime::Key;
 use crate::runtime::obstacle::Obstacle;
 use crate::runtime::options::Options;
@@ -44,21 +44,26 @@ impl Access {
         }
     }
 
-    /// The kubeconfig Secret or the ServiceAccount that is needed, if that no longer exists.
+    /// The kubeconfig Secret or the ServiceAccount that is needed.
+    pub(crate) fn needed(&self, credentials: &Credentials<'_>) -> Option<ObjectId> {
+        Some(match credentials.kube_config.and_then(|config| config.secret_ref.as_ref()) {
+            Some(secret) => {
+                ObjectId::new("v1", "Secret", credentials.owner.refer(None, &secret.name))
+            }
+            None => ObjectId::new("v1", "ServiceAccount", self.service_account(credentials)?),
+        })
+    }
+
+    /// What is [`Self::needed`], if that no longer exists.
     pub(crate) async fn lost(
         &self,
         credentials: &Credentials<'_>,
     ) -> Result<Option<String>, Obstacle> {
-        let secret = credentials.kube_config.and_then(|config| config.secret_ref.as_ref());
-        let (kind, resource, key) = match (secret, self.service_account(credentials)) {
-            (Some(secret), _) => {
-                ("Secret", Resource::SECRETS, credentials.owner.refer(None, &secret.name))
-            }
-            (None, Some(account)) => ("ServiceAccount", Resource::SERVICE_ACCOUNTS, account),
-            (None, None) => return Ok(None),
-        };
-        let found = self.home.get::<IgnoredAny>(&resource, &key).await?;
-        Ok(found.is_none().then(|| format!("{kind} {key}")))
+        let Some(id) = self.needed(credentials) else { return Ok(None) };
+        let resource =
+            if id.kind == "Secret" { Resource::SECRETS } else { Resource::SERVICE_ACCOUNTS };
+        let found = self.home.get::<IgnoredAny>(&resource, &id.key()).await?;
+        Ok(found.is_none().then(|| format!("{} {}", id.kind, id.key())))
     }
 
     fn service_account(&self, credentials: &Credentials<'_>) -> Option<Key> {

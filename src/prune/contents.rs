@@ -99,24 +99,28 @@ impl Sweep<'_> {
         if KEEP.is_on(object) {
             return Ok(Some((User::Staying, "is marked `prune: disabled`".to_owned())));
         }
+        if scope.ownership.is_kept(object) {
+            return Ok(Some((User::Staying, "is marked to be kept".to_owned())));
+        }
         let is_own = is_owner_itself
             || (request.cause.replaces() && scope.owner.lists(&inventory::entry_id(id)))
             || request.wanted.iter().any(|it| it.identity() == id.identity());
         if is_own && !scope.is_leaving {
             return Ok(Some((User::Staying, "is still wanted".to_owned())));
         }
-        let mut others = self.wanting(scope, (id, object)).await?;
+        let mut others = self.owners.storing(id, object);
+        others.retain(|owner| !owner.is(&scope.owner) && owner.cluster() == scope.cluster_id);
+        others.extend(self.wanting(scope, (id, object)).await?.into_iter().map(|(owner, _)| owner));
         // An owner inside a Namespace goes with it, unless it is wanted itself.
-        others.retain(|(owner, _)| {
+        others.retain(|owner| {
             !is_namespace(&container.id)
                 || owner.key().namespace != container.id.name
                 || owner.is(&self.scope.owner)
         });
-        let Some((owner, _)) = others.into_iter().min_by_key(|(owner, _)| owner.is_leaving())
-        else {
+        let Some(owner) = others.into_iter().min_by_key(|owner| self.owners.is_going(owner)) else {
             return Ok(None);
         };
-        let user = if owner.is_leaving() { leaving } else { User::Staying };
+        let user = if self.owners.is_going(&owner) { leaving } else { User::Staying };
         if container.facts.user < Some(user) {
             container.watched.push(self.watch_owner(&owner));
         }

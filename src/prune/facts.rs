@@ -72,6 +72,9 @@ impl Sweep<'_> {
         if judged.verdict() != Verdict::Delete || facts.standing == Standing::Terminating {
             return Ok(judged);
         }
+        if !facts.cause.replaces() && !facts.is_role_binding {
+            self.find_broken_sibling(scope, &mut judged, request).await;
+        }
         match self.look_inside(scope, &mut judged, request).await {
             Err(Unchecked::Failed(error)) if error.is_outage() => return Err(error),
             Err(Unchecked::Forbidden(_)) if facts.is_role_binding => {}
@@ -79,9 +82,6 @@ impl Sweep<'_> {
             Ok(()) => {}
         }
         judged.facts.data = self.consent_to(scope, &mut judged, request).await?;
-        if !facts.cause.replaces() && !facts.is_role_binding {
-            self.find_broken_sibling(scope, &mut judged).await;
-        }
         Ok(judged)
     }
 
@@ -92,7 +92,8 @@ impl Sweep<'_> {
         request: &Request<'_>,
     ) -> Result<(), Unchecked> {
         self.find_user(scope, judged, request).await?;
-        let is_guarded = matches!(request.cause, Cause::Consequence | Cause::Recreation);
+        let is_guarded = matches!(request.cause, Cause::Consequence | Cause::Recreation)
+            || judged.broken_sibling.is_some();
         if is_guarded && judged.facts.user.is_none() {
             let cascades = request.propagation != Propagation::Orphan;
             judged.data = self.stored_data(scope, (&judged.id, &judged.live), cascades).await?;
@@ -193,7 +194,12 @@ impl Sweep<'_> {
     }
 
     /// A release's objects come from its chart, so no broken folder can be where they went.
-    async fn find_broken_sibling(&mut self, scope: &Scope, judged: &mut Judged) {
+    async fn find_broken_sibling(
+        &mut self,
+        scope: &Scope,
+        judged: &mut Judged,
+        request: &Request<'_>,
+    ) {
         if !matches!(scope.owner, Owner::Kustomization(_)) {
             return;
         }
@@ -204,13 +210,17 @@ impl Sweep<'_> {
                 && owner.cluster() == scope.cluster_id
                 && self.owners.is_trusted(owner, &scope.owner)
         });
-        let Some(Declaration { owner, .. }) = broken else { return };
+        let renamed = || {
+            self.owners
+                .unready_replacement(&Owner::parse(&judged.id, &judged.live)?, request.wanted)
+        };
+        let Some(owner) = broken.map(|it| it.owner.clone()).or_else(renamed) else { return };
         let is_approved =
             self.approvals.cover(&Token::new(Reason::PruneDeferred, uid(&judged.live)));
         judged.facts.broken_sibling =
             Some(if is_approved { Consent::Given } else { Consent::Missing });
-        judged.broken_sibling = Some(owner.clone());
-        judged.watched.push(self.watch_owner(owner));
+        judged.watched.push(self.watch_owner(&owner));
+        judged.broken_sibling = Some(owner);
     }
 
     pub(super) fn watch_owner(&self, owner: &Owner) -> Watched {

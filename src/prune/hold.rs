@@ -16,6 +16,7 @@ use crate::runtime::conditions::{Conditions, Kind};
 use crate::runtime::digest;
 use crate::runtime::obstacle::{Obstacle, Outlook};
 use crate::runtime::queue::Interests;
+use crate::runtime::redact::Redactor;
 
 const MOST_SHOWN: usize = 50;
 const BEFORE_LIST: &str = "Not deleted: ";
@@ -76,6 +77,10 @@ pub(crate) struct Pending {
     /// Why each of the others waits.
     pub(super) waits: Vec<String>,
     pub(super) watched: Vec<Watched>,
+    /// The risks of these deletions, approved or not.
+    pub(super) at_stake: Vec<Token>,
+    /// One of them was stopped before its risks were known.
+    pub(super) is_under_way: bool,
 }
 
 impl Pending {
@@ -83,21 +88,40 @@ impl Pending {
         self.holds.is_empty() && self.waits.is_empty()
     }
 
-    pub(crate) fn is_deferred(&self) -> bool {
-        self.holds.iter().any(|hold| hold.reason == Reason::PruneDeferred)
+    /// Whether a wait may end without a change to any object.
+    pub(crate) fn needs_another_look(&self) -> bool {
+        self.is_under_way || self.holds.iter().any(|hold| hold.reason == Reason::PruneDeferred)
+    }
+
+    /// Changes when a person or a commit changes what is waited for, and not with a status.
+    pub(crate) async fn outline(&self) -> Vec<Value> {
+        let mut outline = Vec::new();
+        for Watched { cluster, id, .. } in self.distinct_watched() {
+            let live = cluster.find(id).await.ok().flatten().unwrap_or_default();
+            let fields = ["uid", "generation", "annotations", "deletionTimestamp"];
+            outline.extend(fields.map(|field| live["metadata"][field].clone()));
+        }
+        outline
+    }
+
+    fn distinct_watched(&self) -> Vec<&Watched> {
+        let mut seen = HashSet::new();
+        self.watched.iter().filter(|it| seen.insert(it.id.identity())).collect()
     }
 
     pub(crate) fn add(&mut self, other: Self) {
         self.holds.extend(other.holds);
         self.waits.extend(other.waits);
         self.watched.extend(other.watched);
+        self.at_stake.extend(other.at_stake);
+        self.is_under_way |= other.is_under_way;
     }
 
     /// For an owner that cannot go on without these deletions.
     pub(crate) fn obstacle(&self, owner: &Owner) -> Option<Obstacle> {
         let held = self.reason().map(|reason| Obstacle {
             reason: reason.name(),
-            message: self.message(owner),
+            message: self.message(owner, &Redactor::default()),
             outlook: Outlook::Expected,
         });
         held.or_else(|| self.waits.first().cloned().map(Obstacle::expected))
@@ -107,13 +131,14 @@ impl Pending {
     pub(crate) fn report(
         &self,
         owner: &Owner,
+        redactor: &Redactor,
         mut conditions: Conditions<'_>,
     ) -> Option<(&'static str, String)> {
         let Some(reason) = self.reason().map(Reason::name) else {
             conditions.remove(Kind::Held);
             return None;
         };
-        let message = self.message(owner);
+        let message = self.message(owner, redactor);
         conditions
             .set(Kind::Held, ConditionStatus::True, reason, &message)
             .then_some((reason, message))
@@ -136,11 +161,11 @@ impl Pending {
         }
     }
 
-    fn message(&self, owner: &Owner) -> String {
+    fn message(&self, owner: &Owner, redactor: &Redactor) -> String {
         let mut lines: Vec<_> = self.holds.iter().map(|it| (it.reason, &it.description)).collect();
         lines.sort();
         let mut parts: Vec<_> =
-            lines.iter().take(MOST_SHOWN).map(|(_, line)| (*line).clone()).collect();
+            lines.iter().take(MOST_SHOWN).map(|(_, line)| redactor.redact(line)).collect();
         if lines.len() > MOST_SHOWN {
             parts.push(format!("and {} more", lines.len() - MOST_SHOWN));
         }
@@ -158,10 +183,12 @@ impl Pending {
         interests: &mut Interests,
     ) -> Result<(), Error> {
         self.update_approvals(owner, home).await?;
-        let mut seen = HashSet::new();
-        let watched = self.watched.iter().filter(|it| seen.insert(it.id.identity()));
-        for watched in watched.collect::<Vec<_>>() {
-            watched.follow(interests).await?;
+        let own = owner.id();
+        for watched in self.distinct_watched() {
+            // Its own status would wake it.
+            if watched.id.identity() != own.identity() {
+                watched.follow(interests).await?;
+            }
         }
         Ok(())
     }
@@ -176,9 +203,16 @@ impl Pending {
                 json!(earlier.chain(tokens).collect::<Vec<_>>().join(","))
             }
             // An approval that was not needed after all must not cover some later commit.
-            _ if self.is_empty() => Value::Null,
-            _ => return Ok(()),
+            _ if self.is_under_way => return Ok(()),
+            _ => {
+                let at_stake: HashSet<_> = self.at_stake.iter().map(|it| it.0.as_str()).collect();
+                let kept = present.split(',').filter(|it| at_stake.contains(it.trim()));
+                json!(Some(kept.collect::<Vec<_>>().join(",")).filter(|it| !it.is_empty()))
+            }
         };
+        if approved == present {
+            return Ok(());
+        }
         let (id, home) = (owner.id(), home.as_manager(FieldManager::Pawl));
         let patch = json!({ "metadata": { "annotations": { APPROVED: approved } } });
         match home.merge(&home.resource(&id.api_version, &id.kind).await?, &id.key(), &patch).await

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::marks::{self, Ownership};
 use super::target::Target;
-use crate::cluster::{Credentials, ObjectId};
+use crate::cluster::{Credentials, ObjectId, text};
 use crate::runtime::Key;
 
 #[derive(Clone)]
@@ -123,14 +123,14 @@ impl Owner {
     }
 
     /// Every object that it answers for.
-    pub(super) fn inventory(&self) -> Option<&Inventory> {
+    pub(crate) fn inventory(&self) -> Option<&Inventory> {
         match self {
             Self::Release(it) => it.status.as_ref()?.inventory.as_ref(),
             Self::Kustomization(it) => it.status.as_ref()?.inventory.as_ref(),
         }
     }
 
-    pub(super) fn lists(&self, entry_id: &str) -> bool {
+    pub(crate) fn lists(&self, entry_id: &str) -> bool {
         lists(self.inventory(), entry_id)
     }
 
@@ -165,6 +165,19 @@ impl Owner {
         };
         let own = self.key();
         dependencies.iter().any(|it| own.refer(it.namespace.as_deref(), &it.name) == other.key())
+    }
+
+    pub(super) fn reads_from(&self, id: &ObjectId) -> bool {
+        let source = match self {
+            Self::Kustomization(it) => json!(it.spec.source_ref),
+            Self::Release(it) => match &it.spec.chart {
+                Some(chart) => json!(chart.spec.source_ref),
+                None => json!(it.spec.chart_ref),
+            },
+        };
+        id.group() == "source.toolkit.fluxcd.io"
+            && source["kind"] == id.kind
+            && self.key().refer(source["namespace"].as_str(), text(&source["name"])) == id.key()
     }
 
     pub(super) fn timeout(&self) -> pawl_api::Duration {

@@ -7,15 +7,20 @@ use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use pawl_api::helm::HelmRelease;
 use pawl_api::kustomize::Kustomization;
+use serde_json::Value;
 
 use super::itself::Itself;
 use super::owner::{Owner, id_of, lists};
 use super::target::Target;
 use crate::cluster::{ObjectId, inventory};
 use crate::runtime::Key;
+use crate::runtime::conditions::Kind;
 use crate::runtime::options::Options;
 use crate::runtime::store::{Store, Stored};
 use crate::runtime::unreadable::Unreadable;
+
+/// The reason of a HelmRelease whose release belongs to another.
+pub(crate) const RELEASE_CONFLICT: &str = "ReleaseConflict";
 
 /// What the controllers of releases and of Kustomizations share.
 pub(crate) struct Owners {
@@ -47,6 +52,12 @@ pub(crate) enum Declared {
     Upcoming(Arc<ObjectSet>),
     /// It cannot be built, so it may want anything.
     Broken,
+}
+
+impl Declaration {
+    pub(super) fn has(&self, other: &Owner) -> bool {
+        matches!(&self.objects, Declared::Current(it) if it.contains(&inventory::entry_id(&other.id())))
+    }
 }
 
 /// The objects of a build.
@@ -146,6 +157,55 @@ impl Owners {
             other.metadata.deletion_timestamp.is_none() && target.is_wanted_by(other)
         };
         self.neighbours(release, wants_it).pop()
+    }
+
+    /// A HelmRelease among `wanted` that may be `old` under a new name, and has not begun to install.
+    pub(super) fn unready_replacement(&self, old: &Owner, wanted: &[ObjectId]) -> Option<Owner> {
+        let Owner::Release(old) = old else { return None };
+        let target = Target::recorded(old)?;
+        let chart = |it: &HelmRelease| it.spec.chart.as_ref().map(|it| it.spec.chart.clone());
+        let is_unready = |new: &HelmRelease| {
+            new.status.as_ref().is_none_or(|status| {
+                // That refusal ends only when the old one goes.
+                let waits_for_old = Kind::Ready
+                    .find(&status.conditions)
+                    .is_some_and(|it| it.reason == RELEASE_CONFLICT);
+                status.history.is_empty() && status.inventory.is_none() && !waits_for_old
+            })
+        };
+        let found = self.neighbours(old, |new| {
+            is_unready(new)
+                && new.metadata.creation_timestamp >= old.metadata.creation_timestamp
+                && (chart(new) == chart(old) || target.is_wanted_by(new))
+        });
+        let is_wanted = |new: &Owner| wanted.iter().any(|id| id.identity() == new.id().identity());
+        found.into_iter().map(Owner::Release).find(is_wanted)
+    }
+
+    /// The releases that keep their history in this Secret.
+    pub(super) fn storing(&self, id: &ObjectId, secret: &Value) -> Vec<Owner> {
+        let labels = &secret["metadata"]["labels"];
+        if id.group_kind() != ("", "Secret") || labels["owner"] != "helm" {
+            return Vec::new();
+        }
+        let is_stored_there =
+            |it: Target| it.storage_namespace == id.namespace && labels["name"] == it.name;
+        let found = self.releases.filter(|it| Target::recorded(it).is_some_and(is_stored_there));
+        found.into_iter().map(Owner::Release).collect()
+    }
+
+    /// Whether it is being deleted, or will be because a Kustomization above it is.
+    pub(super) fn is_going(&self, owner: &Owner) -> bool {
+        let present = match owner {
+            Owner::Kustomization(_) => self.kustomization(&owner.key()),
+            Owner::Release(_) => None,
+        };
+        let (mut seen, parent_of) =
+            (HashSet::new(), |it: &Owner| self.kustomization(&it.parent()?));
+        let mut above =
+            std::iter::successors(parent_of(present.as_ref().unwrap_or(owner)), parent_of)
+                .take_while(|it| it.deletes_its_objects() && seen.insert(it.key()));
+        owner.is_leaving() || above.any(|it| it.is_leaving())
     }
 
     /// Whether `other` can do all that `own` can anyway: it is of the same tenant, or has the controller's rights.

@@ -17,10 +17,22 @@ pub(crate) enum Clearance {
     Held(Pending),
 }
 
-/// A StatefulSet leaves its pods and claims.
-fn recreation(id: &ObjectId) -> Request<'static> {
-    let is_stateful = id.group_kind() == ("apps", "StatefulSet");
-    let propagation = if is_stateful { Propagation::Orphan } else { Propagation::Background };
+/// How an object is made again. It matters only for a StatefulSet.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Remake {
+    /// It leaves its pods and claims to the new one.
+    InPlace,
+    /// It goes as in an uninstall, so its selector is free to change.
+    Afresh,
+}
+
+fn is_stateful(id: &ObjectId) -> bool {
+    id.group_kind() == ("apps", "StatefulSet")
+}
+
+fn recreation(id: &ObjectId, how: Remake) -> Request<'static> {
+    let leaves_pods = is_stateful(id) && how == Remake::InPlace;
+    let propagation = if leaves_pods { Propagation::Orphan } else { Propagation::Background };
     Request { propagation, ..Request::new(Cause::Recreation) }
 }
 
@@ -31,16 +43,28 @@ fn refusal(judged: &Judged) -> Error {
 
 impl Sweep<'_> {
     /// Changes nothing. It fails if the new object is invalid, or if the old one may never be deleted.
-    pub(crate) async fn may_recreate(&mut self, object: &Object) -> Result<Clearance, Error> {
-        self.cluster.check_recreation(object).await?;
-        let Some(judged) = self.judge_by_id(&object.id, &recreation(&object.id)).await? else {
+    pub(crate) async fn may_recreate(
+        &mut self,
+        object: &Object,
+        how: Remake,
+    ) -> Result<Clearance, Error> {
+        match is_stateful(&object.id) && how == Remake::Afresh {
+            true => self.cluster.validate_as_new(object).await?,
+            false => self.cluster.check_recreation(object).await?,
+        }
+        let Some(judged) = self.judge_by_id(&object.id, &recreation(&object.id, how)).await? else {
             return Ok(Clearance::Granted);
         };
         match judged.verdict() {
             Verdict::Delete => Ok(Clearance::Granted),
             Verdict::Hold(reason) => {
-                let holds = vec![judged.hold(reason)];
-                Ok(Clearance::Held(Pending { holds, waits: Vec::new(), watched: judged.watched }))
+                let (holds, at_stake) = (vec![judged.hold(reason)], judged.tokens());
+                Ok(Clearance::Held(Pending {
+                    holds,
+                    at_stake,
+                    watched: judged.watched,
+                    ..Pending::default()
+                }))
             }
             _ => Err(refusal(&judged)),
         }
@@ -50,10 +74,11 @@ impl Sweep<'_> {
     pub(crate) async fn delete_for_recreation(
         &mut self,
         Object { id, .. }: &Object,
+        how: Remake,
         timeout: pawl_api::Duration,
         slot: &mut Slot,
     ) -> Result<(), WaitError> {
-        let request = recreation(id);
+        let request = recreation(id, how);
         self.listings.forget();
         let Some(judged) = self.judge_by_id(id, &request).await? else { return Ok(()) };
         if judged.verdict() != Verdict::Delete {

@@ -16,8 +16,8 @@ use super::hold::{Approvals, Hold, Pending, Reason, Token};
 use super::listings::{Listings, is_terminating, uid};
 use super::marks::Ownership;
 use super::owner::Owner;
-use super::owners::{Declaration, Declared, Owners, Repositories};
-use crate::cluster::{Access, Cluster, Error, FieldManager, ObjectId, inventory};
+use super::owners::{Declaration, Owners, Repositories};
+use crate::cluster::{Access, Cluster, Error, FieldManager, ObjectId};
 
 const MOST_NAMED: usize = 3;
 
@@ -64,7 +64,7 @@ pub(crate) struct Undone {
 pub(crate) struct Outcome {
     /// As they were last seen.
     pub(crate) deleted: Vec<(ObjectId, Value)>,
-    /// The owner must keep track of these, and ask again.
+    /// The owner must keep track of these, and ask again. Some may be on their way out.
     pub(crate) retained: Vec<ObjectId>,
     pub(crate) pending: Pending,
     /// A sentence for each object that is left behind for good.
@@ -149,7 +149,9 @@ impl<'a> Sweep<'a> {
                     Err(error) => outcome.note_refusal(id, error)?,
                 }
             }
-            keep_dependencies(&mut judged);
+            self.keep_for_the_staying(&mut judged, request);
+            // The next sweep must see them again.
+            outcome.retained.extend(self.keep_for_the_leaving(&mut judged));
             for judged in judged {
                 let id = judged.id.clone();
                 if let Err(error) = self.act(judged, request, &mut outcome).await {
@@ -164,17 +166,27 @@ impl<'a> Sweep<'a> {
     /// Whether the owner was pruned, and a later commit has brought it back. It must then go for its
     /// successor to be made, and leave to that one what it could not delete.
     pub(crate) async fn is_wanted_back(&self) -> bool {
-        let (owner, entry) =
-            (self.scope.owner.clone(), inventory::entry_id(&self.scope.owner.id()));
-        let Some((repositories, parent)) = self.repositories.zip(owner.parent()) else {
-            return false;
-        };
-        let declares_it = |it: &Declaration| {
-            !it.owner.is(&owner)
-                && matches!(&it.objects, Declared::Current(objects) if objects.contains(&entry))
-        };
+        let owner = &self.scope.owner;
         owner.cause_of_deletion() == Cause::Consequence
-            && repositories.declarations(&parent).await.iter().any(declares_it)
+            && self.declarations_above().await.iter().any(|it| !it.owner.is(owner) && it.has(owner))
+    }
+
+    /// Those of the owner's `siblings` that are being deleted, or that Git no longer has.
+    pub(crate) async fn dropped(&self, mut siblings: Vec<Owner>) -> Vec<Owner> {
+        if !siblings.is_empty() {
+            let declarations = self.declarations_above().await;
+            let is_declared = |owner: &Owner| declarations.iter().any(|it| it.has(owner));
+            let is_known = is_declared(&self.scope.owner);
+            siblings.retain(|it| it.is_leaving() || (is_known && !is_declared(it)));
+        }
+        siblings
+    }
+
+    async fn declarations_above(&self) -> Vec<Declaration> {
+        match self.repositories.zip(self.scope.owner.parent()) {
+            Some((repositories, parent)) => repositories.declarations(&parent).await,
+            None => Vec::new(),
+        }
     }
 
     /// Gives an object of the sweep's owner other marks. Returns false if it has no such object.
@@ -238,6 +250,8 @@ impl<'a> Sweep<'a> {
                 outcome.pending.waits.push(format!("waiting, since {}", judged.why_it_stays()));
             }
         }
+        outcome.pending.is_under_way |= judged.facts.user == Some(User::Leaving);
+        outcome.pending.at_stake.extend(judged.tokens());
         outcome.retained.push(judged.id);
         outcome.pending.watched.extend(judged.watched);
         Ok(())
@@ -279,27 +293,11 @@ impl Outcome {
         }
         let failure = format!("cannot delete {id}: {error}");
         // It is still owed, so its approval must last.
+        self.pending.is_under_way = true;
         self.pending.waits.push(failure.clone());
         self.failures.push(failure);
         self.retained.push(id);
         Ok(())
-    }
-}
-
-/// An owner whose deletion is held goes on running, so those that it depends on must stay as well.
-fn keep_dependencies(judged: &mut [Judged]) {
-    let is_held = |it: &Judged| matches!(it.verdict(), Verdict::Hold(_));
-    let as_owner = |it: &Judged| Owner::parse(&it.id, &it.live);
-    let mut staying: Vec<_> = judged.iter().filter(|it| is_held(it)).filter_map(as_owner).collect();
-    while let Some(dependent) = staying.pop() {
-        for other in judged.iter_mut().filter(|it| dependent.depends_on(&it.id)) {
-            if other.verdict() == Verdict::Delete && other.facts.standing != Standing::Terminating {
-                other.facts.user = Some(User::Staying);
-                other.facts.owner_is_leaving = false;
-                other.usage = format!("is a dependency of {dependent}");
-                staying.extend(as_owner(other));
-            }
-        }
     }
 }
 
@@ -313,6 +311,13 @@ impl Judged {
         }
     }
 
+    /// All of its risks, approved or not.
+    pub(super) fn tokens(&self) -> Vec<Token> {
+        let deferral =
+            self.broken_sibling.iter().map(|_| Token::new(Reason::PruneDeferred, uid(&self.live)));
+        self.data.iter().map(|datum| datum.token.clone()).chain(deferral).collect()
+    }
+
     pub(super) fn hold(&self, reason: Reason) -> Hold {
         if reason == Reason::StillInUse {
             return Hold { reason, description: self.why_it_stays(), tokens: Vec::new() };
@@ -321,7 +326,14 @@ impl Judged {
         if let Some(broken) =
             self.broken_sibling.as_ref().filter(|_| reason == Reason::PruneDeferred)
         {
-            risks.push(format!("may have moved to {broken}, which cannot be built"));
+            risks.push(match broken {
+                Owner::Kustomization(_) => {
+                    format!("may have moved to {broken}, which cannot be built")
+                }
+                Owner::Release(_) => {
+                    format!("may have been renamed to {broken}, which is not installed")
+                }
+            });
             tokens.push(Token::new(reason, uid(&self.live)));
         }
         let open = self.data.iter().filter(|it| it.consent == Consent::Missing);

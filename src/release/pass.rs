@@ -112,6 +112,7 @@ impl<'a> Pass<'a> {
             overtaken: self.supervision.overtaken.clone(),
             warnings: Vec::new(),
             survivors: self.survivors(),
+            predecessors: Vec::new(),
             pending: None,
         })
     }

@@ -5,8 +5,7 @@ use super::inputs::Inputs;
 use super::pass::Pass;
 use super::snapshot;
 use super::storage::{Revision, Status};
-use crate::cluster::{ObjectId, inventory};
-use crate::runtime::Key;
+use crate::cluster::inventory;
 use crate::runtime::obstacle::Obstacle;
 
 impl Pass<'_> {
@@ -64,14 +63,7 @@ impl Pass<'_> {
         if matches!(newest.info.status, Status::Deployed | Status::Failed)
             && let Ok(objects) = work.objects_in(&newest.manifest).await
         {
-            let crds = newest.journal.attempt.iter().flat_map(|attempt| &attempt.crds);
-            let crds = crds.map(|name| {
-                ObjectId::new(
-                    "apiextensions.k8s.io/v1",
-                    "CustomResourceDefinition",
-                    Key::new("", name),
-                )
-            });
+            let crds = newest.journal.crds();
             let ids: Vec<_> = objects.into_iter().map(|object| object.id).chain(crds).collect();
             let owed = newest.journal.stale.iter().chain(&newest.journal.held);
             self.report.status.inventory = Some(inventory::of(ids.iter().chain(owed)));

@@ -52,9 +52,10 @@ impl Pass<'_> {
         self.check_sole_owner(&target)?;
         self.await_predecessor(&target)?;
         self.retire_old_release(&inputs, slot).await?;
+        let predecessors = Box::pin(self.meet_predecessors(&inputs, slot)).await?;
         self.report.inputs(&inputs);
 
-        let mut work = self.work(&target, slot).await?;
+        let mut work = Work { predecessors, ..self.work(&target, slot).await? };
         let mut just_remediated = false;
         loop {
             self.record(&mut work, &inputs).await?;

@@ -11,8 +11,9 @@ use super::inputs::Inputs;
 use super::pass::Pass;
 use super::storage::History;
 use super::target::Target;
-use crate::cluster::{Detail, ObjectId, Resource};
+use crate::cluster::{Detail, ObjectId, Resource, inventory};
 use crate::prune::marks::Ownership;
+use crate::prune::{Owner, RELEASE_CONFLICT};
 use crate::runtime::Key;
 use crate::runtime::conditions::Kind;
 use crate::runtime::events::Severity;
@@ -77,6 +78,47 @@ impl Pass<'_> {
         }
     }
 
+    /// The HelmReleases of the same chart that its Kustomization has dropped for this new one. They stay until it
+    /// has passed a dry run.
+    pub(super) async fn meet_predecessors(
+        &mut self,
+        inputs: &Inputs,
+        slot: &mut Slot,
+    ) -> Result<Vec<Owner>, Obstacle> {
+        let (parent, new) =
+            (Owner::Release(self.release.clone()).parent(), Target::wanted(&self.release));
+        if parent.is_none() || !self.report.status.history.is_empty() {
+            return Ok(Vec::new());
+        }
+        let of_same_chart = self.releases.owners.neighbours(&self.release, |other| {
+            let newest = other.status.as_ref().and_then(|status| status.history.first());
+            newest.is_some_and(|it| it.chart_name == inputs.chart.name)
+        });
+        let siblings = of_same_chart.into_iter().map(Owner::Release);
+        let siblings: Vec<_> = siblings.filter(|it| it.parent() == parent).collect();
+        if siblings.is_empty() {
+            return Ok(siblings);
+        }
+        let mut work = self.work(&new, slot).await?;
+        let mut found = work.sweep().dropped(siblings).await;
+        found.retain(|it| self.interests.track(&self.releases.store, &it.key()).is_some());
+        let Some(old) = found.first().filter(|_| work.history.newest().is_none()) else {
+            return Ok(found);
+        };
+        let objects: Vec<_> =
+            found.iter().flat_map(|it| inventory::objects(it.inventory())).collect();
+        let rehearsed = work.rehearse(inputs, &objects).await;
+        self.take_warnings(&mut work);
+        match rehearsed {
+            Ok(_) => Ok(found),
+            Err(Halt::Failed(cause)) => Err(Obstacle::passing(
+                "InstallFailed",
+                format!("The release {new} cannot be installed in place of {old}: {cause}"),
+            )),
+            Err(other) => Err(other.into_obstacle("InstallFailed")),
+        }
+    }
+
     /// Two HelmReleases of one release would upgrade it in turn for ever, so only the first has it.
     pub(super) fn check_sole_owner(&mut self, target: &Target) -> Result<(), Obstacle> {
         let is_before = |other: &HelmRelease| {
@@ -94,7 +136,7 @@ impl Pass<'_> {
             return self.check_sole_owner(target);
         }
         Err(Obstacle::watched(
-            "ReleaseConflict",
+            RELEASE_CONFLICT,
             format!(
                 "the release {target} belongs to HelmRelease {key}; delete that one to rename it, or set another releaseName"
             ),

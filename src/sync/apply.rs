@@ -11,7 +11,7 @@ use crate::cluster::{
 };
 use crate::prune::hold::Pending;
 use crate::prune::marks::{self, CREATE_ONLY, FORCE, MERGE};
-use crate::prune::{Clearance, Replacement, Sweep, is_conflict};
+use crate::prune::{Clearance, Remake, Replacement, Sweep, is_conflict};
 use crate::runtime::obstacle::Obstacle;
 use crate::runtime::slots::Slot;
 
@@ -60,6 +60,7 @@ pub(super) struct Planned {
     object: Object,
     /// Null if there is none.
     live: Value,
+    treatment: Treatment,
     need: Need,
     /// Why the dry run failed, if it did.
     refusal: Option<cluster::Error>,
@@ -72,7 +73,7 @@ impl Planned {
 
     /// The object as it was last seen, unless it is left alone.
     pub(super) fn into_managed(self) -> Option<(ObjectId, Value)> {
-        (self.need != Need::Skip).then_some((self.object.id, self.live))
+        (self.treatment != Treatment::LeaveAlone).then_some((self.object.id, self.live))
     }
 }
 
@@ -157,7 +158,7 @@ impl Applier<'_> {
                 }
             };
         }
-        Ok((facts, Planned { object, live, need: decide::need(&facts), refusal }))
+        Ok((facts, Planned { object, live, treatment, need: decide::need(&facts), refusal }))
     }
 
     fn may_be_cleared(&self, (facts, planned): &(Wanted, Planned), error: &cluster::Error) -> bool {
@@ -175,7 +176,7 @@ impl Applier<'_> {
         held: &mut Pending,
     ) -> Result<DryRun, cluster::Error> {
         if facts.treatment == Treatment::Force && can_recreate(&object.id, error) {
-            return Ok(match sweep.may_recreate(object).await? {
+            return Ok(match sweep.may_recreate(object, Remake::InPlace).await? {
                 Clearance::Granted => DryRun::Immutable { is_held: false },
                 Clearance::Held(pending) => {
                     held.add(pending);
@@ -215,7 +216,9 @@ impl Applier<'_> {
         };
         let write = async {
             if *need == Need::Recreate {
-                sweep.delete_for_recreation(object, self.spec.wait_timeout(), slot).await?;
+                sweep
+                    .delete_for_recreation(object, Remake::InPlace, self.spec.wait_timeout(), slot)
+                    .await?;
             } else if self.takes_over(object, live) {
                 self.cluster.adopt_fields(&object.id, live).await?;
             }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use kube::{Resource, ResourceExt};
 use pawl_api::helm::Inventory;
 use pawl_api::kustomize::{Kustomization, KustomizationStatus};
-use pawl_api::meta::REQUESTED_AT;
+use pawl_api::meta::{APPROVED, REQUESTED_AT};
 use pawl_api::source::Artifact;
 use serde_json::Value;
 
@@ -43,15 +43,21 @@ pub(super) struct Pass<'a> {
 }
 
 /// A pass that waits for the health of what it made of these inputs.
-struct Checking<'s, 'a>(&'s mut Pass<'a>, (&'s Artifact, &'s Ingredients));
+struct Checking<'s, 'a> {
+    pass: &'s mut Pass<'a>,
+    inputs: (&'s Artifact, &'s Ingredients),
+    /// The deletions that wait, and their outline when the check began.
+    owed: (&'s Pending, Vec<Value>),
+}
 
 impl Supervisor for Checking<'_, '_> {
     async fn has_new_inputs(&self) -> bool {
-        self.0.has_new_inputs(self.1).await
+        let (owed, before) = &self.owed;
+        self.pass.has_new_inputs(self.inputs).await || owed.outline().await != *before
     }
 
     async fn show(&mut self, progress: String) -> Result<(), cluster::Error> {
-        let Self(pass, (Artifact { revision, .. }, _)) = self;
+        let Self { pass, inputs: (Artifact { revision, .. }, _), .. } = self;
         pass.report
             .checking_health(&format!("Checking health for revision {revision}: {progress}"));
         pass.publish().await
@@ -109,7 +115,11 @@ impl<'a> Pass<'a> {
             // Nothing is new in Git, but whatever kept an object from being pruned may have ended.
             let pruned = self.prune(&mut sweep, (&ids, stale), held).await?;
             self.report.restate_success();
-            return Ok(if pruned.pending.is_deferred() { look_again } else { Next::At(due) });
+            return Ok(if pruned.pending.needs_another_look() {
+                look_again
+            } else {
+                Next::At(due)
+            });
         }
 
         let listed = inventory::of(ids.iter().chain(&stale));
@@ -124,8 +134,9 @@ impl<'a> Pass<'a> {
             }
         }
         let mut unfinished = held.obstacle(&Owner::Kustomization(sync.clone()));
-        let is_deferred = self.prune(&mut sweep, (&ids, stale), held).await?.pending.is_deferred();
-        let next = if is_deferred { look_again } else { Next::Interval(sync.spec.interval) };
+        let owed = self.prune(&mut sweep, (&ids, stale), held).await?.pending;
+        let next =
+            if owed.needs_another_look() { look_again } else { Next::Interval(sync.spec.interval) };
         if let Some((id, live)) = managed.iter().find(|(_, live)| is_terminating(live)) {
             wake_on_change(&cluster, (id, live), self.interests).await?;
             let message = format!("waiting for {id}, which is being deleted, to make it again");
@@ -140,7 +151,7 @@ impl<'a> Pass<'a> {
         let checks_health = !checked.is_empty();
         if checks_health
             && !self
-                .await_health(&cluster, &rules, checked, (&artifact, &ingredients), slot)
+                .await_health(&cluster, &rules, checked, (&artifact, &ingredients), &owed, slot)
                 .await?
         {
             return Ok(Next::At(Timestamp::now()));
@@ -284,8 +295,10 @@ impl<'a> Pass<'a> {
         rules: &HealthRules,
         objects: Vec<(ObjectId, Value)>,
         inputs: (&Artifact, &Ingredients),
+        owed: &Pending,
         slot: &mut Slot,
     ) -> Result<bool, Obstacle> {
+        let owed = (owed, owed.outline().await);
         // Releases that hold still wait for this.
         self.publish().await?;
         let mut supervision = Supervision::new(self.wakeups.clone());
@@ -293,7 +306,7 @@ impl<'a> Pass<'a> {
         let timeout = self.sync.spec.wait_timeout();
         let wait = cluster.wait_for(Goal::Healthy(rules), objects, timeout, &progress);
         let wait = slot.idle(overtaken.run_until_cancelled(wait));
-        let result = supervision.run(Checking(self, inputs), wait).await;
+        let result = supervision.run(Checking { pass: self, inputs, owed }, wait).await;
         let result = result
             .transpose()
             .map_err(|error| Obstacle::passing(HEALTH_CHECK_FAILED, error.to_string()));
@@ -305,6 +318,7 @@ impl<'a> Pass<'a> {
         let is_same = |present: Arc<Kustomization>| {
             present.uid() == self.sync.uid()
                 && generation(&*present) == generation(&*self.sync)
+                && present.annotations().get(APPROVED) == self.sync.annotations().get(APPROVED)
                 && present.meta().deletion_timestamp.is_none()
         };
         !syncs.store.get(&Key::of(&*self.sync)).is_some_and(is_same)

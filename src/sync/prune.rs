@@ -17,13 +17,13 @@ use crate::cluster::{self, Cluster, Goal, ObjectId, Progress, inventory};
 use crate::prune::hold::Pending;
 use crate::prune::marks::Ownership;
 use crate::prune::{Cause, DeletionOrder, Outcome, Owner, Request, Sweep};
-use crate::runtime::Key;
 use crate::runtime::conditions::Kind;
 use crate::runtime::events::Severity;
 use crate::runtime::obstacle::Obstacle;
 use crate::runtime::queue::{Interests, Next};
 use crate::runtime::slots::Slot;
 use crate::runtime::store::generation;
+use crate::runtime::{Key, dependencies};
 
 const FAILED: &str = "PruneFailed";
 const SKIPPED: &str = "PruneSkipped";
@@ -75,9 +75,9 @@ impl Syncs {
 /// Whether a release has got as far with this generation as it will without help.
 fn has_rendered(release: &HelmRelease, applied: i64) -> bool {
     let Some(status) = &release.status else { return release.spec.suspend };
-    let has_failed = Kind::Ready
-        .find_if(False, &status.conditions)
-        .is_some_and(|it| it.observed_generation >= applied);
+    let has_failed = Kind::Ready.find_if(False, &status.conditions).is_some_and(|it| {
+        it.observed_generation >= applied && it.reason != dependencies::NOT_READY
+    });
     let is_idle = release.spec.suspend || release.metadata.deletion_timestamp.is_some();
     generation(release) >= applied
         && (is_idle || has_failed || status.last_attempted_generation >= applied)

@@ -156,7 +156,9 @@ impl Report {
     }
 
     pub(super) fn held(&mut self, pending: &Pending, owner: &Owner) {
-        if let Some((reason, message)) = pending.report(owner, self.conditions()) {
+        if let Some((reason, message)) =
+            pending.report(owner, &self.redactor.clone(), self.conditions())
+        {
             self.notify(Severity::Warning, reason, &message);
         }
     }

@@ -72,12 +72,11 @@ impl Repositories for Syncs {
                     .is_some_and(|owner| owner != Key::of(&**it) && keys.contains(&owner))
             };
             let (mut leftovers, roots): (Vec<_>, Vec<_>) = live.into_iter().partition(has_parent);
-            let (mut declared, mut seen) = (VecDeque::from(roots), HashSet::new());
+            let (mut queue, mut seen) =
+                (roots.into_iter().map(|it| (it, true)).collect::<VecDeque<_>>(), HashSet::new());
             let newest = self.artifact(&own, &mut Interests::detached().0).ok();
-            while let Some((sync, is_declared)) = declared
-                .pop_front()
-                .map(|it| (it, true))
-                .or_else(|| Some((leftovers.pop()?, false)))
+            while let Some((sync, is_declared)) =
+                queue.pop_front().or_else(|| Some((leftovers.pop()?, false)))
             {
                 // One whose spec is missing names no source, and may well have meant its parent's.
                 let may_be_sibling = sync.spec.source_ref.name.is_empty() || is_sibling(&sync);
@@ -88,7 +87,7 @@ impl Repositories for Syncs {
                     source_of(&sync) != source && self.origin(&sync).selection == home.selection
                 });
                 for (objects, children) in self.builds(&sync, twin).await {
-                    declared.extend(children);
+                    queue.extend(children.into_iter().map(|it| (it, is_declared)));
                     // One that no parent declares any more may well have lost its files too.
                     if is_declared || !matches!(objects, Declared::Broken) {
                         found.push(Declaration { owner: self.with_version(&sync), objects });

@@ -69,7 +69,7 @@ pub(crate) struct Facts {
     pub(crate) is_role_binding: bool,
     pub(crate) heir: Option<Heir>,
     pub(crate) user: Option<User>,
-    /// Present if a Kustomization that cannot be built may want the object.
+    /// Present if a Kustomization that cannot be built, or a release that cannot be installed, may replace it.
     pub(crate) broken_sibling: Option<Consent>,
     /// Present if stored data would go, or if that cannot be ruled out.
     pub(crate) data: Option<Consent>,
@@ -132,8 +132,10 @@ pub(crate) fn decide(facts: &Facts) -> Verdict {
         None => {}
     }
     // Revoking access does not wait.
-    let may_have_moved =
-        is_prune && facts.broken_sibling == Some(Consent::Missing) && !facts.is_role_binding;
+    let may_wait = is_prune && !facts.is_role_binding;
+    // Of what a person deletes, only that waits which could not be made again.
+    let is_at_risk = facts.cause != Cause::Requested || facts.data.is_some();
+    let may_have_moved = may_wait && is_at_risk && facts.broken_sibling == Some(Consent::Missing);
     match (facts.cause, facts.data) {
         _ if may_have_moved => Verdict::Hold(Reason::PruneDeferred),
         (Cause::Recreation, Some(_)) if facts.standing == Standing::Kept => {

@@ -12,11 +12,13 @@ use serde_json::Value;
 use super::{Halt, Planned, Work, without};
 use crate::cluster::{
     self, Applied, ApplyOptions, Goal, HealthRules, Object, ObjectId, WaitError, can_recreate,
+    inventory,
 };
 use crate::prune::marks;
-use crate::prune::{Cause, Clearance, Replacement, Request, is_conflict};
+use crate::prune::{Cause, Clearance, Remake, Replacement, Request, is_conflict};
 use crate::release::inputs::Inputs;
 use crate::release::storage::{self, Action, Attempt, End, Hook, Journal, Revision, Status};
+use crate::runtime::obstacle::Obstacle;
 use crate::runtime::retry;
 use crate::runtime::truncate;
 
@@ -296,14 +298,29 @@ impl Work<'_> {
             // The Kustomization above may be about to prune what has the port or the host.
             let may_pass =
                 |error: &cluster::Error| is_early(error) || (has_parent && is_conflict(error));
+            let entry = inventory::entry_id(&object.id);
+            let remake = match self.predecessors.iter().any(|it| it.lists(&entry)) {
+                true => Some(Remake::Afresh),
+                false => inputs.policy.recreates.then_some(Remake::InPlace),
+            };
             let result = match retry::briefly(may_pass, || {
                 self.cluster.apply(object, apply_options)
             })
             .await
             {
                 Ok(applied) => Ok(applied),
-                Err(error) if inputs.policy.recreates && can_recreate(&object.id, &error) => {
-                    Box::pin(self.make_way_for(object, options.timeout)).await?;
+                Err(error)
+                    if let Some(old) = self.predecessors.first()
+                        && is_conflict(&error) =>
+                {
+                    let message = format!("waiting for {old} to be uninstalled: {}", error.brief());
+                    return Err(Halt::Obstructed(Obstacle::expected(message)));
+                }
+                Err(error)
+                    if let Some(how) = remake
+                        && can_recreate(&object.id, &error) =>
+                {
+                    Box::pin(self.make_way_for(object, how, options.timeout)).await?;
                     let applied = self.cluster.apply(object, apply_options).await;
                     applied.map(|new| Applied { created: false, ..new }).map_err(WaitError::from)
                 }
@@ -340,16 +357,17 @@ impl Work<'_> {
     async fn make_way_for(
         &mut self,
         object: &Object,
+        how: Remake,
         timeout: pawl_api::Duration,
     ) -> Result<(), Halt> {
         let (id, mut sweep) = (&object.id, self.sweep());
         let refused = |error| Halt::at(format!("cannot recreate {id}"), error);
         if let Clearance::Held(pending) =
-            sweep.may_recreate(object).await.map_err(|it| refused(it.into()))?
+            sweep.may_recreate(object, how).await.map_err(|it| refused(it.into()))?
         {
             return self.halt_for(pending);
         }
-        sweep.delete_for_recreation(object, timeout, self.slot).await.map_err(refused)?;
+        sweep.delete_for_recreation(object, how, timeout, self.slot).await.map_err(refused)?;
         self.warn(
             "Recreated",
             format!("{id} was deleted and is created again, since an immutable field changed"),

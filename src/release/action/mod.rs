@@ -27,6 +27,7 @@ use super::Releases;
 use super::storage::{self, History, Revision};
 use super::target::Target;
 use crate::cluster::{self, Cluster, Object, ObjectId, Progress, WaitError};
+use crate::prune::Owner;
 use crate::prune::hold::Pending;
 use crate::runtime::memory::{Meter, Reserved};
 use crate::runtime::obstacle::Obstacle;
@@ -47,6 +48,8 @@ pub(super) struct Work<'a> {
     pub(super) warnings: Vec<events::Notice>,
     /// What an earlier uninstall had to leave, for the next install to answer for.
     pub(super) survivors: Vec<ObjectId>,
+    /// The HelmReleases that this one, being new, replaces under another name.
+    pub(super) predecessors: Vec<Owner>,
     /// The deletions for which the action has halted.
     pub(super) pending: Option<Pending>,
 }
@@ -60,8 +63,10 @@ pub(super) struct Planned {
 }
 
 impl Planned {
-    pub(super) fn ids(&self) -> impl Iterator<Item = &ObjectId> {
-        self.objects.iter().map(|object| &object.id).chain(&self.revision.journal.held)
+    pub(super) fn ids(&self) -> impl Iterator<Item = ObjectId> {
+        let journal = &self.revision.journal;
+        let ids = self.objects.iter().map(|object| &object.id).chain(&journal.held);
+        ids.cloned().chain(journal.crds())
     }
 }
 

@@ -6,9 +6,9 @@ use pawl_api::helm::CrdPolicy;
 
 use super::{Halt, Work};
 use crate::cluster::{ApplyOptions, Object, can_recreate};
-use crate::prune::Clearance;
 use crate::prune::hold::Pending;
 use crate::prune::marks;
+use crate::prune::{Clearance, Remake};
 use crate::release::inputs::Inputs;
 use crate::release::storage::Status;
 
@@ -40,7 +40,7 @@ impl Work<'_> {
             let fault =
                 match self.cluster.apply(&marked, ApplyOptions { dry_run: true, lenient }).await {
                     Err(error) if inputs.policy.recreates && can_recreate(id, &error) => sweep
-                        .may_recreate(&marked)
+                        .may_recreate(&marked, Remake::InPlace)
                         .await
                         .map(|clearance| {
                             if let Clearance::Held(pending) = clearance {

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{Halt, Work};
 use crate::cluster::{Error, Object, ObjectId, can_recreate};
-use crate::prune::{Clearance, is_conflict, marks};
+use crate::prune::{Clearance, Remake, is_conflict, marks};
 use crate::release::inputs::Inputs;
 
 impl Work<'_> {
@@ -97,14 +97,7 @@ impl Work<'_> {
 
     /// For an object that must go with the old release to get its change. Returns why the new one is invalid.
     async fn may_reinstall(&mut self, object: &Object) -> Result<Option<Error>, Halt> {
-        // Its pods go with it here, so its selector is free to change.
-        let verdict = match object.id.group_kind() {
-            ("apps", "StatefulSet") => {
-                self.cluster.validate_as_new(object).await.map(|()| Clearance::Granted)
-            }
-            _ => self.sweep().may_recreate(object).await,
-        };
-        match verdict {
+        match self.sweep().may_recreate(object, Remake::Afresh).await {
             Ok(Clearance::Granted) => Ok(None),
             Ok(Clearance::Held(pending)) => self.halt_for(pending).map(|()| None),
             Err(error) if error.is_outage() => Err(error.into()),

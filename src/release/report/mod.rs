@@ -98,14 +98,16 @@ impl Report {
     }
 
     /// Adds to the inventory before anything is applied, so that no other owner deletes these meanwhile.
-    pub(super) fn list<'i>(&mut self, ids: impl Iterator<Item = &'i ObjectId>) {
+    pub(super) fn list(&mut self, ids: impl Iterator<Item = ObjectId>) {
         let mut listed = inventory::objects(self.status.inventory.as_ref());
-        listed.extend(ids.cloned());
+        listed.extend(ids);
         self.status.inventory = Some(inventory::of(&listed));
     }
 
     pub(super) fn held(&mut self, pending: &Pending, owner: &Owner) {
-        if let Some((reason, message)) = pending.report(owner, self.conditions()) {
+        if let Some((reason, message)) =
+            pending.report(owner, &self.redactor.clone(), self.conditions())
+        {
             self.notify(Severity::Warning, reason, &message);
         }
     }

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cluster::ObjectId;
 use crate::prune::Undone;
+use crate::runtime::Key;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -142,6 +143,14 @@ pub(crate) enum Removal {
 }
 
 impl Journal {
+    /// Those of the chart's `crds/` folder.
+    pub(crate) fn crds(&self) -> impl Iterator<Item = ObjectId> {
+        let names = self.attempt.iter().flat_map(|attempt| &attempt.crds);
+        names.map(|name| {
+            ObjectId::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", Key::new("", name))
+        })
+    }
+
     /// Takes the CRDs of these names off the lists of what is to be deleted.
     pub(crate) fn disown(&mut self, crds: &[String]) {
         for list in [&mut self.stale, &mut self.held] {

@@ -1,7 +1,7 @@
 //! Namespaces, CRDs, and pawl itself.
 
-use super::{DATA, claim, with};
-use crate::support::{assert_contains, eventually};
+use super::{DATA, MAP, claim, having, with};
+use crate::support::{assert_contains, eventually, gate};
 use crate::sync::{KIND, Site, map, marked};
 
 const IN_USE: &str = "StillInUse";
@@ -167,4 +167,67 @@ fn what_a_held_kustomization_depends_on_stays_with_it() {
     site.living(KIND, "operator");
     site.run("pawl approve ks root -y").stdout();
     site.await_gone("ConfigMap", "operator");
+}
+
+#[test]
+fn a_namespace_goes_after_the_children_that_are_pruned_with_it() {
+    let site = Site::new(&[("root/x", "x"), ("app/a.yaml", &map("a", "x"))]);
+    let name = format!("{}-team", site.namespace);
+    let app = site.kustomization("app", &format!("targetNamespace: {name}"));
+    site.push(&[
+        ("root/team.yaml", &site.kustomization("team", "targetNamespace: null")),
+        ("team/ns.yaml", &namespace(&name)),
+        ("team/app.yaml", &inside(&site.namespace, &app)),
+        ("team/broken.yaml", &inside(&site.namespace, &site.kustomization("typo", "{}"))),
+    ]);
+    site.sync("root", "{}");
+    site.synced("app");
+    site.push(&[("root/team.yaml", "")]);
+    site.await_terminating("Namespace", &name);
+}
+
+#[test]
+fn a_namespace_stays_for_the_history_of_a_release() {
+    let (site, name) = Site::with_namespace();
+    site.release("app", &format!("storageNamespace: {name}"));
+    site.ready("app");
+    site.push(&[("infra/ns.yaml", "")]);
+    assert_contains(&site.held(KIND, "infra", IN_USE), &["/sh.helm.release.v1.app.v1, which"]);
+}
+
+#[test]
+fn a_release_leaves_its_namespace_for_what_it_keeps() {
+    let site = Site::new(&[("a/x", "x")]);
+    let name = format!("{}-kept", site.namespace);
+    let kept = with(MAP, "metadata: {annotations: {helm.sh/resource-policy: keep}}");
+    site.release(
+        "app",
+        &having(&format!("ns: {}, ca: {}", namespace(&name), inside(&name, &kept))),
+    );
+    site.ready("app");
+    site.delete("HelmRelease", "app");
+    site.await_gone("HelmRelease", "app");
+    site.living("Namespace", &name);
+}
+
+#[test]
+fn a_crd_moves_into_the_crds_folder_of_a_release_that_is_slow_to_become_healthy() {
+    let site = Site::new(&[("a/x", "x")]);
+    let (name, crd) = site.crd();
+    site.push(&[("a/it.yaml", &crd)]);
+    site.sync("a", "{}");
+    site.synced("a");
+    let uid = site.living("CustomResourceDefinition", &name);
+    site.repository.publish_edited("objects", "2.0.0", |chart| {
+        std::fs::create_dir(chart.join("crds")).unwrap();
+        std::fs::write(chart.join("crds/db.yaml"), &crd).unwrap();
+    });
+    site.refresh_index();
+    let spec = format!(
+        "{{chart: {{spec: {{version: 2.0.0}}}}, values: {{objects: {{door: {}}}}}}}",
+        gate(false)
+    );
+    site.push(&[("a/it.yaml", &site.helm_release("app", &spec))]);
+    site.synced("a");
+    assert_eq!(site.living("CustomResourceDefinition", &name), uid);
 }

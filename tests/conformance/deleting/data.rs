@@ -279,3 +279,57 @@ fn a_tenant_needs_no_right_to_see_claims_but_a_remote_cluster_must_let_pawl_look
     site.grant("limited", "configmaps, persistentvolumeclaims");
     site.await_gone("ConfigMap", "b");
 }
+
+#[test]
+fn an_approval_does_not_wait_for_a_health_check() {
+    let site =
+        Site::syncing(&[("a/data.yaml", &claim("data")), ("a/door.yaml", &door(false))], &["a"]);
+    site.push(&[("a/data.yaml", "")]);
+    site.sync("a", "{wait: true, timeout: 1h}");
+    site.checking("a", "door");
+    site.held(KIND, "a", DATA);
+    site.run("pawl approve ks a -y").stdout();
+    site.await_gone(PVC, "data");
+}
+
+#[test]
+fn an_approval_that_was_not_used_ends_even_while_something_else_waits() {
+    let site = Site::syncing(
+        &[
+            ("a/data.yaml", &claim("data")),
+            ("a/moved.yaml", &map("moved", "x")),
+            ("a/x", "x"),
+            ("b/x", "x"),
+        ],
+        &["a", "b"],
+    );
+    site.sync("b", "suspend: true");
+    site.push(&[("a/data.yaml", ""), ("a/moved.yaml", ""), ("b/moved.yaml", &map("moved", "x"))]);
+    site.held(KIND, "a", DATA);
+    site.push(&[("a/bad.yaml", "a: [")]);
+    site.failed("a", "BuildFailed");
+    site.run("pawl approve ks a -y --timeout 1s");
+    let approved = |it: &crate::support::Resource| {
+        it.0["metadata"]["annotations"]["pawl.dev/approved"].is_string()
+    };
+    site.until_object(KIND, "a", approved);
+    site.push(&[("a/bad.yaml", ""), ("a/data.yaml", &claim("data"))]);
+    site.synced("a");
+    site.push(&[("a/data.yaml", "")]);
+    assert!(site.synced("a").is("Held", "True"));
+    site.living(PVC, "data");
+}
+
+#[test]
+fn the_condition_hides_a_secret_in_a_name() {
+    let site = Site::new(&[("a/data.yaml", &claim("'data-${TOKEN}'")), ("a/x", "x")]);
+    site.apply(
+        "{apiVersion: v1, kind: Secret, metadata: {name: vars}, stringData: {TOKEN: xk7pq2mz9vlw}}",
+    );
+    site.sync("a", "postBuild: {substituteFrom: [{kind: Secret, name: vars}]}");
+    site.synced("a");
+    site.push(&[("a/data.yaml", "")]);
+    assert!(!site.held(KIND, "a", DATA).contains("xk7pq2mz9vlw"));
+    site.run("pawl approve ks a -y").stdout();
+    site.await_gone(PVC, "data-xk7pq2mz9vlw");
+}

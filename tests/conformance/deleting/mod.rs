@@ -3,8 +3,10 @@
 mod containers;
 mod data;
 mod moves;
+mod needs;
 mod random;
 mod releases;
+mod renames;
 mod unique;
 
 use crate::support::{World, yaml};

@@ -185,3 +185,28 @@ fn an_owner_that_has_lost_its_spec_still_counts() {
     site.run("pawl approve ks a -y").stdout();
     assert_eq!(["one", "two"].map(|name| site.exists("ConfigMap", name)), [true, false]);
 }
+
+#[test]
+fn an_object_moves_into_a_release_that_first_waits_for_another() {
+    let site = Site::syncing(&[("a/it.yaml", &map("moved", "x"))], &["a"]);
+    let uid = site.living("ConfigMap", "moved");
+    let spec = with(&having(&format!("moved: {MAP}")), "dependsOn: [{name: first}]");
+    let releases = [site.helm_release("first", "{}"), site.helm_release("app", &spec)];
+    site.push(&[("a/it.yaml", &releases.join("\n---\n"))]);
+    site.ready("app");
+    assert_eq!(site.living("ConfigMap", "moved"), uid);
+}
+
+#[test]
+fn a_broken_sibling_defers_only_the_data_of_a_kustomization_that_a_person_deletes() {
+    let site =
+        Site::syncing(&[("a/1.yaml", &map("one", "x")), ("a/2.yaml", &claim("data"))], &["a"]);
+    site.sync("typo", "{}");
+    site.failed("typo", "ArtifactFailed");
+    site.delete(KIND, "a");
+    site.held(KIND, "a", DEFERRED);
+    site.await_gone("ConfigMap", "one");
+    site.living(PVC, "data");
+    site.delete(KIND, "typo");
+    site.await_gone(KIND, "a");
+}

@@ -52,3 +52,13 @@ fn one_that_applies_itself_does_not_wait_for_itself() {
     site.delete(KIND, "root");
     site.await_gone(KIND, "root");
 }
+
+#[test]
+fn an_object_that_is_only_created_must_be_healthy_in_later_passes_too() {
+    let once = "annotations: {kustomize.toolkit.fluxcd.io/ssa: IfNotPresent}, name: door";
+    let site = Site::new(&[("app/door.yaml", &door(false).replace("name: door", once))]);
+    site.sync("app", "{wait: true, timeout: 1s}");
+    site.failed("app", "HealthCheckFailed");
+    site.push(&[("app/a.yaml", &map("a", "x"))]);
+    site.failed("app", "HealthCheckFailed");
+}
