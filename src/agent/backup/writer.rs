@@ -249,6 +249,8 @@ impl<'a> Writer<'a> {
         if let Some(full) = self.last_full.filter(|_| is_due) {
             self.store.probe(&full.entry).await?;
             self.progress.lock().note_answer();
+            // A long period may cost keys, but must not cost a restore its authentication.
+            self.look_at_auth().await;
         }
         Ok(())
     }

@@ -1,5 +1,9 @@
 //! pawl claims, and restores by itself, only what it has just seen.
 
+use std::sync::{Arc, RwLock};
+
+use serde_json::json;
+
 use super::ledger::Ledger;
 use super::{KIND, Managed, backup};
 use crate::support::node::{NEXT_ETCD_IMAGE, PAWL_IMAGE};
@@ -8,7 +12,9 @@ use crate::support::{assert_contains, eventually, keep_looking};
 #[test]
 fn authentication_is_restored_and_a_controller_that_was_away_restores_nothing_unasked() {
     let Some(s3) = super::start_s3() else { return };
-    let Some(etcd) = Managed::start(&format!("replicas: 1, {}", backup(&s3))) else { return };
+    // With this period, no delta is due at which the change could be noticed.
+    let spec = format!("replicas: 1, backup: {{{}, deltaPeriod: 1h}}", super::store(&s3, "main"));
+    let Some(etcd) = Managed::start(&spec) else { return };
     let etcdctl = |line: &str| keep_looking(|| etcd.etcdctl(line));
     let fulls = || s3.backups("main").iter().filter(|name| name.contains("/full-")).count();
     for line in ["user add root:a", "user grant-role root root", "user add app:b", "put private x"]
@@ -124,4 +130,42 @@ fn a_refused_upgrade_takes_one_snapshot() {
     etcd.once(|it| !it.message("Ready").contains("change freeze"));
     assert_eq!(etcd.read("main").0["spec"]["values"]["version"], "3.5.99");
     assert_eq!(fulls(), before + 1);
+}
+
+#[test]
+#[ignore = "too long for CI: make test-etcd"]
+fn a_member_is_repaired_while_the_snapshot_before_an_upgrade_hangs() {
+    let Some(s3) = super::start_s3() else { return };
+    let Some(etcd) = Managed::start(&backup(&s3)) else { return };
+    etcd.once(|it| it.is("BackedUp", "True"));
+    let gate = Arc::new(RwLock::new(()));
+    let (closed, passage) = (gate.write().unwrap(), gate.clone());
+    s3.server.intercept(move |request, usual| {
+        if request.method != "GET" && request.path.contains("/full-") {
+            drop(passage.read());
+        }
+        usual(request)
+    });
+    etcd.set(&format!("image: '{NEXT_ETCD_IMAGE}'"));
+    etcd.once(|it| it.message("Ready").contains("Taking a snapshot"));
+    let promoted = etcd.told("MemberPromoted").len();
+    etcd.destroy(&[(etcd.leader() + 1) % 3]);
+    eventually("the repair", || (etcd.told("MemberPromoted").len() > promoted).then_some(()));
+    assert_eq!(etcd.read("main").0["spec"]["values"]["version"], "3.5.16");
+    drop(closed);
+    eventually("the snapshot", || etcd.told("SnapshotTaken").pop());
+}
+
+#[test]
+#[ignore = "too long for CI: make test-etcd"]
+fn when_etcd_refuses_pawl_the_status_has_its_reason() {
+    let Some(etcd) = Managed::start("replicas: 1, tls: {mode: Disabled}") else { return };
+    let gateway = etcd.gateway();
+    gateway.call("auth/user/add", json!({ "name": "root", "password": "a" }));
+    gateway.call("auth/user/grant", json!({ "user": "root", "role": "root" }));
+    gateway.call("auth/enable", json!({}));
+    assert_contains(
+        etcd.says("False/AccessDenied").message("Ready"),
+        &["refuses pawl on main-0", "user name is empty"],
+    );
 }
