@@ -6,6 +6,7 @@ use super::decide::{Standing, User, Verdict};
 use super::facts::Judged;
 use super::owner::Owner;
 use super::sweep::{Request, Sweep};
+use super::target::Target;
 use crate::cluster::{ObjectId, items};
 
 impl Sweep<'_> {
@@ -58,7 +59,11 @@ impl Sweep<'_> {
             let id = &other.id;
             let is_unbound =
                 unbound.iter().any(|it| it["kind"] == id.kind && it["name"] == id.name);
-            let user = leaving.iter().find(|it| !is_unbound && self.connects_with(it, id));
+            let is_user = |it: &&Owner| {
+                (!is_unbound && self.connects_with(it, id))
+                    || other.as_owner().is_some_and(|old| would_inherit(it, &old))
+            };
+            let user = leaving.iter().find(is_user);
             if let Some(owner) = user {
                 other.keep_for(
                     User::Leaving,
@@ -74,6 +79,13 @@ impl Sweep<'_> {
     fn connects_with(&self, owner: &Owner, id: &ObjectId) -> bool {
         self.access.needed(&owner.credentials()).is_some_and(|it| it.identity() == id.identity())
     }
+}
+
+/// The release would be left to this heir, which has never had it and so would not uninstall it.
+fn would_inherit(heir: &Owner, old: &Owner) -> bool {
+    let (Owner::Release(heir), Owner::Release(old)) = (heir, old) else { return false };
+    Target::recorded(heir).is_none()
+        && Target::recorded(old).is_some_and(|it| it.is_wanted_by(heir))
 }
 
 impl Judged {

@@ -95,3 +95,12 @@ fn a_new_release_name_is_held_first_if_a_stateful_set_must_go_with_its_claims() 
     world.await_gone("ConfigMap", "app");
     world.ready("app");
 }
+
+#[test]
+fn a_release_is_uninstalled_if_its_heir_is_removed_before_it_could_take_over() {
+    let site = Site::with_old("{}");
+    site.commit_release("new", "{releaseName: old, chart: {spec: {chart: typo}}}");
+    site.held(KIND, "a", "PruneDeferred");
+    site.push(&[("a/app.yaml", "")]);
+    site.await_gone("ConfigMap", "old");
+}
