@@ -1,0 +1,66 @@
+//! An EtcdCluster's backups.
+
+use super::LABEL;
+use crate::Duration;
+use crate::meta::{LocalRef, Time};
+
+resource_parts! {
+    /// A place in an object store.
+    pub struct Store {
+        /// s3://BUCKET/PREFIX, gs://BUCKET/PREFIX or az://CONTAINER/PREFIX.
+        #[schemars(length(max = 512), pattern("^(s3|gs|az)://[a-z0-9][-._a-z0-9]*(/[-_A-Za-z0-9][-._A-Za-z0-9]*)*/?$"))]
+        pub url: String,
+        /// The store's URL. Default: the cloud's own.
+        #[schemars(length(max = 512), pattern("^https?://[^?#@ ]+$"))]
+        pub endpoint: Option<String>,
+        /// S3's region. Default: us-east-1.
+        #[schemars(length(max = 63), pattern(LABEL))]
+        pub region: Option<String>,
+        /// The keys. S3: accesskey, secretkey. GCS: serviceaccount. Azure: accountName, and accountKey or sasKey. Any: ca.crt.
+        pub secret_ref: LocalRef,
+    }
+
+    /// Where and how often to back up.
+    pub struct Backup {
+        /// Where.
+        #[serde(flatten)]
+        pub store: Store,
+        /// When to take a full snapshot, as a cron expression in UTC. Default: each hour.
+        #[schemars(length(max = 128))]
+        pub full_schedule: Option<String>,
+        /// How often to save what has changed. Default: 5s.
+        pub delta_period: Option<Duration>,
+        /// How far back a restore can go. Default: 72h.
+        pub retention: Option<Duration>,
+    }
+
+    /// A backup to begin from.
+    #[schemars(extend("x-kubernetes-validations" = [{
+        "rule": "!has(self.revision) || !has(self.time)",
+        "message": "give revision or time, not both",
+    }]))]
+    pub struct RestoreFrom {
+        /// Where it is.
+        #[serde(flatten)]
+        pub store: Store,
+        /// The last revision to restore. Default: the newest.
+        #[schemars(range(min = 1))]
+        pub revision: Option<i64>,
+        /// The moment to restore. Default: the newest.
+        pub time: Option<Time>,
+    }
+
+    /// The state of a shard's backup.
+    pub struct BackupStatus {
+        /// The newest revision in the store.
+        pub revision: Option<i64>,
+        /// When the store last had all that etcd had.
+        pub current_at: Option<Time>,
+        /// When the newest full snapshot was taken.
+        pub full_snapshot_at: Option<Time>,
+        /// Why it falls behind.
+        pub failure: Option<String>,
+        /// Why objects that are older than the retention could not be deleted.
+        pub retention_failure: Option<String>,
+    }
+}
