@@ -52,6 +52,23 @@ spec:
                     description: 'How often to save what has changed. Default: 5s.'
                     pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
                     type: string
+                  encryption:
+                    description: 'The keys that the backup is encrypted with. Default:
+                      it is only compressed.'
+                    properties:
+                      secretRef:
+                        description: A Secret with age identities, under keys that
+                          end in .agekey.
+                        properties:
+                          name:
+                            description: Its name.
+                            type: string
+                        required:
+                        - name
+                        type: object
+                    required:
+                    - secretRef
+                    type: object
                   endpoint:
                     description: 'The store''s URL. Default: the cloud''s own.'
                     maxLength: 512
@@ -174,6 +191,23 @@ spec:
                 description: Another cluster's backup, to begin from. Only the first
                   start reads it.
                 properties:
+                  encryption:
+                    description: 'The keys that the backup is encrypted with. Default:
+                      it is only compressed.'
+                    properties:
+                      secretRef:
+                        description: A Secret with age identities, under keys that
+                          end in .agekey.
+                        properties:
+                          name:
+                            description: Its name.
+                            type: string
+                        required:
+                        - name
+                        type: object
+                    required:
+                    - secretRef
+                    type: object
                   endpoint:
                     description: 'The store''s URL. Default: the cloud''s own.'
                     maxLength: 512
@@ -640,6 +674,12 @@ spec:
                           description: When the store last had all that etcd had.
                           format: date-time
                           type: string
+                        encryptedFor:
+                          description: The public age keys that it is written for.
+                            A post-quantum one is cut short.
+                          items:
+                            type: string
+                          type: array
                         failure:
                           description: Why it falls behind.
                           type: string

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 use super::backup::Store;
-use super::protocol::{PATH, Report, Request, State};
+use super::protocol::{Feature, PATH, Report, Request, State};
 use super::supervisor::Supervisor;
 use crate::runtime::blocking;
 use crate::runtime::serve::{self, Reply};
@@ -64,7 +64,9 @@ async fn answer(supervisor: &Supervisor, request: Request) -> Result<Value> {
                 backups.catch_up_to(pulse.revision, member).await;
             }
             let backup = backups.status().filter(|_| matches!(state, State::Running { .. }));
-            return Ok(json!(Report { state, backup, now: Some(jiff::Timestamp::now()) }));
+            let features = Feature::ALL.map(|feature| feature.name().to_owned()).into();
+            let now = Some(jiff::Timestamp::now());
+            return Ok(json!(Report { state, backup, now, features }));
         }
         Request::Snapshot => return Ok(backups.snapshot(member).await?.into()),
         Request::List => {

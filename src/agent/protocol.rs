@@ -129,6 +129,25 @@ pub(crate) struct Report {
     pub(crate) backup: Option<BackupStatus>,
     /// By the agent's clock. The first agents send none; they also never look at the store again, and have no `/livez`.
     pub(crate) now: Option<Timestamp>,
+    /// The names of the [`Feature`]s that it has. They are text, so that a later agent may have more.
+    #[serde(default)]
+    pub(crate) features: Vec<String>,
+}
+
+/// What the first agents cannot do.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Feature {
+    Encryption,
+}
+
+impl Feature {
+    pub(crate) const ALL: [Self; 1] = [Self::Encryption];
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Encryption => "encryption",
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -212,6 +231,32 @@ pub(crate) struct Entry {
     pub(crate) kind: Kind,
     pub(crate) time: Timestamp,
     pub(crate) size: u64,
+    #[serde(default)]
+    pub(crate) packing: Packing,
+}
+
+/// What has been done to an object's bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Packing {
+    /// Nothing, as in the snapshots of format 1.
+    #[default]
+    Bare,
+    Compressed,
+    /// After it was compressed.
+    Encrypted(KeySet),
+}
+
+/// Stands for the age keys that an object was written for, which age itself does not reveal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct KeySet(pub(crate) u32);
+
+impl Packing {
+    pub(crate) fn key_set(self) -> Option<KeySet> {
+        match self {
+            Self::Bare | Self::Compressed => None,
+            Self::Encrypted(keys) => Some(keys),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -17,8 +17,36 @@ pub(crate) struct Settings {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct WithKeys<T> {
     pub(crate) spec: T,
-    pub(crate) keys: Keys,
+    #[serde(flatten)]
+    pub(crate) credentials: Credentials,
 }
 
-/// The entries of the store's Secret.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Credentials {
+    /// The store's, unless they are guarded.
+    keys: Keys,
+    #[serde(default, skip_serializing_if = "Keys::is_empty")]
+    guarded_keys: Keys,
+    #[serde(default, skip_serializing_if = "Keys::is_empty")]
+    pub(crate) age_keys: Keys,
+}
+
+impl Credentials {
+    pub(crate) fn new(keys: Keys) -> Self {
+        Self { keys, guarded_keys: Keys::new(), age_keys: Keys::new() }
+    }
+
+    /// The first agents skip any setting that they do not know. This moves the store's keys to where
+    /// they do not look, so that they fail instead of, say, uploading plain text.
+    pub(crate) fn guard(&mut self) {
+        self.guarded_keys.append(&mut self.keys);
+    }
+
+    pub(super) fn store_keys(&self) -> &Keys {
+        if self.guarded_keys.is_empty() { &self.keys } else { &self.guarded_keys }
+    }
+}
+
+/// The entries of a Secret.
 pub(crate) type Keys = BTreeMap<String, String>;

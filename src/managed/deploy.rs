@@ -2,24 +2,21 @@
 
 use std::time::Instant;
 
-use k8s_openapi::ByteString;
-use k8s_openapi::api::core::v1::Secret;
-use pawl_api::etcd::{EtcdCluster, Store};
 use pawl_api::helm::HelmRelease;
 use pawl_api::rollout::RolloutPolicy;
-use serde_json::json;
 
 use super::agents::Background;
 use super::certificates::Mounted;
 use super::claims;
 use super::decide::Step;
 use super::manifests::{self, Pinned};
-use super::owned::{Owner, id_of};
+use super::owned::id_of;
 use super::record::Record;
+use super::settings;
 use super::tend::{TIME_IN_PASS, Tending};
 use super::version::Version;
 use crate::agent::protocol::Request;
-use crate::agent::settings::{Keys, Settings, WithKeys};
+use crate::agent::settings::Settings;
 use crate::runtime::events::Severity::Normal;
 use crate::runtime::obstacle::Obstacle;
 
@@ -32,27 +29,6 @@ pub(super) struct Supplies<'a> {
     pub(super) default_agent_image: Option<&'a str>,
 }
 
-/// `restoreFrom` is read only until every shard has begun, so that its Secret may then go.
-pub(super) async fn settings(owner: &Owner<'_>, has_begun: bool) -> Result<Settings, Obstacle> {
-    let (EtcdCluster { spec, .. }, mut settings) = (owner.etcd, Settings::default());
-    if let Some(backup) = spec.backup.clone() {
-        crate::agent::schedule(&backup).map_err(|why| {
-            Obstacle::stalled("InvalidSchedule", format!("spec.backup.fullSchedule: {why}"))
-        })?;
-        settings.backup = Some(WithKeys { keys: keys(owner, &backup.store).await?, spec: backup });
-    }
-    if let Some(origin) = spec.restore_from.clone().filter(|_| !has_begun) {
-        settings.restore_from =
-            Some(WithKeys { keys: keys(owner, &origin.store).await?, spec: origin });
-    }
-    Ok(settings)
-}
-
-async fn keys(owner: &Owner<'_>, store: &Store) -> Result<Keys, Obstacle> {
-    let entries = owner.read_secret(&store.secret_ref.name, &[]).await?.into_iter();
-    Ok(entries.filter_map(|(name, value)| Some((name, String::from_utf8(value.0).ok()?))).collect())
-}
-
 impl Tending<'_> {
     /// An error after the objects were written says what was held back.
     pub(super) async fn deploy(
@@ -61,16 +37,7 @@ impl Tending<'_> {
         place: usize,
     ) -> Result<(), Obstacle> {
         let (owner, shard, spec) = (self.owner, self.shard, &self.shard.etcd.spec);
-        let mut settings =
-            if shard.is_ephemeral() { Settings::default() } else { supplies.settings.clone() };
-        shard.name.clone_into(&mut settings.shard);
-        let file = ByteString(json!(settings).to_string().into_bytes());
-        owner
-            .ensure(
-                &id_of::<Secret>(shard.part("agent")),
-                json!({ "data": { "settings.json": file } }),
-            )
-            .await?;
+        settings::write(owner, shard, &supplies.settings).await?;
 
         let before = self.pinned();
         let agent_image = (spec.agent_image.as_deref())

@@ -6,13 +6,13 @@ use pawl_api::Duration;
 use pawl_api::etcd::{EtcdCluster, ManagementType};
 use serde_json::json;
 
-use super::deploy::{self, Supplies};
+use super::deploy::Supplies;
 use super::layout::{self, Shard};
 use super::owned::Owner;
 use super::record::{RESTORE, Restore};
 use super::report::Report;
 use super::tend::Tending;
-use super::{Clusters, certificates, chart, memory};
+use super::{Clusters, certificates, chart, memory, settings};
 use crate::cluster::Resource;
 use crate::runtime::Key;
 use crate::runtime::obstacle::Obstacle;
@@ -79,6 +79,6 @@ async fn supplies<'a>(
 ) -> Result<Supplies<'a>, Obstacle> {
     chart::provide(owner, &clusters.sources, interests).await?;
     let tls = certificates::provide(owner, shards).await?;
-    let settings = deploy::settings(owner, has_begun).await?;
+    let settings = settings::gather(owner, has_begun).await?;
     Ok(Supplies { settings, tls, default_agent_image: clusters.agent_image.as_deref() })
 }

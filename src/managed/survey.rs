@@ -19,6 +19,7 @@ pub(super) struct Heard {
     /// By the agent's clock, unless it is an old one.
     pub(super) at: Timestamp,
     pub(super) is_old_agent: bool,
+    pub(super) features: Vec<String>,
 }
 
 pub(super) async fn survey(
@@ -37,9 +38,12 @@ pub(super) async fn survey(
         return (Seat::Silent("it is being deleted".to_owned()), None);
     }
     match ask(cluster, &shard.part(ordinal), &Request::Report).await {
-        Ok(Report { state, backup, now }) => {
+        Ok(Report { state, backup, now, features }) => {
             let at = now.unwrap_or_else(Timestamp::now);
-            (Seat::Answered(state), Some(Heard { backup, at, is_old_agent: now.is_none() }))
+            (
+                Seat::Answered(state),
+                Some(Heard { backup, at, is_old_agent: now.is_none(), features }),
+            )
         }
         Err(why) => {
             // The kubelet must agree, or else only the way to the pod may be broken.

@@ -44,6 +44,8 @@ pub(super) struct Tending<'a> {
     /// Both by ordinal.
     pub(super) pods: Vec<Option<Value>>,
     pub(super) seats: Vec<Seat>,
+    /// Those of each agent that has answered.
+    pub(super) features: Vec<Option<Vec<String>>>,
     /// As the leader's agent has just reported it.
     pub(super) backup: Option<BackupStatus>,
     /// A pod has the liveness probe, and an agent that does not know it.
@@ -124,6 +126,7 @@ impl<'a> Tending<'a> {
             set,
             pods,
             seats,
+            features: heard.iter().map(|it| Some(it.as_ref()?.features.clone())).collect(),
             backup: None,
             is_probing_old_agent,
             awaits_snapshot: false,
@@ -164,7 +167,7 @@ impl<'a> Tending<'a> {
             );
             failure = failure.or(audit.await);
         }
-        reported.failure = reported.failure.or(failure);
+        reported.failure = self.why_not_encrypted(leader).or(reported.failure).or(failure);
         Some(reported)
     }
 
@@ -213,7 +216,7 @@ impl<'a> Tending<'a> {
     pub(super) async fn tend(&mut self, supplies: Option<&Supplies<'_>>, place: usize) -> Outcome {
         let held_back = match supplies {
             Some(supplies) => self.deploy(supplies, place).await.err(),
-            None => None,
+            None => super::settings::stop_plain_uploads(self.owner, self.shard).await.err(),
         };
         let step = decide::decide(&self.facts());
         self.notices.extend(report::relapse(&self.facts()));

@@ -18,6 +18,14 @@ resource_parts! {
         pub region: Option<String>,
         /// The keys. S3: accesskey, secretkey. GCS: serviceaccount. Azure: accountName, and accountKey or sasKey. Any: ca.crt.
         pub secret_ref: LocalRef,
+        /// The keys that the backup is encrypted with. Default: it is only compressed.
+        pub encryption: Option<Encryption>,
+    }
+
+    /// How a backup is encrypted.
+    pub struct Encryption {
+        /// A Secret with age identities, under keys that end in .agekey.
+        pub secret_ref: LocalRef,
     }
 
     /// Where and how often to back up.
@@ -58,6 +66,8 @@ resource_parts! {
         pub current_at: Option<Time>,
         /// When the newest full snapshot was taken.
         pub full_snapshot_at: Option<Time>,
+        /// The public age keys that it is written for. A post-quantum one is cut short.
+        pub encrypted_for: Vec<String>,
         /// Why it falls behind.
         pub failure: Option<String>,
         /// Why objects that are older than the retention could not be deleted.

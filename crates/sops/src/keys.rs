@@ -4,7 +4,7 @@ use std::fmt;
 use std::io::Read;
 
 use age::armor::ArmoredReader;
-use age::{Decryptor, Identity};
+use age::{Decryptor, Identity, Recipient};
 
 use crate::Error;
 use crate::cipher::Cipher;
@@ -13,7 +13,14 @@ use crate::tree::Tree;
 const OTHER_KINDS: [&str; 6] = ["pgp", "kms", "gcp_kms", "hckms", "azure_kv", "hc_vault"];
 
 /// Age identities: X25519 and post-quantum ones.
-pub struct Keys(Vec<Box<dyn Identity + Send + Sync>>);
+pub struct Keys(Vec<Key>);
+
+struct Key {
+    identity: Box<dyn Identity + Send + Sync>,
+    recipient: Box<dyn Recipient + Send + Sync>,
+    /// The recipient, as `age-keygen -y` prints it.
+    public: String,
+}
 
 impl fmt::Debug for Keys {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -39,11 +46,24 @@ impl Keys {
             {
                 if !line.is_empty() && !line.starts_with('#') {
                     let invalid = || Error::Identity { file: name.to_owned(), line: index + 1 };
-                    identities.push(identity(line).ok_or_else(invalid)?);
+                    identities.push(Key::parse(line).ok_or_else(invalid)?);
                 }
             }
         }
         if identities.is_empty() { Err(Error::NoIdentity(names)) } else { Ok(Self(identities)) }
+    }
+
+    /// What to decrypt with.
+    pub fn identities(&self) -> impl Iterator<Item = &dyn Identity> {
+        self.0.iter().map(|key| key.identity.as_ref() as &dyn Identity)
+    }
+
+    /// Whom to encrypt for, each with its public key. That is all of them, or the post-quantum ones if
+    /// there are any, since age lets no weaker key open the same file.
+    pub fn recipients(&self) -> impl Iterator<Item = (&str, &dyn Recipient)> {
+        let is_post_quantum = self.0.iter().any(Key::is_post_quantum);
+        let keys = self.0.iter().filter(move |key| key.is_post_quantum() == is_post_quantum);
+        keys.map(|key| (key.public.as_str(), key.recipient.as_ref() as &dyn Recipient))
     }
 
     pub(crate) fn unlock(&self, metadata: &Tree) -> Result<Cipher, Error> {
@@ -72,17 +92,30 @@ impl Keys {
 
     fn open(&self, armored: &str) -> Option<Cipher> {
         let decryptor = Decryptor::new_buffered(ArmoredReader::new(armored.as_bytes())).ok()?;
-        let mut reader =
-            decryptor.decrypt(self.0.iter().map(|it| it.as_ref() as &dyn Identity)).ok()?;
+        let mut reader = decryptor.decrypt(self.identities()).ok()?;
         let mut key = Vec::new();
         reader.read_to_end(&mut key).ok()?;
         Cipher::new(&key)
     }
 }
 
-fn identity(line: &str) -> Option<Box<dyn Identity + Send + Sync>> {
-    match line.parse::<age::x25519::Identity>() {
-        Ok(identity) => Some(Box::new(identity)),
-        Err(_) => Some(Box::new(line.parse::<age::pq::Identity>().ok()?)),
+impl Key {
+    fn parse(line: &str) -> Option<Self> {
+        match line.parse::<age::x25519::Identity>() {
+            Ok(identity) => Some(Self::new(identity.to_public(), identity)),
+            Err(_) => line.parse().ok().map(|it: age::pq::Identity| Self::new(it.to_public(), it)),
+        }
+    }
+
+    fn new(
+        recipient: impl Recipient + fmt::Display + Send + Sync + 'static,
+        identity: impl Identity + Send + Sync + 'static,
+    ) -> Self {
+        let public = recipient.to_string();
+        Self { identity: Box::new(identity), recipient: Box::new(recipient), public }
+    }
+
+    fn is_post_quantum(&self) -> bool {
+        self.public.starts_with("age1pq1")
     }
 }

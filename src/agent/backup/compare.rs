@@ -10,7 +10,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::delta::Delta;
 use super::plan::{self, Plan, Target};
-use super::{Damaged, Store, full};
+use super::{Damaged, Store, WrongKey, full};
 use crate::agent::protocol::Entry;
 use crate::agent::volume::Volume;
 use crate::etcd::{Client, KeyValue, disk};
@@ -45,7 +45,7 @@ pub(super) async fn save_if_unchanged(
     let scratch = volume.scratch()?;
     let file = scratch.path().join("snapshot");
     let known = match fingerprints(store, &plan, &file).await {
-        Err(error) if error.is::<Damaged>() => {
+        Err(error) if error.is::<Damaged>() || error.is::<WrongKey>() => {
             tracing::warn!("cannot compare the snapshot with the backup: {error}");
             return full::save(client, store, entry).await;
         }

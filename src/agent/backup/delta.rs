@@ -1,4 +1,5 @@
 //! A delta: a run of whole revisions, as one gzipped protobuf message and then the SHA-256 of that.
+//! Where there are age keys, all of it is then encrypted.
 
 use std::io::{Read, Write};
 
@@ -10,6 +11,7 @@ use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use prost::Message;
 
+use super::cipher::Cipher;
 use super::full::Seal;
 use super::{Damaged, Store};
 use crate::agent::protocol::{Entry, Kind};
@@ -51,13 +53,20 @@ pub(in crate::agent) struct Lease {
 }
 
 impl Delta {
-    pub(super) fn pack(&self) -> std::io::Result<Bytes> {
+    pub(super) fn pack(&self, cipher: &Cipher) -> Result<Bytes> {
         let mut packer = GzEncoder::new(Vec::new(), Compression::fast());
         packer.write_all(&self.encode_to_vec())?;
-        let mut packed = packer.finish()?;
-        let hash = digest(&SHA256, &packed);
-        packed.extend(hash.as_ref());
-        Ok(packed.into())
+        let (packed, mut stored) = (packer.finish()?, cipher.encrypt(Vec::new())?);
+        stored.write_all(&packed)?;
+        stored.write_all(digest(&SHA256, &packed).as_ref())?;
+        Ok(stored.finish()?.into())
+    }
+
+    fn open(stored: &[u8], entry: &Entry, cipher: &Cipher) -> Result<Self> {
+        let mut packed = Vec::new();
+        let read = cipher.decrypt(entry, stored)?.read_to_end(&mut packed);
+        read.map_err(|error| Damaged::because(entry, error))?;
+        Ok(Self::unpack(&packed, entry).map_err(|why| Damaged::because(entry, why))?)
     }
 
     fn unpack(packed: &[u8], entry: &Entry) -> Result<Self, String> {
@@ -79,11 +88,9 @@ impl Delta {
     }
 
     pub(in crate::agent) async fn fetch(store: Store, entry: Entry) -> Result<Self> {
-        let packed =
+        let stored =
             store.get(&entry).await?.bytes().await.map_err(|error| store.failed("read", &error))?;
-        Ok(blocking(move || Self::unpack(&packed, &entry))
-            .await
-            .map_err(|why| Damaged { entry, why })?)
+        blocking(move || Self::open(&stored, &entry, &store.cipher)).await
     }
 }
 
@@ -99,7 +106,7 @@ mod tests {
             let name = format!("0001-00000001/delta-{first:019}-{:019}-20300102T030405.000Z.gz", 9);
             Entry::parse(&name, 0).unwrap()
         };
-        let packed = delta.pack().unwrap();
+        let packed = delta.pack(&Cipher::None).unwrap();
         assert_eq!(Delta::unpack(&packed, &named(8)), Ok(delta));
         assert!(Delta::unpack(&packed, &named(7)).unwrap_err().contains("in its name"));
         for cut in 0..packed.len() {

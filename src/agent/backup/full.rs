@@ -1,18 +1,27 @@
 //! A full snapshot: what `etcdctl snapshot save` writes, which is the database and then its SHA-256.
+//! In a store it is packed.
 
+use std::io::{BufReader, Read, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use aws_lc_rs::digest::{self, SHA256, SHA256_OUTPUT_LEN};
+use bytes::{Buf, Bytes};
 use futures::TryStreamExt;
 use object_store::local::LocalFileSystem;
-use object_store::{ObjectStoreExt, WriteMultipart};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use object_store::{MultipartUpload, ObjectStoreExt, WriteMultipart};
+use tokio::io::AsyncReadExt;
+use tokio::sync::mpsc;
 
+use super::cipher::Cipher;
+use super::packing::{self, Packer};
 use super::{Damaged, Store};
 use crate::agent::protocol::Entry;
 use crate::etcd::Client;
+use crate::runtime::blocking;
 
+const PIECE: usize = 1 << 20;
+const PIECES_IN_FLIGHT: usize = 16;
 /// S3 takes 10,000 parts, so this allows 58 GiB.
 const PART: usize = 6 << 20;
 const PARTS_IN_FLIGHT: usize = 2;
@@ -42,23 +51,59 @@ impl Seal {
     }
 }
 
-/// An upload that is dropped unfinished is aborted, since its parts would be paid for for ever.
-struct Upload(Option<WriteMultipart>);
+struct Upload {
+    /// Until it is finished.
+    parts: Option<WriteMultipart>,
+    /// `None` for a file on the volume.
+    packer: Option<Packer>,
+}
 
+impl Upload {
+    fn new(parts: Box<dyn MultipartUpload>, packer: Option<Packer>) -> Self {
+        Self { parts: Some(WriteMultipart::new_with_chunk_size(parts, PART)), packer }
+    }
+
+    async fn to_store(store: &Store, entry: &Entry) -> Result<Self> {
+        let packer = Packer::new(&store.cipher)?;
+        Ok(Self::new(store.upload(entry).await?, Some(packer)))
+    }
+
+    async fn write(&mut self, mut piece: Bytes) -> Result<()> {
+        if let Some(mut packer) = self.packer.take() {
+            let (packed, packer) = blocking(move || (packer.pack(&piece), packer)).await;
+            (piece, self.packer) = (packed?.into(), Some(packer));
+        }
+        let parts = self.parts.as_mut().context("the upload is gone")?;
+        parts.wait_for_capacity(PARTS_IN_FLIGHT).await?;
+        parts.write(&piece);
+        Ok(())
+    }
+
+    async fn finish(mut self) -> Result<()> {
+        if let Some(packer) = self.packer.take() {
+            self.write(packer.finish()?.into()).await?;
+        }
+        self.parts.take().context("the upload is gone")?.finish().await?;
+        Ok(())
+    }
+}
+
+/// An upload that is dropped unfinished is aborted, since its parts would be paid for for ever.
 impl Drop for Upload {
     fn drop(&mut self) {
-        if let Some(upload) = self.0.take() {
-            tokio::spawn(upload.abort());
+        if let Some(parts) = self.parts.take() {
+            tokio::spawn(parts.abort());
         }
     }
 }
 
 pub(super) async fn save(client: Client, store: &Store, entry: &Entry) -> Result<()> {
-    let upload = WriteMultipart::new_with_chunk_size(store.upload(entry).await?, PART);
-    send(client, upload).await.map_err(|error| match error.downcast() {
-        Ok(error) => store.failed("write to", &error),
-        Err(error) => error,
-    })
+    let upload = Upload::to_store(store, entry).await?;
+    send(client, upload).await.map_err(|error| without_keys(store, error))
+}
+
+fn without_keys(store: &Store, error: anyhow::Error) -> anyhow::Error {
+    error.downcast().map_or_else(|other| other, |error| store.failed("write to", &error))
 }
 
 pub(super) async fn save_on_volume(client: Client, volume: &Path) -> Result<String> {
@@ -70,57 +115,93 @@ pub(super) async fn save_on_volume(client: Client, volume: &Path) -> Result<Stri
 
 pub(super) async fn save_as(client: Client, file: &Path) -> Result<()> {
     let place = object_store::path::Path::from_absolute_path(std::path::absolute(file)?)?;
-    let upload = LocalFileSystem::new().put_multipart(&place).await?;
-    send(client, WriteMultipart::new_with_chunk_size(upload, PART)).await
+    send(client, Upload::new(LocalFileSystem::new().put_multipart(&place).await?, None)).await
 }
 
 /// Stores a file that [`save_as`] has written.
 pub(super) async fn upload(file: &Path, store: &Store, entry: &Entry) -> Result<()> {
-    let failed = |error| store.failed("write to", &error);
-    let upload = WriteMultipart::new_with_chunk_size(store.upload(entry).await?, PART);
-    let (mut guard, mut file) = (Upload(Some(upload)), tokio::fs::File::open(file).await?);
-    let mut piece = vec![0; 1 << 20];
-    while let (length @ 1.., Some(upload)) = (file.read(&mut piece).await?, &mut guard.0) {
-        upload.wait_for_capacity(PARTS_IN_FLIGHT).await.map_err(failed)?;
-        upload.write(&piece[..length]);
-    }
-    guard.0.take().context("the upload is gone")?.finish().await.map_err(failed)?;
-    Ok(())
+    let mut upload = Upload::to_store(store, entry).await?;
+    let uploading = async {
+        let (mut file, mut piece) = (tokio::fs::File::open(file).await?, vec![0; PIECE]);
+        while let length @ 1.. = file.read(&mut piece).await? {
+            upload.write(Bytes::copy_from_slice(&piece[..length])).await?;
+        }
+        upload.finish().await
+    };
+    uploading.await.map_err(|error| without_keys(store, error))
 }
 
 /// The object appears only if the hash is right.
-async fn send(mut client: Client, upload: WriteMultipart) -> Result<()> {
-    let (mut guard, mut seal) = (Upload(Some(upload)), Seal::new());
-    let mut pieces = client.snapshot().await?;
-    while let (Some(piece), Some(upload)) = (pieces.next().await?, &mut guard.0) {
+async fn send(mut client: Client, mut upload: Upload) -> Result<()> {
+    let (mut pieces, mut seal) = (client.snapshot().await?, Seal::new());
+    while let Some(piece) = pieces.next().await? {
         seal.update(&piece.blob);
-        upload.wait_for_capacity(PARTS_IN_FLIGHT).await?;
-        upload.write(&piece.blob);
+        upload.write(piece.blob).await?;
     }
     ensure!(seal.holds(), "etcd's snapshot does not match its own checksum");
-    guard.0.take().context("the upload is gone")?.finish().await?;
-    Ok(())
+    upload.finish().await
 }
 
-/// Writes the database alone to `file`. `tell` hears of the bytes so far.
+/// Writes the database alone to `file`. `tell` hears of the stored bytes so far.
 pub(in crate::agent) async fn fetch(
     store: &Store,
     entry: &Entry,
     file: &Path,
     tell: impl Fn(u64),
 ) -> Result<()> {
-    let (mut pieces, mut seal, mut size) = (store.get(entry).await?.into_stream(), Seal::new(), 0);
-    let mut file =
-        tokio::io::BufWriter::with_capacity(1 << 20, tokio::fs::File::create(file).await?);
-    while let Some(piece) = pieces.try_next().await.map_err(|error| store.failed("read", &error))? {
-        seal.update(&piece);
-        file.write_all(&piece).await.context("cannot write the snapshot to the volume")?;
-        size += piece.len() as u64;
-        tell(size);
+    let mut pieces = store.get(entry).await?.into_stream();
+    let (sender, received) = mpsc::channel(PIECES_IN_FLIGHT);
+    let downloading = async move {
+        let mut size = 0;
+        while let Some(piece) = pieces.try_next().await? {
+            size += piece.len() as u64;
+            if sender.send(piece).await.is_err() {
+                break;
+            }
+            tell(size);
+        }
+        Ok(())
+    };
+    let (file, cipher, entry) = (std::fs::File::create(file)?, store.cipher.clone(), *entry);
+    let download = Download { received, piece: Bytes::new() };
+    let unpacking = blocking(move || unpack_into(file, &cipher, &entry, download));
+    let (downloaded, unpacked) = tokio::join!(downloading, unpacking);
+    // A download that breaks off looks like damage to whoever unpacks it.
+    downloaded.map_err(|error| store.failed("read", &error)).and(unpacked)
+}
+
+fn unpack_into(
+    mut file: std::fs::File,
+    cipher: &Cipher,
+    entry: &Entry,
+    download: Download,
+) -> Result<()> {
+    let mut snapshot = packing::unpack(cipher, entry, BufReader::new(download))?;
+    let (mut piece, mut seal, mut size) = (vec![0; PIECE], Seal::new(), 0);
+    let damaged = |error| Damaged::because(entry, error);
+    while let length @ 1.. = snapshot.read(&mut piece).map_err(damaged)? {
+        seal.update(&piece[..length]);
+        file.write_all(&piece[..length]).context("cannot write the snapshot to the volume")?;
+        size += length as u64;
     }
-    file.flush().await.context("cannot write the snapshot to the volume")?;
-    ensure!(seal.holds(), Damaged { entry: *entry, why: "its checksum is wrong".to_owned() });
-    Ok(file.get_ref().set_len(size - SHA256_OUTPUT_LEN as u64).await?)
+    ensure!(seal.holds(), Damaged::because(entry, "its checksum is wrong"));
+    Ok(file.set_len(size - SHA256_OUTPUT_LEN as u64)?)
+}
+
+/// For a thread that may block. It ends when the download does, or is dropped.
+struct Download {
+    received: mpsc::Receiver<Bytes>,
+    piece: Bytes,
+}
+
+impl Read for Download {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        while self.piece.is_empty() {
+            let Some(piece) = self.received.blocking_recv() else { return Ok(0) };
+            self.piece = piece;
+        }
+        (&mut self.piece).reader().read(buffer)
+    }
 }
 
 #[cfg(test)]

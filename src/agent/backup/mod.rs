@@ -1,12 +1,14 @@
 //! Backups: full snapshots and deltas, written by the agent beside the leader.
 
 mod audit;
+mod cipher;
 mod compare;
 pub(super) mod delta;
 pub(super) mod full;
 mod fulls;
 mod leases;
 mod names;
+mod packing;
 pub(super) mod plan;
 mod progress;
 mod resume;
@@ -26,6 +28,7 @@ use super::protocol::Timeline;
 use super::settings::Settings;
 use crate::etcd::Client;
 use crate::runtime::retry::Backoff;
+pub(super) use cipher::WrongKey;
 pub(crate) use fulls::schedule;
 use progress::Progress;
 pub(super) use store::{Damaged, Store};

@@ -103,6 +103,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::agent::protocol::Packing;
 
     /// "F5" is a snapshot and "6-9" a delta; "|" begins a timeline. Each is made at the second of its revision.
     fn store(text: &str) -> Vec<Entry> {
@@ -120,6 +121,7 @@ mod tests {
                     kind,
                     time: at(revision),
                     size: 0,
+                    packing: Packing::Compressed,
                 }
             }));
         }

@@ -5,7 +5,7 @@ use tokio::time::timeout;
 
 use super::delta::Delta;
 use super::plan::{self, Target};
-use super::{Damaged, LONGEST_LAG, Store};
+use super::{Damaged, LONGEST_LAG, Store, WrongKey};
 use crate::agent::member::in_time;
 use crate::agent::protocol::{Entry, Kind, Timeline};
 use crate::etcd::Client;
@@ -17,6 +17,8 @@ pub(super) struct Position {
     pub(super) saved: i64,
     /// `None` if only a new full snapshot makes the backup whole.
     pub(super) last_full: Option<Entry>,
+    /// The backup is whole, but some of it was written for other age keys, or for none.
+    pub(super) is_for_other_keys: bool,
 }
 
 /// This cluster's objects, unless the store belongs to another.
@@ -53,17 +55,22 @@ pub(super) async fn position(
         None => entries.first().is_none_or(|full| full.revision <= 1),
     };
     if !is_ours {
-        return Ok(Position { saved: revision, last_full: None });
+        return Ok(Position { saved: revision, last_full: None, is_for_other_keys: false });
     }
     let whole = plan::restore(&entries, Target::Newest, &[]).filter(|plan| plan.missing.is_none());
     let saved = last.or(entries.first()).map_or(revision, |entry| entry.revision);
-    Ok(Position { saved, last_full: whole.map(|plan| plan.full) })
+    // Each key must restore the newest state by itself, so that any other can be taken away.
+    let keys = store.cipher.packing().key_set();
+    let mut needed = whole.iter().flat_map(|plan| plan.deltas.iter().chain([&plan.full]));
+    let is_for_other_keys = needed.any(|entry| entry.packing.key_set() != keys);
+    let last_full = whole.as_ref().map(|plan| plan.full).filter(|_| !is_for_other_keys);
+    Ok(Position { saved, last_full, is_for_other_keys })
 }
 
 /// False if that can no longer be told.
 async fn goes_on_from(store: &Store, client: &mut Client, last: Entry) -> Result<bool> {
     let stored = match Delta::fetch(store.clone(), last).await {
-        Err(error) if error.is::<Damaged>() => return Ok(false),
+        Err(error) if error.is::<Damaged>() || error.is::<WrongKey>() => return Ok(false),
         delta => delta?.revisions.pop().unwrap_or_default().events,
     };
     let mut watch = client.watch(last.revision).await?;

@@ -17,13 +17,14 @@ use object_store::{
 };
 use pawl_api::etcd as api;
 
+use super::cipher::Cipher;
 use crate::agent::protocol::{Entry, Timeline};
-use crate::agent::settings::{Keys, Settings};
+use crate::agent::settings::{Credentials, Keys, Settings};
 use crate::runtime::truncate;
 use crate::runtime::with_causes;
 
-/// The version of the format, as a part of every path.
-const FORMAT: &str = "v1";
+/// The version of the folders' layout, as a part of every path. An object's name tells its format.
+const LAYOUT: &str = "v1";
 const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 const LONGEST_MESSAGE: usize = 600;
 
@@ -33,6 +34,7 @@ pub(in crate::agent) struct Store {
     folder: Path,
     pub(in crate::agent) url: String,
     keys: Arc<Keys>,
+    pub(super) cipher: Arc<Cipher>,
 }
 
 /// Reading it again will not help.
@@ -43,18 +45,30 @@ pub(in crate::agent) struct Damaged {
     pub(in crate::agent) why: String,
 }
 
+impl Damaged {
+    pub(super) fn because(entry: &Entry, why: impl ToString) -> Self {
+        Self { entry: *entry, why: why.to_string() }
+    }
+}
+
 impl Store {
     /// The one that this shard is backed up to, if any.
     pub(in crate::agent) fn own(settings: &Settings) -> Result<Option<Self>> {
         let backup = settings.backup.as_ref();
-        backup.map(|it| Self::open(&it.spec.store, &it.keys, &settings.shard)).transpose()
+        backup.map(|it| Self::open(&it.spec.store, &it.credentials, &settings.shard)).transpose()
     }
 
-    pub(in crate::agent) fn open(spec: &api::Store, keys: &Keys, shard: &str) -> Result<Self> {
+    pub(in crate::agent) fn open(
+        spec: &api::Store,
+        credentials: &Credentials,
+        shard: &str,
+    ) -> Result<Self> {
+        let cipher = Cipher::new(spec.encryption.as_ref(), &credentials.age_keys)?;
+        let keys = credentials.store_keys();
         let (scheme, place) = spec.url.trim_end_matches('/').split_once("://").unwrap_or_default();
         let (bucket, prefix) = place.split_once('/').unwrap_or((place, ""));
         let folder = Path::from_iter(
-            prefix.split('/').chain([FORMAT, shard]).filter(|part| !part.is_empty()),
+            prefix.split('/').chain([LAYOUT, shard]).filter(|part| !part.is_empty()),
         );
         let objects = connect(scheme, bucket, spec, keys).with_context(|| {
             format!("cannot use Secret {} for {}", spec.secret_ref.name, spec.url)
@@ -64,6 +78,7 @@ impl Store {
             objects,
             folder,
             keys: Arc::new(keys.clone()),
+            cipher: Arc::new(cipher),
         })
     }
 

@@ -51,6 +51,8 @@ pub(super) struct Writer<'a> {
     fulls: Fulls,
     /// What the deltas go on from. Without it they restore nothing.
     last_full: Option<Full>,
+    /// There was a backup to go on from, but for a change of the age keys.
+    has_new_keys: bool,
     /// As last seen.
     auth: Option<AuthStatus>,
     audits: Audits,
@@ -67,9 +69,10 @@ impl<'a> Writer<'a> {
             bail!("there is no store")
         };
         let mut client = in_time(member.connect()).await?;
-        let Position { saved, last_full } = resume::position(&store, &mut client, timeline).await?;
+        let Position { saved, last_full, is_for_other_keys } =
+            resume::position(&store, &mut client, timeline).await?;
         let fulls = Fulls::new(&backup.spec, last_full.map(|entry| entry.time))?;
-        let last_full = progress.lock().resume(last_full);
+        let last_full = progress.lock().resume(last_full, store.cipher.recipients());
         let (changes, leases, unsaved) =
             (client.watch(saved + 1).await?, Leases::default(), Vec::new());
         Ok(Self {
@@ -87,6 +90,7 @@ impl<'a> Writer<'a> {
             is_mid_revision: false,
             fulls,
             last_full,
+            has_new_keys: is_for_other_keys,
             auth: None,
             audits: Audits::new(),
         })
@@ -233,7 +237,8 @@ impl<'a> Writer<'a> {
                 leases: self.leases.for_delta(&mut self.client, &revisions).await?,
                 revisions,
             };
-            self.store.put(&entry, blocking(move || delta.pack()).await?).await?;
+            let cipher = self.store.cipher.clone();
+            self.store.put(&entry, blocking(move || delta.pack(&cipher)).await?).await?;
             (self.saved, self.unsaved_bytes) = (entry.revision, 0);
             self.progress.lock().note_answer();
         }
@@ -241,7 +246,8 @@ impl<'a> Writer<'a> {
     }
 
     fn entry(&self, kind: Kind, revision: i64) -> Entry {
-        Entry { timeline: self.timeline, revision, kind, time: Timestamp::now(), size: 0 }
+        let (time, packing) = (Timestamp::now(), self.store.cipher.packing());
+        Entry { timeline: self.timeline, revision, kind, time, size: 0, packing }
     }
 
     async fn probe_if_due(&mut self) -> Result<()> {
@@ -287,7 +293,7 @@ impl<'a> Writer<'a> {
 
     fn save_full(&self, client: Client, entry: Entry) -> impl Future<Output = Result<()>> + use<> {
         let (store, volume) = (self.store.clone(), self.member.volume());
-        let continues_backup = self.last_full.is_some();
+        let continues_backup = self.last_full.is_some() || self.has_new_keys;
         async move {
             match continues_backup {
                 true => compare::save_if_unchanged(client, &store, &entry, &volume).await,

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::backup::plan::{self, Plan, Target};
-use super::backup::{Damaged, Store, full};
+use super::backup::{Damaged, Store, WrongKey, full};
 use super::member::Member;
 use super::protocol::{Entry, Founding, Source, Timeline};
 use super::server::{self, Identity, Private};
@@ -125,10 +125,10 @@ pub(super) async fn rehearse(member: &Member) -> Result<()> {
 
 impl Workshop<'_> {
     async fn first(&self, settings: &Settings) -> Result<PathBuf> {
-        let Some(WithKeys { spec, keys }) = &settings.restore_from else {
+        let Some(WithKeys { spec, credentials }) = &settings.restore_from else {
             return self.empty().await;
         };
-        let store = Store::open(&spec.store, keys, &settings.shard)?;
+        let store = Store::open(&spec.store, credentials, &settings.shard)?;
         let time = spec.time.as_ref().map(|time| Target::Time(time.0));
         let target = spec.revision.map(Target::Revision).or(time).unwrap_or(Target::Newest);
         self.restore(&store, &store.list().await?, target, Some(0)).await
@@ -170,6 +170,8 @@ impl Workshop<'_> {
         if let Some(store) = store.filter(|_| reachable > Some(held)) {
             match self.restore(store, entries, Target::Newest, at_least).await {
                 Ok(database) if disk::summarize(&database)?.revision > held => return Ok(database),
+                // A key that is gone for good must not cost the survivor too.
+                Err(error) if error.is::<WrongKey>() && at_least.is_none() => {}
                 Err(error) if !error.is::<NoSnapshot>() => return Err(error),
                 _ => {}
             }

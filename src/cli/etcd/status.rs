@@ -71,6 +71,7 @@ fn shard_page(shard: &ShardStatus, policy: Option<RolloutPolicy>) -> String {
                 .map(|(revision, at)| format!("revision {revision}, at {at}")),
         ),
         ("Full snapshot:", time(backup.full_snapshot_at)),
+        ("Encrypted for:", Some(backup.encrypted_for.join(", ")).filter(|keys| !keys.is_empty())),
         ("Rollout's next:", rollout.next_step.filter(|_| rollout.update_started_at.is_some())),
         ("Rollout blocked by:", rollout.blocked_by.filter(|_| rollout.update_started_at.is_some())),
     ]);

@@ -162,6 +162,8 @@ pub(super) fn judge(tending: &Tending, Outcome { step, failure, .. }: &Outcome) 
 /// Only a report from this very pass makes it True.
 pub(super) fn judge_backup(tending: &Tending, shard: &ShardStatus) -> Verdict {
     let backup = shard.backup.clone().unwrap_or_default();
+    let spec = tending.shard.etcd.spec.backup.as_ref();
+    let is_to_encrypt = spec.is_some_and(|it| it.store.encryption.is_some());
     match (backup.failure, backup.revision) {
         (Some(why), _) => Verdict(False, "BackupFailed", why),
         (None, None) => {
@@ -169,6 +171,9 @@ pub(super) fn judge_backup(tending: &Tending, shard: &ShardStatus) -> Verdict {
         }
         (None, Some(_)) if !tending.backup.as_ref().is_some_and(is_current) => {
             Verdict(Unknown, UNCHECKED, "No leader's agent has just seen the store".to_owned())
+        }
+        (None, Some(_)) if is_to_encrypt && backup.encrypted_for.is_empty() => {
+            Verdict(Unknown, PROGRESSING, "Waiting for the age keys to reach the agent".to_owned())
         }
         (None, Some(_)) => {
             let message = "The store has a full snapshot, and the changes since";

@@ -10,6 +10,7 @@ use pawl_api::etcd::{DEFAULT_SHARD, EtcdCluster, EtcdClusterStatus, ShardStatus}
 use pawl_api::meta::ConditionStatus::{self, False, True, Unknown};
 use pawl_api::meta::REQUESTED_AT;
 
+use super::features::AGENT_TOO_OLD;
 use super::layout::{self, Shard};
 use super::routing;
 use super::tend::{Outcome, Tending};
@@ -141,8 +142,13 @@ impl Report {
                 }
             }
             self.status.shards.push(status);
-            self.notices.extend(tending.notices);
             held_back.extend(outcome.held_back);
+            // A rollout may be bringing the agent that knows them.
+            let is_replacing = tending.facts().is_rolling && tending.record.timeline.is_some();
+            let unknown = (0..tending.seats.len()).find_map(|seat| tending.unknown_settings(seat));
+            let unknown = unknown.filter(|_| !is_replacing);
+            held_back.extend(unknown.map(|why| Obstacle::stalled(AGENT_TOO_OLD, why)));
+            self.notices.extend(tending.notices);
         }
         held_back.into_iter().take(1).for_each(|obstacle| self.obstructed(obstacle));
         match backed_up {

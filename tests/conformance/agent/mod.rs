@@ -1,6 +1,7 @@
 //! The agent and a real etcd on loopback, with this test in the controller's place.
 
 mod checking;
+mod encrypting;
 mod restoring;
 mod storing;
 
@@ -13,7 +14,7 @@ use tempfile::TempDir;
 
 use crate::support::http::Request;
 use crate::support::node::etcd_tools;
-use crate::support::{Process, eventually, free_ports};
+use crate::support::{Process, S3, eventually, free_ports};
 
 struct Agent {
     tools: PathBuf,
@@ -25,18 +26,36 @@ struct Agent {
 
 impl Agent {
     /// It waits, with an empty volume. `settings` are those of its stores.
-    fn new(mut settings: Value) -> Option<Self> {
+    fn new(settings: Value) -> Option<Self> {
         let mut agent = Self {
             tools: etcd_tools()?,
             folder: TempDir::new().unwrap(),
             first_port: free_ports(),
             process: None,
         };
-        settings["shard"] = "default".into();
-        std::fs::write(agent.folder.path().join("settings"), settings.to_string()).unwrap();
+        agent.set(settings);
         std::fs::create_dir(agent.volume()).unwrap();
         assert_eq!(agent.start(&[]), json!({ "Waiting": "Blank" }));
         Some(agent)
+    }
+
+    /// In one step, as a kubelet changes a Secret's files.
+    fn set(&self, mut settings: Value) {
+        settings["shard"] = "default".into();
+        let [draft, file] = ["draft", "settings"].map(|name| self.folder.path().join(name));
+        std::fs::write(&draft, settings.to_string()).unwrap();
+        std::fs::rename(draft, file).unwrap();
+    }
+
+    /// Runs a pipeline in its folder, with etcd's programs first on the PATH.
+    #[track_caller]
+    fn shell(&self, line: &str) -> String {
+        let path = format!("{}:{}", self.tools.display(), std::env::var("PATH").unwrap());
+        let mut bash = Command::new("bash");
+        bash.current_dir(&self.folder).env("PATH", path).args(["-eo", "pipefail", "-c", line]);
+        let output = bash.output().unwrap();
+        assert!(output.status.success(), "{line}: {output:?}");
+        String::from_utf8(output.stdout).unwrap()
     }
 
     fn volume(&self) -> PathBuf {
@@ -178,6 +197,17 @@ impl Drop for Agent {
     fn drop(&mut self) {
         self.kill();
     }
+}
+
+/// The keys of a new cluster that begins from this store, or why it cannot.
+fn restored(origin: Value) -> Result<Value, String> {
+    let copy = Agent::new(json!({ "restoreFrom": origin })).unwrap();
+    copy.found(json!("First")).map(|_| copy.keys())
+}
+
+/// The objects in the folder `a` whose names have these words.
+fn named(s3: &S3, words: &str) -> Vec<String> {
+    s3.backups("a").into_iter().filter(|name| name.contains(words)).collect()
 }
 
 fn base64(text: &str) -> String {

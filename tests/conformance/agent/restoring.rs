@@ -5,14 +5,14 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::{Agent, base64};
+use super::encrypting::encrypted;
+use super::{Agent, base64, named, restored};
 use crate::support::http::Response;
 use crate::support::{S3, assert_contains, eventually};
 
-/// Written by the first release, and never to be written again.
-const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/backup-v1");
+const TESTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests");
 
-fn newest(at_least: Option<i64>) -> Value {
+pub(super) fn newest(at_least: Option<i64>) -> Value {
     json!({ "Newest": { "use_own_data": false, "at_least": at_least } })
 }
 
@@ -107,13 +107,7 @@ fn keys_versions_revisions_and_leases_come_back_and_old_watches_end() {
 
     let (name, file) = (s3.backups("a").pop().unwrap(), agent.folder.path().join("snapshot"));
     fs::write(&file, s3.read_backup(&name)).unwrap();
-    let mut etcdutl = std::process::Command::new(agent.tools.join("etcdutl"));
-    let output = etcdutl
-        .current_dir(&agent.folder)
-        .args(["snapshot", "restore", "snapshot", "--data-dir=restored"])
-        .output()
-        .unwrap();
-    assert!(output.status.success(), "{name}: {output:?}");
+    agent.shell("gzip -d <snapshot >db && etcdutl snapshot restore db --data-dir=restored");
 }
 
 /// PAWL_TEST_STORE is the `backup` of an agent's settings, for an empty place in a store that you have started.
@@ -131,24 +125,42 @@ fn the_same_holds_in_another_store() {
     assert!(again.keys() == keys);
 }
 
-#[test]
-fn the_sample_of_format_v1_is_restored() {
-    let Some(s3) = S3::start() else { return };
-    for timeline in fs::read_dir(Path::new(SAMPLE).join("v1/default")).unwrap() {
+/// Copies a sample into the folder `a`, and restores it. A sample is never written again.
+fn restores_the_sample(s3: &S3, name: &str, origin: Value) {
+    let sample = Path::new(TESTS).join(name);
+    for timeline in fs::read_dir(sample.join("v1/default")).unwrap() {
         for file in fs::read_dir(timeline.unwrap().path()).unwrap().map(|file| file.unwrap().path())
         {
             s3.write_backup(
-                &format!("a/{}", file.strip_prefix(SAMPLE).unwrap().display()),
+                &format!("a/{}", file.strip_prefix(&sample).unwrap().display()),
                 Some(&fs::read(&file).unwrap()),
             );
         }
     }
-    let Some(agent) = Agent::new(json!({ "restoreFrom": s3.for_agent("a") })) else { return };
+    let Some(agent) = Agent::new(json!({ "restoreFrom": origin })) else { return };
     agent.found(json!("First")).unwrap();
     let expected: Value =
-        serde_json::from_slice(&fs::read(Path::new(SAMPLE).join("expected.json")).unwrap())
-            .unwrap();
+        serde_json::from_slice(&fs::read(sample.join("expected.json")).unwrap()).unwrap();
     assert_eq!(json!({ "keys": agent.keys(), "leases": leases(&agent) }), expected);
+}
+
+#[test]
+fn the_sample_of_format_v1_is_restored() {
+    let Some(s3) = S3::start() else { return };
+    restores_the_sample(&s3, "backup-v1", s3.for_agent("a"));
+}
+
+#[test]
+fn the_sample_of_format_v2_is_restored_from_either_snapshot() {
+    let Some(s3) = S3::start() else { return };
+    let key = fs::read_to_string(Path::new(TESTS).join("backup-v2/sample.agekey")).unwrap();
+    let origin = encrypted(&s3, &[&key]);
+    restores_the_sample(&s3, "backup-v2", origin.clone());
+    let keys = restored(origin.clone()).unwrap();
+    let fulls = named(&s3, "/full-");
+    assert!(fulls[0].ends_with(".db.gz") && fulls[1].ends_with(".db.gz.age"), "{fulls:?}");
+    s3.write_backup(&fulls[1], None);
+    assert_eq!(restored(origin), Ok(keys));
 }
 
 #[test]
@@ -173,8 +185,7 @@ fn damage_is_planned_around_and_a_real_gap_stops_the_restore() {
     let from = |target: Value| {
         let mut origin = s3.for_agent("a");
         json_patch::merge(&mut origin["spec"], &target);
-        let agent = Agent::new(json!({ "restoreFrom": origin })).unwrap();
-        agent.found(json!("First")).map(|_| agent.keys())
+        restored(origin)
     };
     assert_eq!(from(json!({ "revision": 2 })), Ok(states[0].0.clone()));
     assert_contains(

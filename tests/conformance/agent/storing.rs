@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, RwLock};
 
 use serde_json::{Value, json};
 
-use super::Agent;
+use super::{Agent, named, restored};
 use crate::support::http::Response;
 use crate::support::{S3, assert_contains, eventually};
 
@@ -13,10 +13,6 @@ fn backed_up(s3: &S3) -> Option<Agent> {
     agent.found(json!("First")).unwrap();
     agent.await_saved();
     Some(agent)
-}
-
-fn named(s3: &S3, words: &str) -> Vec<String> {
-    s3.backups("a").into_iter().filter(|name| name.contains(words)).collect()
 }
 
 fn failure(agent: &Agent) -> String {
@@ -28,9 +24,7 @@ fn await_no_failure(agent: &Agent) {
 }
 
 fn restored_keys(s3: &S3) -> Value {
-    let copy = Agent::new(json!({ "restoreFrom": s3.for_agent("a") })).unwrap();
-    copy.found(json!("First")).unwrap();
-    copy.keys()
+    restored(s3.for_agent("a")).unwrap()
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! EtcdCluster. Its keys are written and read through etcd's JSON gateway: no code is shared with pawl's client.
 
 mod disasters;
+mod encryption;
 mod evidence;
 mod ledger;
 mod lifecycle;

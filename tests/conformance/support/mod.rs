@@ -1,5 +1,6 @@
 //! What the tests are written with.
 
+pub(crate) mod age;
 mod controller;
 pub(crate) mod damage;
 mod git;

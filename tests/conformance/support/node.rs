@@ -71,6 +71,17 @@ pub(crate) fn load_images() {
     });
 }
 
+/// The image of PAWL_TEST_OLD_PAWL, a binary from before encrypted backups, or `None` with the skip recorded.
+pub(crate) fn load_old_image() -> Option<&'static str> {
+    let binary = std::env::var("PAWL_TEST_OLD_PAWL").ok();
+    let binary = binary.or_else(|| super::skip("PAWL_TEST_OLD_PAWL"))?;
+    let folder = tempfile::tempdir().unwrap();
+    let image = folder.path().join("old.tar").display().to_string();
+    script("image", &[&binary, &image, "old"]);
+    script("cluster", &["load", &std::env::var("PAWL_CLUSTER_STATE").unwrap(), &image]);
+    Some("localhost/pawl:old")
+}
+
 /// With the libraries of a debug build of pawl, which are more than etcd's own.
 fn etcd_image() -> Vec<u8> {
     let (tools, mut layer) = (etcd_tools().unwrap(), tar::Builder::new(Vec::new()));

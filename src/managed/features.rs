@@ -1,0 +1,54 @@
+//! The settings that a cluster's agents must know, since it keeps them when pawl is upgraded. No I/O.
+
+use pawl_api::etcd::EtcdClusterSpec;
+
+use super::tend::Tending;
+use crate::agent::protocol::Feature;
+
+pub(super) const AGENT_TOO_OLD: &str = "AgentTooOld";
+pub(super) const ADVICE: &str =
+    "Set spec.agentImage to the controller's image, which rolls the members with quorum kept";
+
+/// Each field that is set, with what it takes. `restoreFrom` counts only until the shard has begun.
+fn needed(spec: &EtcdClusterSpec, has_begun: bool) -> Vec<(&'static str, Feature)> {
+    let (backup, origin) =
+        (spec.backup.as_ref(), spec.restore_from.as_ref().filter(|_| !has_begun));
+    let fields = [
+        (
+            "backup.encryption",
+            Feature::Encryption,
+            backup.is_some_and(|it| it.store.encryption.is_some()),
+        ),
+        (
+            "restoreFrom.encryption",
+            Feature::Encryption,
+            origin.is_some_and(|it| it.store.encryption.is_some()),
+        ),
+    ];
+    fields.into_iter().filter(|it| it.2).map(|(field, feature, _)| (field, feature)).collect()
+}
+
+impl Tending<'_> {
+    /// False if its agent has not answered.
+    pub(super) fn lacks(&self, seat: usize, feature: Feature) -> bool {
+        self.features[seat].as_ref().is_some_and(|has| !has.iter().any(|it| it == feature.name()))
+    }
+
+    /// An agent that cannot encrypt is kept from the store, and takes that for a fault of the store's Secret.
+    pub(super) fn why_not_encrypted(&self, writer: usize) -> Option<String> {
+        self.shard.etcd.spec.backup.as_ref()?.store.encryption.as_ref()?;
+        let why =
+            self.unknown_settings(writer).filter(|_| self.lacks(writer, Feature::Encryption))?;
+        Some(format!("Backups stop, so that none is in plain text. {why}"))
+    }
+
+    /// Names the settings that this member's agent cannot carry out, and the step to take.
+    pub(super) fn unknown_settings(&self, seat: usize) -> Option<String> {
+        let mut needed = needed(&self.shard.etcd.spec, self.record.timeline.is_some());
+        needed.retain(|(_, feature)| !self.shard.is_ephemeral() && self.lacks(seat, *feature));
+        let fields: Vec<_> = needed.iter().map(|(field, _)| format!("spec.{field}")).collect();
+        let pod = self.shard.part(seat).name;
+        (!fields.is_empty())
+            .then(|| format!("The agent of {pod} does not know {}. {ADVICE}", fields.join(" or ")))
+    }
+}
