@@ -15,7 +15,7 @@ test: ## Run all tests against a throw-away cluster; ARGS go to cargo test
 	@scripts/test $(ARGS)
 
 test-etcd: ## Run the cases for every version, size and login of etcd
-	@scripts/test --test conformance -- --ignored rollout::quorum managed::
+	@scripts/test --test conformance -- --ignored rollout::quorum agent::scheduling agent::rehearsing managed::
 
 chaos: ## Make each write of each scenario go wrong in each way
 	PAWL_TEST_NO_NODE='the API server is restarted' scripts/test --test conformance no_fault_at_any_write -- --ignored --nocapture

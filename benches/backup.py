@@ -4,7 +4,8 @@
 Usage: benches/backup.py --pawl target/release/pawl
 
 It gives the agent's peak memory while it backs up a large database; the time of a restore against a
-bare download and etcdutl; and the rate at which small revisions are replayed.
+bare download, gzip and etcdutl; the time of a restore at the worst moment, against etcdutl alone; and
+the rate at which small revisions are replayed.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import base64
 import http.client
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -19,6 +21,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -79,7 +82,8 @@ def running(
     try:
         yield process.pid
     finally:
-        os.killpg(process.pid, signal.SIGKILL)
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
         process.wait()
         shutil.rmtree(folder, ignore_errors=True)
 
@@ -120,8 +124,9 @@ def store(root: Path) -> Iterator[str]:
 class Agent:
     """An agent and its etcd."""
 
-    def __init__(self, pid: int, client: int, control: int) -> None:
-        self.pid, self.client, self.control = pid, client, control
+    def __init__(self, pid: int, ports: list[int], volume: Path) -> None:
+        self.pid, self.volume = pid, volume
+        self.client, self.peer, self.control = ports[:3]
 
     def ask(self, request: object) -> Any:
         """Ask the agent, as the controller does."""
@@ -130,11 +135,16 @@ class Agent:
         )
         return answer["Ok"] if "Ok" in answer else sys.exit(answer["Err"])
 
-    def build(self) -> float:
+    def grants(self, request: object) -> bool:
+        """Ask for something that etcd may refuse for a while."""
+        connection = http.client.HTTPConnection("127.0.0.1", self.control)
+        return "Ok" in post(connection, "/v1", request)
+
+    def build(self, source: object = "First") -> float:
         """Have it build and check its data, and return the seconds that this took."""
         until("the agent", lambda: self.ask("Report")["state"]["Waiting"])
         began = time.monotonic()
-        self.ask({"Order": {"Found": {"number": 1, "seen": 0, "source": "First"}}})
+        self.ask({"Order": {"Found": {"number": 1, "seen": 0, "source": source}}})
 
         def is_built() -> bool:
             state = self.ask("Report")["state"]
@@ -174,35 +184,46 @@ class Bench:
             endpoint,
             tools("etcd-3.5"),
         )
+        self.delta_period = 5
 
     @contextmanager
-    def agent(self, role: str, folder: str) -> Iterator[Agent]:
-        """Run an agent that has a folder of the store as its `backup` or `restoreFrom`."""
+    def agent(
+        self, role: str, folder: str, name: str = "a", data: Path | None = None
+    ) -> Iterator[Agent]:
+        """Run an agent that has a folder of the store as its `backup` or `restoreFrom`.
+
+        With `data`, it waits on a copy of that data directory.
+        """
         spec = {"url": f"s3://backup/{folder}", "endpoint": self.endpoint}
+        spec["deltaPeriod"] = f"{self.delta_period}s"
         place = {
             "spec": spec | {"secretRef": {"name": "keys"}, "fullSchedule": "0 0 1 1 *"},
             "keys": {"accesskey": "bench", "secretkey": "bench"},
         }
-        settings = self.root / "settings"
+        settings, volume = self.root / f"{name}.json", self.root / f"{name}-volume"
+        volume.mkdir()
+        if data:
+            shutil.copytree(data, volume / "data")
         settings.write_text(json.dumps({"shard": "default", role: place}))
-        client, peer, control, health = free_ports(4)
+        client, peer, control, health = ports = free_ports(4)
         env = {
             "PATH": str(self.etcd),
-            "ETCD_NAME": "a",
+            "ETCD_NAME": name,
+            "PAWL_LEAST_TIMELINE": "2" if data else "0",
             "ETCD_QUOTA_BACKEND_BYTES": str(8 << 30),
         }
-        for name, port in [
+        for use, port in [
             ("LISTEN_CLIENT", client),
             ("ADVERTISE_CLIENT", client),
             ("LISTEN_PEER", peer),
             ("INITIAL_ADVERTISE_PEER", peer),
         ]:
-            env[f"ETCD_{name}_URLS"] = f"http://127.0.0.1:{port}"
+            env[f"ETCD_{use}_URLS"] = f"http://127.0.0.1:{port}"
         command = [
             self.pawl,
             "agent",
             "run",
-            "--volume=.",
+            f"--volume={volume}",
             f"--settings={settings}",
             "--owner=a",
         ]
@@ -210,8 +231,11 @@ class Bench:
             f"--control-addr=127.0.0.1:{control}",
             f"--health-addr=127.0.0.1:{health}",
         ]
-        with running(command, self.root / "agent", env) as pid:
-            yield Agent(pid, client, control)
+        try:
+            with running(command, self.root / name, env) as pid:
+                yield Agent(pid, ports, volume)
+        finally:
+            shutil.rmtree(volume, ignore_errors=True)
 
     @contextmanager
     def serving(self, folder: str) -> Iterator[Agent]:
@@ -228,30 +252,24 @@ class Bench:
         with self.agent("restoreFrom", folder) as agent:
             return agent.build()
 
-    def restore_by_hand(self, url: str) -> float:
-        """Return the seconds that curl and etcdutl take."""
+    def restore_by_hand(self, url: str) -> list[float]:
+        """Return the seconds that curl with gzip takes, and then etcdutl."""
         os.sync()
+        url, times = url.replace("s3:/", self.endpoint), []
         with tempfile.TemporaryDirectory(dir=self.root) as folder:
-            began = time.monotonic()
-            url = url.replace("s3:/", self.endpoint)
             for command in [
-                ["curl", "--fail", "--noproxy", "*", "--output", "db", url],
-                [
-                    str(self.etcd / "etcdutl"),
-                    "snapshot",
-                    "restore",
-                    "db",
-                    "--data-dir",
-                    "data",
-                ],
+                ["sh", "-c", 'curl --fail --noproxy "*" "$0" | gzip -d >db', url],
+                [str(self.etcd / "etcdutl"), "snapshot", "restore", "db"],
             ]:
+                began = time.monotonic()
                 subprocess.run(command, cwd=folder, capture_output=True, check=True)
-            return time.monotonic() - began
+                times.append(time.monotonic() - began)
+        return times
 
     def compare(self, case: str, url: str, runs: int) -> None:
         """Print the medians of runs in turn."""
         pairs = [
-            (self.restore_by_hand(url), self.restore("large")) for _ in range(runs)
+            (sum(self.restore_by_hand(url)), self.restore("large")) for _ in range(runs)
         ]
         by_hand, pawl = (statistics.median(times) for times in zip(*pairs, strict=True))
         print(
@@ -279,7 +297,64 @@ def write_small(agent: Agent, revisions: int) -> None:
     agent.await_saved()
 
 
-def large(bench: Bench, megabytes: int, runs: int) -> None:
+@contextmanager
+def steady_writes(agent: Agent, rate: int) -> Iterator[list[tuple[int, float]]]:
+    """Put 500 bytes so many times a second, and list the revision and time of each answer."""
+    acknowledged: list[tuple[int, float]] = []
+    is_over = threading.Event()
+
+    def write(first: int) -> None:
+        connection = http.client.HTTPConnection("127.0.0.1", agent.client)
+        began, number = time.monotonic(), first
+        # The benchmark may kill etcd.
+        with suppress(OSError, http.client.HTTPException):
+            while not is_over.wait(began + number / rate - time.monotonic()):
+                answer = post(
+                    connection, "/v3/kv/put", put(f"small/{number % 1000}", 500)
+                )
+                acknowledged.append(
+                    (int(answer["header"]["revision"]), time.monotonic())
+                )
+                number += WRITERS
+
+    with ThreadPoolExecutor(WRITERS) as pool:
+        writers = [pool.submit(write, first) for first in range(WRITERS)]
+        try:
+            yield acknowledged
+        finally:
+            is_over.set()
+    for writer in writers:
+        writer.result()
+
+
+def worst_moment(bench: Bench, agent: Agent, url: str, rate: int) -> None:
+    """Measure a restore from just before the snapshot that the agent takes early is there."""
+
+    def snapshots() -> list[str]:
+        """List them through the store, since a report would have a delta saved."""
+        connection = http.client.HTTPConnection(bench.endpoint.removeprefix("http://"))
+        connection.request("GET", f"/backup?list-type=2&prefix={prefix}")
+        return re.findall("<Key>(.*?)</Key>", connection.getresponse().read().decode())
+
+    prefix = url.removeprefix("s3://backup/").split("/full-")[0] + "/full-"
+    before = snapshots()
+    with steady_writes(agent, rate) as acknowledged:
+        until("an early snapshot", lambda: snapshots() != before)
+        os.killpg(agent.pid, signal.SIGKILL)
+    connection = http.client.HTTPConnection(bench.endpoint.removeprefix("http://"))
+    connection.request("DELETE", f"/backup/{snapshots()[-1]}")
+    connection.getresponse().read()
+    if snapshots() != before:
+        sys.exit("cannot delete the early snapshot")
+    alone, pawl = bench.restore_by_hand(url)[1], bench.restore("large")
+    reached = len(acknowledged) / (acknowledged[-1][1] - acknowledged[0][1])
+    print(
+        f"restoring at the worst moment, after {len(acknowledged)} writes at {reached:.0f} a second:"
+        f" {pawl:.1f} s, {pawl - alone:.1f} s more than etcdutl alone"
+    )
+
+
+def large(bench: Bench, megabytes: int, runs: int, rate: int) -> None:
     """Measure the backup and the restore of a large database."""
     with bench.serving("large") as agent:
         connection, batch = http.client.HTTPConnection("127.0.0.1", agent.client), 0
@@ -303,12 +378,16 @@ def large(bench: Bench, megabytes: int, runs: int) -> None:
         other.compare("the snapshot", url, runs)
         write_small(agent, 1000)
         other.compare("it and 1,000 revisions", url, runs)
+        if rate:
+            worst_moment(other, agent, url, rate)
 
 
 def replay(bench: Bench, revisions: int) -> None:
     """Measure a restore that is nearly all replay."""
     with bench.serving("small") as agent:
         write_small(agent, revisions)
+        if sum(entry["kind"] == "Full" for entry in agent.ask("List")) > 1:
+            sys.exit("the agent took a snapshot early, so pass fewer --revisions")
     took = bench.restore("small")
     print(
         f"restoring {revisions} revisions: {took:.1f} s, {revisions / took:.0f} a second"
@@ -320,14 +399,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pawl", required=True, type=os.path.abspath)
     parser.add_argument("--megabytes", type=int, default=1000, help="0 skips it")
-    parser.add_argument("--revisions", type=int, default=100_000, help="0 skips it")
+    parser.add_argument("--revisions", type=int, default=30_000, help="0 skips it")
+    parser.add_argument(
+        "--rate",
+        type=int,
+        default=500,
+        help="writes a second before the worst moment; 0 skips it",
+    )
     parser.add_argument("--runs", type=int, default=3)
     args = parser.parse_args()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("stopped"))
     with tempfile.TemporaryDirectory() as root, store(Path(root)) as endpoint:
         bench = Bench(args.pawl, Path(root), endpoint)
         if args.megabytes:
-            large(bench, args.megabytes, args.runs)
+            large(bench, args.megabytes, args.runs, args.rate)
         if args.revisions:
             replay(bench, args.revisions)
 

@@ -74,7 +74,14 @@ tests:
       - {series: 'pawl_etcd_unhealthy_members{namespace="a",name="main",shard="default"}', values: 1x20}
       - {series: 'pawl_etcd_backup_failing{namespace="a",name="main",shard="default"}', values: 0x20}
       - {series: 'pawl_etcd_backup_age_seconds{namespace="a",name="main",shard="default"}', values: 0+60x20}
+      - {series: 'pawl_etcd_rehearsal_failed{namespace="a",name="main",shard="default"}', values: 0 0 1}
     alert_rule_test:
+      - {eval_time: 1m, alertname: PawlEtcdRehearsalFailed}
+      - eval_time: 2m
+        alertname: PawlEtcdRehearsalFailed
+        exp_alerts:
+          - exp_labels: {namespace: a, name: main, shard: default}
+            exp_annotations: {summary: The backup of shard default of etcd a/main failed its rehearsal}
       - {eval_time: 7m, alertname: PawlEtcdBackupBehind}
       - eval_time: 8m
         alertname: PawlEtcdBackupBehind

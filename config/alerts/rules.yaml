@@ -30,6 +30,10 @@ groups:
         for: 2m
         annotations:
           summary: "Shard {{ $labels.shard }} of etcd {{ $labels.namespace }}/{{ $labels.name }} is not being backed up"
+      - alert: PawlEtcdRehearsalFailed
+        expr: pawl_etcd_rehearsal_failed == 1
+        annotations:
+          summary: "The backup of shard {{ $labels.shard }} of etcd {{ $labels.namespace }}/{{ $labels.name }} failed its rehearsal"
       - alert: PawlAbsent
         expr: absent(pawl_leader == 1)
         for: 5m

@@ -79,6 +79,29 @@ spec:
                       in UTC. Default: each hour.'
                     maxLength: 128
                     type: string
+                  keep:
+                    description: 'The full snapshots that stay beyond the retention.
+                      Default: none.'
+                    properties:
+                      daily:
+                        description: Days, in UTC.
+                        format: uint16
+                        maximum: 65535
+                        minimum: 0
+                        type: integer
+                      hourly:
+                        description: Hours.
+                        format: uint16
+                        maximum: 65535
+                        minimum: 0
+                        type: integer
+                      weekly:
+                        description: Weeks, from Monday to Sunday.
+                        format: uint16
+                        maximum: 65535
+                        minimum: 0
+                        type: integer
+                    type: object
                   region:
                     description: 'S3''s region. Default: us-east-1.'
                     maxLength: 63
@@ -102,6 +125,11 @@ spec:
                     description: s3://BUCKET/PREFIX, gs://BUCKET/PREFIX or az://CONTAINER/PREFIX.
                     maxLength: 512
                     pattern: ^(s3|gs|az)://[a-z0-9][-._a-z0-9]*(/[-_A-Za-z0-9][-._A-Za-z0-9]*)*/?$
+                    type: string
+                  verifySchedule:
+                    description: 'When to rehearse a restore, as a cron expression
+                      in UTC. Default: every 24 hours.'
+                    maxLength: 128
                     type: string
                 required:
                 - secretRef
@@ -233,6 +261,10 @@ spec:
                     required:
                     - name
                     type: object
+                  snapshotOnly:
+                    description: Restore the last full snapshot that was taken by
+                      that revision or moment, and no later changes.
+                    type: boolean
                   time:
                     description: 'The moment to restore. Default: the newest.'
                     format: date-time
@@ -604,8 +636,8 @@ spec:
                 description: The Secret with a client's ca.crt, tls.crt and tls.key.
                 type: string
               conditions:
-                description: Ready, Reconciling, Stalled, BackedUp, and Routed if
-                  there are shards.
+                description: Ready, Reconciling, Stalled, BackedUp, BackupVerified,
+                  and Routed if there are shards.
                 items:
                   description: One aspect of an object's state.
                   properties:
@@ -685,6 +717,31 @@ spec:
                           type: string
                         fullSnapshotAt:
                           description: When the newest full snapshot was taken.
+                          format: date-time
+                          type: string
+                        rehearsal:
+                          description: The last rehearsal that has ended.
+                          properties:
+                            beganAt:
+                              description: When it began.
+                              format: date-time
+                              type: string
+                            message:
+                              description: What it found, for people.
+                              type: string
+                            result:
+                              description: How it ended.
+                              enum:
+                              - Skipped
+                              - Verified
+                              - Failed
+                              type: string
+                          required:
+                          - message
+                          - result
+                          type: object
+                        rehearsalBeganAt:
+                          description: When a restore was last begun as a rehearsal.
                           format: date-time
                           type: string
                         retentionFailure:

@@ -55,8 +55,8 @@ async fn reply(supervisor: Arc<Supervisor>, request: http::Request<Incoming>) ->
     serve::text(json!(answer).to_string())
 }
 
-async fn answer(supervisor: &Supervisor, request: Request) -> Result<Value> {
-    let Supervisor { member, backups, .. } = supervisor;
+async fn answer(supervisor: &Arc<Supervisor>, request: Request) -> Result<Value> {
+    let Supervisor { member, backups, rehearsals, .. } = &**supervisor;
     match request {
         Request::Report => {
             let state = state(supervisor).await;
@@ -65,8 +65,8 @@ async fn answer(supervisor: &Supervisor, request: Request) -> Result<Value> {
             }
             let backup = backups.status().filter(|_| matches!(state, State::Running { .. }));
             let features = Feature::ALL.map(|feature| feature.name().to_owned()).into();
-            let now = Some(jiff::Timestamp::now());
-            return Ok(json!(Report { state, backup, now, features }));
+            let (now, rehearsal) = (Some(jiff::Timestamp::now()), rehearsals.last());
+            return Ok(json!(Report { state, backup, now, features, rehearsal }));
         }
         Request::Snapshot => return Ok(backups.snapshot(member).await?.into()),
         Request::List => {
@@ -77,6 +77,7 @@ async fn answer(supervisor: &Supervisor, request: Request) -> Result<Value> {
             let volume = member.volume();
             return Ok(blocking(move || volume.discard_aside()).await?.into());
         }
+        Request::Rehearse { at } => super::rehearsal::begin(supervisor.clone(), at)?,
         Request::Order(order) => supervisor.order(order).await?,
         Request::AddLearner { peer_url } => member.connect().await?.add_learner(peer_url).await?,
         Request::Promote { id } => member.connect().await?.promote(id).await?,

@@ -7,7 +7,9 @@ mod backup;
 mod control;
 mod member;
 pub(crate) mod protocol;
+mod rehearsal;
 mod restore;
+mod room;
 mod server;
 pub(crate) mod settings;
 mod supervisor;
@@ -20,7 +22,7 @@ use anyhow::{Context, Result};
 use tokio::net::TcpListener;
 
 pub(crate) use backup::plan::{newest_write, restores_to};
-pub(crate) use backup::{delta_period, schedule};
+pub(crate) use backup::{delta_period, next_after, parse_schedule, schedule};
 use member::Member;
 use supervisor::Supervisor;
 

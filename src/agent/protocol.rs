@@ -6,7 +6,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use jiff::Timestamp;
-use pawl_api::etcd::BackupStatus;
+use pawl_api::etcd::{BackupStatus, Rehearsal};
 use serde::{Deserialize, Serialize};
 
 /// On the pod's loopback address.
@@ -82,6 +82,10 @@ pub(crate) enum Request {
     ClearSpaceAlarms,
     /// Answered with the number of data directories that are deleted.
     DiscardAside,
+    /// Begin a rehearsal, which later reports tell of. The time is the controller's, and names it.
+    Rehearse {
+        at: Timestamp,
+    },
 }
 
 /// All but `Halt` are for a member that waits.
@@ -132,20 +136,33 @@ pub(crate) struct Report {
     /// The names of the [`Feature`]s that it has. They are text, so that a later agent may have more.
     #[serde(default)]
     pub(crate) features: Vec<String>,
+    /// This agent's last.
+    pub(crate) rehearsal: Option<Rehearsing>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Rehearsing {
+    Running,
+    Ended(Rehearsal),
 }
 
 /// What the first agents cannot do.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Feature {
     Encryption,
+    /// Keeping snapshots beyond the retention, and restoring one alone.
+    Tiers,
+    Rehearsals,
 }
 
 impl Feature {
-    pub(crate) const ALL: [Self; 1] = [Self::Encryption];
+    pub(crate) const ALL: [Self; 3] = [Self::Encryption, Self::Tiers, Self::Rehearsals];
 
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Encryption => "encryption",
+            Self::Tiers => "tiers",
+            Self::Rehearsals => "rehearsals",
         }
     }
 }

@@ -10,6 +10,7 @@ use tokio::time::{sleep, timeout};
 use super::backup::{Backups, Store};
 use super::member::Member;
 use super::protocol::{Data, Founding, Log, Order, State, Timeline};
+use super::rehearsal::Rehearsals;
 use super::restore;
 use super::server::{self, Server};
 use super::volume::Found;
@@ -27,6 +28,7 @@ const TIME_FOR_STORE: Duration = Duration::from_secs(5);
 pub(super) struct Supervisor {
     pub(super) member: Member,
     pub(super) backups: Backups,
+    pub(super) rehearsals: Rehearsals,
     state: watch::Sender<State>,
     commands: mpsc::UnboundedSender<Command>,
 }
@@ -52,11 +54,16 @@ impl Supervisor {
     pub(super) fn new(member: Member) -> (Self, Commands) {
         let (commands, received) = mpsc::unbounded_channel();
         let (backups, state) = (Backups::default(), watch::Sender::new(State::Checking));
-        (Self { member, backups, state, commands }, received)
+        (Self { member, backups, rehearsals: Rehearsals::default(), state, commands }, received)
     }
 
     pub(super) fn state(&self) -> State {
         self.state.borrow().clone()
+    }
+
+    /// Returns once etcd has stopped, or at once if it does not run.
+    pub(super) async fn stopped(&self) {
+        _ = self.state.subscribe().wait_for(|state| !matches!(state, State::Running { .. })).await;
     }
 
     /// Returns once no report can show the state from before the order.

@@ -2,6 +2,7 @@
 
 pub(crate) mod disk;
 mod grpc;
+mod hash;
 mod keys;
 mod maintenance;
 mod messages;
@@ -11,6 +12,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 
 pub(crate) use grpc::Answers;
 use grpc::{Channel, Code};
+pub(crate) use hash::KeysHash;
 pub(crate) use messages::{AuthStatus, Changes, Event, KeyValue, Member, Status};
 use messages::{AuthenticateRequest, AuthenticateResponse, MemberListResponse, RangeRequest};
 pub(crate) use tls::Tls;

@@ -24,6 +24,13 @@ fn needed(spec: &EtcdClusterSpec, has_begun: bool) -> Vec<(&'static str, Feature
             Feature::Encryption,
             origin.is_some_and(|it| it.store.encryption.is_some()),
         ),
+        (
+            "backup.verifySchedule",
+            Feature::Rehearsals,
+            backup.is_some_and(|it| it.verify_schedule.is_some()),
+        ),
+        ("backup.keep", Feature::Tiers, backup.is_some_and(|it| it.keep.is_some())),
+        ("restoreFrom.snapshotOnly", Feature::Tiers, origin.is_some_and(|it| it.snapshot_only)),
     ];
     fields.into_iter().filter(|it| it.2).map(|(field, feature, _)| (field, feature)).collect()
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use jiff::Timestamp;
-use pawl_api::etcd::{EtcdCluster, ShardStatus};
+use pawl_api::etcd::{EtcdCluster, RehearsalResult, ShardStatus};
 use pawl_api::meta::Time;
 use pawl_api::rollout::MemberState;
 use prometheus_client::collector::Collector;
@@ -16,7 +16,7 @@ use crate::runtime::store::Store;
 
 type Reading = fn(&ShardStatus) -> Option<i64>;
 
-const GAUGES: [(&str, &str, Reading); 4] = [
+const GAUGES: [(&str, &str, Reading); 5] = [
     ("pawl_etcd_unhealthy_members", "Members that do not answer a linearizable read", |shard| {
         shard
             .members
@@ -36,6 +36,9 @@ const GAUGES: [(&str, &str, Reading); 4] = [
     ),
     ("pawl_etcd_full_snapshot_age_seconds", "Since the newest full snapshot", |shard| {
         age(&shard.backup.as_ref()?.full_snapshot_at)
+    }),
+    ("pawl_etcd_rehearsal_failed", "Whether the last rehearsal of a restore failed", |shard| {
+        Some((shard.backup.as_ref()?.rehearsal.as_ref()?.result == RehearsalResult::Failed).into())
     }),
 ];
 

@@ -16,6 +16,7 @@ mod metrics;
 mod owned;
 mod pass;
 pub(crate) mod record;
+mod rehearsals;
 mod repeats;
 mod report;
 mod routing;

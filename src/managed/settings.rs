@@ -8,6 +8,7 @@ use serde_json::json;
 use super::layout::Shard;
 use super::owned::{Owner, id_of};
 use crate::agent::settings::{Credentials, Keys, Settings, WithKeys};
+use crate::agent::{parse_schedule, schedule};
 use crate::runtime::Key;
 use crate::runtime::obstacle::Obstacle;
 
@@ -17,14 +18,20 @@ const FILE: &str = "settings.json";
 pub(super) async fn gather(owner: &Owner<'_>, has_begun: bool) -> Result<Settings, Obstacle> {
     let (EtcdCluster { spec, .. }, mut settings) = (owner.etcd, Settings::default());
     if let Some(backup) = spec.backup.clone() {
-        crate::agent::schedule(&backup).map_err(|why| {
-            Obstacle::stalled("InvalidSchedule", format!("spec.backup.fullSchedule: {why}"))
-        })?;
+        let invalid = |field, why| {
+            Obstacle::stalled("InvalidSchedule", format!("spec.backup.{field}: {why}"))
+        };
+        schedule(&backup).map_err(|why| invalid("fullSchedule", why))?;
+        let rehearsals = backup.verify_schedule.as_deref().map(parse_schedule);
+        rehearsals.transpose().map_err(|why| invalid("verifySchedule", why))?;
         let credentials = credentials(owner, &backup.store).await?;
         settings.backup = Some(WithKeys { spec: backup, credentials });
     }
     if let Some(origin) = spec.restore_from.clone().filter(|_| !has_begun) {
-        let credentials = credentials(owner, &origin.store).await?;
+        let mut credentials = credentials(owner, &origin.store).await?;
+        if origin.snapshot_only {
+            credentials.guard();
+        }
         settings.restore_from = Some(WithKeys { spec: origin, credentials });
     }
     Ok(settings)

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::agents::ask;
 use super::decide::Seat;
 use super::layout::Shard;
-use crate::agent::protocol::{Report, Request};
+use crate::agent::protocol::{Rehearsing, Report, Request};
 use crate::cluster::{Cluster, condition, items, pod_trouble, text};
 
 /// Longer than the liveness probe takes, where there is one.
@@ -20,6 +20,7 @@ pub(super) struct Heard {
     pub(super) at: Timestamp,
     pub(super) is_old_agent: bool,
     pub(super) features: Vec<String>,
+    pub(super) rehearsal: Option<Rehearsing>,
 }
 
 pub(super) async fn survey(
@@ -38,11 +39,11 @@ pub(super) async fn survey(
         return (Seat::Silent("it is being deleted".to_owned()), None);
     }
     match ask(cluster, &shard.part(ordinal), &Request::Report).await {
-        Ok(Report { state, backup, now, features }) => {
+        Ok(Report { state, backup, now, features, rehearsal }) => {
             let at = now.unwrap_or_else(Timestamp::now);
             (
                 Seat::Answered(state),
-                Some(Heard { backup, at, is_old_agent: now.is_none(), features }),
+                Some(Heard { backup, at, is_old_agent: now.is_none(), features, rehearsal }),
             )
         }
         Err(why) => {

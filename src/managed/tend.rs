@@ -134,8 +134,11 @@ impl<'a> Tending<'a> {
             notices: Vec::new(),
         };
         let leader = tending.facts().leader().map(|(leader, _)| leader);
+        let rehearsals: Vec<_> =
+            heard.iter().flatten().flat_map(|it| it.rehearsal.clone()).collect();
         if let Some((leader, heard)) = leader.and_then(|it| Some((it, heard[it].take()?))) {
             tending.backup = tending.check_backup(leader, heard).await;
+            tending.rehearse(leader, &rehearsals).await;
         }
         let activity = tending.facts().activity(
             match tending.backup.as_ref().is_some_and(backup::is_current) {
@@ -149,12 +152,8 @@ impl<'a> Tending<'a> {
 
     async fn check_backup(&mut self, leader: usize, heard: Heard) -> Option<BackupStatus> {
         let mut reported = heard.backup.filter(|_| self.shard.is_backed_up())?;
-        let before =
-            self.before().filter(|it| it.timeline == self.record.timeline.map(String::from));
-        let (before, period) = (
-            before.and_then(|it| it.backup.as_ref()),
-            delta_period(self.shard.etcd.spec.backup.as_ref()),
-        );
+        let (before, period) =
+            (self.backup_before(), delta_period(self.shard.etcd.spec.backup.as_ref()));
         let mut failure = backup::overdue(&reported, before, period, heard.at);
         if let (true, Some(timeline), Some(saved)) =
             (heard.is_old_agent, self.record.timeline, reported.revision)
@@ -178,6 +177,12 @@ impl<'a> Tending<'a> {
 
     pub(super) fn before(&self) -> Option<&'a ShardStatus> {
         self.shard.etcd.status.as_ref()?.shards.iter().find(|it| it.name == self.shard.name)
+    }
+
+    /// Unless it was another timeline's.
+    pub(super) fn backup_before(&self) -> Option<&'a BackupStatus> {
+        let timeline = self.record.timeline.map(String::from);
+        self.before().filter(|it| it.timeline == timeline)?.backup.as_ref()
     }
 
     pub(super) fn facts(&self) -> Facts<'_> {

@@ -24,6 +24,7 @@ pub(crate) enum Kind {
     ArtifactInStorage,
     FetchFailed,
     BackedUp,
+    BackupVerified,
     Routed,
     Held,
 }
@@ -44,6 +45,7 @@ impl Kind {
             Self::ArtifactInStorage => "ArtifactInStorage",
             Self::FetchFailed => "FetchFailed",
             Self::BackedUp => "BackedUp",
+            Self::BackupVerified => "BackupVerified",
             Self::Routed => "Routed",
             Self::Held => "Held",
         }

@@ -40,6 +40,21 @@ resource_parts! {
         pub delta_period: Option<Duration>,
         /// How far back a restore can go. Default: 72h.
         pub retention: Option<Duration>,
+        /// The full snapshots that stay beyond the retention. Default: none.
+        pub keep: Option<Tiers>,
+        /// When to rehearse a restore, as a cron expression in UTC. Default: every 24 hours.
+        #[schemars(length(max = 128))]
+        pub verify_schedule: Option<String>,
+    }
+
+    /// For how many hours, days and weeks the last full snapshot of each stays. Those without one do not count.
+    pub struct Tiers {
+        /// Hours.
+        pub hourly: Option<u16>,
+        /// Days, in UTC.
+        pub daily: Option<u16>,
+        /// Weeks, from Monday to Sunday.
+        pub weekly: Option<u16>,
     }
 
     /// A backup to begin from.
@@ -56,6 +71,8 @@ resource_parts! {
         pub revision: Option<i64>,
         /// The moment to restore. Default: the newest.
         pub time: Option<Time>,
+        /// Restore the last full snapshot that was taken by that revision or moment, and no later changes.
+        pub snapshot_only: bool,
     }
 
     /// The state of a shard's backup.
@@ -72,5 +89,32 @@ resource_parts! {
         pub failure: Option<String>,
         /// Why objects that are older than the retention could not be deleted.
         pub retention_failure: Option<String>,
+        /// When a restore was last begun as a rehearsal.
+        pub rehearsal_began_at: Option<Time>,
+        /// The last rehearsal that has ended.
+        pub rehearsal: Option<Rehearsal>,
+    }
+
+    /// A restore that was only tried, and compared with etcd.
+    pub struct Rehearsal {
+        /// When it began.
+        pub began_at: Option<Time>,
+        /// How it ended.
+        pub result: RehearsalResult,
+        /// What it found, for people.
+        pub message: String,
+    }
+}
+
+choices! {
+    /// How a rehearsal ended.
+    pub enum RehearsalResult {
+        /// It could not be carried out, which says nothing about the backup.
+        #[default]
+        Skipped,
+        /// The backup gave the keys that etcd has.
+        Verified,
+        /// It gave others, or none.
+        Failed,
     }
 }

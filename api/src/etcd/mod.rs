@@ -260,7 +260,7 @@ resource_parts! {
     pub struct EtcdClusterStatus {
         /// The generation that this describes.
         pub observed_generation: i64,
-        /// Ready, Reconciling, Stalled, BackedUp, and Routed if there are shards.
+        /// Ready, Reconciling, Stalled, BackedUp, BackupVerified, and Routed if there are shards.
         pub conditions: Vec<Condition>,
         /// For the API server's --etcd-servers.
         pub etcd_servers: Option<String>,

@@ -1,7 +1,5 @@
 //! When full snapshots are taken. One runs at a time, beside the deltas, and old backups go after it.
 
-use std::time::Duration;
-
 use anyhow::{Result, anyhow};
 use croner::Cron;
 use jiff::Timestamp;
@@ -10,12 +8,11 @@ use pawl_api::etcd::Backup;
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
-use super::{Store, plan, resume};
+use super::retention::Retention;
+use super::{Store, resume};
 use crate::agent::protocol::Entry;
 use crate::etcd::AuthStatus;
 use crate::runtime::retry::Backoff;
-
-const RETENTION: Duration = Duration::from_secs(72 * 3600);
 
 /// A full snapshot in the store.
 #[derive(Clone, Copy)]
@@ -41,8 +38,10 @@ pub(super) struct Saved {
 
 pub(super) struct Fulls {
     schedule: Cron,
-    retention: Duration,
+    retention: Retention,
     due: Timestamp,
+    /// For another reason than the schedule.
+    is_needed: bool,
     running: JoinSet<Result<Saved>>,
     /// They wait for the one that is running, and for the next.
     askers: Vec<oneshot::Sender<String>>,
@@ -52,7 +51,10 @@ pub(super) struct Fulls {
 }
 
 pub(crate) fn schedule(backup: &Backup) -> Result<Cron, String> {
-    let text = backup.full_schedule.as_deref().unwrap_or("0 * * * *");
+    parse_schedule(backup.full_schedule.as_deref().unwrap_or("0 * * * *"))
+}
+
+pub(crate) fn parse_schedule(text: &str) -> Result<Cron, String> {
     let cron =
         text.parse().map_err(|error| format!("{text:?} is not a cron expression: {error}"))?;
     match next_after(&cron, Timestamp::now()) {
@@ -61,7 +63,7 @@ pub(crate) fn schedule(backup: &Backup) -> Result<Cron, String> {
     }
 }
 
-fn next_after(schedule: &Cron, time: Timestamp) -> Timestamp {
+pub(crate) fn next_after(schedule: &Cron, time: Timestamp) -> Timestamp {
     let next = schedule.find_next_occurrence(&time.to_zoned(TimeZone::UTC), false);
     next.map_or(Timestamp::MAX, |next| next.timestamp())
 }
@@ -72,7 +74,8 @@ impl Fulls {
         Ok(Self {
             due: last.map_or(Timestamp::MIN, |time| next_after(&schedule, time)),
             schedule,
-            retention: backup.retention.map_or(RETENTION, pawl_api::Duration::get),
+            is_needed: last.is_none(),
+            retention: Retention::of(backup),
             running: JoinSet::new(),
             askers: Vec::new(),
             next_askers: Vec::new(),
@@ -88,12 +91,17 @@ impl Fulls {
     /// After a failure the backoff decides, and one that is running may be enough.
     pub(super) fn make_due(&mut self) {
         if self.running.is_empty() && self.failure.is_none() {
-            self.due = Timestamp::MIN;
+            (self.due, self.is_needed) = (Timestamp::MIN, true);
         }
     }
 
     pub(super) fn is_due(&self) -> bool {
         self.running.is_empty() && (self.due <= Timestamp::now() || !self.next_askers.is_empty())
+    }
+
+    /// Whether the one that is due can be left out, if nothing has changed since the last.
+    pub(super) fn is_optional(&self) -> bool {
+        !self.is_needed && self.next_askers.is_empty() && self.failure.is_none()
     }
 
     /// That of the last one.
@@ -108,14 +116,13 @@ impl Fulls {
         store: Store,
         full: Full,
     ) {
-        let entry = full.entry;
-        self.due = next_after(&self.schedule, entry.time);
+        let (entry, now, retention) = (full.entry, Timestamp::now(), self.retention.clone());
+        (self.due, self.is_needed) = (next_after(&self.schedule, now), false);
         self.askers = std::mem::take(&mut self.next_askers);
-        let since = entry.time.saturating_sub(self.retention).unwrap_or(Timestamp::MIN);
         self.running.spawn(async move {
             saving.await?;
             let entries = resume::own_entries(&store, entry.timeline).await?;
-            let deleted = store.delete(plan::expired(&entries, since)).await;
+            let deleted = store.delete(&retention.expired(&entries, now)).await;
             let retention_failure = deleted.err().map(|error| format!("{error:#}"));
             Ok(Saved { full, place: format!("{}/{entry}", store.url), retention_failure })
         });

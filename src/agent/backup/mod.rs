@@ -1,6 +1,7 @@
 //! Backups: full snapshots and deltas, written by the agent beside the leader.
 
 mod audit;
+mod backlog;
 mod cipher;
 mod compare;
 pub(super) mod delta;
@@ -12,6 +13,7 @@ mod packing;
 pub(super) mod plan;
 mod progress;
 mod resume;
+mod retention;
 mod store;
 mod writer;
 
@@ -29,7 +31,7 @@ use super::settings::Settings;
 use crate::etcd::Client;
 use crate::runtime::retry::Backoff;
 pub(super) use cipher::WrongKey;
-pub(crate) use fulls::schedule;
+pub(crate) use fulls::{next_after, parse_schedule, schedule};
 use progress::Progress;
 pub(super) use store::{Damaged, Store};
 use writer::Writer;

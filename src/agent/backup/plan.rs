@@ -1,4 +1,4 @@
-//! What a restore takes from a store, and what no restore needs any more. No I/O.
+//! What a restore takes from a store. No I/O.
 //!
 //! Each function is given the entries in their order.
 
@@ -92,21 +92,26 @@ pub(super) fn other_owner(entries: &[Entry], own: Timeline) -> Option<Timeline> 
     (owner.lineage != own.lineage || displaces(owner, own)).then_some(owner)
 }
 
-/// All before the snapshot that a restore to `since` starts from. The two newest snapshots always stay.
-pub(super) fn expired(entries: &[Entry], since: Timestamp) -> &[Entry] {
-    let fulls = entries.iter().enumerate().rev().filter(|(_, entry)| entry.kind == Kind::Full);
-    &entries[..fulls.skip(1).find(|(_, full)| full.time <= since).map_or(0, |(at, _)| at)]
+/// The full snapshots that were taken by the target. Its time counts in whole seconds, as they are listed.
+pub(in crate::agent) fn snapshots_by(entries: &[Entry], target: Target) -> Vec<Entry> {
+    let is_within = |entry: &&Entry| match target {
+        Target::Newest => true,
+        Target::Revision(revision) => entry.revision <= revision,
+        Target::Time(time) => entry.time.as_second() <= time.as_second(),
+    };
+    entries.iter().filter(|entry| entry.kind == Kind::Full).filter(is_within).copied().collect()
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::agent::backup::retention::Retention;
     use crate::agent::protocol::Packing;
 
     /// "F5" is a snapshot and "6-9" a delta; "|" begins a timeline. Each is made at the second of its revision.
-    fn store(text: &str) -> Vec<Entry> {
+    pub(in crate::agent::backup) fn store(text: &str) -> Vec<Entry> {
         let mut entries = Vec::new();
         for (number, names) in (1..).zip(text.split('|')) {
             entries.extend(names.split_whitespace().map(|name| {
@@ -129,7 +134,7 @@ mod tests {
         entries
     }
 
-    fn at(second: i64) -> Timestamp {
+    pub(in crate::agent::backup) fn at(second: i64) -> Timestamp {
         Timestamp::from_second(second).unwrap()
     }
 
@@ -140,7 +145,9 @@ mod tests {
         }
     }
 
-    fn names<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> String {
+    pub(in crate::agent::backup) fn names<'a>(
+        entries: impl IntoIterator<Item = &'a Entry>,
+    ) -> String {
         entries.into_iter().map(name).collect::<Vec<_>>().join(" ")
     }
 
@@ -205,14 +212,6 @@ mod tests {
         }
     }
 
-    #[test]
-    fn retention_keeps_two_snapshots_and_its_whole_window() {
-        let entries = store("F1 2-5 F5 6-9 F9 10-12 F12 13-14");
-        for (since, expected) in [(0, ""), (4, ""), (5, "F1 2-5"), (99, "F1 2-5 F5 6-9")] {
-            assert_eq!(names(expired(&entries, at(since))), expected, "since {since}");
-        }
-    }
-
     proptest! {
         #![proptest_config(crate::runtime::seeded())]
 
@@ -236,7 +235,9 @@ mod tests {
             prop_assert_eq!(&plan.missing, &first_hole.map(|hole| hole..=newest));
             prop_assert!((plan.full.revision + 1..=plan.reaches()).all(|it| holds(&plan.deltas, it)));
 
-            let kept = &entries[expired(&entries, at(since)).len()..];
+            // The default window is 72 hours.
+            let expired = Retention::of(&Default::default()).expired(&entries, at(since + 72 * 3600));
+            let kept = &entries[expired.len()..];
             for unusable in [&[][..], &[plan.full]] {
                 let [before, after] = [&entries[..], kept].map(|it| restore(it, Target::Newest, unusable));
                 let is_twice = entries.iter().filter(|it| **it == plan.full).count() > 1;

@@ -3,6 +3,7 @@
 use anyhow::{Result, bail, ensure};
 use tokio::time::timeout;
 
+use super::backlog::Backlog;
 use super::delta::Delta;
 use super::plan::{self, Target};
 use super::{Damaged, LONGEST_LAG, Store, WrongKey};
@@ -12,6 +13,7 @@ use crate::etcd::Client;
 
 const ADVICE: &str = "its volumes may have been wound back; see `pawl etcd restore --from-backup`";
 
+#[derive(Default)]
 pub(super) struct Position {
     /// The deltas go on after this revision.
     pub(super) saved: i64,
@@ -19,6 +21,7 @@ pub(super) struct Position {
     pub(super) last_full: Option<Entry>,
     /// The backup is whole, but some of it was written for other age keys, or for none.
     pub(super) is_for_other_keys: bool,
+    pub(super) backlog: Backlog,
 }
 
 /// This cluster's objects, unless the store belongs to another.
@@ -52,10 +55,10 @@ pub(super) async fn position(
     let is_ours = match last {
         Some(last) => goes_on_from(store, client, *last).await?,
         // A snapshot gives nothing to compare, and only an empty one fits every history.
-        None => entries.first().is_none_or(|full| full.revision <= 1),
+        None => entries.last().is_none_or(|full| full.revision <= 1),
     };
     if !is_ours {
-        return Ok(Position { saved: revision, last_full: None, is_for_other_keys: false });
+        return Ok(Position { saved: revision, ..Position::default() });
     }
     let whole = plan::restore(&entries, Target::Newest, &[]).filter(|plan| plan.missing.is_none());
     let saved = last.or(entries.first()).map_or(revision, |entry| entry.revision);
@@ -64,7 +67,8 @@ pub(super) async fn position(
     let mut needed = whole.iter().flat_map(|plan| plan.deltas.iter().chain([&plan.full]));
     let is_for_other_keys = needed.any(|entry| entry.packing.key_set() != keys);
     let last_full = whole.as_ref().map(|plan| plan.full).filter(|_| !is_for_other_keys);
-    Ok(Position { saved, last_full, is_for_other_keys })
+    let backlog = Backlog::of_stored(whole.as_ref().map_or(&[], |plan| &plan.deltas));
+    Ok(Position { saved, last_full, is_for_other_keys, backlog })
 }
 
 /// False if that can no longer be told.

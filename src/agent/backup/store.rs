@@ -27,6 +27,8 @@ use crate::runtime::with_causes;
 const LAYOUT: &str = "v1";
 const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 const LONGEST_MESSAGE: usize = 600;
+/// Of deletions in one go. A store that refuses so many will refuse the tens of thousands after them.
+const MOST_REFUSALS: usize = 100;
 
 #[derive(Clone)]
 pub(in crate::agent) struct Store {
@@ -142,13 +144,13 @@ impl Store {
         self.objects.get(&self.path(entry)).await.map_err(|error| self.failed("read", &error))
     }
 
+    /// An object that is locked does not keep the others.
     pub(super) async fn delete(&self, entries: &[Entry]) -> Result<()> {
         let paths: Vec<_> = entries.iter().map(|entry| Ok(self.path(entry))).collect();
         let deleted = self.objects.delete_stream(futures::stream::iter(paths).boxed());
-        deleted
-            .try_for_each(async |_| Ok(()))
-            .await
-            .map_err(|error| self.failed("delete from", &error))
+        let refusals = deleted.filter_map(async |result| result.err()).take(MOST_REFUSALS);
+        let refusals: Vec<_> = refusals.collect().await;
+        refusals.first().map_or(Ok(()), |error| Err(self.failed("delete from", error)))
     }
 
     /// A server's answer can quote what it was sent.

@@ -13,6 +13,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, MissedTickBehavior, interval, timeout};
 
 use super::audit::Audits;
+use super::backlog::Backlog;
 use super::delta::{Delta, Revision};
 use super::fulls::{Full, Fulls, Saved};
 use super::leases::Leases;
@@ -49,6 +50,8 @@ pub(super) struct Writer<'a> {
     /// The last of them may have more events to come.
     is_mid_revision: bool,
     fulls: Fulls,
+    /// Since the last snapshot was begun. One that fails is tried again anyway.
+    backlog: Backlog,
     /// What the deltas go on from. Without it they restore nothing.
     last_full: Option<Full>,
     /// There was a backup to go on from, but for a change of the age keys.
@@ -69,7 +72,7 @@ impl<'a> Writer<'a> {
             bail!("there is no store")
         };
         let mut client = in_time(member.connect()).await?;
-        let Position { saved, last_full, is_for_other_keys } =
+        let Position { saved, last_full, is_for_other_keys, backlog } =
             resume::position(&store, &mut client, timeline).await?;
         let fulls = Fulls::new(&backup.spec, last_full.map(|entry| entry.time))?;
         let last_full = progress.lock().resume(last_full, store.cipher.recipients());
@@ -89,6 +92,7 @@ impl<'a> Writer<'a> {
             unsaved_bytes: 0,
             is_mid_revision: false,
             fulls,
+            backlog,
             last_full,
             has_new_keys: is_for_other_keys,
             auth: None,
@@ -204,6 +208,7 @@ impl<'a> Writer<'a> {
         self.note_full(Full { entry, auth: self.auth });
         (self.saved, self.unsaved_bytes, self.is_mid_revision) = (entry.revision, 0, false);
         self.unsaved.clear();
+        self.backlog = Backlog::default();
         self.changes = self.client.watch(self.saved + 1).await?;
         Ok(())
     }
@@ -233,6 +238,7 @@ impl<'a> Writer<'a> {
         let revisions: Vec<_> =
             self.unsaved.drain(..(entry.revision - self.saved) as usize).collect();
         if !revisions.is_empty() {
+            self.backlog.add(&revisions);
             let delta = Delta {
                 leases: self.leases.for_delta(&mut self.client, &revisions).await?,
                 revisions,
@@ -281,12 +287,25 @@ impl<'a> Writer<'a> {
 
     /// The deltas reach each snapshot, so that the one before can stand in for it.
     async fn begin_full_if_due(&mut self) -> Result<()> {
-        if self.fulls.is_due() {
-            self.look_at_auth().await;
-            self.save_all().await?;
-            let client = in_time(self.member.connect()).await?;
-            let full = Full { entry: self.entry(Kind::Full, self.saved), auth: self.auth };
-            self.fulls.begin(self.save_full(client, full.entry), self.store.clone(), full);
+        if self.backlog.calls_for_snapshot() {
+            self.fulls.make_due();
+        }
+        if !self.fulls.is_due() {
+            return Ok(());
+        }
+        self.look_at_auth().await;
+        self.save_all().await?;
+        match self.last_full.filter(|last| last.entry.revision == self.saved) {
+            // An idle cluster writes nothing, but its old backups still go.
+            Some(last) if self.fulls.is_optional() => {
+                self.fulls.begin(async { Ok(()) }, self.store.clone(), last);
+            }
+            _ => {
+                let client = in_time(self.member.connect()).await?;
+                let full = Full { entry: self.entry(Kind::Full, self.saved), auth: self.auth };
+                self.fulls.begin(self.save_full(client, full.entry), self.store.clone(), full);
+                self.backlog = Backlog::default();
+            }
         }
         Ok(())
     }
@@ -321,7 +340,9 @@ impl<'a> Writer<'a> {
 
     fn note_full(&mut self, full: Full) {
         let entry = full.entry;
-        tracing::info!(%entry, "saved a full snapshot");
+        if self.last_full.is_none_or(|last| last.entry != entry) {
+            tracing::info!(%entry, "saved a full snapshot");
+        }
         // One that ran beside the deltas can end after a later one that mended the chain.
         if self.last_full.is_some_and(|last| last.entry.revision > entry.revision) {
             return;

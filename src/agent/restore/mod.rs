@@ -123,6 +123,19 @@ pub(super) async fn rehearse(member: &Member) -> Result<()> {
     etcd.server.stop().await
 }
 
+/// Carries a plan out in `folder`, and runs an etcd on the result. Nothing damaged is planned around.
+pub(super) async fn try_out(
+    member: &Member,
+    store: &Store,
+    plan: &Plan,
+    folder: &Path,
+) -> Result<Private> {
+    check_loss(plan.reaches(), plan.missing.as_ref().map(|missing| *missing.end()), &[])?;
+    let workshop = Workshop { member, folder: folder.to_owned(), tell: &|_| {} };
+    let database = workshop.carry_out(store, plan, Target::Newest).await?;
+    Private::start(member, &folder.join("rehearsed"), Some(&database)).await
+}
+
 impl Workshop<'_> {
     async fn first(&self, settings: &Settings) -> Result<PathBuf> {
         let Some(WithKeys { spec, credentials }) = &settings.restore_from else {
@@ -131,7 +144,12 @@ impl Workshop<'_> {
         let store = Store::open(&spec.store, credentials, &settings.shard)?;
         let time = spec.time.as_ref().map(|time| Target::Time(time.0));
         let target = spec.revision.map(Target::Revision).or(time).unwrap_or(Target::Newest);
-        self.restore(&store, &store.list().await?, target, Some(0)).await
+        let entries = store.list().await?;
+        if spec.snapshot_only {
+            let snapshots = plan::snapshots_by(&entries, target);
+            return self.restore(&store, &snapshots, Target::Newest, Some(0)).await;
+        }
+        self.restore(&store, &entries, target, Some(0)).await
     }
 
     /// The member's database, with the writes that are only in its WAL if that is whole.

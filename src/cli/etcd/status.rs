@@ -46,6 +46,7 @@ fn cluster_page(etcd: &EtcdCluster) -> String {
         ready(&status.conditions),
         ("Suspended:", etcd.spec.suspend.then(|| "nothing is changed or repaired".to_owned())),
         ("Backed up:", verdict(Kind::BackedUp, &status.conditions)),
+        ("Backup verified:", verdict(Kind::BackupVerified, &status.conditions)),
         ("Routed:", verdict(Kind::Routed, &status.conditions)),
         ("Servers:", status.etcd_servers),
         ("Overrides:", status.etcd_servers_overrides),

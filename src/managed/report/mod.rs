@@ -19,7 +19,7 @@ use crate::runtime::events::Notice;
 use crate::runtime::events::Severity::Warning;
 use crate::runtime::obstacle::{Obstacle, Outlook};
 use crate::runtime::store::generation;
-use judge::{judge, judge_backup};
+use judge::{judge, judge_backup, judge_rehearsal};
 use members::shard_status;
 pub(super) use steps::{notice, relapse};
 
@@ -110,7 +110,7 @@ impl Report {
     pub(super) fn tended(&mut self, tendings: Vec<Tending>, outcomes: Vec<Outcome>) {
         let members: usize = tendings.iter().map(|tending| tending.shard.replicas).sum();
         self.verdict = Verdict(True, HEALTHY, format!("{members} member(s) are healthy"));
-        let mut backed_up: Option<Verdict> = None;
+        let (mut backed_up, mut verified) = (Vec::new(), Vec::new());
         self.status.agent_image = tendings
             .iter()
             .find_map(Tending::pinned)
@@ -129,16 +129,16 @@ impl Report {
             if verdict.badness() > self.verdict.badness() {
                 self.verdict = of_shard(verdict);
             }
-            if tending.shard.is_backed_up() {
-                let verdict = judge_backup(&tending, &status);
+            if let Some(spec) =
+                tending.shard.etcd.spec.backup.as_ref().filter(|_| tending.shard.is_backed_up())
+            {
+                backed_up.push(of_shard(judge_backup(&tending, &status)));
+                verified.push(of_shard(judge_rehearsal(&tending, spec, &status)));
                 let retention = |it: &ShardStatus| it.backup.as_ref()?.retention_failure.clone();
                 if let (None, Some(why)) =
                     (tending.before().and_then(retention), retention(&status))
                 {
                     self.notices.push(Notice::new(Warning, "RetentionFailed", why));
-                }
-                if backed_up.as_ref().is_none_or(|worst| verdict.badness() > worst.badness()) {
-                    backed_up = Some(of_shard(verdict));
                 }
             }
             self.status.shards.push(status);
@@ -151,9 +151,12 @@ impl Report {
             self.notices.extend(tending.notices);
         }
         held_back.into_iter().take(1).for_each(|obstacle| self.obstructed(obstacle));
-        match backed_up {
-            Some(verdict) => self.set(Kind::BackedUp, verdict),
-            None => self.conditions().remove(Kind::BackedUp),
+        for (kind, verdicts) in [(Kind::BackedUp, backed_up), (Kind::BackupVerified, verified)] {
+            // The first of the worst.
+            match verdicts.into_iter().rev().max_by_key(Verdict::badness) {
+                Some(verdict) => self.set(kind, verdict),
+                None => self.conditions().remove(kind),
+            }
         }
     }
 

@@ -32,9 +32,7 @@ fn only_the_key_opens_a_backup_and_a_wrong_one_is_named_with_the_data_untouched(
     let (key, other) = (AgeKey::new(&[]), AgeKey::new(&[]));
     // As an editor on Windows saves it.
     let right = encrypted(&s3, &[&format!("\u{feff}{}", key.file.replace('\n', "\r\n"))]);
-    let Some(agent) = Agent::new(json!({ "backup": right })) else { return };
-    agent.found(json!("First")).unwrap();
-    agent.await_saved();
+    let Some(agent) = Agent::backed_up_to(&right) else { return };
     agent.put("early", &"in the snapshot ".repeat(20_000));
     let place = agent.ask("Snapshot".into());
     agent.put("late", "in a delta");
@@ -81,9 +79,7 @@ fn only_the_key_opens_a_backup_and_a_wrong_one_is_named_with_the_data_untouched(
 fn keys_are_rotated_and_a_store_with_objects_of_every_age_is_restored() {
     let Some(s3) = S3::start() else { return };
     let [old, new, quantum] = [&[][..], &[], &["-pq"]].map(AgeKey::new);
-    let Some(mut agent) = Agent::new(json!({ "backup": s3.for_agent("a") })) else { return };
-    agent.found(json!("First")).unwrap();
-    agent.await_saved();
+    let Some(mut agent) = Agent::backed_up_to(&s3.for_agent("a")) else { return };
     agent.put("plain", "");
     let change_to = |keys: &[&AgeKey], mut expected: Vec<&str>| {
         let files: Vec<_> = keys.iter().map(|key| &*key.file).collect();

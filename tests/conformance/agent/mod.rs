@@ -2,7 +2,9 @@
 
 mod checking;
 mod encrypting;
+mod rehearsing;
 mod restoring;
+mod scheduling;
 mod storing;
 
 use std::os::unix::process::CommandExt;
@@ -94,6 +96,14 @@ impl Agent {
         );
         self.process = Some(Process::start(command.envs(variables.iter().copied())));
         self.until(|report| report["state"] != "Checking")["state"].take()
+    }
+
+    /// A new cluster whose first snapshot is in this store.
+    fn backed_up_to(store: &Value) -> Option<Self> {
+        let agent = Self::new(json!({ "backup": store }))?;
+        agent.found(json!("First")).unwrap();
+        agent.await_saved();
+        Some(agent)
     }
 
     /// The agent and etcd together, without warning.

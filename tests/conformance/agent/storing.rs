@@ -9,10 +9,7 @@ use crate::support::http::Response;
 use crate::support::{S3, assert_contains, eventually};
 
 fn backed_up(s3: &S3) -> Option<Agent> {
-    let agent = Agent::new(json!({ "backup": s3.for_agent("a") }))?;
-    agent.found(json!("First")).unwrap();
-    agent.await_saved();
-    Some(agent)
+    Agent::backed_up_to(&s3.for_agent("a"))
 }
 
 fn failure(agent: &Agent) -> String {

@@ -68,12 +68,16 @@ fn an_old_agent_goes_on_working_but_uploads_nothing_under_encryption() {
     let Some(etcd) = Managed::start(&spec) else { return };
     let (ledger, pod) = (Ledger::start(&etcd), etcd.uid("Pod", "main-0"));
     ledger.await_saved(&s3);
-    etcd.once(|it| it.is("BackedUp", "True"));
+    let working = etcd.once(|it| it.is("BackedUp", "True"));
+    assert_eq!(working.verdict("BackupVerified"), "Unknown/AgentTooOld");
     assert_contains(&etcd.run("pawl etcd snapshots main").stdout(), &["\n0001-"]);
 
     give_key(&etcd, &AgeKey::new(&[]).file);
-    etcd.set(&format!("backup: {{{ENCRYPTION}}}"));
+    etcd.set(&format!(
+        "backup: {{{ENCRYPTION}, keep: {{daily: 7}}, verifySchedule: '0 0 29 2 *'}}"
+    ));
     let refused = etcd.says("False/AgentTooOld");
+    assert_contains(refused.message("Ready"), &["spec.backup.keep", "spec.backup.verifySchedule"]);
     for condition in ["Ready", "BackedUp"] {
         assert_contains(refused.message(condition), &["spec.backup.encryption", "spec.agentImage"]);
     }

@@ -5,6 +5,7 @@ mod encryption;
 mod evidence;
 mod ledger;
 mod lifecycle;
+mod rehearsals;
 mod repair;
 mod rules;
 mod sharding;

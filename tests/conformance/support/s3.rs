@@ -12,6 +12,7 @@ use super::http::{Request, Server};
 use super::{Process, eventually};
 
 const SERVICES: [&str; 4] = ["master", "volume", "filer", "s3"];
+const ADMIN_KEYS: [(&str, &str); 2] = [("accesskey", "admin-id"), ("secretkey", "admin-key")];
 
 pub(crate) struct S3 {
     /// It passes requests on to the S3 port.
@@ -33,7 +34,7 @@ impl S3 {
         let (program, folder, first_port) =
             (super::program("weed")?, TempDir::new().unwrap(), free_ports());
         let identity = |[(_, id), (_, key)]: [(&str, &str); 2], actions: &[&str]| json!({ "name": id, "credentials": [{ "accessKey": id, "secretKey": key }], "actions": actions });
-        let identities = json!({ "identities": [identity(Self::KEYS, &["Read", "List"]), identity(Self::WRITER_KEYS, &["Read", "List", "Write"])] });
+        let identities = json!({ "identities": [identity(Self::KEYS, &["Read", "List"]), identity(Self::WRITER_KEYS, &["Read", "List", "Write"]), identity(ADMIN_KEYS, &["Admin"])] });
         std::fs::write(folder.path().join("s3.json"), identities.to_string()).unwrap();
         let flags = "server -dir=. -ip=127.0.0.1 -master.telemetry=false -master.peers=none -master.volumeSizeLimitMB=16 \
             -volume.max=100 -volume.minFreeSpace=1MiB -filer.localSocket=filer.sock \
@@ -107,6 +108,16 @@ impl S3 {
         let keys = std::collections::BTreeMap::from(Self::WRITER_KEYS);
         let (url, secret) = (format!("s3://backup/{folder}"), json!({ "name": "keys" }));
         json!({ "keys": keys, "spec": { "url": url, "endpoint": self.server.url, "secretRef": secret, "deltaPeriod": "500ms" } })
+    }
+
+    /// Has curl make a request of the S3 port with every right, and returns the answer.
+    pub(crate) fn as_admin(&self, path: &str, flags: &[&str]) -> String {
+        let [(_, id), (_, key)] = ADMIN_KEYS;
+        let mut curl = Command::new("curl");
+        curl.args(["-sS", "--noproxy", "*", "--aws-sigv4", "aws:amz:us-east-1:s3"]).args(flags);
+        curl.args(["-H", "x-amz-content-sha256: UNSIGNED-PAYLOAD", "-u", &format!("{id}:{key}")]);
+        let output = curl.arg(format!("{}/{path}", self.server.url)).output().unwrap();
+        String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
     }
 
     fn filer(&self) -> String {

@@ -1,0 +1,90 @@
+//! Restores the backup beside the running member, and compares the keys with etcd's at the same revision.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use pawl_api::etcd::{Rehearsal, RehearsalResult};
+use pawl_api::meta::Time;
+
+use super::backup::Store;
+use super::backup::plan::{self, Plan, Target};
+use super::member::{Member, in_time};
+use super::protocol::{Rehearsing, State, Timeline};
+use super::supervisor::Supervisor;
+use super::{restore, room};
+use crate::etcd::KeysHash;
+
+const LONGEST: Duration = Duration::from_secs(1800);
+
+#[derive(Default)]
+pub(super) struct Rehearsals(Mutex<Option<Rehearsing>>);
+
+impl Rehearsals {
+    pub(super) fn last(&self) -> Option<Rehearsing> {
+        self.0.lock().clone()
+    }
+}
+
+pub(super) fn begin(supervisor: Arc<Supervisor>, at: Timestamp) -> Result<()> {
+    let State::Running { timeline, .. } = supervisor.state() else { bail!("etcd does not run") };
+    let before = supervisor.rehearsals.0.lock().replace(Rehearsing::Running);
+    ensure!(before != Some(Rehearsing::Running), "a rehearsal is under way");
+    tokio::spawn(async move {
+        let mut ended = Rehearsal::default();
+        (ended.result, ended.message) = tokio::select! {
+            biased;
+            // The member's next start or restore clears the folder, and needs the room.
+            () = supervisor.stopped() => (RehearsalResult::Skipped, "etcd stopped meanwhile".to_owned()),
+            () = tokio::time::sleep(LONGEST) => {
+                (RehearsalResult::Failed, format!("it was not done after {} minutes", LONGEST.as_secs() / 60))
+            }
+            found = rehearse(&supervisor.member, timeline) => match found {
+                Ok(Ok(message)) => (RehearsalResult::Verified, message),
+                Ok(Err(error)) => (RehearsalResult::Failed, format!("{error:#}")),
+                Err(error) => (RehearsalResult::Skipped, format!("{error:#}")),
+            },
+        };
+        tracing::info!(result = %ended.result, "rehearsed a restore: {}", ended.message);
+        ended.began_at = Some(Time(at));
+        *supervisor.rehearsals.0.lock() = Some(Rehearsing::Ended(ended));
+    });
+    Ok(())
+}
+
+/// The outer error says why it could not be tried, and the inner one what is wrong with the backup.
+async fn rehearse(member: &Member, timeline: Timeline) -> Result<Result<String>> {
+    let store = Store::own(&member.settings()?)?.context("this shard has no backup")?;
+    let Some(plan) = plan::restore(&store.list_from(timeline, 0).await?, Target::Newest, &[])
+    else {
+        return Ok(Err(anyhow::anyhow!("{} holds no full snapshot to restore from", store.url)));
+    };
+    let (mut client, size) = in_time(async {
+        let mut client = member.connect().await?;
+        client.catch_up().await?;
+        let size = client.status().await?.size;
+        Ok((client, size))
+    })
+    .await?;
+    room::check(&member.volume(), size.cast_unsigned())?;
+    // This comes first, since the revision may be compacted by the end of the restore.
+    let live = client.hash_keys(plan.reaches()).await;
+    let live = live.with_context(|| format!("cannot read etcd's revision {}", plan.reaches()))?;
+    Ok(compare(member, &store, &plan, live).await)
+}
+
+async fn compare(member: &Member, store: &Store, plan: &Plan, live: KeysHash) -> Result<String> {
+    let (scratch, revision) = (member.volume().scratch()?, plan.reaches());
+    let mut etcd = restore::try_out(member, store, plan, scratch.path()).await?;
+    let restored = etcd.client.hash_keys(revision).await?;
+    drop(etcd.client);
+    etcd.server.stop().await?;
+    ensure!(
+        restored == live,
+        "at revision {revision} the backup has {restored}, but the member {} has {live}",
+        member.name
+    );
+    Ok(format!("at revision {revision} the backup has {restored}, as etcd does"))
+}
