@@ -13,6 +13,7 @@ mod pod;
 mod report;
 mod stateful;
 mod survey;
+pub(crate) mod unblock;
 
 use std::collections::HashMap;
 use std::sync::Arc;

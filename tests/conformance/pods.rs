@@ -96,3 +96,48 @@ fn while_it_waits_it_names_the_root_cause() {
         );
     }
 }
+
+#[test]
+fn a_fix_or_a_rollback_reaches_an_ordered_stateful_set_whose_pod_never_turned_ready() {
+    let Some(world) = World::with_node() else { return };
+    let spec = |probe: &str, round: u8, timeout: &str| {
+        let container = format!(
+            "{{name: main, image: 'localhost/busybox:test', command: [sleep, '9999'], \
+              readinessProbe: {{exec: {{command: ['{probe}']}}, periodSeconds: 1}}}}"
+        );
+        format!(
+            "{{timeout: {timeout}, values: {{objects: {{db: {{apiVersion: apps/v1, kind: StatefulSet, spec: {{replicas: 2, \
+              selector: {{matchLabels: {{app: db}}}}, template: {{metadata: {{labels: {{app: db, round: '{round}'}}}}, \
+              spec: {{terminationGracePeriodSeconds: 0, containers: [{container}]}}}}}}}}}}}}}}"
+        )
+    };
+    let rounds =
+        || ["db-0", "db-1"].map(|pod| world.get("Pod", pod)["metadata"]["labels"]["round"].clone());
+    let await_pod_of = |round: &str| {
+        world.until_object("Pod", "db-1", |it| it.0["metadata"]["labels"]["round"] == round);
+    };
+    world.release("app", &spec("true", 1, "5m"));
+    world.ready("app");
+    world.change("app", &spec("false", 2, "1s"));
+    world.stalled("app");
+    await_pod_of("2");
+    world.change("app", &spec("true", 3, "5m"));
+    world.ready_at("app", 3);
+    assert_eq!(rounds(), ["3", "3"]);
+    assert_contains(
+        &world.event("app", "PodReplaced"),
+        &["/db-1 came from a revision that failed"],
+    );
+
+    world.change("app", &spec("false", 4, "1s"));
+    world.stalled("app");
+    await_pod_of("4");
+    world.change(
+        "app",
+        "{upgrade: {remediation: {remediateLastFailure: true}}, rollback: {timeout: 5m}}",
+    );
+    world.until_object("HelmRelease", "app", |it| {
+        it.verdict("Remediated") == "True/RollbackSucceeded"
+    });
+    assert_eq!(rounds(), ["3", "3"]);
+}

@@ -18,6 +18,8 @@ use crate::prune::marks;
 use crate::prune::{Cause, Clearance, Remake, Replacement, Request, is_conflict};
 use crate::release::inputs::Inputs;
 use crate::release::storage::{self, Action, Attempt, End, Hook, Journal, Revision, Status};
+use crate::rollout::unblock::Unblocker;
+use crate::runtime::events::{Notice, Severity};
 use crate::runtime::obstacle::Obstacle;
 use crate::runtime::retry;
 use crate::runtime::truncate;
@@ -259,7 +261,7 @@ impl Work<'_> {
             journal.held = self.delete_objects(journal.stale.clone(), request).await?.retained;
             journal.stale.clear();
             if !options.skip.disable_wait {
-                self.await_health(live, options, inputs).await?;
+                self.await_health(live, revision.version, options, inputs).await?;
             }
         }
         let is_owed = |hook: &Hook| {
@@ -378,6 +380,7 @@ impl Work<'_> {
     async fn await_health(
         &mut self,
         live: Vec<(ObjectId, Value)>,
+        version: u32,
         options: &Options,
         inputs: &Inputs,
     ) -> Result<(), Halt> {
@@ -388,8 +391,24 @@ impl Work<'_> {
             custom: inputs.health_checks.clone(),
             built_in_only: method.map_or(helm3, |method| method == WaitMethod::Legacy),
         };
-        let wait =
-            self.cluster.wait_for(Goal::Healthy(&rules), live, options.timeout, &self.progress);
+        let follows_failure = self.history.status_of(version - 1) == Some(Status::Failed);
+        let is_stateful =
+            |id: &&ObjectId| follows_failure && id.group_kind() == ("apps", "StatefulSet");
+        let sets = live.iter().map(|(id, _)| id).filter(is_stateful).map(ObjectId::key);
+        let mut unblocker =
+            Unblocker::new(&self.cluster, sets.collect(), self.history.has_succeeded());
+        let unblock = async {
+            loop {
+                let notice = Notice::new(Severity::Warning, "PodReplaced", unblocker.next().await);
+                self.releases.store.announce(&self.release, notice).await;
+            }
+        };
+        let wait = async {
+            tokio::select! {
+                result = self.cluster.wait_for(Goal::Healthy(&rules), live, options.timeout, &self.progress) => result,
+                never = Box::pin(unblock) => never,
+            }
+        };
         Ok(self
             .slot
             .idle(self.overtaken.run_until_cancelled(wait))

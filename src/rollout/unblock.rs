@@ -1,0 +1,150 @@
+//! An OrderedReady StatefulSet waits for ever for a pod that never turns Ready, even once its template is fixed
+//! or rolled back. This replaces that pod.
+
+use std::collections::HashSet;
+
+use serde_json::Value;
+
+use super::pod::{Pod, is_observed, is_owned_by, replicas};
+use crate::cluster::{self, Cluster, Resource, text};
+use crate::runtime::Key;
+use crate::runtime::queue::Interests;
+use crate::runtime::wake::Wakeups;
+
+/// Follows the StatefulSets of a release whose last attempt has failed.
+pub(crate) struct Unblocker<'a> {
+    cluster: &'a Cluster,
+    sets: Vec<Key>,
+    /// Without that, a StatefulSet's current revision is a failed one too.
+    has_succeeded: bool,
+    /// Each pod gets one replacement, whatever comes of it.
+    replaced: HashSet<Key>,
+    changes: Wakeups,
+    _interests: Interests,
+}
+
+impl<'a> Unblocker<'a> {
+    pub(crate) fn new(cluster: &'a Cluster, sets: Vec<Key>, has_succeeded: bool) -> Self {
+        let (mut interests, changes) = Interests::detached();
+        for key in &sets {
+            interests.add(|waker| cluster.subscribe(&Resource::STATEFUL_SETS, key.clone(), waker));
+        }
+        Self {
+            cluster,
+            sets,
+            has_succeeded,
+            replaced: HashSet::new(),
+            changes,
+            _interests: interests,
+        }
+    }
+
+    /// Waits for a pod that blocks, deletes it, and says what it did.
+    pub(crate) async fn next(&mut self) -> String {
+        loop {
+            for key in self.sets.clone() {
+                match self.replace_in(&key).await {
+                    Ok(None) => {}
+                    Ok(Some(pod)) => {
+                        return format!(
+                            "Pod {pod} came from a revision that failed and blocked StatefulSet {key}, so it is replaced"
+                        );
+                    }
+                    Err(error) => tracing::warn!(%error, %key, "cannot unblock the StatefulSet"),
+                }
+            }
+            self.changes.next().await;
+        }
+    }
+
+    async fn replace_in(&mut self, key: &Key) -> Result<Option<Key>, cluster::Error> {
+        let set = self.cluster.get::<Value>(&Resource::STATEFUL_SETS, key).await?;
+        let Some(set) = set.filter(is_waiting_in_order) else { return Ok(None) };
+        let mut pods = Vec::new();
+        for ordinal in (0..replicas(&set)).map(|index| first_ordinal(&set) + index) {
+            let key = Key::new(&key.namespace, format!("{}-{ordinal}", key.name));
+            let Some(pod) = self.cluster.get(&Resource::PODS, &key).await? else { break };
+            pods.push(Pod(pod));
+        }
+        let pod = blocker(&set, &pods, self.has_succeeded);
+        let Some(pod) = pod.filter(|pod| !self.replaced.contains(&pod.key())) else {
+            return Ok(None);
+        };
+        pod.delete(self.cluster).await?;
+        self.replaced.insert(pod.key());
+        Ok(Some(pod.key()))
+    }
+}
+
+fn is_waiting_in_order(set: &Value) -> bool {
+    set["spec"]["podManagementPolicy"] == "OrderedReady"
+        && set["spec"]["updateStrategy"]["type"] == "RollingUpdate"
+        && is_observed(set)
+}
+
+fn first_ordinal(set: &Value) -> usize {
+    count(&set["spec"]["ordinals"]["start"])
+}
+
+fn count(value: &Value) -> usize {
+    value.as_u64().and_then(|it| it.try_into().ok()).unwrap_or_default()
+}
+
+/// `pods` are in order, up to the first that is missing.
+fn blocker<'p>(set: &Value, pods: &'p [Pod], has_succeeded: bool) -> Option<&'p Pod> {
+    // Kubernetes looks no further than this one.
+    let (index, pod) = pods.iter().enumerate().find(|(_, pod)| !pod.is_ready())?;
+    let (revision, status) = (pod.label("controller-revision-hash")?, &set["status"]);
+    // A revision becomes the current one when all pods are Ready with it, or by being the first.
+    let has_failed = revision != text(&status["updateRevision"])
+        && (revision != text(&status["currentRevision"]) || !has_succeeded);
+    let partition = count(&set["spec"]["updateStrategy"]["rollingUpdate"]["partition"]);
+    let is_calm = pods.iter().all(|pod| is_owned_by(&pod.0, set) && !pod.is_terminating());
+    (has_failed && is_calm && first_ordinal(set) + index >= partition).then_some(pod)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// A pod is its revision, with `!` if it is not Ready and `~` if it is terminating.
+    fn blocked_at(pods: &str, partition: usize, has_succeeded: bool) -> Option<String> {
+        let set = json!({
+            "metadata": { "uid": "set" },
+            "spec": { "updateStrategy": { "rollingUpdate": { "partition": partition } } },
+            "status": { "currentRevision": "old", "updateRevision": "new" },
+        });
+        let pod = |(ordinal, pod): (usize, &str)| {
+            Pod(json!({
+                "metadata": {
+                    "name": ordinal.to_string(),
+                    "labels": { "controller-revision-hash": &pod[..3] },
+                    "ownerReferences": [{ "uid": "set" }],
+                    "deletionTimestamp": pod.contains('~').then_some("now"),
+                },
+                "status": { "conditions": [{ "type": "Ready", "status": if pod.contains('!') { "False" } else { "True" } }] },
+            }))
+        };
+        let pods: Vec<_> = pods.split(' ').enumerate().map(pod).collect();
+        blocker(&set, &pods, has_succeeded).map(|pod| pod.name().to_owned())
+    }
+
+    #[test]
+    fn only_the_first_unready_pod_goes_and_only_if_its_revision_failed() {
+        for (rule, pods, partition, has_succeeded, expected) in [
+            ("a pod of a failed revision", "old bad!", 0, true, Some("1")),
+            ("one at a time", "bad! bad!", 0, true, Some("0")),
+            ("not while another goes", "bad! bad!~", 0, true, None),
+            ("not if it is Ready", "old bad", 0, true, None),
+            ("not while a good one is down", "old! bad!", 0, true, None),
+            ("not one of the new revision", "old new!", 0, true, None),
+            ("not below the partition", "old bad!", 2, true, None),
+            ("but at it", "old bad!", 1, true, Some("1")),
+            ("a first install can fail too", "old!", 0, false, Some("0")),
+        ] {
+            assert_eq!(blocked_at(pods, partition, has_succeeded).as_deref(), expected, "{rule}");
+        }
+    }
+}
