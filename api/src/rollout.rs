@@ -7,7 +7,7 @@ use crate::meta::{Condition, LocalRef, Time};
 
 /// On a StatefulSet under a policy: the `updateStrategy` that it gets back afterwards, as JSON.
 pub const ORIGINAL_STRATEGY: &str = "pawl.dev/original-update-strategy";
-/// The label of a pod that its ReplicaSet may not delete. Its value is the policy's UID.
+/// The label of a pod that its ReplicaSet or StatefulSet may not delete. Its value is the policy's UID.
 pub const HELD: &str = "pawl.dev/held";
 /// The label of a pod that is deleted once it has drained. Its value is the policy's UID.
 pub const DRAINING: &str = "pawl.dev/draining";
@@ -120,6 +120,8 @@ resource_parts! {
         pub next_step: Option<String>,
         /// What that step waits for.
         pub blocked_by: Option<String>,
+        /// When the drain ends that the rollout waits for.
+        pub draining_until: Option<Time>,
         /// When the update that is under way began.
         pub update_started_at: Option<Time>,
         /// How long the last update took.

@@ -224,6 +224,10 @@ spec:
                   - type
                   type: object
                 type: array
+              drainingUntil:
+                description: When the drain ends that the rollout waits for.
+                format: date-time
+                type: string
               lastUpdateDuration:
                 description: How long the last update took.
                 pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$

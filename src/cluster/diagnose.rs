@@ -1,5 +1,6 @@
 //! Finds the root cause behind an object that is not healthy, in its pods and events.
 
+use pawl_api::rollout::DRAINING;
 use serde_json::Value;
 
 use super::json::{condition, items, text, why};
@@ -20,7 +21,9 @@ impl Cluster {
     /// Best effort: what may not be read is passed over.
     pub(super) async fn diagnose(&self, id: &ObjectId, live: &Value) -> Option<String> {
         if let Some(failure) = condition(live, "ReplicaFailure", "True") {
-            return Some(why(failure));
+            let is_hold = failure["reason"] == "FailedDelete";
+            let block = if is_hold { self.policy_block(id).await } else { None };
+            return block.or(Some(why(failure)));
         }
         let mut pods = match id.group_kind() {
             ("", "Pod") => vec![live.clone()],
@@ -30,10 +33,17 @@ impl Cluster {
             }
             _ => Vec::new(),
         };
-        pods.retain(|pod| {
-            condition(pod, "Ready", "True").is_none()
-                && pod["metadata"]["deletionTimestamp"].is_null()
-        });
+        pods.retain(|pod| pod["metadata"]["deletionTimestamp"].is_null());
+        // Such a pod fails its probe on purpose.
+        let is_draining = |pod: &Value| pod["metadata"]["labels"][DRAINING].is_string();
+        let has_drains = pods.iter().any(is_draining);
+        pods.retain(|pod| condition(pod, "Ready", "True").is_none() && !is_draining(pod));
+        if has_drains
+            && pods.is_empty()
+            && let Some(cause) = self.policy_block(id).await
+        {
+            return Some(cause);
+        }
         pods.sort_by(|a, b| {
             text(&b["metadata"]["creationTimestamp"]).cmp(text(&a["metadata"]["creationTimestamp"]))
         });
@@ -44,6 +54,13 @@ impl Cluster {
             None => self.last_warning(id, pod).await?,
         };
         Some(format!("pod {}: {trouble}", text(&pod["metadata"]["name"])))
+    }
+
+    async fn policy_block(&self, id: &ObjectId) -> Option<String> {
+        self.policies_for(id).await.ok()?.iter().find_map(|policy| {
+            let cause = policy["status"]["blockedBy"].as_str()?;
+            Some(format!("RolloutPolicy {}: {cause}", text(&policy["metadata"]["name"])))
+        })
     }
 
     async fn last_warning(&self, near: &ObjectId, about: &Value) -> Option<String> {

@@ -5,7 +5,7 @@ use pawl_api::rollout::{ORIGINAL_STRATEGY, UpdateStrategy};
 use serde_json::{Value, json};
 
 use super::error::optional;
-use super::{Cluster, Detail, Error, Object, Resource};
+use super::{Cluster, Detail, Error, Object, ObjectId, Resource};
 use crate::runtime::Key;
 
 impl Cluster {
@@ -40,10 +40,8 @@ impl Cluster {
 
     /// Of two policies that disagree, the one that deletes nothing wins.
     async fn strategy_for(&self, set: &Key) -> Result<Option<UpdateStrategy>, Error> {
-        // A release's ServiceAccount need not know of policies to be bound by them.
-        let own = Self { impersonated: None, ..self.clone() };
-        let listed = own.list(&Resource::ROLLOUT_POLICIES, &set.namespace, "", Detail::Whole).await;
-        let policies: Vec<Value> = match optional(listed) {
+        let id = ObjectId::new("apps/v1", "StatefulSet", set.clone());
+        let policies = match self.policies_for(&id).await {
             Err(error) if error.code() == Some(403) => {
                 let live: Value =
                     self.get(&Resource::STATEFUL_SETS, set).await?.unwrap_or_default();
@@ -51,15 +49,28 @@ impl Cluster {
                     is_governed(&live).then(|| named(&live["spec"]["updateStrategy"]["type"]))
                 );
             }
-            listed => listed?.unwrap_or_default(),
+            listed => listed?,
         };
-        let target = json!({ "kind": "StatefulSet", "name": set.name });
         Ok(policies
             .iter()
-            .filter(|it| it["spec"]["targetRef"] == target)
-            .filter(|it| it["metadata"]["deletionTimestamp"].is_null())
             .map(|policy| named(&policy["spec"]["updateStrategy"]))
             .max_by_key(|strategy| *strategy == UpdateStrategy::OnDelete))
+    }
+
+    /// The RolloutPolicies that have this object as their target.
+    pub(super) async fn policies_for(&self, id: &ObjectId) -> Result<Vec<Value>, Error> {
+        let ("apps", kind @ ("StatefulSet" | "Deployment")) = id.group_kind() else {
+            return Ok(Vec::new());
+        };
+        // A release's ServiceAccount need not know of policies to be bound by them.
+        let own = Self { impersonated: None, ..self.clone() };
+        let listed = own.list(&Resource::ROLLOUT_POLICIES, &id.namespace, "", Detail::Whole).await;
+        let mut policies: Vec<Value> = optional(listed)?.unwrap_or_default();
+        let target = json!({ "kind": kind, "name": id.name });
+        policies.retain(|it| {
+            it["spec"]["targetRef"] == target && it["metadata"]["deletionTimestamp"].is_null()
+        });
+        Ok(policies)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Waits for objects to be healthy, done or gone. Watches wake it; it polls nothing.
 
+mod deadline;
 mod jobs;
 
 use std::time::Duration;
@@ -12,6 +13,7 @@ use super::json::{items, text};
 use super::{Cluster, Error, Health, HealthRules, ObjectId};
 use crate::runtime::retry::Backoff;
 use crate::runtime::wake::{self, Subscription, Version, Waker, Wakeups};
+use deadline::Deadline;
 use jobs::JobWatches;
 
 /// A short wait is not worth explaining.
@@ -104,8 +106,8 @@ impl Cluster {
         timeout: pawl_api::Duration,
         progress: &Progress,
     ) -> Result<(), WaitError> {
-        let deadline = Instant::now() + timeout.get();
         let (waker, mut changes) = wake::channel();
+        let mut deadline = Deadline::new(self, goal, &waker, timeout.get());
         let mut awaited = Vec::new();
         for (id, live) in objects {
             let (reason, must_read) = match goal.judge(&id, &live["metadata"]["uid"], Some(&live)) {
@@ -127,9 +129,13 @@ impl Cluster {
         loop {
             awaited.iter().for_each(|it| jobs.follow(&it.object));
             changes.clear();
-            let is_over = Instant::now() >= deadline;
+            for it in &awaited {
+                Box::pin(deadline.follow(&it.object)).await;
+            }
+            let is_over = Instant::now() >= deadline.at();
             awaited.iter_mut().for_each(|it| it.must_read |= is_over);
-            let reading = Box::pin(self.read_again(goal, &mut awaited, &mut jobs)).await;
+            let reading =
+                Box::pin(self.read_again(goal, &mut awaited, &mut jobs, &mut deadline)).await;
             let lagging: Vec<_> = awaited.iter().map(|it| &it.object).collect();
             match reading {
                 Ok(()) if lagging.is_empty() => return Ok(()),
@@ -141,7 +147,7 @@ impl Cluster {
                 }
                 Ok(()) => {}
                 Err(WaitError::Cluster(error))
-                    if error.code() != Some(403) && Instant::now() < deadline =>
+                    if error.code() != Some(403) && Instant::now() < deadline.at() =>
                 {
                     sleep(backoff.next()).await;
                     continue;
@@ -157,7 +163,7 @@ impl Cluster {
                 () = jobs.next_end() => {}
                 // A kind cannot be watched before its CRD is there.
                 () = sleep(BETWEEN_POLLS), if has_unserved => {}
-                () = sleep_until(deadline) => {}
+                () = sleep_until(deadline.at()) => {}
             }
         }
     }
@@ -168,6 +174,7 @@ impl Cluster {
         goal: Goal<'_>,
         awaited: &mut Vec<Awaited>,
         jobs: &mut JobWatches<'_>,
+        deadline: &mut Deadline<'_>,
     ) -> Result<(), WaitError> {
         for index in (0..awaited.len()).rev() {
             if !(awaited[index].is_out_of_date() || jobs.has_news(&awaited[index].object)) {
@@ -190,7 +197,10 @@ impl Cluster {
                 }
                 Health::Failed(reason) => {
                     object.reason = reason;
-                    return Err(WaitError::Failed(self.explain(&[object]).await));
+                    // A Deployment's own deadline for progress knows nothing of drains.
+                    if !deadline.is_draining(&object.id).await {
+                        return Err(WaitError::Failed(self.explain(&[object]).await));
+                    }
                 }
             }
         }

@@ -9,13 +9,11 @@ use serde_json::{Value, json};
 use super::pass::{Pass, Target};
 use super::pod::{Pod, is_observed, is_owned_by, replicas};
 use super::{BETWEEN_CHECKS, after, drain, holds};
-use crate::cluster::{self, ObjectId, Resource};
-use crate::runtime::Key;
+use crate::cluster::{self, Resource};
 use crate::runtime::events::Severity::Normal;
 use crate::runtime::obstacle::Obstacle;
 use crate::runtime::queue::Next;
 
-const ADMISSION_POLICY: &str = "pawl-hold-pods";
 /// Draining pods hold quota and volumes, so no more than this many generations of them are kept.
 const MOST_GENERATIONS: usize = 3;
 
@@ -79,33 +77,13 @@ impl Pass<'_> {
         let progress = self.turn.slot.idle(futures::future::join_all(steps)).await;
         self.report.holding(kept.len(), &progress);
         if queued > 0 {
-            self.report.crowded(queued);
+            self.report.crowded(queued, progress.iter().filter_map(|(_, it)| it.end()).min());
         }
-        if self.lacks_admission_policy().await? {
-            let message = format!(
-                "no pod is held without the ValidatingAdmissionPolicy {ADMISSION_POLICY} and its binding; `pawl install` or config/admission has them"
-            );
+        if let Some(message) = holds::missing_admission_policy(&self.rollouts.access.home).await? {
             self.report.obstructed(&Obstacle::passing("AdmissionPolicyMissing", message));
         }
         let due = progress.iter().map(|(_, progress)| progress.due());
         Ok(Next::At(due.fold(after(BETWEEN_CHECKS.get()), Timestamp::min)))
-    }
-
-    /// A controller that is confined to a namespace cannot tell.
-    async fn lacks_admission_policy(&self) -> Result<bool, cluster::Error> {
-        for kind in ["ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"] {
-            let id = ObjectId::new(
-                "admissionregistration.k8s.io/v1",
-                kind,
-                Key::new("", ADMISSION_POLICY),
-            );
-            match self.rollouts.access.home.find(&id).await {
-                Ok(None) => return Ok(true),
-                Err(error) if error.code() != Some(403) => return Err(error),
-                _ => {}
-            }
-        }
-        Ok(false)
     }
 }
 
@@ -114,6 +92,8 @@ impl Pass<'_> {
 async fn release(target: &Target, pod: &Pod, policy: Option<&str>) -> Result<(), cluster::Error> {
     let owner = json!({
         "apiVersion": "apps/v1", "kind": "Deployment", "name": target.key.name, "uid": target.live["metadata"]["uid"],
+        // `kubectl drain` demands --force for a pod that nothing controls.
+        "controller": true,
     });
     let labels = json!({ "pod-template-hash": null, DRAINING: policy });
     pod.amend(&target.cluster, json!({ "labels": labels, "ownerReferences": [owner] })).await

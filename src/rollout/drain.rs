@@ -61,11 +61,15 @@ pub(super) enum Failure {
 }
 
 impl Progress {
-    pub(super) fn due(&self) -> Timestamp {
+    pub(super) fn end(&self) -> Option<Timestamp> {
         match self {
-            Self::Until(end) => *end,
-            Self::Unmarked(_) | Self::StillReady => after(BETWEEN_TRIES),
+            Self::Until(end) => Some(*end),
+            Self::Unmarked(_) | Self::StillReady => None,
         }
+    }
+
+    pub(super) fn due(&self) -> Timestamp {
+        self.end().unwrap_or_else(|| after(BETWEEN_TRIES))
     }
 }
 

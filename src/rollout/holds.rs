@@ -1,4 +1,4 @@
-//! Undoing all that a policy has done to a workload.
+//! The holds on pods: whether they work, and undoing all that a policy has done to a workload.
 
 use kube::ResourceExt;
 use pawl_api::etcd::CLUSTER_LABEL;
@@ -7,9 +7,28 @@ use serde_json::{Value, json};
 
 use super::pass::Target;
 use super::pod::Pod;
-use crate::cluster::{Cluster, Detail, Error, FieldManager, Resource};
+use crate::cluster::{Cluster, Detail, Error, FieldManager, ObjectId, Resource};
 use crate::runtime::Key;
 use crate::runtime::shard::Shard;
+
+const ADMISSION_POLICY: &str = "pawl-hold-pods";
+
+/// What to say if holds have no effect. A controller that is confined to a namespace cannot tell.
+pub(super) async fn missing_admission_policy(cluster: &Cluster) -> Result<Option<String>, Error> {
+    for kind in ["ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"] {
+        let key = Key::new("", ADMISSION_POLICY);
+        match cluster.find(&ObjectId::new("admissionregistration.k8s.io/v1", kind, key)).await {
+            Ok(None) => {
+                return Ok(Some(format!(
+                    "no pod is held without the ValidatingAdmissionPolicy {ADMISSION_POLICY} and its binding; `pawl install` or config/admission has them"
+                )));
+            }
+            Err(error) if error.code() != Some(403) => return Err(error),
+            _ => {}
+        }
+    }
+    Ok(None)
+}
 
 /// Frees the pods that the policy holds, and deletes those that it drains: they are unhealthy for good.
 pub(super) async fn lift(cluster: &Cluster, policy: &RolloutPolicy) -> Result<(), Error> {

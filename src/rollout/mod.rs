@@ -11,6 +11,7 @@ mod order;
 mod pass;
 mod pod;
 mod report;
+mod scale_in;
 mod stateful;
 mod survey;
 pub(crate) mod unblock;

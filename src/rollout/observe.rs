@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::endpoint::Server;
 use super::order::{Facts, Quorum, Seat};
-use super::pod::{Pod, replicas};
+use super::pod::{Pod, is_ordered, ordinals};
 use super::survey::{Answer, Trouble};
 use crate::cluster::{pod_trouble, text};
 use crate::etcd::{Member, Status};
@@ -35,14 +35,9 @@ pub(super) struct Picture<'a> {
 impl<'a> Picture<'a> {
     /// As far as Kubernetes knows.
     pub(super) fn of(set: &Value, pods: &'a [Pod], etcd: Option<&Etcd>, now: Timestamp) -> Self {
-        let ordinal = |pod: &Pod| pod.name().rsplit('-').next()?.parse::<usize>().ok();
         let mut by_ordinal: BTreeMap<_, _> =
-            pods.iter().filter_map(|pod| Some((ordinal(pod)?, Some(pod)))).collect();
-        let first = set["spec"]["ordinals"]["start"]
-            .as_u64()
-            .and_then(|it| it.try_into().ok())
-            .unwrap_or(0usize);
-        let wanted = first..first.saturating_add(replicas(set));
+            pods.iter().filter_map(|pod| Some((pod.ordinal()?, Some(pod)))).collect();
+        let wanted = ordinals(set);
         // One missing pod holds the rollout up as well as a million do.
         let missing: Vec<_> =
             wanted.clone().filter(|it| !by_ordinal.contains_key(it)).take(9).collect();
@@ -56,7 +51,7 @@ impl<'a> Picture<'a> {
             if is_scaling_stuck && (pod.is_none() || is_surplus) {
                 continue;
             }
-            is_scaling_stuck |= set["spec"]["podManagementPolicy"] != "Parallel"
+            is_scaling_stuck |= is_ordered(set)
                 && seat.is_outdated
                 && seat.state != MemberState::Terminating
                 && pod.is_some_and(|pod| !pod.is_ready())
@@ -223,7 +218,7 @@ fn seat_of(set: &Value, pod: &Pod, etcd: Option<&Etcd>, now: Timestamp) -> Seat 
             .is_some_and(|since| now.duration_since(since) >= SignedDuration::from_secs(settling)),
         has_crashed: pod.status_of(main)["lastState"]["terminated"].is_object() && !pod.is_ready(),
         is_draining: pod.is_draining(),
-        holds_up_higher: set["spec"]["podManagementPolicy"] != "Parallel" && !pod.is_ready(),
+        holds_up_higher: is_ordered(set) && !pod.is_ready(),
         ..Seat::default()
     }
 }

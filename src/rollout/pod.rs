@@ -1,5 +1,7 @@
 //! What a pod's own record says, and the two ways in which pawl changes one.
 
+use std::ops::Range;
+
 use jiff::{SignedDuration, Timestamp};
 use pawl_api::helm::Propagation;
 use pawl_api::rollout::{DRAINING, MemberState};
@@ -23,6 +25,11 @@ impl Pod {
 
     pub(super) fn key(&self) -> Key {
         Key::new(text(&self.0["metadata"]["namespace"]), self.name())
+    }
+
+    /// In its StatefulSet.
+    pub(super) fn ordinal(&self) -> Option<usize> {
+        self.name().rsplit('-').next()?.parse().ok()
     }
 
     pub(super) fn uid(&self) -> &str {
@@ -148,6 +155,17 @@ pub(super) fn is_observed(object: &Value) -> bool {
 
 pub(super) fn replicas(workload: &Value) -> usize {
     workload["spec"]["replicas"].as_u64().and_then(|it| it.try_into().ok()).unwrap_or(1)
+}
+
+/// Those that a StatefulSet should have.
+pub(super) fn ordinals(set: &Value) -> Range<usize> {
+    let first = set["spec"]["ordinals"]["start"].as_u64().and_then(|it| it.try_into().ok());
+    let first: usize = first.unwrap_or(0);
+    first..first.saturating_add(replicas(set))
+}
+
+pub(super) fn is_ordered(set: &Value) -> bool {
+    set["spec"]["podManagementPolicy"] != "Parallel"
 }
 
 fn time(value: &Value) -> Option<Timestamp> {

@@ -36,6 +36,7 @@ impl Report {
         let mut status = policy.status.clone().unwrap_or_default();
         (status.observed_generation, status.next_step, status.blocked_by) =
             (generation(policy), None, None);
+        status.draining_until = None;
         Self { status, notices: Vec::new(), verdict: Verdict::Working(String::new()) }
     }
 
@@ -145,10 +146,12 @@ impl Report {
     }
 
     /// A StatefulSet's next pod is not yet drained.
-    pub(super) fn draining(&mut self, at: usize, progress: &Progress) {
-        let Some(row) = self.status.members.get_mut(at) else { return };
-        let cause = format!("pod {}: {progress}", row.name);
-        row.message = Some(progress.to_string());
+    pub(super) fn draining(&mut self, pod: &str, progress: &Progress) {
+        let cause = format!("pod {pod}: {progress}");
+        if let Some(row) = self.status.members.iter_mut().find(|row| row.name == pod) {
+            row.message = Some(progress.to_string());
+        }
+        self.status.draining_until = progress.end().map(whole_seconds);
         self.status.blocked_by = Some(cause.clone());
         self.verdict = match progress {
             Progress::Unmarked(_) => Verdict::Blocked(MARK_FAILED, cause),
@@ -180,12 +183,19 @@ impl Report {
     }
 
     /// A pod that cannot be marked is the better explanation, since it is why there is no room.
-    pub(super) fn crowded(&mut self, queued: usize) {
+    pub(super) fn crowded(&mut self, queued: usize, room_at: Option<Timestamp>) {
+        self.status.draining_until = room_at.map(whole_seconds);
         if let Verdict::Ready(_, tally) = &self.verdict {
             let message = format!(
                 "{tally}, which is the most allowed: the rollout of {queued} more waits until some have drained"
             );
             self.verdict = Verdict::Blocked("TooManyDraining", message);
+        }
+    }
+
+    pub(super) fn remark(&mut self, remark: &str) {
+        if let Verdict::Ready(_, tally) = &mut self.verdict {
+            *tally = format!("{tally}; {remark}");
         }
     }
 

@@ -51,6 +51,8 @@ impl Pass<'_> {
         if let Ok(claims) = target.select(&Resource::CLAIMS).await {
             self.report.claims(&claims::differences(live, &pods, &claims));
         }
+        let settings = spec.drain.as_ref().filter(|it| is_ours && !drain::delay(it).is_zero());
+        let leaving = self.scale_in(target, &pods, settings).await?;
 
         let mut picture = Picture::of(live, &pods, spec.etcd.as_ref(), Timestamp::now());
         let mut learnt = Ok(());
@@ -70,7 +72,17 @@ impl Pass<'_> {
             if let Some(took) = self.report.finished().filter(|_| is_ours) {
                 self.rollouts.metrics.count_update(&own, took);
             }
+            // Only scaling in needs it: under OnDelete, a rollout drains all the same.
+            if settings.is_some()
+                && let Some(why) =
+                    holds::missing_admission_policy(&self.rollouts.access.home).await?
+            {
+                self.report.remark(&format!("scaling in would not drain, since {why}"));
+            }
             return Ok(Next::Interval(BETWEEN_CHECKS));
+        }
+        for (pod, progress) in &leaving {
+            self.report.draining(pod, progress);
         }
         let due = match step {
             Step::Wait(Block::Pending(_)) => after(pause(&pods, Timestamp::now())),
@@ -85,7 +97,7 @@ impl Pass<'_> {
             _ => after(LATER),
         };
         self.rollouts.sessions.lock().insert(own, sessions);
-        Ok(Next::At(due))
+        Ok(Next::At(leaving.iter().map(|(_, it)| it.due()).fold(due, Timestamp::min)))
     }
 
     /// One slow answer is not enough to go by.
@@ -125,7 +137,7 @@ impl Pass<'_> {
             return Ok(after(SOON));
         }
         if let Some(progress) = self.drain(target, pod).await? {
-            self.report.draining(at, &progress);
+            self.report.draining(pod.name(), &progress);
             return Ok(progress.due().min(after(LATER)));
         }
         let (state, quorum) = (picture.facts.seats[at].state, picture.facts.quorum);
@@ -147,7 +159,7 @@ impl Pass<'_> {
         Ok(after(SOON))
     }
 
-    async fn is_still_current(&self, target: &Target) -> Result<bool, Obstacle> {
+    pub(super) async fn is_still_current(&self, target: &Target) -> Result<bool, Obstacle> {
         let set =
             target.cluster.get::<serde_json::Value>(&Resource::STATEFUL_SETS, &target.key).await?;
         let policy = self.rollouts.store.get(&Key::of(self.policy));
@@ -160,7 +172,11 @@ impl Pass<'_> {
     }
 
     /// `None` once the pod may be deleted.
-    async fn drain(&mut self, target: &Target, pod: &Pod) -> Result<Option<Progress>, Obstacle> {
+    pub(super) async fn drain(
+        &mut self,
+        target: &Target,
+        pod: &Pod,
+    ) -> Result<Option<Progress>, Obstacle> {
         let Some(settings) = &self.policy.spec.drain else { return Ok(None) };
         let Some(step) = drain::decide(pod, settings, Timestamp::now()) else { return Ok(None) };
         if !pod.is_draining() {

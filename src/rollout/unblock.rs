@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::pod::{Pod, is_observed, is_owned_by, replicas};
+use super::pod::{Pod, is_observed, is_ordered, is_owned_by, ordinals};
 use crate::cluster::{self, Cluster, Resource, text};
 use crate::runtime::Key;
 use crate::runtime::queue::Interests;
@@ -61,7 +61,7 @@ impl<'a> Unblocker<'a> {
         let set = self.cluster.get::<Value>(&Resource::STATEFUL_SETS, key).await?;
         let Some(set) = set.filter(is_waiting_in_order) else { return Ok(None) };
         let mut pods = Vec::new();
-        for ordinal in (0..replicas(&set)).map(|index| first_ordinal(&set) + index) {
+        for ordinal in ordinals(&set) {
             let key = Key::new(&key.namespace, format!("{}-{ordinal}", key.name));
             let Some(pod) = self.cluster.get(&Resource::PODS, &key).await? else { break };
             pods.push(Pod(pod));
@@ -77,30 +77,20 @@ impl<'a> Unblocker<'a> {
 }
 
 fn is_waiting_in_order(set: &Value) -> bool {
-    set["spec"]["podManagementPolicy"] == "OrderedReady"
-        && set["spec"]["updateStrategy"]["type"] == "RollingUpdate"
-        && is_observed(set)
-}
-
-fn first_ordinal(set: &Value) -> usize {
-    count(&set["spec"]["ordinals"]["start"])
-}
-
-fn count(value: &Value) -> usize {
-    value.as_u64().and_then(|it| it.try_into().ok()).unwrap_or_default()
+    is_ordered(set) && set["spec"]["updateStrategy"]["type"] == "RollingUpdate" && is_observed(set)
 }
 
 /// `pods` are in order, up to the first that is missing.
 fn blocker<'p>(set: &Value, pods: &'p [Pod], has_succeeded: bool) -> Option<&'p Pod> {
     // Kubernetes looks no further than this one.
-    let (index, pod) = pods.iter().enumerate().find(|(_, pod)| !pod.is_ready())?;
+    let pod = pods.iter().find(|pod| !pod.is_ready())?;
     let (revision, status) = (pod.label("controller-revision-hash")?, &set["status"]);
     // A revision becomes the current one when all pods are Ready with it, or by being the first.
     let has_failed = revision != text(&status["updateRevision"])
         && (revision != text(&status["currentRevision"]) || !has_succeeded);
-    let partition = count(&set["spec"]["updateStrategy"]["rollingUpdate"]["partition"]);
+    let partition = set["spec"]["updateStrategy"]["rollingUpdate"]["partition"].as_u64();
     let is_calm = pods.iter().all(|pod| is_owned_by(&pod.0, set) && !pod.is_terminating());
-    (has_failed && is_calm && first_ordinal(set) + index >= partition).then_some(pod)
+    (has_failed && is_calm && pod.ordinal()? as u64 >= partition.unwrap_or(0)).then_some(pod)
 }
 
 #[cfg(test)]

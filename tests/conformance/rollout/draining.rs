@@ -72,6 +72,13 @@ fn await_none(world: &World, label: &str) {
     });
 }
 
+/// The release, whose timeout is a second, names the drain and goes on waiting.
+fn outlasts_timeout(world: &World, words: &str) {
+    assert_contains(world.waiting("proxy", words).message("Ready"), &["RolloutPolicy proxy"]);
+    std::thread::sleep(Duration::from_secs(2));
+    assert!(world.read("proxy").is("Ready", "Unknown"));
+}
+
 /// One test, since the admission policy is the whole cluster's.
 #[test]
 fn a_deployments_old_pods_drain_while_the_new_ones_serve() {
@@ -103,6 +110,8 @@ fn a_deployments_old_pods_drain_while_the_new_ones_serve() {
         assert!(is_ready(pod) && pod["metadata"]["annotations"][STAMP].is_null());
         assert_eq!(pod["metadata"]["ownerReferences"][0]["uid"], world.uid("Deployment", "proxy"));
     }
+
+    world.run("kubectl drain node --dry-run=client --pod-selector=pawl.dev/draining").stdout();
 
     world.govern("Deployment", "proxy", &drain(3600, "unhealthy", "None"));
     let started = stamps(&world, 2);
@@ -148,6 +157,8 @@ fn a_deployments_old_pods_drain_while_the_new_ones_serve() {
     world.run("kubectl scale deployment/proxy --replicas 0").stdout();
     world.policy_says("proxy", "False/TooManyDraining", "3 are draining");
     assert_eq!(world.list("Pod").iter().filter(|pod| is_ready(pod)).count(), 1);
+    world.change("proxy", "{timeout: 1s, values: {replicas: 0}}");
+    outlasts_timeout(&world, "the most allowed");
     world.delete("HelmRelease", "proxy");
     await_none(&world, "app");
     world.policy_says("proxy", "False/TargetNotFound", "");
@@ -192,4 +203,39 @@ fn a_stateful_sets_pods_get_one_sigterm_each_and_drain_one_at_a_time() {
     world.delete("Namespace", &world.namespace);
     await_none(&world, "app");
     world.await_gone(KIND, "proxy");
+}
+
+#[test]
+fn scaling_a_stateful_set_in_drains_its_pods_and_that_time_is_no_failure() {
+    let Some(world) = install("kind: StatefulSet, replicas: 3") else { return };
+    let _alone = admission_policy();
+    let admission = concat!(env!("CARGO_MANIFEST_DIR"), "/config/admission");
+    world.run(&format!("kubectl delete --ignore-not-found -f {admission}")).stdout();
+    world.govern("StatefulSet", "proxy", &drain(3600, "unhealthy", "None"));
+    world.policy_says("proxy", "True/UpToDate", "scaling in would not drain");
+    world.run(&format!("kubectl apply -f {admission}")).stdout();
+    let as_stateful_set = "kubectl delete pod proxy-2 --dry-run=server \
+                           --as system:serviceaccount:kube-system:statefulset-controller";
+    eventually("the hold", || {
+        world.run(as_stateful_set).err.contains("RolloutPolicy holds").then_some(())
+    });
+    let address = format!("{}:9000", text(&world.get("Pod", "proxy-2")["status"]["podIP"]));
+    let mut old = Connection(BufReader::new(TcpStream::connect(address).unwrap()));
+
+    world.run("kubectl scale statefulset/proxy --replicas 1").stdout();
+    stamps(&world, 1);
+    world.policy_says("proxy", "Unknown/Progressing", "proxy-2: it drains until");
+    world.change("proxy", "{timeout: 1s, values: {replicas: 1}}");
+    outlasts_timeout(&world, "proxy-2: it drains until");
+    assert_eq!(old.note().as_deref(), Some("first"));
+    assert!(is_ready(&world.get("Pod", "proxy-1")));
+
+    // Once nothing drains, the timeout counts again.
+    world.govern("StatefulSet", "proxy", &drain(1, "absent", "None"));
+    world.stalled("proxy");
+    world.await_gone("Pod", "proxy-2");
+    world.policy_says("proxy", "False/MarkUnhealthyFailed", "proxy-1");
+    world.govern("StatefulSet", "proxy", &drain(0, "absent", "None"));
+    world.await_gone("Pod", "proxy-1");
+    await_none(&world, "pawl.dev/held");
 }
