@@ -1,9 +1,10 @@
 TARGET ?= $(shell uname -m)-unknown-linux-gnu
 IMAGE = localhost/pawl:dev
+RELEASE = 038cad0
 # These replace the flags in .cargo/config.toml, and so repeat the last.
 STATIC = -C target-feature=+crt-static -C relocation-model=static -C symbol-mangling-version=v0
 
-.PHONY: help demo test test-etcd chaos bench conformance conformance-kind lint build image dist crds
+.PHONY: help demo test test-etcd test-nodes test-upgrade chaos bench conformance conformance-kind lint build image dist crds
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' Makefile
@@ -15,7 +16,13 @@ test: ## Run all tests against a throw-away cluster; ARGS go to cargo test
 	@scripts/test $(ARGS)
 
 test-etcd: ## Run the cases for every version, size and login of etcd
-	@scripts/test --test conformance -- --ignored rollout::quorum agent::scheduling agent::rehearsing managed::
+	@scripts/test --test conformance -- --ignored rollout::quorum agent::scheduling agent::rehearsing managed:: --skip managed::nodes --skip managed::upgrading
+
+test-nodes: ## Drain, stop and cut off one of three nodes under etcd
+	PAWL_TEST_NODES=3 scripts/test --test conformance -- --ignored --test-threads=1 managed::nodes
+
+test-upgrade: ## Take over an etcd and its backup from the commit RELEASE
+	@scripts/test-upgrade $(RELEASE)
 
 chaos: ## Make each write of each scenario go wrong in each way
 	PAWL_TEST_NO_NODE='the API server is restarted' scripts/test --test conformance no_fault_at_any_write -- --ignored --nocapture

@@ -149,6 +149,12 @@ spec:
                     description: What is set aside for it.
                     type: object
                 type: object
+              defragmentationWindow:
+                description: 'When members may be defragmented, such as "Sat,Sun 01:00-05:00
+                  Europe/Berlin". Default: at any time.'
+                maxLength: 1024
+                minLength: 1
+                type: string
               deletionPolicy:
                 description: What becomes of the volumes. Backups always stay.
                 enum:
@@ -188,6 +194,33 @@ spec:
                 enum:
                 - Managed
                 - Unmanaged
+                type: string
+              networkPolicy:
+                description: Makes a NetworkPolicy for each shard, under which only
+                  its members reach the port for peers.
+                properties:
+                  clients:
+                    description: 'Port 2379. Default: anyone.'
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 32
+                    minItems: 1
+                    type: array
+                  metrics:
+                    description: 'Port 2381. Default: anyone.'
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 32
+                    minItems: 1
+                    type: array
+                type: object
+              priorityClassName:
+                description: The PriorityClass of every shard's pods.
+                maxLength: 253
+                minLength: 1
+                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                 type: string
               quota:
                 description: 'The size that each database may reach. Default: a quarter
@@ -292,6 +325,19 @@ spec:
                     maxProperties: 16
                     minProperties: 1
                     type: object
+                  spreadOver:
+                    description: 'What the pods must be spread over, even if one then
+                      cannot run. Default: they only prefer that.'
+                    items:
+                      description: What can fail as a whole.
+                      enum:
+                      - Nodes
+                      - Zones
+                      type: string
+                    maxItems: 2
+                    minItems: 1
+                    type: array
+                    x-kubernetes-list-type: set
                   tolerations:
                     description: The taints that the pods put up with.
                     items:
@@ -408,6 +454,19 @@ spec:
                           maxProperties: 16
                           minProperties: 1
                           type: object
+                        spreadOver:
+                          description: 'What the pods must be spread over, even if
+                            one then cannot run. Default: they only prefer that.'
+                          items:
+                            description: What can fail as a whole.
+                            enum:
+                            - Nodes
+                            - Zones
+                            type: string
+                          maxItems: 2
+                          minItems: 1
+                          type: array
+                          x-kubernetes-list-type: set
                         tolerations:
                           description: The taints that the pods put up with.
                           items:
@@ -476,9 +535,6 @@ spec:
                   - message: a shard's replicas are immutable
                     rule: has(self.replicas) == has(oldSelf.replicas) && (!has(self.replicas)
                       || self.replicas == oldSelf.replicas)
-                  - message: a shard's storage is immutable
-                    rule: has(self.storage) == has(oldSelf.storage) && (!has(self.storage)
-                      || self.storage == oldSelf.storage)
                   - message: a shard has the size of the default shard
                     rule: '!has(self.storage) || !has(self.storage.persistentVolume)
                       || !has(self.storage.persistentVolume.size)'
@@ -596,11 +652,6 @@ spec:
             - message: a resource can be in one shard only
               rule: '!has(self.shards) || self.shards.all(a, self.shards.all(b, a.name
                 == b.name || !sets.intersects(a.resources, b.resources)))'
-            - message: the storage class is immutable
-              rule: '(has(self.storage) && has(self.storage.persistentVolume) && has(self.storage.persistentVolume.storageClassName)
-                ? self.storage.persistentVolume.storageClassName : '''') == (has(oldSelf.storage)
-                && has(oldSelf.storage.persistentVolume) && has(oldSelf.storage.persistentVolume.storageClassName)
-                ? oldSelf.storage.persistentVolume.storageClassName : '''')'
             - message: the size of the volumes can only grow
               rule: '!quantity(has(self.storage) && has(self.storage.persistentVolume)
                 && has(self.storage.persistentVolume.size) ? self.storage.persistentVolume.size

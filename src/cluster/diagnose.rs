@@ -1,5 +1,6 @@
 //! Finds the root cause behind an object that is not healthy, in its pods and events.
 
+use jiff::{SignedDuration, Timestamp};
 use pawl_api::rollout::DRAINING;
 use serde_json::Value;
 
@@ -10,6 +11,8 @@ use crate::runtime::wake::{Subscription, Waker};
 
 /// Enough pods to meet a troubled one, without reading all of a large DaemonSet.
 const SAMPLE: &str = "100";
+/// For a kubelet to confirm a pod's end, after its grace period.
+const TIME_TO_CONFIRM: SignedDuration = SignedDuration::from_mins(1);
 
 impl Cluster {
     /// Wakes `waker` when the diagnosis may have changed: pods and events are named after their owner.
@@ -33,7 +36,9 @@ impl Cluster {
             }
             _ => Vec::new(),
         };
-        pods.retain(|pod| pod["metadata"]["deletionTimestamp"].is_null());
+        pods.retain(|pod| {
+            pod["metadata"]["deletionTimestamp"].is_null() || lost_node(pod).is_some()
+        });
         // Such a pod fails its probe on purpose.
         let is_draining = |pod: &Value| pod["metadata"]["labels"][DRAINING].is_string();
         let has_drains = pods.iter().any(is_draining);
@@ -92,7 +97,29 @@ pub(crate) fn pod_trouble(pod: &Value) -> Option<String> {
     let mut containers =
         items(&status["initContainerStatuses"]).iter().chain(items(&status["containerStatuses"]));
     let unscheduled = condition(pod, "PodScheduled", "False").map(why);
-    unscheduled.or_else(|| containers.find_map(container_trouble))
+    unscheduled.or_else(|| lost_node(pod)).or_else(|| containers.find_map(container_trouble))
+}
+
+/// Says so if the pod's node does not answer. The pod shows that, so no right to read nodes is needed.
+pub(crate) fn lost_node(pod: &Value) -> Option<String> {
+    let (metadata, node) = (&pod["metadata"], pod["spec"]["nodeName"].as_str()?);
+    // Kubernetes then changes this one condition, and leaves the rest as the kubelet last wrote it.
+    let is_overruled = condition(pod, "Ready", "False").is_some()
+        && condition(pod, "ContainersReady", "True").is_some()
+        && items(&pod["spec"]["readinessGates"]).is_empty();
+    let Ok(deadline) = text(&metadata["deletionTimestamp"]).parse() else {
+        return is_overruled.then(|| format!("its node {node} does not answer"));
+    };
+    let is_overdue = Timestamp::now().duration_since(deadline) > TIME_TO_CONFIRM
+        && items(&metadata["finalizers"]).is_empty();
+    (is_overruled || is_overdue).then(|| {
+        format!(
+            "its node {node} does not answer, so its deletion cannot end. If that node is off for good, run \
+             `kubectl delete pod {} -n {} --force`",
+            text(&metadata["name"]),
+            text(&metadata["namespace"])
+        )
+    })
 }
 
 /// A termination message is left out: it can be the container's log.

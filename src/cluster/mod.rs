@@ -35,7 +35,7 @@ use http::HeaderValue;
 pub(crate) use access::{Access, Credentials};
 pub(crate) use apply::{Applied, ApplyOptions, FieldManager};
 pub(crate) use client::connect;
-pub(crate) use diagnose::{label_selector, pod_trouble};
+pub(crate) use diagnose::{label_selector, lost_node, pod_trouble};
 pub(crate) use discovery::Resource;
 pub(crate) use error::Error;
 pub(crate) use expression::Expression;

@@ -1,5 +1,6 @@
 //! One CA for each cluster, and certificates that are renewed after two thirds of their life.
 
+use std::net::IpAddr;
 use std::time::SystemTime;
 
 use jiff::{SignedDuration, Timestamp};
@@ -14,6 +15,7 @@ use rcgen::{
 };
 use serde::Serialize;
 use serde_json::{Value, json};
+use x509_parser::prelude::{GeneralName, X509Certificate};
 
 use super::layout::{self, MOST_MEMBERS, Shard};
 use super::owned::{Entries, Owner, id_of};
@@ -46,6 +48,7 @@ struct Secrets {
 pub(super) async fn provide(
     owner: &Owner<'_>,
     shards: &[Shard<'_>],
+    domain: &str,
 ) -> Result<Vec<Option<Mounted>>, Obstacle> {
     let (key, client) =
         (Key::of(owner.etcd), layout::client_secret(owner.etcd).unwrap_or_default());
@@ -86,14 +89,14 @@ pub(super) async fn provide(
                 // etcd looks for a peer's reverse name among these, and else looks each up: DNS may be stale either way.
                 let members = (0..MOST_MEMBERS).map(|ordinal| shard.member_host(ordinal));
                 let members: Vec<_> = members
-                    .chain([format!("*.{}.{}.svc.cluster.local", peer.name, peer.namespace)])
+                    .chain([format!("*.{}.{}.svc.{domain}", peer.name, peer.namespace)])
                     .collect();
                 keep(owner, peer.clone(), |old| {
                     renewed_leaf(&authority, "peer", &members, old, now)
                 })
                 .await?;
                 keep(owner, server.clone(), |old| {
-                    renewed_leaf(&authority, "server", &server_names(shard), old, now)
+                    renewed_leaf(&authority, "server", &server_names(shard, domain), old, now)
                 })
                 .await?;
                 let secrets =
@@ -119,10 +122,11 @@ pub(super) async fn delete_authority(owner: &Owner<'_>) -> Result<(), Obstacle> 
     Ok(())
 }
 
-fn server_names(shard: &Shard) -> Vec<String> {
+fn server_names(shard: &Shard, domain: &str) -> Vec<String> {
     let (service, peers, namespace) =
         (shard.part("client").name, shard.part("peer").name, &shard.key.namespace);
-    let domains = ["", ".svc", ".svc.cluster.local"].into_iter();
+    let full = format!(".svc.{domain}");
+    let domains = ["", ".svc", &full].into_iter();
     let names = domains.flat_map(|domain| {
         [format!("{service}.{namespace}{domain}"), format!("*.{peers}.{namespace}{domain}")]
     });
@@ -172,7 +176,9 @@ fn renewed_leaf(
     now: Timestamp,
 ) -> Result<Entries, String> {
     let root = text(authority, CERTIFICATE);
-    if let Some(old) = old.filter(|old| is_fresh(old, now) && text(old, CA) == root) {
+    if let Some(old) =
+        old.filter(|old| is_fresh(old, now) && text(old, CA) == root && covers(old, hosts))
+    {
         return Ok(old);
     }
     let issue = || {
@@ -206,17 +212,28 @@ fn params(
 }
 
 fn is_fresh(secret: &Entries, now: Timestamp) -> bool {
-    let Ok((_, pem)) = x509_parser::pem::parse_x509_pem(text(secret, CERTIFICATE).as_bytes())
-    else {
-        return false;
-    };
-    pem.parse_x509().is_ok_and(|certificate| {
+    passes(secret, |certificate| {
         let (from, to) = (
             certificate.validity().not_before.timestamp(),
             certificate.validity().not_after.timestamp(),
         );
         now.as_second() < to - (to - from) / 3
     })
+}
+
+fn covers(secret: &Entries, hosts: &[String]) -> bool {
+    passes(secret, |certificate| {
+        let names = certificate.subject_alternative_name().ok().flatten();
+        let names = names.map_or(&[][..], |it| &it.value.general_names);
+        let mut hosts = hosts.iter().filter(|host| host.parse::<IpAddr>().is_err());
+        hosts.all(|host| names.contains(&GeneralName::DNSName(host)))
+    })
+}
+
+/// False if the certificate cannot be read.
+fn passes(secret: &Entries, test: impl FnOnce(X509Certificate) -> bool) -> bool {
+    let pem = x509_parser::pem::parse_x509_pem(text(secret, CERTIFICATE).as_bytes());
+    pem.is_ok_and(|(_, pem)| pem.parse_x509().is_ok_and(test))
 }
 
 fn text<'a>(secret: &'a Entries, key: &str) -> &'a str {
@@ -255,6 +272,9 @@ mod tests {
         let first = leaf(&first_authority, None, 0);
         assert!(leaf(&first_authority, Some(&first), 240) == first);
         assert!(leaf(&first_authority, Some(&first), 245) != first);
+        let renamed =
+            renewed_leaf(&first_authority, "peer", &["b".into()], Some(first.clone()), day(1));
+        assert!(renamed.unwrap() != first);
 
         assert!(authority(Some(&first_authority), 2400) == first_authority);
         let (old, renewed) =

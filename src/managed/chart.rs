@@ -16,8 +16,12 @@ macro_rules! files {
     };
 }
 
-const FILES: [(&str, &str); 3] =
-    files!["Chart.yaml", "templates/services.yaml", "templates/statefulset.yaml"];
+const FILES: [(&str, &str); 4] = files![
+    "Chart.yaml",
+    "templates/networkpolicy.yaml",
+    "templates/services.yaml",
+    "templates/statefulset.yaml"
+];
 
 pub(super) fn key(etcd: &EtcdCluster) -> Key {
     let key = Key::of(etcd);

@@ -7,12 +7,12 @@ use pawl_api::rollout::RolloutPolicy;
 
 use super::agents::Background;
 use super::certificates::Mounted;
-use super::claims;
 use super::decide::Step;
 use super::manifests::{self, Pinned};
 use super::owned::id_of;
 use super::record::Record;
 use super::settings;
+use super::storage;
 use super::tend::{TIME_IN_PASS, Tending};
 use super::version::Version;
 use crate::agent::protocol::Request;
@@ -54,7 +54,11 @@ impl Tending<'_> {
             Some(before) if before.agent_image == agent_image => before.liveness_probe,
             _ => supplies.default_agent_image == Some(agent_image),
         };
-        let (agent_image, replicas) = (agent_image.to_owned(), self.seats_needed());
+        let agent_image = agent_image.to_owned();
+        let Some(storage) = self.next_template(before.as_ref().map(|it| &it.storage)).await? else {
+            return Ok(());
+        };
+        let replicas = self.seats_needed();
         let ((image, version), mut held_back) =
             match (self.next_version(before.as_ref()).await, &before) {
                 (Ok(next), _) => (next, Ok(())),
@@ -63,16 +67,16 @@ impl Tending<'_> {
                 }
                 (Err(obstacle), None) => return Err(obstacle),
             };
-        let (mut size, mut quota_bytes) = (shard.size().to_owned(), shard.quota().to_string());
-        if let Some(before) = before.filter(|it| !shard.is_ephemeral() && it.size != size) {
-            size = before.size;
-            // A larger database would fill a volume that has not grown.
-            if let Err(obstacle) = claims::grow(&owner.cluster, shard).await {
-                (quota_bytes, held_back) = (before.quota_bytes, Err(obstacle));
-            }
+        let mut quota_bytes = shard.quota().to_string();
+        // A larger database would fill a volume that has not grown.
+        if let Some(before) =
+            before.filter(|_| !storage.is_ephemeral && storage.size != shard.size())
+            && let Err(obstacle) = storage::grow(&owner.cluster, shard).await
+        {
+            (quota_bytes, held_back) = (before.quota_bytes, Err(obstacle));
         }
         let pinned =
-            Pinned { image, version, agent_image, replicas, size, quota_bytes, liveness_probe };
+            Pinned { image, version, agent_image, replicas, storage, quota_bytes, liveness_probe };
         // The policy comes first, so that the StatefulSet never has another strategy.
         owner.ensure(&id_of::<RolloutPolicy>(shard.key.clone()), manifests::policy(shard)).await?;
         let release = manifests::release(shard, &pinned, supplies.tls[place].as_ref());
@@ -81,7 +85,7 @@ impl Tending<'_> {
                 .apply(&id_of::<HelmRelease>(shard.key.clone()), release, self.release.clone())
                 .await?,
         );
-        held_back
+        held_back.and(self.follow_move(&pinned.storage).await)
     }
 
     pub(super) fn pinned(&self) -> Option<Pinned> {

@@ -8,6 +8,7 @@ use pawl_api::etcd::{
 };
 
 use crate::runtime::Key;
+use crate::runtime::window::{InvalidWindow, Window};
 
 pub(super) const MOST_MEMBERS: usize = 5;
 const DEFAULT_REPLICAS: u8 = 3;
@@ -60,6 +61,10 @@ pub(super) fn tls_mode(etcd: &EtcdCluster) -> TlsMode {
     etcd.spec.tls.as_ref().map(|tls| tls.mode).unwrap_or_default()
 }
 
+pub(super) fn defragmentation_window(etcd: &EtcdCluster) -> Result<Option<Window>, InvalidWindow> {
+    etcd.spec.defragmentation_window.as_deref().map(str::parse).transpose()
+}
+
 pub(super) fn client_secret(etcd: &EtcdCluster) -> Option<String> {
     let given = etcd.spec.tls.as_ref().and_then(|tls| tls.client_secret_ref.as_ref());
     let is_made =
@@ -81,6 +86,10 @@ impl Shard<'_> {
     /// An object of the shard, such as its `record` or its pod `0`.
     pub(crate) fn part(&self, suffix: impl std::fmt::Display) -> Key {
         self.key.refer(None, &format!("{}-{suffix}", self.key.name))
+    }
+
+    pub(super) fn claim(&self, ordinal: usize) -> Key {
+        self.key.refer(None, &format!("data-{}", self.part(ordinal).name))
     }
 
     pub(super) fn labels(&self) -> BTreeMap<&'static str, String> {

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::certificates::Mounted;
 use super::chart;
 use super::layout::{self, Shard};
+use super::storage::Template;
 use crate::runtime::Key;
 
 /// The values that do not simply follow the spec.
@@ -16,8 +17,8 @@ pub(super) struct Pinned {
     pub(super) version: String,
     pub(super) agent_image: String,
     pub(super) replicas: usize,
-    /// For claims, the one that the StatefulSet began with.
-    pub(super) size: String,
+    #[serde(flatten)]
+    pub(super) storage: Template,
     /// A number would be printed with an exponent.
     pub(super) quota_bytes: String,
     /// Adding it restarts the pods, so a cluster gets it only together with a new agent.
@@ -27,13 +28,12 @@ pub(super) struct Pinned {
 
 pub(super) fn release(shard: &Shard, pinned: &Pinned, tls: Option<&Mounted>) -> Value {
     let spec = &shard.etcd.spec;
-    let claim = shard.storage.and_then(|storage| storage.persistent_volume.as_ref());
     let mut values = json!({
         "labels": shard.labels(),
         "owner": format!("{}/{}", Key::of(shard.etcd), shard.name),
         "imagePullSecrets": spec.image_pull_secrets,
-        "isEphemeral": shard.is_ephemeral(),
-        "storageClassName": claim.and_then(|claim| claim.storage_class_name.as_ref()),
+        "priorityClassName": spec.priority_class_name,
+        "networkPolicy": spec.network_policy,
         "scheduling": shard.scheduling,
         "resources": shard.container_resources.map_or(json!({ "requests": { "cpu": "20m", "memory": "128Mi" } }), |it| json!(it)),
         "tls": tls,

@@ -5,7 +5,6 @@ mod backup;
 mod certificates;
 mod chart;
 mod checks;
-mod claims;
 mod decide;
 mod deploy;
 mod features;
@@ -21,6 +20,7 @@ mod repeats;
 mod report;
 mod routing;
 mod settings;
+mod storage;
 mod survey;
 mod tend;
 mod version;
@@ -53,6 +53,7 @@ pub(crate) struct Clusters {
     access: Access,
     /// For a cluster that has none yet.
     agent_image: Option<String>,
+    cluster_domain: String,
     memories: memory::Memories,
 }
 
@@ -62,9 +63,17 @@ impl Clusters {
         sources: Arc<Sources>,
         options: &Options,
         agent_image: Option<String>,
+        cluster_domain: String,
     ) -> Self {
         let access = Access::new(sources.cluster.as_manager(FieldManager::Pawl), options);
-        Self { store, sources, access, agent_image, memories: memory::Memories::default() }
+        Self {
+            store,
+            sources,
+            access,
+            agent_image,
+            cluster_domain,
+            memories: memory::Memories::default(),
+        }
     }
 
     async fn connect(&self, etcd: &EtcdCluster) -> Result<Cluster, Obstacle> {

@@ -63,7 +63,10 @@ pub(super) async fn converge(
     let outcomes = turn.slot.idle(join_all(tend)).await;
     let soonest = outcomes.iter().filter_map(|outcome| outcome.look_again_in).min();
     report.tended(tendings, outcomes);
-    if let Err(obstacle) = supplies {
+    let window = layout::defragmentation_window(etcd).map_err(|why| {
+        Obstacle::stalled("InvalidWindow", format!("spec.defragmentationWindow: {why}"))
+    });
+    if let Err(obstacle) = supplies.and(window) {
         report.obstructed(obstacle);
     }
     let due = soonest.and_then(|delay| jiff::Timestamp::now().checked_add(delay).ok());
@@ -78,7 +81,7 @@ async fn supplies<'a>(
     interests: &mut Interests,
 ) -> Result<Supplies<'a>, Obstacle> {
     chart::provide(owner, &clusters.sources, interests).await?;
-    let tls = certificates::provide(owner, shards).await?;
+    let tls = certificates::provide(owner, shards, &clusters.cluster_domain).await?;
     let settings = settings::gather(owner, has_begun).await?;
     Ok(Supplies { settings, tls, default_agent_image: clusters.agent_image.as_deref() })
 }

@@ -4,10 +4,14 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::layout::Shard;
 use crate::agent::protocol::Timeline;
 
 /// On an EtcdCluster, as JSON: a [`Restore`]. The controller takes it off once it has recorded it.
 pub(crate) const RESTORE: &str = "pawl.dev/restore";
+
+/// With fewer, no member can give up its volume while the others keep quorum.
+pub(super) const MEMBERS_TO_MOVE: usize = 3;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -28,6 +32,9 @@ pub(super) struct Record {
     pub(super) handled: Option<String>,
     /// The version that is yet to be rolled out, once the snapshot before it has been taken.
     pub(super) snapshot_for: Option<String>,
+    /// Its members are moving to other storage.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(super) is_moving: bool,
 }
 
 /// A timeline that is to be begun.
@@ -66,6 +73,14 @@ pub(crate) struct Restore {
 }
 
 impl Record {
+    /// How many members the shard should have now.
+    pub(super) fn replicas(&self, shard: &Shard) -> usize {
+        match self.is_moving && self.timeline.is_some() {
+            true => shard.replicas.max(MEMBERS_TO_MOVE),
+            false => shard.replicas,
+        }
+    }
+
     /// Data of an earlier timeline must not start.
     pub(super) fn least_timeline(&self) -> u32 {
         self.intent

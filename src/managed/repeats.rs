@@ -49,6 +49,7 @@ fn is_disruptive(step: &Step) -> bool {
     matches!(
         step,
         Step::ReplacePod(_)
+            | Step::ReplaceVolume(_)
             | Step::Ask {
                 request: Defragment | ClearSpaceAlarms | MoveLeader { .. } | Snapshot,
                 ..

@@ -8,7 +8,7 @@ use super::agents::ask;
 use super::decide::Seat;
 use super::layout::Shard;
 use crate::agent::protocol::{Rehearsing, Report, Request};
-use crate::cluster::{Cluster, condition, items, pod_trouble, text};
+use crate::cluster::{Cluster, condition, items, lost_node, pod_trouble, text};
 
 /// Longer than the liveness probe takes, where there is one.
 const HUNG_AFTER: SignedDuration = SignedDuration::from_secs(60);
@@ -29,14 +29,16 @@ pub(super) async fn survey(
     ordinal: usize,
     pod: Option<&Value>,
 ) -> (Seat, Option<Heard>) {
-    let Some(pod) = pod else { return (Seat::Absent("there is no such pod".to_owned()), None) };
+    let Some(pod) = pod else { return (no_pod(), None) };
     let mut states =
         items(&pod["status"]["containerStatuses"]).iter().map(|it| &it["state"]["running"]);
     let Some(running) = states.find(|running| running.is_object()) else {
-        return (Seat::Absent(pod_trouble(pod).unwrap_or("it does not run yet".to_owned())), None);
+        return (Seat::Absent(why_not_running(pod)), None);
     };
+    let lost_node = lost_node(pod);
     if pod["metadata"]["deletionTimestamp"].is_string() {
-        return (Seat::Silent("it is being deleted".to_owned()), None);
+        let seat = lost_node.map_or(Seat::Silent("it is being deleted".to_owned()), Seat::Stranded);
+        return (seat, None);
     }
     match ask(cluster, &shard.part(ordinal), &Request::Report).await {
         Ok(Report { state, backup, now, features, rehearsal }) => {
@@ -46,6 +48,7 @@ pub(super) async fn survey(
                 Some(Heard { backup, at, is_old_agent: now.is_none(), features, rehearsal }),
             )
         }
+        Err(_) if lost_node.is_some() => (Seat::Silent(lost_node.unwrap_or_default()), None),
         Err(why) => {
             // The kubelet must agree, or else only the way to the pod may be broken.
             let unready = condition(pod, "Ready", "False");
@@ -57,6 +60,20 @@ pub(super) async fn survey(
     }
 }
 
-fn is_long_ago(time: &Value) -> bool {
+pub(super) fn no_pod() -> Seat {
+    Seat::Absent("there is no such pod".to_owned())
+}
+
+/// The container's log is shown only where it ends with the agent's own error, such as an image without etcdutl.
+fn why_not_running(pod: &Value) -> String {
+    let Some(trouble) = pod_trouble(pod) else { return "it does not run yet".to_owned() };
+    let container = &pod["status"]["containerStatuses"][0];
+    let error = ["state", "lastState"].into_iter().find_map(|state| {
+        text(&container[state]["terminated"]["message"]).lines().last()?.strip_prefix("Error: ")
+    });
+    error.map_or(trouble.clone(), |error| format!("{trouble}: {error}"))
+}
+
+pub(super) fn is_long_ago(time: &Value) -> bool {
     text(time).parse().is_ok_and(|time| Timestamp::now().duration_since(time) > HUNG_AFTER)
 }

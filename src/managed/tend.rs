@@ -1,12 +1,14 @@
 //! One shard in one pass: gather the facts, and carry out the step that they call for.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
+use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::StatefulSet;
-use k8s_openapi::api::core::v1::{ConfigMap, Pod};
+use k8s_openapi::api::core::v1::ConfigMap;
 use pawl_api::etcd::{BackupStatus, OnQuorumLoss, ShardStatus};
-use pawl_api::helm::{HelmRelease, Propagation};
+use pawl_api::helm::HelmRelease;
 use serde_json::{Value, json};
 
 use super::agents::{Background, ask};
@@ -14,12 +16,12 @@ use super::backup;
 use super::checks::LastCheck;
 use super::decide::{self, Facts, Seat, Step, Wait};
 use super::deploy::Supplies;
-use super::layout::{MOST_MEMBERS, Shard};
+use super::layout::{self, MOST_MEMBERS, Shard};
 use super::memory::Memory;
 use super::owned::{Owner, id_of, name_in_use};
 use super::record::{Record, Restore};
 use super::report;
-use super::survey::{Heard, survey};
+use super::survey::{Heard, no_pod, survey};
 use crate::agent::delta_period;
 use crate::agent::protocol::Request;
 use crate::cluster::{self, Detail, Resource, text};
@@ -40,12 +42,14 @@ pub(super) struct Tending<'a> {
     /// Of the record's ConfigMap, so that a stale decision cannot be written.
     record_version: Value,
     pub(super) release: Option<Value>,
-    set: Option<Value>,
+    pub(super) set: Option<Value>,
     /// Both by ordinal.
     pub(super) pods: Vec<Option<Value>>,
     pub(super) seats: Vec<Seat>,
     /// Those of each agent that has answered.
     pub(super) features: Vec<Option<Vec<String>>>,
+    /// By ordinal: those that members have yet to leave for other storage.
+    pub(super) outdated_claims: BTreeMap<usize, Value>,
     /// As the leader's agent has just reported it.
     pub(super) backup: Option<BackupStatus>,
     /// A pod has the liveness probe, and an agent that does not know it.
@@ -127,6 +131,7 @@ impl<'a> Tending<'a> {
             pods,
             seats,
             features: heard.iter().map(|it| Some(it.as_ref()?.features.clone())).collect(),
+            outdated_claims: BTreeMap::new(),
             backup: None,
             is_probing_old_agent,
             awaits_snapshot: false,
@@ -204,11 +209,14 @@ impl<'a> Tending<'a> {
             last_check: self.memory.checks.last(),
             is_backup_failing: backup.is_some_and(|it| it.failure.is_some()),
             is_rolling: self.awaits_snapshot || self.is_rolling(),
+            yet_to_move: self.outdated_claims.keys().copied().collect(),
+            is_time_to_defragment: layout::defragmentation_window(self.shard.etcd)
+                .is_ok_and(|window| window.is_none_or(|it| it.contains(Timestamp::now()))),
         }
     }
 
     /// Whether a change is on its way from the HelmRelease to the pods.
-    fn is_rolling(&self) -> bool {
+    pub(super) fn is_rolling(&self) -> bool {
         let (Some(release), Some(set)) = (&self.release, &self.set) else { return true };
         let is_outdated = |pod: &Value| {
             pod["metadata"]["labels"]["controller-revision-hash"] != set["status"]["updateRevision"]
@@ -286,10 +294,9 @@ impl<'a> Tending<'a> {
                     refused => refused,
                 }
             }
-            Step::ReplacePod(seat) => {
-                let uid = self.pods[*seat].as_ref().and_then(|pod| pod["metadata"]["uid"].as_str());
-                let id = id_of::<Pod>(shard.part(seat));
-                cluster.delete(&id, uid, Propagation::Background).await.map_err(|it| it.to_string())
+            Step::ReplacePod(seat) => self.delete_pod(*seat).await.map_err(|it| it.to_string()),
+            Step::ReplaceVolume(seat) => {
+                self.replace_volume(*seat).await.map_err(|it| it.to_string())
             }
         })
     }
@@ -302,6 +309,10 @@ impl<'a> Tending<'a> {
         self.record_version =
             self.owner.cluster.put(&Resource::CONFIG_MAPS, &key, &object).await?.into();
         self.record.clone_from(record);
+        // A move can call for more members than there were pods to ask.
+        let count = self.seats.len().max(seats_needed(self.shard, record));
+        self.pods.resize(count, None);
+        self.seats.resize(count, no_pod());
         Ok(())
     }
 
@@ -316,6 +327,6 @@ fn seats_needed(shard: &Shard, record: &Record) -> usize {
         .members
         .keys()
         .map(|ordinal| ordinal + 1)
-        .fold(shard.replicas, usize::max)
+        .fold(record.replicas(shard), usize::max)
         .min(MOST_MEMBERS)
 }

@@ -58,7 +58,13 @@ pub(super) async fn start(
             None => managed::own_image(&process.cluster).await,
             given => given,
         };
-        let clusters = managed::Clusters::new(store, sources.clone(), &settings.options, image);
+        let clusters = managed::Clusters::new(
+            store,
+            sources.clone(),
+            &settings.options,
+            image,
+            settings.cluster_domain,
+        );
         process.reconcile(clusters, triggers);
     }
     if let Some(triggers) = release_triggers {

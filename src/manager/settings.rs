@@ -62,6 +62,9 @@ pub(crate) struct Settings {
     /// The image of pawl that a new EtcdCluster takes its agent from [default: this pod's]
     #[arg(long, value_name = "IMAGE")]
     pub(super) agent_image: Option<String>,
+    /// The cluster's DNS domain, for the names in etcd's certificates
+    #[arg(long, value_name = "DOMAIN", default_value = "cluster.local")]
+    pub(super) cluster_domain: String,
     #[command(flatten)]
     pub(super) options: Options,
     /// error, warn, info, debug or trace

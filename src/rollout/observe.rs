@@ -10,7 +10,7 @@ use super::endpoint::Server;
 use super::order::{Facts, Quorum, Seat};
 use super::pod::{Pod, is_ordered, ordinals};
 use super::survey::{Answer, Trouble};
-use crate::cluster::{pod_trouble, text};
+use crate::cluster::{items, lost_node, pod_trouble, text};
 use crate::etcd::{Member, Status};
 use crate::runtime::obstacle::Obstacle;
 
@@ -62,9 +62,10 @@ impl<'a> Picture<'a> {
             let mut row = Row::default();
             row.name = format!("{}-{ordinal}", text(&set["metadata"]["name"]));
             row.revision = pod.and_then(|pod| pod.label(REVISION)).map(str::to_owned);
-            row.message = pod
-                .filter(|_| seat.state != MemberState::Terminating)
-                .and_then(|pod| pod_trouble(&pod.0));
+            row.message = pod.and_then(|pod| match seat.state {
+                MemberState::Terminating => lost_node(&pod.0),
+                _ => pod_trouble(&pod.0),
+            });
             row.state = seat.state;
             picture.facts.seats.push(seat);
             picture.pods.push(pod);
@@ -218,9 +219,18 @@ fn seat_of(set: &Value, pod: &Pod, etcd: Option<&Etcd>, now: Timestamp) -> Seat 
             .is_some_and(|since| now.duration_since(since) >= SignedDuration::from_secs(settling)),
         has_crashed: pod.status_of(main)["lastState"]["terminated"].is_object() && !pod.is_ready(),
         is_draining: pod.is_draining(),
-        holds_up_higher: is_ordered(set) && !pod.is_ready(),
+        holds_up_higher: (is_ordered(set) && !pod.is_ready()) || lacks_a_claim(set, pod),
         ..Seat::default()
     }
+}
+
+/// As when the StatefulSet was made anew with another claim template. Kubernetes then fails at this pod in each pass.
+fn lacks_a_claim(set: &Value, pod: &Pod) -> bool {
+    let claims = items(&pod.0["spec"]["volumes"]).iter();
+    let claims = claims.filter(|volume| volume["persistentVolumeClaim"].is_object());
+    items(&set["spec"]["volumeClaimTemplates"])
+        .iter()
+        .any(|template| !claims.clone().any(|it| it["name"] == template["metadata"]["name"]))
 }
 
 /// A pod that does not answer is known by its name.

@@ -21,6 +21,7 @@ pub(crate) mod slots;
 pub(crate) mod store;
 pub(crate) mod unreadable;
 pub(crate) mod wake;
+pub(crate) mod window;
 
 use std::fmt;
 

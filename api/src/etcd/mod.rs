@@ -58,9 +58,6 @@ resource_parts! {
         "rule": "!has(self.shards) || self.shards.all(a, self.shards.all(b, a.name == b.name || !sets.intersects(a.resources, b.resources)))",
         "message": "a resource can be in one shard only",
     }, {
-        "rule": "(has(self.storage) && has(self.storage.persistentVolume) && has(self.storage.persistentVolume.storageClassName) ? self.storage.persistentVolume.storageClassName : '') == (has(oldSelf.storage) && has(oldSelf.storage.persistentVolume) && has(oldSelf.storage.persistentVolume.storageClassName) ? oldSelf.storage.persistentVolume.storageClassName : '')",
-        "message": "the storage class is immutable",
-    }, {
         "rule": "!quantity(has(self.storage) && has(self.storage.persistentVolume) && has(self.storage.persistentVolume.size) ? self.storage.persistentVolume.size : '8Gi').isLessThan(quantity(has(oldSelf.storage) && has(oldSelf.storage.persistentVolume) && has(oldSelf.storage.persistentVolume.size) ? oldSelf.storage.persistentVolume.size : '8Gi'))",
         "message": "the size of the volumes can only grow",
     }, {
@@ -116,6 +113,14 @@ resource_parts! {
         pub recovery: Option<Recovery>,
         /// Where the default shard's pods may run.
         pub scheduling: Option<Scheduling>,
+        /// The PriorityClass of every shard's pods.
+        #[schemars(length(min = 1, max = 253), pattern(NAME))]
+        pub priority_class_name: Option<String>,
+        /// Makes a NetworkPolicy for each shard, under which only its members reach the port for peers.
+        pub network_policy: Option<NetworkPolicy>,
+        /// When members may be defragmented, such as "Sat,Sun 01:00-05:00 Europe/Berlin". Default: at any time.
+        #[schemars(length(min = 1, max = 1024))]
+        pub defragmentation_window: Option<String>,
         /// The CPU and memory of the default shard's etcd containers.
         pub container_resources: Option<ContainerResources>,
         /// Unmanaged only: the default shard's URLs.
@@ -141,9 +146,6 @@ resource_parts! {
     }, {
         "rule": "has(self.replicas) == has(oldSelf.replicas) && (!has(self.replicas) || self.replicas == oldSelf.replicas)",
         "message": "a shard's replicas are immutable",
-    }, {
-        "rule": "has(self.storage) == has(oldSelf.storage) && (!has(self.storage) || self.storage == oldSelf.storage)",
-        "message": "a shard's storage is immutable",
     }, {
         "rule": "!has(self.storage) || !has(self.storage.persistentVolume) || !has(self.storage.persistentVolume.size)",
         "message": "a shard has the size of the default shard",
@@ -230,6 +232,19 @@ resource_parts! {
         /// The taints that the pods put up with.
         #[schemars(length(min = 1, max = 16))]
         pub tolerations: Vec<Toleration>,
+        /// What the pods must be spread over, even if one then cannot run. Default: they only prefer that.
+        #[schemars(length(min = 1, max = 2), extend("x-kubernetes-list-type" = "set"))]
+        pub spread_over: Vec<Topology>,
+    }
+
+    /// Who may reach the members. Each entry is as in the `from` of a NetworkPolicy.
+    pub struct NetworkPolicy {
+        /// Port 2379. Default: anyone.
+        #[schemars(length(min = 1, max = 32), extend("items" = { "type": "object", "x-kubernetes-preserve-unknown-fields": true }))]
+        pub clients: Vec<Value>,
+        /// Port 2381. Default: anyone.
+        #[schemars(length(min = 1, max = 32), extend("items" = { "type": "object", "x-kubernetes-preserve-unknown-fields": true }))]
+        pub metrics: Vec<Value>,
     }
 
     /// A pod's toleration.
@@ -321,6 +336,15 @@ choices! {
         PersistentVolume,
         /// It is in memory, goes with the pod, and is not backed up.
         EmptyDir,
+    }
+
+    /// What can fail as a whole.
+    pub enum Topology {
+        /// No two members share a node.
+        #[default]
+        Nodes,
+        /// No zone has two members more than another.
+        Zones,
     }
 
     /// Where certificates come from.

@@ -27,11 +27,29 @@ spec:
       enableServiceLinks: false
       terminationGracePeriodSeconds: 30
       imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
-      {{- range $field, $value := .Values.scheduling }}
+      {{- $scheduling := .Values.scheduling | default dict }}
+      {{- range $field, $value := omit $scheduling "spreadOver" }}
       {{ $field }}: {{ toJson $value }}
+      {{- end }}
+      {{- with .Values.priorityClassName }}
+      priorityClassName: {{ quote . }}
+      {{- end }}
+      {{- if has "Zones" $scheduling.spreadOver }}
+      topologySpreadConstraints:
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: DoNotSchedule
+          labelSelector:
+            matchLabels: {{ toJson .Values.labels }}
       {{- end }}
       affinity:
         podAntiAffinity:
+          {{- if has "Nodes" $scheduling.spreadOver }}
+          requiredDuringSchedulingIgnoredDuringExecution:
+            - topologyKey: kubernetes.io/hostname
+              labelSelector:
+                matchLabels: {{ toJson .Values.labels }}
+          {{- end }}
           preferredDuringSchedulingIgnoredDuringExecution:
             {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
             - weight: 100

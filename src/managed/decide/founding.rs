@@ -42,7 +42,10 @@ pub(super) fn next(facts: &Facts, Intent { number, cause, is_backup_in_doubt }: 
     }
     for (at, seat) in facts.seats.iter().enumerate() {
         match seat {
-            Seat::Silent(_) | Seat::Hung(_) | Seat::Answered(State::Checking) => {
+            Seat::Silent(_)
+            | Seat::Hung(_)
+            | Seat::Stranded(_)
+            | Seat::Answered(State::Checking) => {
                 return Step::Wait(Wait::Member(at));
             }
             Seat::Absent(_) | Seat::Answered(State::Blocked { .. }) if !terms.accept_loss => {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Facts, Step, Wait, order};
+use super::{Facts, Seat, Step, Wait, order};
 use crate::agent::protocol::{Data, Order, Pulse, Request, State, Timeline};
 use crate::managed::record::Record;
 use crate::managed::version::Version;
@@ -13,8 +13,8 @@ const WORTH_DEFRAGMENTING: i64 = 32 << 20;
 const NO_SPACE: &str = "NOSPACE";
 
 pub(super) fn next(facts: &Facts, timeline: Timeline, leader: usize, pulse: &Pulse) -> Step {
-    let (record, replicas, ask) =
-        (facts.record, facts.shard.replicas, |request| Step::Ask { seat: leader, request });
+    let (record, ask) = (facts.record, |request| Step::Ask { seat: leader, request });
+    let replicas = record.replicas(facts.shard);
     let listed: BTreeMap<_, _> =
         facts.listed().into_iter().filter_map(|(seat, peer)| Some((seat?, peer))).collect();
     let is_healthy = |seat: usize| facts.pulse(seat).is_some_and(|it| !it.peers.is_empty());
@@ -52,6 +52,15 @@ pub(super) fn next(facts: &Facts, timeline: Timeline, leader: usize, pulse: &Pul
         let voters = listed.iter().filter(|(other, peer)| **other != seat && !peer.is_learner);
         voters.clone().filter(|(other, _)| is_healthy(**other)).count() > voters.count() / 2
     };
+    // etcd adds no member while one is down, and a dead node can stay for ever.
+    let joiner = facts.waiting().into_iter().find(|seat| *seat < replicas);
+    let is_stranded = |seat: usize| matches!(facts.seats.get(seat), Some(Seat::Stranded(_)));
+    if let Some((seat, id)) = ids.iter().find(|(seat, _)| is_stranded(**seat))
+        && joiner.is_some()
+        && is_quorum_without(*seat)
+    {
+        return ask(Request::Remove { id: *id });
+    }
     match in_doubt {
         Some(seat) if seat >= replicas && !is_healthy(seat) && is_quorum_without(seat) => {
             return ask(Request::Remove { id: ids[&seat] });
@@ -63,11 +72,10 @@ pub(super) fn next(facts: &Facts, timeline: Timeline, leader: usize, pulse: &Pul
         }
         _ => {}
     }
-    // etcd adds no member while one is down.
     if let Some(seat) = ids.keys().find(|seat| !is_healthy(**seat)) {
         return Step::Wait(Wait::Member(*seat));
     }
-    if let Some(seat) = facts.waiting().into_iter().find(|seat| *seat < replicas) {
+    if let Some(seat) = joiner {
         let name = |seat: Option<usize>, id| {
             seat.map_or(format!("{id:x}"), |seat| facts.shard.part(seat).name)
         };
@@ -94,7 +102,25 @@ pub(super) fn next(facts: &Facts, timeline: Timeline, leader: usize, pulse: &Pul
     match surplus {
         Some(seat) if seat == leader => ask(Request::MoveLeader { id: ids[&0] }),
         Some(seat) => ask(Request::Remove { id: ids[&seat] }),
+        None if record.is_moving => move_next(facts, leader, &ids),
         None => upkeep(facts, leader),
+    }
+}
+
+/// All members are healthy voters. The leader moves last, after handing over.
+fn move_next(facts: &Facts, leader: usize, ids: &BTreeMap<usize, u64>) -> Step {
+    let mut pulses = ids.keys().filter_map(|seat| facts.pulse(*seat));
+    // A member that rejoins could copy data that is corrupt.
+    if let Some(alarm) = pulses.find_map(|it| it.alarms.iter().find(|alarm| *alarm != NO_SPACE)) {
+        return Step::Wait(Wait::Alarm(alarm.clone()));
+    }
+    let follower = ids.iter().find(|(seat, _)| **seat != leader);
+    match (facts.yet_to_move.iter().min_by_key(|seat| **seat == leader), follower) {
+        (Some(&seat), Some((_, &id))) if seat == leader => {
+            Step::Ask { seat, request: Request::MoveLeader { id } }
+        }
+        (Some(&seat), Some(_)) => Step::ReplaceVolume(seat),
+        _ => Step::Wait(Wait::Rollout),
     }
 }
 
@@ -121,7 +147,8 @@ fn upkeep(facts: &Facts, leader: usize) -> Step {
         let free = pulse.size - pulse.size_in_use;
         // A small database always has a few free pages, and they are not what fills it.
         let makes_room = is_full && pulse.size > quota / 2 && free > pulse.size / 10;
-        free > WORTH_DEFRAGMENTING.max(pulse.size / 2) || makes_room
+        let is_worth_it = free > WORTH_DEFRAGMENTING.max(pulse.size / 2);
+        makes_room || (is_worth_it && (facts.is_time_to_defragment || is_full))
     };
     let follower = pulses.iter().find(|(seat, _)| *seat != leader);
     match (

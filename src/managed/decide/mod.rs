@@ -23,6 +23,8 @@ pub(super) enum Seat {
     Silent(String),
     /// The same, for so long that its agent will not come back.
     Hung(String),
+    /// Kubernetes has given up on its pod, whose node does not answer. etcd may be running there.
+    Stranded(String),
     Answered(State),
 }
 
@@ -41,6 +43,9 @@ pub(super) struct Facts<'a> {
     /// As last seen while etcd could take writes.
     pub(super) is_backup_failing: bool,
     pub(super) is_rolling: bool,
+    /// The members whose claims are on the storage from before.
+    pub(super) yet_to_move: Vec<usize>,
+    pub(super) is_time_to_defragment: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -60,6 +65,8 @@ pub(super) enum Step {
     },
     /// Delete it, since its agent has hung.
     ReplacePod(usize),
+    /// Delete its claim and its pod, so that it rejoins on other storage.
+    ReplaceVolume(usize),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -141,6 +148,7 @@ pub(super) fn beside_defragmentation(facts: &Facts, step: Step, seat: usize) -> 
         Step::Wait(Wait::Member(other)) if other == seat && is_running => {}
         Step::Wait(Wait::NoQuorum) if facts.seats.len() == 1 && is_running => {}
         Step::Steady
+        | Step::ReplaceVolume(_)
         | Step::Wait(Wait::Rollout | Wait::Alarm(_))
         | Step::Ask { request: Defragment | MoveLeader { .. } | ClearSpaceAlarms, .. } => {}
         step => return step,
@@ -183,17 +191,19 @@ fn without_quorum(facts: &Facts) -> Step {
         return Step::Wait(facts.no_quorum());
     }
     let is_lone = members.len() == 1 && facts.shard.replicas == 1;
-    let is_emptied = facts.shard.is_ephemeral() && facts.newest_timeline().is_none();
-    if !(is_lone || is_emptied || facts.on_quorum_loss == OnQuorumLoss::Automatic) {
+    // Data on EmptyDir may be lost at any time, and the API server cannot start without the shard.
+    let is_ephemeral = facts.shard.is_ephemeral();
+    if !(is_lone || is_ephemeral || facts.on_quorum_loss == OnQuorumLoss::Automatic) {
         return Step::Wait(Wait::QuorumLost { lost });
     }
-    if facts.last_check == LastCheck::Missing && !facts.shard.is_ephemeral() {
+    if facts.last_check == LastCheck::Missing && !is_ephemeral {
         return Step::Wait(Wait::LossUnknown(Doubt::NoRecentCheck));
     }
+    let terms = Terms { accept_loss: is_ephemeral, ..Terms::default() };
     let is_backup_in_doubt = facts.last_check != LastCheck::BackupCurrent;
     match facts.first_unsettled() {
         Some(seat) => Step::Wait(Wait::Absent(seat)),
-        None => Step::Write(facts.intend(Cause::Restore(Terms::default()), is_backup_in_doubt)),
+        None => Step::Write(facts.intend(Cause::Restore(terms), is_backup_in_doubt)),
     }
 }
 
@@ -228,7 +238,12 @@ impl Facts<'_> {
         let may_run = |seat: usize| {
             matches!(
                 self.seats.get(seat),
-                Some(Seat::Silent(_) | Seat::Hung(_) | Seat::Answered(State::Running { .. }))
+                Some(
+                    Seat::Silent(_)
+                        | Seat::Hung(_)
+                        | Seat::Stranded(_)
+                        | Seat::Answered(State::Running { .. })
+                )
             )
         };
         match self.leader() {
@@ -260,7 +275,7 @@ impl Facts<'_> {
     fn states(&self) -> impl DoubleEndedIterator<Item = (usize, &State)> {
         self.seats.iter().enumerate().filter_map(|(ordinal, seat)| match seat {
             Seat::Answered(state) => Some((ordinal, state)),
-            Seat::Absent(_) | Seat::Silent(_) | Seat::Hung(_) => None,
+            Seat::Absent(_) | Seat::Silent(_) | Seat::Hung(_) | Seat::Stranded(_) => None,
         })
     }
 

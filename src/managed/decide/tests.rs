@@ -20,7 +20,11 @@ enum Fault {
     Restart(usize),
     /// Its pod stays down until the faults are over, or it is restarted.
     Stop(usize),
+    /// The same, on a node that has died.
+    Strand(usize),
     Scale(usize),
+    /// The spec names another class of storage.
+    Move,
     AskForRestore,
     /// The store stops answering, or answers again.
     Stall(bool),
@@ -47,6 +51,7 @@ struct Disk {
 struct Pod {
     disk: Option<Disk>,
     is_down: bool,
+    is_stranded: bool,
     is_running: bool,
     frozen_at: Option<u64>,
 }
@@ -63,6 +68,8 @@ struct Model {
     record: Record,
     request: Option<Restore>,
     replicas: usize,
+    is_ephemeral: bool,
+    old_volumes: [bool; MOST_MEMBERS],
     /// In seconds. A client writes once in each.
     clock: u64,
     /// The newest revision in the store.
@@ -148,7 +155,7 @@ impl Model {
                 return;
             }
             assert!(at_least.is_none() || reach >= self.reported, "a known write is lost");
-            if !self.is_requested {
+            if !self.is_requested && !self.is_ephemeral {
                 assert!(at_least.is_some(), "pawl accepts a loss by itself");
                 assert!(self.served - reach <= 20, "{} s of writes are lost", self.served - reach);
                 assert!(
@@ -167,7 +174,7 @@ impl Model {
     }
 
     fn seat(&self, shard: &Shard, seat: usize) -> Seat {
-        let Pod { disk, is_down, is_running, frozen_at } = self.pods[seat];
+        let Pod { disk, is_down, is_stranded, is_running, frozen_at } = self.pods[seat];
         match (frozen_at, &self.building) {
             (Some(since), _) if self.clock - since > 60 => return Seat::Hung(String::new()),
             (Some(_), _) => return Seat::Silent(String::new()),
@@ -182,6 +189,7 @@ impl Model {
             _ => {}
         }
         Seat::Answered(match disk {
+            _ if is_stranded => return Seat::Stranded(String::new()),
             _ if is_down => return Seat::Absent(String::new()),
             None => State::Waiting(Data::Blank),
             Some(Disk { timeline, id, revision, .. }) if !is_running => {
@@ -219,7 +227,8 @@ impl Model {
         if is_backup_current {
             self.saved = self.served;
         }
-        let etcd = cluster_of(&format!("replicas: {}, {BACKUP}", self.replicas));
+        let storage = if self.is_ephemeral { "storage: {type: EmptyDir}" } else { BACKUP };
+        let etcd = cluster_of(&format!("replicas: {}, {storage}", self.replicas));
         let shard = &shards(&etcd)[0];
         let listed = self
             .record
@@ -231,7 +240,8 @@ impl Model {
             .map(|(seat, _)| seat)
             .chain(self.record.members.keys())
             .map(|seat| seat + 1)
-            .fold(self.replicas, usize::max);
+            .fold(self.record.replicas(shard), usize::max);
+        self.record.is_moving &= self.old_volumes[..count].contains(&true);
         self.pods[count..].iter_mut().for_each(|pod| pod.is_running = false);
         let seats: Vec<_> = (0..count).map(|seat| self.seat(shard, seat)).collect();
         let asked = *START + Duration::from_secs(self.clock);
@@ -251,6 +261,8 @@ impl Model {
             last_check: LastCheck::Missing,
             is_backup_failing: self.is_backup_failing,
             is_rolling: false,
+            yet_to_move: (0..count).filter(|seat| self.old_volumes[*seat]).collect(),
+            is_time_to_defragment: true,
         };
         let found =
             if is_backup_current { LastCheck::BackupCurrent } else { LastCheck::BackupNotCurrent };
@@ -299,6 +311,14 @@ impl Model {
             Fault::WipeAll => (0..MOST_MEMBERS).for_each(|seat| self.wipe(seat)),
             Fault::Restart(seat) => self.restart(seat),
             Fault::Stop(seat) => self.stop(seat),
+            Fault::Strand(seat) => {
+                self.stop(seat);
+                self.pods[seat].is_stranded = true;
+            }
+            Fault::Move => {
+                self.old_volumes = self.pods.map(|pod| pod.disk.is_some());
+                self.record.is_moving = true;
+            }
             Fault::Scale(replicas) => self.replicas = replicas,
             Fault::AskForRestore => self.ask_for_restore(false),
             Fault::Stall(is_stalled) => self.is_stalled = is_stalled,
@@ -318,7 +338,7 @@ impl Model {
 
     /// The first step that changes nothing.
     fn settle(&mut self, on_quorum_loss: OnQuorumLoss) -> Option<Step> {
-        let mut steps = (0..60).map(|_| self.pass(on_quorum_loss));
+        let mut steps = (0..100).map(|_| self.pass(on_quorum_loss));
         steps.find(|step| matches!(step, Step::Steady | Step::Wait(_)))
     }
 
@@ -337,6 +357,11 @@ impl Model {
                 self.record = record;
             }
             Step::ReplacePod(seat) => self.stop(seat),
+            Step::ReplaceVolume(seat) => {
+                assert!(self.quorum().unwrap().1.len() >= 3 && seat != self.leader);
+                self.wipe(seat);
+                self.old_volumes[seat] = false;
+            }
             Step::Admit { seat, .. } => {
                 let members = members.unwrap();
                 assert!(members.values().all(|(other, is_learner)| *other != seat && !is_learner));
@@ -397,6 +422,8 @@ fn fault() -> impl Strategy<Value = Fault> {
         2 => seat().prop_map(Fault::Stop),
         1 => prop::sample::select(&[1, 3, 5]).prop_map(Fault::Scale),
         1 => Just(Fault::AskForRestore),
+        2 => seat().prop_map(Fault::Strand),
+        1 => Just(Fault::Move),
         12 => (1..12usize).prop_map(Fault::Passes),
     ]
 }
@@ -428,6 +455,7 @@ proptest! {
         }
         prop_assert_eq!(end, Some(Step::Steady));
         prop_assert_eq!(model.quorum().unwrap().1.len(), model.replicas);
+        prop_assert!(!model.record.is_moving);
     }
 }
 
@@ -477,6 +505,23 @@ fn a_hung_agents_pod_is_replaced_only_while_the_others_have_quorum() {
     }
 }
 
+fn calm_facts<'a>(shard: &'a Shard, record: &'a Record, seats: &'a [Seat]) -> Facts<'a> {
+    Facts {
+        shard,
+        record,
+        seats,
+        request: None,
+        on_quorum_loss: OnQuorumLoss::Automatic,
+        seen: 0,
+        published: None,
+        last_check: LastCheck::BackupCurrent,
+        is_backup_failing: false,
+        is_rolling: false,
+        yet_to_move: Vec::new(),
+        is_time_to_defragment: false,
+    }
+}
+
 /// The step for a lone member with a quota of 16 MiB.
 fn lone_step(
     state: impl Fn(&Shard) -> State,
@@ -485,18 +530,7 @@ fn lone_step(
 ) -> Step {
     let etcd = cluster_of("replicas: 1, quota: 16Mi");
     let shard = &shards(&etcd)[0];
-    decide(&Facts {
-        shard,
-        record,
-        seats: &[Seat::Answered(state(shard))],
-        request: None,
-        on_quorum_loss: OnQuorumLoss::Automatic,
-        seen: 0,
-        published,
-        last_check: LastCheck::BackupCurrent,
-        is_backup_failing: false,
-        is_rolling: false,
-    })
+    decide(&Facts { published, ..calm_facts(shard, record, &[Seat::Answered(state(shard))]) })
 }
 
 const FIRST: Timeline = Timeline { number: 1, lineage: 1 };
@@ -545,18 +579,7 @@ fn a_repair_goes_on_beside_a_defragmentation_and_other_upkeep_waits() {
     let etcd = cluster_of("replicas: 3");
     let shard = &shards(&etcd)[0];
     let seats: Vec<_> = (0..3).map(|seat| model.seat(shard, seat)).collect();
-    let facts = Facts {
-        shard,
-        record: &model.record,
-        seats: &seats,
-        request: None,
-        on_quorum_loss: manual,
-        seen: 0,
-        published: None,
-        last_check: LastCheck::Missing,
-        is_backup_failing: false,
-        is_rolling: false,
-    };
+    let facts = calm_facts(shard, &model.record, &seats);
     let ask = |seat, request| Step::Ask { seat, request };
     for step in [ask(2, Request::Defragment), Step::Wait(Wait::Member(1)), Step::Steady] {
         assert_eq!(beside_defragmentation(&facts, step, 1), ask(1, Request::Defragment));
@@ -576,4 +599,54 @@ fn a_silent_member_that_the_quorum_needs_is_not_scaled_away() {
         model.suffer(fault, manual);
     }
     assert_eq!(model.settle(manual), Some(Step::Wait(Wait::Member(0))));
+}
+
+#[test]
+fn a_database_with_room_is_defragmented_only_within_the_window() {
+    let record = Record { timeline: Some(FIRST), members: [(0, 7)].into(), ..Record::default() };
+    let etcd = cluster_of("replicas: 1");
+    let shard = &shards(&etcd)[0];
+    let peers = vec![Peer { id: 7, url: shard.peer_url(0), is_learner: false }];
+    let pulse = Ok(Pulse { id: 7, leader: 7, peers, size: 100 << 20, ..Pulse::default() });
+    let seats = [Seat::Answered(State::Running { timeline: FIRST, member_id: Some(7), pulse })];
+    let step = |is_time_to_defragment| {
+        decide(&Facts { is_time_to_defragment, ..calm_facts(shard, &record, &seats) })
+    };
+    assert_eq!(step(true), Step::Ask { seat: 0, request: Request::Defragment });
+    assert_eq!(step(false), Step::Steady);
+}
+
+#[test]
+fn a_shard_on_empty_dir_recovers_from_a_lost_quorum_by_itself() {
+    let mut model = Model { replicas: 3, is_ephemeral: true, ..Model::default() };
+    let manual = OnQuorumLoss::Manual;
+    model.settle(manual);
+    let away = Fault::Away { seconds: 60, is_restarted: true };
+    for fault in [Fault::Wipe(0), Fault::Wipe(1), away] {
+        model.suffer(fault, manual);
+    }
+    assert_eq!(model.settle(manual), Some(Step::Steady));
+}
+
+#[test]
+fn a_member_on_a_dead_node_is_removed_only_to_let_another_join() {
+    let (mut model, manual) = (Model { replicas: 5, ..Model::default() }, OnQuorumLoss::Manual);
+    model.settle(manual);
+    for (fault, members) in [(Fault::Strand(4), 5), (Fault::Wipe(1), 4)] {
+        model.suffer(fault, manual);
+        assert_eq!(model.settle(manual), Some(Step::Wait(Wait::Member(4))));
+        assert_eq!((model.record.members.len(), model.quorum().unwrap().1.len()), (members, 4));
+    }
+}
+
+#[test]
+fn every_member_moves_to_other_storage_and_a_lone_one_has_company_meanwhile() {
+    for replicas in [1, 3, 5] {
+        let (mut model, manual) = (Model { replicas, ..Model::default() }, OnQuorumLoss::Manual);
+        model.settle(manual);
+        model.suffer(Fault::Move, manual);
+        assert_eq!(model.settle(manual), Some(Step::Steady));
+        assert_eq!((model.old_volumes, model.record.timeline), ([false; 5], Some(FIRST)));
+        assert_eq!(model.record.members.len(), replicas);
+    }
 }

@@ -11,7 +11,7 @@ use crate::agent::protocol::Feature;
 use crate::cluster::{condition, pod_trouble, text};
 use crate::managed::backup::is_current;
 use crate::managed::checks::LONGEST_UNOBSERVED;
-use crate::managed::decide::{Doubt, Step, Wait};
+use crate::managed::decide::{Doubt, Seat, Step, Wait};
 use crate::managed::features::{ADVICE, AGENT_TOO_OLD};
 use crate::managed::rehearsals::scheduled_after;
 use crate::managed::tend::{Outcome, Tending};
@@ -50,14 +50,22 @@ pub(super) fn judge(tending: &Tending, Outcome { step, failure, .. }: &Outcome) 
         Step::Steady | Step::Wait(Wait::Rollout) if tending.awaits_snapshot => {
             working("Taking a snapshot before the change of version".to_owned())
         }
+        Step::Wait(Wait::Rollout) if facts.record.is_moving => {
+            working("Moving the members to other storage".to_owned())
+        }
         Step::Steady | Step::Wait(Wait::Rollout) => working("Rolling out a change".to_owned()),
         Step::Wait(Wait::Member(seat))
             if is_whole
                 && tending.record.intent.is_none()
-                && (!facts.is_rolling
+                && (!(facts.is_rolling || facts.record.is_moving)
                     || tending.pods[*seat].as_ref().and_then(pod_trouble).is_some()) =>
         {
             Verdict(False, "Degraded", about(*seat))
+        }
+        Step::Wait(Wait::Member(seat)) if matches!(facts.seats[*seat], Seat::Stranded(_)) => {
+            let reason =
+                if facts.record.intent.is_some() { "WaitingForMember" } else { "Degraded" };
+            Verdict(False, reason, about(*seat))
         }
         Step::Wait(Wait::Member(seat)) => working(format!("Waiting for {}", about(*seat))),
         Step::Wait(Wait::Building(seat)) => working(about(*seat)),

@@ -72,6 +72,7 @@ pub(super) fn member(facts: &Facts, seat: usize) -> Member {
         Seat::Absent(why) => (Missing, why.as_str()),
         Seat::Silent(why)
         | Seat::Hung(why)
+        | Seat::Stranded(why)
         | Seat::Answered(State::Blocked { why } | State::Running { pulse: Err(why), .. }) => {
             (Unready, &**why)
         }

@@ -18,6 +18,7 @@ pub(super) fn doing(shard: &Shard, facts: &Facts, step: &Step) -> String {
         Step::ReplacePod(seat) => {
             format!("Replacing {}, whose agent has hung", shard.part(seat).name)
         }
+        Step::ReplaceVolume(seat) => format!("Moving {} to other storage", shard.part(seat).name),
         Step::Ask { seat, request } => match (request, shard.part(seat).name) {
             (Request::Order(Order::Halt), pod) => format!("Stopping etcd on {pod}"),
             (Request::Order(Order::Found(_)), pod) => {
@@ -82,6 +83,7 @@ pub(in crate::managed) fn notice(facts: &Facts, step: &Step) -> Option<Notice> {
         | Step::Wait(_)
         | Step::Steady => return None,
         Step::ReplacePod(_) => (Warning, "PodReplaced", doing(shard, facts, step)),
+        Step::ReplaceVolume(_) => (Normal, "VolumeReplaced", doing(shard, facts, step)),
         Step::Admit { .. } => (Normal, "LearnerAdded", doing(shard, facts, step)),
         Step::Ask { request, .. } => {
             let (severity, reason) = match request {

@@ -17,7 +17,7 @@ pub(super) struct Seat {
     pub(super) is_settled: bool,
     pub(super) has_crashed: bool,
     pub(super) is_draining: bool,
-    /// Under OrderedReady it is not Ready, so no pod above it would come back.
+    /// No pod above it would come back, as when it is not Ready under OrderedReady.
     pub(super) holds_up_higher: bool,
     /// `None` unless it is known to be a member of etcd.
     pub(super) role: Option<Role>,
@@ -167,7 +167,8 @@ fn next_healthy(facts: &Facts) -> Step {
         ))
     });
     let Some(next) = next else { return Step::Done };
-    let successor = facts.best(|_, seat| (seat.votes() && !seat.is_outdated).then_some(seat.lag));
+    let successor =
+        facts.best(|at, seat| (at != next && seat.votes()).then_some((seat.is_outdated, seat.lag)));
     match (facts.seats[next], successor) {
         (Seat { role: Some(Leader), state: Healthy, .. }, Some(to)) => {
             Step::MoveLeader { from: next, to }

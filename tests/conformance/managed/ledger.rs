@@ -14,12 +14,20 @@ pub(super) struct Ledger {
     /// Keys with their revisions, in the order of writing.
     acknowledged: Arc<Mutex<Vec<(String, i64)>>>,
     is_over: Arc<AtomicBool>,
+    gateway: Gateway,
 }
 
 impl Ledger {
     pub(super) fn start(etcd: &Managed) -> Self {
-        let (ledger, gateway) =
-            (Self { acknowledged: Arc::default(), is_over: Arc::default() }, etcd.gateway());
+        Self::through(etcd.gateway())
+    }
+
+    pub(super) fn through(gateway: Gateway) -> Self {
+        let ledger = Self {
+            acknowledged: Arc::default(),
+            is_over: Arc::default(),
+            gateway: gateway.clone(),
+        };
         let (acknowledged, is_over) = (ledger.acknowledged.clone(), ledger.is_over.clone());
         std::thread::spawn(move || {
             for key in (0..100_000)
@@ -66,6 +74,12 @@ impl Ledger {
                 "on member {ordinal}"
             );
         }
+    }
+
+    #[track_caller]
+    pub(super) fn assert_kept(&self) {
+        self.advance();
+        assert_eq!(self.missing(&self.gateway), []);
     }
 
     /// After a restore: only the last writes before it may be gone, and none up to `saved`. They are then forgotten.

@@ -6,9 +6,13 @@ mod evidence;
 mod ledger;
 mod lifecycle;
 mod rehearsals;
+mod nodes;
 mod repair;
 mod rules;
+mod settings;
 mod sharding;
+mod storage;
+mod upgrading;
 mod users;
 
 use std::path::PathBuf;

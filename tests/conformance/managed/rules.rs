@@ -35,11 +35,6 @@ fn the_crd_refuses_what_could_lose_or_hide_data() {
             "resources are immutable",
         ),
         ("split", format!("shards: [{}, {B}]", A.replace("1", "3")), "replicas are immutable"),
-        (
-            "split",
-            format!("shards: [{}, {B}]", with(A, "storage: {type: EmptyDir}")),
-            "storage is immutable",
-        ),
         ("new", format!("shards: [{A}, {}]", A.replace("a,", "c,")), "in one shard only"),
         (
             "new",
@@ -65,18 +60,15 @@ fn the_crd_refuses_what_could_lose_or_hide_data() {
         ("new", format!("backup: {{{}}}", store.replace("/b", "/../b")), "should match"),
         ("plain", "tls: {mode: Disabled}".into(), "tls.mode is immutable"),
         ("plain", "storage: {persistentVolume: {size: 1Gi}}".into(), "can only grow"),
-        (
-            "plain",
-            "storage: {persistentVolume: {storageClassName: a}}".into(),
-            "class is immutable",
-        ),
     ] {
         assert_contains(&try_spec(name, &spec).unwrap_or_default(), &[expected]);
     }
     assert_eq!(try_spec("plain", "storage: {persistentVolume: {size: 1T}}"), None);
     assert_contains(&try_spec("plain", "").unwrap_or_default(), &["can only grow"]);
-    let moved =
-        with(A, "scheduling: {nodeSelector: {disk: fast}, tolerations: [{operator: Exists}]}");
+    let moved = with(
+        A,
+        "scheduling: {nodeSelector: {disk: fast}, tolerations: [{operator: Exists}]}, storage: {type: EmptyDir}",
+    );
     assert_eq!(
         try_spec(
             "split",

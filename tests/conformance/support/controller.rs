@@ -12,6 +12,7 @@ use super::installation::Installation;
 use super::{eventually, tools};
 
 pub(crate) struct Controller {
+    program: String,
     namespace: String,
     flags: Vec<String>,
     folder: TempDir,
@@ -22,21 +23,26 @@ pub(crate) struct Controller {
 
 impl Controller {
     pub(crate) fn start(namespace: &str, flags: &[&str]) -> Self {
-        let controller = Self::new(namespace, flags);
+        Self::of_program(env!("CARGO_BIN_EXE_pawl"), namespace, flags)
+    }
+
+    pub(crate) fn of_program(program: &str, namespace: &str, flags: &[&str]) -> Self {
+        let controller = Self::new(program, namespace, flags);
         controller.restart();
         controller
     }
 
     /// One that does not get the Lease.
     pub(crate) fn stand_by(namespace: &str, flags: &[&str]) -> Self {
-        let controller = Self::new(namespace, flags);
+        let controller = Self::new(env!("CARGO_BIN_EXE_pawl"), namespace, flags);
         controller.run_until("waiting for the Lease");
         controller
     }
 
-    fn new(namespace: &str, flags: &[&str]) -> Self {
+    fn new(program: &str, namespace: &str, flags: &[&str]) -> Self {
         let flags = flags.iter().map(ToString::to_string).collect();
         Self {
+            program: program.to_owned(),
             namespace: namespace.to_owned(),
             flags,
             folder: TempDir::new().unwrap(),
@@ -70,7 +76,7 @@ impl Controller {
     }
 
     fn command(&self) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_pawl"));
+        let mut command = Command::new(&self.program);
         command
             .args(["controller", "--watch-all-namespaces=false", "--log-level=debug"])
             .args(["-n", &self.namespace])

@@ -22,6 +22,11 @@ pub(crate) fn is_running() -> Option<()> {
     std::env::var_os("PAWL_TEST_NO_NODE").map_or(Some(()), |_| super::skip("a node"))
 }
 
+/// `verb` is stop, start, cut or heal.
+pub(crate) fn change(verb: &str, node: &str) {
+    script("cluster", &["node", &std::env::var("PAWL_CLUSTER_STATE").unwrap(), verb, node]);
+}
+
 /// Lets pods reach a server on loopback, and returns the port.
 pub(crate) fn expose(url: &str) -> u16 {
     let (listener, target) = (TcpListener::bind((NODE, 0)).unwrap(), url.replace("http://", ""));
@@ -57,29 +62,25 @@ pub(crate) fn etcd_tools() -> Option<PathBuf> {
 pub(crate) fn load_images() {
     static LOADED: Once = Once::new();
     LOADED.call_once(|| {
-        let folder = tempfile::tempdir().unwrap();
-        let [pawl, etcd] =
-            ["pawl.tar", "etcd.tar"].map(|name| folder.path().join(name).display().to_string());
-        let pawl = std::env::var("PAWL_TEST_IMAGE_FILE").unwrap_or_else(|_| {
-            script("image", &[env!("CARGO_BIN_EXE_pawl"), &pawl]);
-            pawl
-        });
-        std::fs::write(&etcd, etcd_image()).unwrap();
-        for image in [pawl, etcd] {
-            script("cluster", &["load", &std::env::var("PAWL_CLUSTER_STATE").unwrap(), &image]);
+        match std::env::var("PAWL_TEST_IMAGE_FILE") {
+            Ok(file) => load(&file),
+            Err(_) => load_program(env!("CARGO_BIN_EXE_pawl"), PAWL_IMAGE),
         }
+        let etcd = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&etcd, etcd_image()).unwrap();
+        load(etcd.path().to_str().unwrap());
     });
 }
 
-/// The image of PAWL_TEST_OLD_PAWL, a binary from before encrypted backups, or `None` with the skip recorded.
-pub(crate) fn load_old_image() -> Option<&'static str> {
-    let binary = std::env::var("PAWL_TEST_OLD_PAWL").ok();
-    let binary = binary.or_else(|| super::skip("PAWL_TEST_OLD_PAWL"))?;
-    let folder = tempfile::tempdir().unwrap();
-    let image = folder.path().join("old.tar").display().to_string();
-    script("image", &[&binary, &image, "old"]);
-    script("cluster", &["load", &std::env::var("PAWL_CLUSTER_STATE").unwrap(), &image]);
-    Some("localhost/pawl:old")
+pub(crate) fn load_program(program: &str, image: &str) {
+    let archive = tempfile::NamedTempFile::new().unwrap();
+    let path = archive.path().to_str().unwrap();
+    script("image", &[program, path, image]);
+    load(path);
+}
+
+fn load(archive: &str) {
+    script("cluster", &["load", &std::env::var("PAWL_CLUSTER_STATE").unwrap(), archive]);
 }
 
 /// With the libraries of a debug build of pawl, which are more than etcd's own.

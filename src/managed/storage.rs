@@ -1,0 +1,195 @@
+//! Brings a shard's volumes in line with the spec: grows its claims, and moves its members to other storage.
+
+use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
+use pawl_api::helm::Propagation;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::layout::{Shard, bytes};
+use super::owned::id_of;
+use super::record::{MEMBERS_TO_MOVE, Record};
+use super::survey::is_long_ago;
+use super::tend::Tending;
+use crate::cluster::{self, Cluster, Detail, Resource, text};
+use crate::runtime::obstacle::Obstacle;
+
+/// What the StatefulSet gives a new pod, as the chart takes it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Template {
+    pub(super) is_ephemeral: bool,
+    storage_class_name: Option<String>,
+    /// For claims, the one that the StatefulSet began with.
+    pub(super) size: String,
+}
+
+impl Template {
+    fn of(shard: &Shard) -> Self {
+        let claim = shard.storage.and_then(|storage| storage.persistent_volume.as_ref());
+        Self {
+            is_ephemeral: shard.is_ephemeral(),
+            storage_class_name: claim.and_then(|claim| claim.storage_class_name.clone()),
+            size: shard.size().to_owned(),
+        }
+    }
+
+    fn is_same_storage(&self, other: &Self) -> bool {
+        (self.is_ephemeral, &self.storage_class_name)
+            == (other.is_ephemeral, &other.storage_class_name)
+    }
+
+    fn is_in(&self, set: &Value) -> bool {
+        match &set["spec"]["volumeClaimTemplates"][0] {
+            Value::Null => self.is_ephemeral,
+            claim => {
+                !self.is_ephemeral
+                    && class(claim) == self.storage_class_name.as_deref()
+                    && size(claim) == bytes(&self.size)
+            }
+        }
+    }
+
+    /// Without a class in the spec, a bound claim of any class will do.
+    fn outdates(&self, claim: &Value, set: &Value) -> bool {
+        let created = |object: &Value| text(&object["metadata"]["creationTimestamp"]).to_owned();
+        match self.storage_class_name.as_deref() {
+            _ if !is_unbound(claim) && size(claim) < bytes(&self.size) => true,
+            None => is_unbound(claim) && created(claim) < created(set),
+            wanted => class(claim) != wanted,
+        }
+    }
+}
+
+impl Tending<'_> {
+    /// A StatefulSet's claim templates cannot change, so it is made anew around its pods. `None` until it is gone.
+    pub(super) async fn next_template(
+        &mut self,
+        before: Option<&Template>,
+    ) -> Result<Option<Template>, Obstacle> {
+        let wanted = Template::of(self.shard);
+        let Some(before) = before else { return Ok(Some(wanted)) };
+        let is_changed = !wanted.is_same_storage(before);
+        let next = if is_changed || wanted.is_ephemeral { wanted } else { before.clone() };
+        if is_changed && !self.record.is_moving {
+            self.write(&Record { is_moving: true, ..self.record.clone() }).await?;
+        }
+        let Record { timeline, members, in_doubt, is_moving, .. } = &self.record;
+        // Another type of volume rolls the pods, and each comes back without its data.
+        let can_roll =
+            timeline.is_none() || (members.len() >= MEMBERS_TO_MOVE && in_doubt.is_none());
+        if next.is_ephemeral != before.is_ephemeral && !can_roll {
+            return Ok(Some(before.clone()));
+        }
+        let Some(set) = self.set.as_ref().filter(|set| *is_moving && !next.is_in(set)) else {
+            return Ok(Some(next));
+        };
+        let (id, uid) = (id_of::<StatefulSet>(self.shard.key.clone()), uid(set));
+        self.owner.cluster.delete(&id, uid, Propagation::Orphan).await?;
+        Ok(None)
+    }
+
+    /// Finds the members that have yet to move. A claim that was never bound holds nothing, and goes at once.
+    pub(super) async fn follow_move(&mut self, template: &Template) -> Result<(), Obstacle> {
+        let is_due = self.record.is_moving || self.record.timeline.is_none();
+        let Some(set) = self.set.clone().filter(|set| is_due && template.is_in(set)) else {
+            return Ok(());
+        };
+        let claims = match claims(&self.owner.cluster, self.shard).await {
+            _ if template.is_ephemeral => Vec::new(),
+            // A ServiceAccount need not be able to read claims, unless they are to change.
+            Err(_) if !self.record.is_moving => Vec::new(),
+            listed => listed?,
+        };
+        let mut is_done = template.is_same_storage(&Template::of(self.shard)) && !self.is_rolling();
+        for seat in 0..self.seats.len() {
+            let name = self.shard.claim(seat).name;
+            let Some(claim) = claims.iter().find(|it| it["metadata"]["name"] == name) else {
+                continue;
+            };
+            if template.outdates(claim, &set) {
+                is_done = false;
+                match is_unbound(claim) {
+                    true => self.discard_unbound(seat, claim).await?,
+                    false => _ = self.outdated_claims.insert(seat, claim.clone()),
+                }
+            } else if is_unbound(claim)
+                && class(claim).is_none()
+                && is_long_ago(&claim["metadata"]["creationTimestamp"])
+            {
+                let message = format!(
+                    "the claim {name} finds no volume, and there is no default StorageClass; set storage.persistentVolume.storageClassName"
+                );
+                return Err(Obstacle::passing("NoStorageClass", message));
+            }
+        }
+        if is_done && self.record.is_moving {
+            self.write(&Record { is_moving: false, ..self.record.clone() }).await?;
+        }
+        Ok(())
+    }
+
+    async fn discard_unbound(&self, seat: usize, claim: &Value) -> Result<(), cluster::Error> {
+        let id = id_of::<PersistentVolumeClaim>(self.shard.claim(seat));
+        let is_gone = self.owner.cluster.delete_unchanged(&id, claim, Propagation::Background);
+        // A pod that has a node runs on other storage still.
+        let waits = self.pods[seat].as_ref().is_some_and(|pod| pod["spec"]["nodeName"].is_null());
+        if is_gone.await? && waits {
+            self.delete_pod(seat).await?;
+        }
+        Ok(())
+    }
+
+    /// Kubernetes keeps the claim until its pod has gone, and then makes both anew.
+    pub(super) async fn replace_volume(&self, seat: usize) -> Result<(), cluster::Error> {
+        let id = id_of::<PersistentVolumeClaim>(self.shard.claim(seat));
+        let claim = &self.outdated_claims[&seat];
+        self.owner.cluster.delete(&id, uid(claim), Propagation::Background).await?;
+        self.delete_pod(seat).await
+    }
+
+    pub(super) async fn delete_pod(&self, seat: usize) -> Result<(), cluster::Error> {
+        let (id, uid) =
+            (id_of::<Pod>(self.shard.part(seat)), self.pods[seat].as_ref().and_then(uid));
+        self.owner.cluster.delete(&id, uid, Propagation::Background).await
+    }
+}
+
+/// A StatefulSet's template for them keeps its size, so a new claim is grown too.
+pub(super) async fn grow(cluster: &Cluster, shard: &Shard<'_>) -> Result<(), Obstacle> {
+    // Kubernetes lets only a bound claim grow.
+    let is_due = |claim: &&Value| {
+        claim["status"]["phase"] == "Bound"
+            && claim["metadata"]["deletionTimestamp"].is_null()
+            && size(claim) < bytes(shard.size())
+    };
+    let patch = json!({ "spec": { "resources": { "requests": { "storage": shard.size() } } } });
+    for claim in claims(cluster, shard).await?.iter().filter(is_due) {
+        let key = shard.key.refer(None, text(&claim["metadata"]["name"]));
+        cluster.merge(&Resource::CLAIMS, &key, &patch).await.map_err(|error| {
+            let message = format!("cannot grow the claim {key} to {}: {error}", shard.size());
+            Obstacle::passing("VolumeExpansionFailed", message)
+        })?;
+    }
+    Ok(())
+}
+
+async fn claims(cluster: &Cluster, shard: &Shard<'_>) -> Result<Vec<Value>, cluster::Error> {
+    cluster.list(&Resource::CLAIMS, &shard.key.namespace, &shard.selector(), Detail::Whole).await
+}
+
+fn uid(object: &Value) -> Option<&str> {
+    object["metadata"]["uid"].as_str()
+}
+
+fn class(claim: &Value) -> Option<&str> {
+    claim["spec"]["storageClassName"].as_str()
+}
+
+fn size(claim: &Value) -> i64 {
+    bytes(text(&claim["spec"]["resources"]["requests"]["storage"]))
+}
+
+fn is_unbound(claim: &Value) -> bool {
+    claim["spec"]["volumeName"].is_null()
+}

@@ -1,0 +1,56 @@
+//! The settings that shape the pods and their certificates.
+
+use base64::Engine;
+use serde_json::json;
+
+use super::{BASE64, KIND, Managed, manifest};
+use crate::support::node::PAWL_IMAGE;
+use crate::support::{World, assert_contains, eventually, yaml};
+
+#[test]
+fn priority_a_network_policy_and_the_clusters_domain_reach_the_objects() {
+    let world = World::with_flags(&["--agent-image=none", "--cluster-domain=k8s.example"]);
+    let declare = |spec: &str| {
+        let spec = format!("image: 'etcd:3.5.16', replicas: 1, priorityClassName: absent, {spec}");
+        world.try_apply(&manifest("main", &spec)).unwrap();
+    };
+    declare("networkPolicy: {clients: [{podSelector: {matchLabels: {app: api}}}]}");
+    let policy = eventually("the policy", || world.find("NetworkPolicy", "main"));
+    let members =
+        "{matchLabels: {pawl.dev/etcd-cluster: main, pawl.dev/etcd-shard: default}}".to_owned();
+    let port = |port: u16| json!({ "port": port, "protocol": "TCP" });
+    assert_eq!(policy["spec"]["podSelector"], yaml(&members));
+    assert_eq!(
+        policy["spec"]["ingress"],
+        json!([
+            { "ports": [port(2379), port(2380)], "from": [{ "podSelector": yaml(&members) }] },
+            { "ports": [port(2379)], "from": [yaml("podSelector: {matchLabels: {app: api}}")] },
+            { "ports": [port(2381)] },
+        ])
+    );
+    let set = eventually("the StatefulSet", || world.find("StatefulSet", "main"));
+    assert_eq!(set["spec"]["template"]["spec"]["priorityClassName"], "absent");
+
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("tls.crt");
+    let pem = world.get("Secret", "main-server")["data"]["tls.crt"].take();
+    std::fs::write(&file, BASE64.decode(pem.as_str().unwrap()).unwrap()).unwrap();
+    let host = format!("main-client.{}.svc.k8s.example", world.namespace);
+    let checked = std::process::Command::new("openssl")
+        .args(["x509", "-noout", "-checkhost", &host, "-in"])
+        .arg(&file)
+        .output();
+    assert_contains(&String::from_utf8(checked.unwrap().stdout).unwrap(), &["does match"]);
+
+    declare("defragmentationWindow: 'Sat 01:00-05:00 Berlin'");
+    world.await_gone("NetworkPolicy", "main");
+    world.until_object(KIND, "main", |it| it.message("Stalled").contains("not a time zone"));
+}
+
+#[test]
+fn an_image_without_etcdutl_is_named_in_the_status() {
+    let Some(etcd) = Managed::prepare() else { return };
+    let spec = format!("replicas: 1, image: '{PAWL_IMAGE}', version: 3.5.16");
+    etcd.try_apply(&manifest("main", &spec)).unwrap();
+    etcd.once(|it| it.message("Ready").contains("the image must have etcdutl"));
+}
