@@ -83,8 +83,7 @@ fn a_partition_cuts_off_the_leader_and_writes_and_backups_go_on() {
 #[test]
 #[ignore = "needs three nodes: make test-nodes"]
 fn a_dead_node_is_named_holds_up_no_join_and_the_command_that_is_named_mends_it() {
-    let (etcd, ledger, _s3) =
-        start(&format!("replicas: 3, scheduling: {{{IMPATIENT}}}"));
+    let (etcd, ledger, _s3) = start(&format!("replicas: 3, scheduling: {{{IMPATIENT}}}"));
     let stranded = etcd.lead_from("node-3");
     change("stop", "node-3");
     let command = format!("kubectl delete pod main-{stranded} -n {} --force", etcd.namespace);
