@@ -4,7 +4,7 @@ RELEASE = 038cad0
 # These replace the flags in .cargo/config.toml, and so repeat the last.
 STATIC = -C target-feature=+crt-static -C relocation-model=static -C symbol-mangling-version=v0
 
-.PHONY: help demo test test-etcd test-nodes test-upgrade chaos bench conformance conformance-kind lint build image dist crds
+.PHONY: help demo test test-etcd test-nodes test-upgrade drills drills-etcd drills-workloads chaos bench conformance conformance-kind lint build image dist crds
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' Makefile
@@ -23,6 +23,12 @@ test-nodes: ## Drain, stop and cut off one of three nodes under etcd
 
 test-upgrade: ## Take over an etcd and its backup from the commit RELEASE
 	@scripts/test-upgrade $(RELEASE)
+
+drills: drills-etcd drills-workloads ## Put the release build through disasters, on real pods
+
+drills-etcd drills-workloads: drills-%: image
+	PAWL="$${CARGO_TARGET_DIR:-target}/$(TARGET)/release/pawl" ETCD_TOOLS=$$(scripts/tools etcd-3.5) PATH=$$PATH:$$(scripts/tools s3) \
+	  scripts/cluster run --node "$$(scripts/tools lint)/python3" -B tests/drills/run.py $* $(ARGS)
 
 chaos: ## Make each write of each scenario go wrong in each way
 	PAWL_TEST_NO_NODE='the API server is restarted' scripts/test --test conformance no_fault_at_any_write -- --ignored --nocapture
