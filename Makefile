@@ -4,7 +4,7 @@ RELEASE = 038cad0
 # These replace the flags in .cargo/config.toml, and so repeat the last.
 STATIC = -C target-feature=+crt-static -C relocation-model=static -C symbol-mangling-version=v0
 
-.PHONY: help demo test test-etcd test-nodes test-upgrade drills drills-etcd drills-workloads chaos bench conformance conformance-kind lint build image dist crds
+.PHONY: help demo test test-etcd test-nodes test-upgrade test-peers drills drills-etcd drills-workloads chaos bench conformance conformance-kind lint build image dist crds
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' Makefile
@@ -16,7 +16,7 @@ test: ## Run all tests against a throw-away cluster; ARGS go to cargo test
 	@scripts/test $(ARGS)
 
 test-etcd: ## Run the cases for every version, size and login of etcd
-	@scripts/test --test conformance -- --ignored rollout::quorum agent::scheduling agent::rehearsing managed:: --skip managed::nodes --skip managed::upgrading
+	@scripts/test --test conformance -- --ignored rollout::quorum agent::scheduling agent::rehearsing managed:: --skip managed::nodes --skip managed::upgrading --skip managed::next_minor
 
 test-nodes: ## Drain, stop and cut off one of three nodes under etcd
 	PAWL_TEST_NODES=3 scripts/test --test conformance -- --ignored --test-threads=1 managed::nodes
@@ -29,6 +29,11 @@ drills: drills-etcd drills-workloads ## Put the release build through disasters,
 drills-etcd drills-workloads: drills-%: image
 	PAWL="$${CARGO_TARGET_DIR:-target}/$(TARGET)/release/pawl" ETCD_TOOLS=$$(scripts/tools etcd-3.5) PATH=$$PATH:$$(scripts/tools s3) \
 	  scripts/cluster run --node "$$(scripts/tools lint)/python3" -B tests/drills/run.py $* $(ARGS)
+
+test-peers: ## Back up to Azure's and GCS's emulators, and upgrade to etcd 3.6; you supply the programs
+	scripts/test --test conformance -- --ignored agent::clouds managed::next_minor
+	PAWL_TEST_AGENT_ETCD="$${PAWL_TEST_ETCD_3_6:?}" PAWL_TEST_NO_NODE='no pod is needed' \
+	  scripts/test --test conformance -- agent::checking agent::importing agent::rehearsing agent::restoring
 
 chaos: ## Make each write of each scenario go wrong in each way
 	PAWL_TEST_NO_NODE='the API server is restarted' scripts/test --test conformance no_fault_at_any_write -- --ignored --nocapture

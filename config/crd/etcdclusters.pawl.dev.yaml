@@ -249,8 +249,8 @@ spec:
                 minimum: 0
                 type: integer
               restoreFrom:
-                description: Another cluster's backup, to begin from. Only the first
-                  start reads it.
+                description: Another cluster's backup or snapshot, to begin from.
+                  Only the first start reads it.
                 properties:
                   encryption:
                     description: 'The keys that the backup is encrypted with. Default:
@@ -294,6 +294,13 @@ spec:
                     required:
                     - name
                     type: object
+                  snapshotFile:
+                    description: The name of a file from `etcdctl snapshot save` in
+                      the folder at url, to restore instead of a backup of pawl's.
+                      It may be packed by gzip or age.
+                    maxLength: 255
+                    pattern: ^[-_A-Za-z0-9][-+:._A-Za-z0-9]*$
+                    type: string
                   snapshotOnly:
                     description: Restore the last full snapshot that was taken by
                       that revision or moment, and no later changes.
@@ -314,6 +321,10 @@ spec:
                 x-kubernetes-validations:
                 - message: give revision or time, not both
                   rule: '!has(self.revision) || !has(self.time)'
+                - message: 'snapshotFile is restored whole: it takes no revision,
+                    time or snapshotOnly'
+                  rule: '!has(self.snapshotFile) || !(has(self.revision) || has(self.time)
+                    || (has(self.snapshotOnly) && self.snapshotOnly))'
               scheduling:
                 description: Where the default shard's pods may run.
                 minProperties: 1
@@ -675,6 +686,10 @@ spec:
             - message: 'each shard has its own revisions: give restoreFrom.time instead'
               rule: '!has(self.restoreFrom) || !has(self.restoreFrom.revision) ||
                 !has(self.shards)'
+            - message: restoreFrom.snapshotFile holds one etcd, and shards would hide
+                some of its keys
+              rule: '!has(self.restoreFrom) || !has(self.restoreFrom.snapshotFile)
+                || !has(self.shards)'
           status:
             default:
               observedGeneration: -1

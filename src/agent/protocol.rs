@@ -153,16 +153,20 @@ pub(crate) enum Feature {
     /// Keeping snapshots beyond the retention, and restoring one alone.
     Tiers,
     Rehearsals,
+    /// Beginning from a snapshot that pawl did not take.
+    Import,
 }
 
 impl Feature {
-    pub(crate) const ALL: [Self; 3] = [Self::Encryption, Self::Tiers, Self::Rehearsals];
+    pub(crate) const ALL: [Self; 4] =
+        [Self::Encryption, Self::Tiers, Self::Rehearsals, Self::Import];
 
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Encryption => "encryption",
             Self::Tiers => "tiers",
             Self::Rehearsals => "rehearsals",
+            Self::Import => "import",
         }
     }
 }

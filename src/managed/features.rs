@@ -31,6 +31,11 @@ fn needed(spec: &EtcdClusterSpec, has_begun: bool) -> Vec<(&'static str, Feature
         ),
         ("backup.keep", Feature::Tiers, backup.is_some_and(|it| it.keep.is_some())),
         ("restoreFrom.snapshotOnly", Feature::Tiers, origin.is_some_and(|it| it.snapshot_only)),
+        (
+            "restoreFrom.snapshotFile",
+            Feature::Import,
+            origin.is_some_and(|it| it.snapshot_file.is_some()),
+        ),
     ];
     fields.into_iter().filter(|it| it.2).map(|(field, feature, _)| (field, feature)).collect()
 }
@@ -57,5 +62,19 @@ impl Tending<'_> {
         let pod = self.shard.part(seat).name;
         (!fields.is_empty())
             .then(|| format!("The agent of {pod} does not know {}. {ADVICE}", fields.join(" or ")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::managed::layout::cluster_of;
+
+    #[test]
+    fn a_snapshot_file_needs_an_agent_that_imports_until_the_cluster_has_begun() {
+        let origin = "restoreFrom: {url: 's3://a', secretRef: {name: a}, snapshotFile: a.db}";
+        let spec = cluster_of(origin).spec;
+        assert_eq!(needed(&spec, false), [("restoreFrom.snapshotFile", Feature::Import)]);
+        assert_eq!(needed(&spec, true), []);
     }
 }

@@ -29,7 +29,7 @@ pub(super) async fn gather(owner: &Owner<'_>, has_begun: bool) -> Result<Setting
     }
     if let Some(origin) = spec.restore_from.clone().filter(|_| !has_begun) {
         let mut credentials = credentials(owner, &origin.store).await?;
-        if origin.snapshot_only {
+        if origin.snapshot_only || origin.snapshot_file.is_some() {
             credentials.guard();
         }
         settings.restore_from = Some(WithKeys { spec: origin, credentials });

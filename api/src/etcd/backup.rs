@@ -61,6 +61,9 @@ resource_parts! {
     #[schemars(extend("x-kubernetes-validations" = [{
         "rule": "!has(self.revision) || !has(self.time)",
         "message": "give revision or time, not both",
+    }, {
+        "rule": "!has(self.snapshotFile) || !(has(self.revision) || has(self.time) || (has(self.snapshotOnly) && self.snapshotOnly))",
+        "message": "snapshotFile is restored whole: it takes no revision, time or snapshotOnly",
     }]))]
     pub struct RestoreFrom {
         /// Where it is.
@@ -73,6 +76,9 @@ resource_parts! {
         pub time: Option<Time>,
         /// Restore the last full snapshot that was taken by that revision or moment, and no later changes.
         pub snapshot_only: bool,
+        /// The name of a file from `etcdctl snapshot save` in the folder at url, to restore instead of a backup of pawl's. It may be packed by gzip or age.
+        #[schemars(length(max = 255), pattern("^[-_A-Za-z0-9][-+:._A-Za-z0-9]*$"))]
+        pub snapshot_file: Option<String>,
     }
 
     /// The state of a shard's backup.

@@ -75,6 +75,9 @@ resource_parts! {
     }, {
         "rule": "!has(self.restoreFrom) || !has(self.restoreFrom.revision) || !has(self.shards)",
         "message": "each shard has its own revisions: give restoreFrom.time instead",
+    }, {
+        "rule": "!has(self.restoreFrom) || !has(self.restoreFrom.snapshotFile) || !has(self.shards)",
+        "message": "restoreFrom.snapshotFile holds one etcd, and shards would hide some of its keys",
     }]))]
     pub struct EtcdClusterSpec {
         /// Whether pawl runs it.
@@ -96,7 +99,7 @@ resource_parts! {
         pub image_pull_secrets: Vec<LocalRef>,
         /// What becomes of the volumes when this object is deleted. Default: Retain.
         pub deletion_policy: Option<DeletionPolicy>,
-        /// Another cluster's backup, to begin from. Only the first start reads it.
+        /// Another cluster's backup or snapshot, to begin from. Only the first start reads it.
         pub restore_from: Option<RestoreFrom>,
         /// Who replaces outdated pods. Default: OnDelete.
         pub update_strategy: Option<UpdateStrategy>,

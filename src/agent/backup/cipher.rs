@@ -5,7 +5,7 @@ use std::io::{self, BufRead, Read, Write};
 
 use age::stream::StreamWriter;
 use age::{DecryptError, Decryptor, Encryptor};
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow};
 use aws_lc_rs::digest::{SHA256, digest};
 use pawl_api::etcd::Encryption;
 
@@ -25,6 +25,11 @@ pub(in crate::agent) enum Cipher {
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub(in crate::agent) struct WrongKey(String);
+
+enum Unopened {
+    Key(WrongKey),
+    Header(DecryptError),
+}
 
 pub(super) enum Encrypting<W> {
     No(W),
@@ -73,25 +78,50 @@ impl Cipher {
         entry: &Entry,
         input: impl BufRead + 'a,
     ) -> Result<Box<dyn Read + 'a>> {
-        let (secret, keys) = match (entry.packing.key_set(), self) {
-            (None, _) => return Ok(Box::new(input)),
-            (Some(_), Self::Age { secret, keys }) => (secret, keys),
-            (Some(_), Self::None) => bail!(WrongKey(format!(
-                "{entry} is encrypted; name a Secret with its age key in encryption.secretRef"
-            ))),
+        if entry.packing.key_set().is_none() {
+            return Ok(Box::new(input));
+        }
+        self.open(&entry.to_string(), input).map_err(|refusal| match refusal {
+            // If it was written for these very keys, it is its header that is wrong.
+            Unopened::Key(wrong) if entry.packing != self.packing() => wrong.into(),
+            Unopened::Key(_) => Damaged::because(entry, "its age header is wrong").into(),
+            Unopened::Header(error) => {
+                Damaged::because(entry, format!("its age header is wrong ({error})")).into()
+            }
+        })
+    }
+
+    /// For a file of age's whose name does not tell its keys.
+    pub(super) fn decrypt_file<'a>(
+        &self,
+        name: &str,
+        input: impl BufRead + 'a,
+    ) -> Result<Box<dyn Read + 'a>> {
+        self.open(name, input).map_err(|refusal| match refusal {
+            Unopened::Key(wrong) => wrong.into(),
+            Unopened::Header(error) => {
+                anyhow!("{name} is damaged: its age header is wrong ({error})")
+            }
+        })
+    }
+
+    fn open<'a>(
+        &self,
+        name: &str,
+        input: impl BufRead + 'a,
+    ) -> Result<Box<dyn Read + 'a>, Unopened> {
+        let Self::Age { secret, keys } = self else {
+            return Err(Unopened::Key(WrongKey(format!(
+                "{name} is encrypted; name a Secret with its age key in encryption.secretRef"
+            ))));
         };
         match Decryptor::new_buffered(input).and_then(|it| it.decrypt(keys.identities())) {
             Ok(reader) => Ok(Box::new(reader)),
-            // If it was written for these very keys, it is its header that is wrong.
-            Err(DecryptError::NoMatchingKeys) if entry.packing != self.packing() => {
-                bail!(WrongKey(format!(
-                    "no age key in Secret {secret} ({}) opens {entry}; add the key that it was written for",
-                    self.recipients().join(", ")
-                )))
-            }
-            Err(error) => {
-                bail!(Damaged::because(entry, format!("its age header is wrong ({error})")))
-            }
+            Err(DecryptError::NoMatchingKeys) => Err(Unopened::Key(WrongKey(format!(
+                "no age key in Secret {secret} ({}) opens {name}; add the key that it was written for",
+                self.recipients().join(", ")
+            )))),
+            Err(error) => Err(Unopened::Header(error)),
         }
     }
 }

@@ -9,11 +9,10 @@ use aws_lc_rs::digest::{self, SHA256, SHA256_OUTPUT_LEN};
 use bytes::{Buf, Bytes};
 use futures::TryStreamExt;
 use object_store::local::LocalFileSystem;
-use object_store::{MultipartUpload, ObjectStoreExt, WriteMultipart};
+use object_store::{GetResult, MultipartUpload, ObjectStoreExt, WriteMultipart};
 use tokio::io::AsyncReadExt;
 use tokio::sync::mpsc;
 
-use super::cipher::Cipher;
 use super::packing::{self, Packer};
 use super::{Damaged, Store};
 use crate::agent::protocol::Entry;
@@ -149,7 +148,23 @@ pub(in crate::agent) async fn fetch(
     file: &Path,
     tell: impl Fn(u64),
 ) -> Result<()> {
-    let mut pieces = store.get(entry).await?.into_stream();
+    let object = store.get(entry).await?;
+    let (file, cipher, entry) = (std::fs::File::create(file)?, store.cipher.clone(), *entry);
+    let unpack = move |download| {
+        let snapshot = packing::unpack(&cipher, &entry, BufReader::new(download))?;
+        unseal(snapshot, file, |why| Damaged::because(&entry, why).into())
+    };
+    download(store, object, tell, unpack).await
+}
+
+/// Has `unpack` read the object as it arrives, on a thread that may block.
+pub(super) async fn download(
+    store: &Store,
+    object: GetResult,
+    tell: impl Fn(u64),
+    unpack: impl FnOnce(Download) -> Result<()> + Send + 'static,
+) -> Result<()> {
+    let mut pieces = object.into_stream();
     let (sender, received) = mpsc::channel(PIECES_IN_FLIGHT);
     let downloading = async move {
         let mut size = 0;
@@ -162,34 +177,31 @@ pub(in crate::agent) async fn fetch(
         }
         Ok(())
     };
-    let (file, cipher, entry) = (std::fs::File::create(file)?, store.cipher.clone(), *entry);
     let download = Download { received, piece: Bytes::new() };
-    let unpacking = blocking(move || unpack_into(file, &cipher, &entry, download));
+    let unpacking = blocking(move || unpack(download));
     let (downloaded, unpacked) = tokio::join!(downloading, unpacking);
     // A download that breaks off looks like damage to whoever unpacks it.
     downloaded.map_err(|error| store.failed("read", &error)).and(unpacked)
 }
 
-fn unpack_into(
+/// Writes a snapshot without its checksum, which must hold.
+pub(super) fn unseal(
+    mut snapshot: impl Read,
     mut file: std::fs::File,
-    cipher: &Cipher,
-    entry: &Entry,
-    download: Download,
+    damaged: impl Fn(String) -> anyhow::Error,
 ) -> Result<()> {
-    let mut snapshot = packing::unpack(cipher, entry, BufReader::new(download))?;
     let (mut piece, mut seal, mut size) = (vec![0; PIECE], Seal::new(), 0);
-    let damaged = |error| Damaged::because(entry, error);
-    while let length @ 1.. = snapshot.read(&mut piece).map_err(damaged)? {
+    while let length @ 1.. = snapshot.read(&mut piece).map_err(|it| damaged(it.to_string()))? {
         seal.update(&piece[..length]);
         file.write_all(&piece[..length]).context("cannot write the snapshot to the volume")?;
         size += length as u64;
     }
-    ensure!(seal.holds(), Damaged::because(entry, "its checksum is wrong"));
+    ensure!(seal.holds(), damaged("its checksum is wrong or missing".to_owned()));
     Ok(file.set_len(size - SHA256_OUTPUT_LEN as u64)?)
 }
 
 /// For a thread that may block. It ends when the download does, or is dropped.
-struct Download {
+pub(super) struct Download {
     received: mpsc::Receiver<Bytes>,
     piece: Bytes,
 }

@@ -7,6 +7,7 @@ mod compare;
 pub(super) mod delta;
 pub(super) mod full;
 mod fulls;
+pub(super) mod import;
 mod leases;
 mod names;
 mod packing;

@@ -65,18 +65,27 @@ impl Store {
         credentials: &Credentials,
         shard: &str,
     ) -> Result<Self> {
+        Self::below(spec, credentials, &[LAYOUT, shard])
+    }
+
+    /// The very folder that the URL names, for a file that the user has put there.
+    pub(in crate::agent) fn root(spec: &api::Store, credentials: &Credentials) -> Result<Self> {
+        Self::below(spec, credentials, &[])
+    }
+
+    fn below(spec: &api::Store, credentials: &Credentials, folders: &[&str]) -> Result<Self> {
         let cipher = Cipher::new(spec.encryption.as_ref(), &credentials.age_keys)?;
         let keys = credentials.store_keys();
         let (scheme, place) = spec.url.trim_end_matches('/').split_once("://").unwrap_or_default();
         let (bucket, prefix) = place.split_once('/').unwrap_or((place, ""));
         let folder = Path::from_iter(
-            prefix.split('/').chain([LAYOUT, shard]).filter(|part| !part.is_empty()),
+            prefix.split('/').chain(folders.iter().copied()).filter(|part| !part.is_empty()),
         );
         let objects = connect(scheme, bucket, spec, keys).with_context(|| {
             format!("cannot use Secret {} for {}", spec.secret_ref.name, spec.url)
         })?;
         Ok(Self {
-            url: format!("{scheme}://{bucket}/{folder}"),
+            url: format!("{scheme}://{bucket}/{folder}").trim_end_matches('/').to_owned(),
             objects,
             folder,
             keys: Arc::new(keys.clone()),
@@ -144,27 +153,47 @@ impl Store {
         self.objects.get(&self.path(entry)).await.map_err(|error| self.failed("read", &error))
     }
 
+    pub(super) async fn get_file(&self, name: &str) -> Result<GetResult> {
+        let path = Path::from(format!("{}/{name}", self.folder));
+        self.objects.get(&path).await.map_err(|error| match error {
+            object_store::Error::NotFound { .. } => anyhow!("{} has no object {name}", self.url),
+            error => self.failed("read", &error),
+        })
+    }
+
     /// An object that is locked does not keep the others.
     pub(super) async fn delete(&self, entries: &[Entry]) -> Result<()> {
         let paths: Vec<_> = entries.iter().map(|entry| Ok(self.path(entry))).collect();
         let deleted = self.objects.delete_stream(futures::stream::iter(paths).boxed());
-        let refusals = deleted.filter_map(async |result| result.err()).take(MOST_REFUSALS);
-        let refusals: Vec<_> = refusals.collect().await;
+        // Unlike S3, GCS and Azure say so if it has gone already, as when a request is sent again.
+        let is_refusal = |error: &_| !matches!(error, object_store::Error::NotFound { .. });
+        let refusals =
+            deleted.filter_map(|result| std::future::ready(result.err().filter(is_refusal)));
+        let refusals: Vec<_> = refusals.take(MOST_REFUSALS).collect().await;
         refusals.first().map_or(Ok(()), |error| Err(self.failed("delete from", error)))
     }
 
     /// A server's answer can quote what it was sent.
     pub(super) fn failed(&self, action: &str, error: &object_store::Error) -> anyhow::Error {
-        let secrets =
-            self.keys.iter().filter(|(name, value)| *name != "accountName" && value.len() > 3);
         let cause =
-            secrets.fold(with_causes(error), |text, (_, value)| text.replace(value.trim(), "***"));
+            secrets(&self.keys).fold(with_causes(error), |text, it| text.replace(&it, "***"));
         anyhow!("cannot {action} {}: {}", self.url, truncate(&cause, LONGEST_MESSAGE))
     }
 
     fn path(&self, entry: &Entry) -> Path {
         Path::from(format!("{}/{entry}", self.folder))
     }
+}
+
+/// A SAS is taken apart and encoded anew before it is sent, so its signature counts by itself.
+fn secrets(keys: &Keys) -> impl Iterator<Item = String> {
+    let whole = keys.iter().filter(|(name, _)| *name != "accountName").map(|(_, it)| it.trim());
+    let sas = keys.get("sasKey").and_then(|token| split_sas(token.trim()).ok()).unwrap_or_default();
+    let signatures =
+        sas.into_iter().filter(|(name, _)| name == "sig").flat_map(|(_, signature)| {
+            [url::form_urlencoded::byte_serialize(signature.as_bytes()).collect(), signature]
+        });
+    whole.map(str::to_owned).chain(signatures).filter(|secret| secret.len() > 3)
 }
 
 fn connect(

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::backup::plan::{self, Plan, Target};
-use super::backup::{Damaged, Store, WrongKey, full};
+use super::backup::{Damaged, Store, WrongKey, full, import};
 use super::member::Member;
 use super::protocol::{Entry, Founding, Source, Timeline};
 use super::server::{self, Identity, Private};
@@ -141,6 +141,12 @@ impl Workshop<'_> {
         let Some(WithKeys { spec, credentials }) = &settings.restore_from else {
             return self.empty().await;
         };
+        if let Some(name) = &spec.snapshot_file {
+            let (store, file) =
+                (Store::root(&spec.store, credentials)?, self.folder.join("snapshot"));
+            let tell = |percent| (self.tell)(format!("downloading {name}: {percent}%"));
+            return import::fetch(&store, name, &file, tell).await.map(|()| file);
+        }
         let store = Store::open(&spec.store, credentials, &settings.shard)?;
         let time = spec.time.as_ref().map(|time| Target::Time(time.0));
         let target = spec.revision.map(Target::Revision).or(time).unwrap_or(Target::Newest);

@@ -43,6 +43,11 @@ enum Element<'a> {
     Entry { key: &'a [u8], value: &'a [u8] },
 }
 
+/// Whether a file that begins with these bytes is meant to be a database.
+pub(crate) fn begins_like_database(head: &[u8]) -> bool {
+    field(head, HEADER).is_ok_and(|magic| u32::from_le_bytes(magic) == MAGIC)
+}
+
 impl Bolt {
     pub(super) fn open(file: File) -> Result<Self, Error> {
         // A crash can tear one meta page. The other then holds the transaction before.

@@ -11,6 +11,7 @@ use prost::Message;
 
 use super::KeyValue;
 use bolt::Bolt;
+pub(crate) use bolt::begins_like_database;
 
 const DATABASE: &str = "member/snap/db";
 /// A revision, an underscore and a position within it. A deletion has a `t` after that.

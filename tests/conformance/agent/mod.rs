@@ -1,7 +1,11 @@
 //! The agent and a real etcd on loopback, with this test in the controller's place.
+//!
+//! PAWL_TEST_AGENT_ETCD names the folder of another etcd than the pinned one.
 
 mod checking;
+mod clouds;
 mod encrypting;
+mod importing;
 mod rehearsing;
 mod restoring;
 mod scheduling;
@@ -30,7 +34,9 @@ impl Agent {
     /// It waits, with an empty volume. `settings` are those of its stores.
     fn new(settings: Value) -> Option<Self> {
         let mut agent = Self {
-            tools: etcd_tools()?,
+            tools: std::env::var_os("PAWL_TEST_AGENT_ETCD")
+                .map(PathBuf::from)
+                .or_else(etcd_tools)?,
             folder: TempDir::new().unwrap(),
             first_port: free_ports(),
             process: None,

@@ -17,7 +17,7 @@ pub(super) fn newest(at_least: Option<i64>) -> Value {
 }
 
 /// Each one's ID and the time that it was granted for.
-fn leases(agent: &Agent) -> Vec<String> {
+pub(super) fn leases(agent: &Agent) -> Vec<String> {
     let listed = agent.etcdctl("lease list");
     let granted = |id| {
         agent
@@ -68,7 +68,7 @@ fn write_history(agent: &Agent) {
     agent.await_saved();
 }
 
-fn restores_to_the_same(settings: Value) -> Option<Agent> {
+pub(super) fn restores_to_the_same(settings: Value) -> Option<Agent> {
     let mut old = Agent::new(settings.clone())?;
     old.found(json!("First")).unwrap();
     write_history(&old);

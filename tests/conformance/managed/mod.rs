@@ -3,8 +3,10 @@
 mod disasters;
 mod encryption;
 mod evidence;
+mod importing;
 mod ledger;
 mod lifecycle;
+mod next_minor;
 mod nodes;
 mod rehearsals;
 mod repair;

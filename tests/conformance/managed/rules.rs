@@ -57,6 +57,17 @@ fn the_crd_refuses_what_could_lose_or_hide_data() {
         ("new", "tls: {mode: Secret}".into(), "needs serverSecretRef"),
         ("new", "managementType: Unmanaged, endpoints: ['https://a']".into(), "deploys nothing"),
         ("new", format!("backup: {{{store}}}, restoreFrom: {{{store}}}"), "must differ"),
+        (
+            "new",
+            format!("restoreFrom: {{{store}, snapshotFile: a, revision: 1}}"),
+            "restored whole",
+        ),
+        (
+            "new",
+            format!("restoreFrom: {{{store}, snapshotFile: a}}, shards: [{A}]"),
+            "holds one etcd",
+        ),
+        ("new", format!("restoreFrom: {{{store}, snapshotFile: ../a}}"), "should match"),
         ("new", format!("backup: {{{}}}", store.replace("/b", "/../b")), "should match"),
         ("plain", "tls: {mode: Disabled}".into(), "tls.mode is immutable"),
         ("plain", "storage: {persistentVolume: {size: 1Gi}}".into(), "can only grow"),

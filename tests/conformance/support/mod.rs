@@ -3,6 +3,8 @@
 pub(crate) mod age;
 mod controller;
 pub(crate) mod damage;
+pub(crate) mod emulators;
+pub(crate) mod etcd;
 mod git;
 pub(crate) mod http;
 mod installation;
@@ -185,7 +187,7 @@ fn skip<T>(missing: &str) -> Option<T> {
 }
 
 /// A program on the PATH, or `None` with the skip recorded.
-fn program(name: &str) -> Option<std::path::PathBuf> {
+pub(crate) fn program(name: &str) -> Option<std::path::PathBuf> {
     let path = std::env::var_os("PATH").unwrap();
     std::env::split_paths(&path)
         .map(|folder| folder.join(name))

@@ -66,10 +66,25 @@ pub(crate) fn load_images() {
             Ok(file) => load(&file),
             Err(_) => load_program(env!("CARGO_BIN_EXE_pawl"), PAWL_IMAGE),
         }
-        let etcd = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&etcd, etcd_image()).unwrap();
-        load(etcd.path().to_str().unwrap());
+        load_etcd_as(&etcd_tools().unwrap(), &[ETCD_IMAGE, NEXT_ETCD_IMAGE]);
     });
+}
+
+/// Returns the image of the etcd in this folder, and its version.
+pub(crate) fn load_etcd(tools: &Path) -> (String, String) {
+    let printed = Command::new(tools.join("etcd")).arg("--version").output();
+    let printed = printed.unwrap_or_else(|error| panic!("no etcd in {}: {error}", tools.display()));
+    let printed = String::from_utf8(printed.stdout).unwrap();
+    let version = printed.lines().find_map(|it| it.strip_prefix("etcd Version: ")).unwrap();
+    let image = format!("localhost/etcd:v{version}");
+    load_etcd_as(tools, &[&image]);
+    (image, version.to_owned())
+}
+
+fn load_etcd_as(tools: &Path, names: &[&str]) {
+    let archive = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&archive, etcd_image(tools, names)).unwrap();
+    load(archive.path().to_str().unwrap());
 }
 
 pub(crate) fn load_program(program: &str, image: &str) {
@@ -84,8 +99,8 @@ fn load(archive: &str) {
 }
 
 /// With the libraries of a debug build of pawl, which are more than etcd's own.
-fn etcd_image() -> Vec<u8> {
-    let (tools, mut layer) = (etcd_tools().unwrap(), tar::Builder::new(Vec::new()));
+fn etcd_image(tools: &Path, names: &[&str]) -> Vec<u8> {
+    let mut layer = tar::Builder::new(Vec::new());
     for program in ["etcd", "etcdutl"] {
         layer.append_path_with_name(tools.join(program), Path::new("bin").join(program)).unwrap();
     }
@@ -101,7 +116,7 @@ fn etcd_image() -> Vec<u8> {
         std::env::consts::ARCH.replace("x86_64", "amd64").replace("aarch64", "arm64");
     let config = json!({ "architecture": architecture, "os": "linux", "config": { "Env": ["PATH=/bin"] },
         "rootfs": { "type": "layers", "diff_ids": [sha256(&layer)] } });
-    let manifest = json!([{ "Config": "config.json", "RepoTags": [ETCD_IMAGE, NEXT_ETCD_IMAGE], "Layers": ["layer.tar"] }]);
+    let manifest = json!([{ "Config": "config.json", "RepoTags": names, "Layers": ["layer.tar"] }]);
     let mut image = tar::Builder::new(Vec::new());
     for (name, content) in [
         ("manifest.json", manifest.to_string().into()),
