@@ -8,11 +8,11 @@ use pawl_api::rollout::RolloutPolicy;
 use super::agents::Background;
 use super::certificates::Mounted;
 use super::decide::Step;
+use super::layout::bytes;
 use super::manifests::{self, Pinned};
 use super::owned::id_of;
 use super::record::Record;
 use super::settings;
-use super::storage;
 use super::tend::{TIME_IN_PASS, Tending};
 use super::version::Version;
 use crate::agent::protocol::Request;
@@ -55,11 +55,8 @@ impl Tending<'_> {
             _ => supplies.default_agent_image == Some(agent_image),
         };
         let agent_image = agent_image.to_owned();
-        let Some(storage) = self.next_template(before.as_ref().map(|it| &it.storage)).await? else {
-            return Ok(());
-        };
-        let replicas = self.seats_needed();
-        let ((image, version), mut held_back) =
+        let storage = self.next_template(before.as_ref().map(|it| &it.storage)).await?;
+        let ((image, version), held_back) =
             match (self.next_version(before.as_ref()).await, &before) {
                 (Ok(next), _) => (next, Ok(())),
                 (Err(obstacle), Some(it)) => {
@@ -67,24 +64,30 @@ impl Tending<'_> {
                 }
                 (Err(obstacle), None) => return Err(obstacle),
             };
-        let mut quota_bytes = shard.quota().to_string();
+        let room = self.fit_claims(&storage).await;
         // A larger database would fill a volume that has not grown.
-        if let Some(before) =
-            before.filter(|_| !storage.is_ephemeral && storage.size != shard.size())
-            && let Err(obstacle) = storage::grow(&owner.cluster, shard).await
-        {
-            (quota_bytes, held_back) = (before.quota_bytes, Err(obstacle));
-        }
+        let is_grown = room.as_ref().is_ok_and(|room| room.bytes == bytes(shard.size()));
+        let quota_bytes = match (before, &room) {
+            (Some(before), _) if !is_grown => before.quota_bytes,
+            (_, Ok(room)) => shard.quota_within(room.bytes).to_string(),
+            (_, Err(_)) => shard.quota().to_string(),
+        };
+        let held_back = room.and_then(|room| room.refusal.map_or(Ok(()), Err)).and(held_back);
+        let replicas = self.seats_needed();
         let pinned =
             Pinned { image, version, agent_image, replicas, storage, quota_bytes, liveness_probe };
         // The policy comes first, so that the StatefulSet never has another strategy.
-        owner.ensure(&id_of::<RolloutPolicy>(shard.key.clone()), manifests::policy(shard)).await?;
+        let policy = manifests::policy(shard, self.record.is_moving);
+        owner.ensure(&id_of::<RolloutPolicy>(shard.key.clone()), policy).await?;
+        let id = id_of::<HelmRelease>(shard.key.clone());
         let release = manifests::release(shard, &pinned, supplies.tls[place].as_ref());
-        self.release = Some(
-            owner
-                .apply(&id_of::<HelmRelease>(shard.key.clone()), release, self.release.clone())
-                .await?,
-        );
+        if let Some(set) = self.set_in_the_way(&pinned.storage) {
+            // Otherwise the old release would make it again, over and over.
+            owner.check(&id, release).await?;
+            self.orphan_pods(set).await?;
+            return held_back;
+        }
+        self.release = Some(owner.apply(&id, release, self.release.clone()).await?);
         held_back.and(self.follow_move(&pinned.storage).await)
     }
 

@@ -138,7 +138,11 @@ impl Shard<'_> {
 
     /// A restore needs room for the old database and two copies of the new.
     pub(super) fn quota(&self) -> i64 {
-        self.etcd.spec.quota.as_deref().map_or((bytes(self.size()) / 4).min(LARGEST_QUOTA), bytes)
+        self.quota_within(bytes(self.size()))
+    }
+
+    pub(super) fn quota_within(&self, volume: i64) -> i64 {
+        self.etcd.spec.quota.as_deref().map_or((volume / 4).min(LARGEST_QUOTA), bytes)
     }
 
     /// What follows `pawl etcd restore` and the like, to name this shard.

@@ -52,11 +52,12 @@ pub(super) fn release(shard: &Shard, pinned: &Pinned, tls: Option<&Mounted>) -> 
     } })
 }
 
-pub(super) fn policy(shard: &Shard) -> Value {
+pub(super) fn policy(shard: &Shard, is_moving: bool) -> Value {
     let certificate = layout::client_secret(shard.etcd).map(|name| json!({ "name": name }));
     json!({ "spec": {
         "targetRef": { "kind": "StatefulSet", "name": shard.key.name },
-        "updateStrategy": shard.etcd.spec.update_strategy,
+        // Kubernetes' own rollout never gets past a pod that lacks a claim.
+        "updateStrategy": shard.etcd.spec.update_strategy.filter(|_| !is_moving),
         "etcd": { "container": "etcd", "certSecretRef": certificate },
         "serviceAccountName": shard.etcd.spec.service_account_name,
     } })

@@ -88,11 +88,7 @@ impl Owner<'_> {
         body: Value,
         live: Option<Value>,
     ) -> Result<Value, Obstacle> {
-        let mut wanted = json!({});
-        json_patch::merge(&mut wanted, &self.object(id, body));
-        if !id.is_secret() {
-            wanted["metadata"]["annotations"][DIGEST] = digest::of_json(&wanted).into();
-        }
+        let wanted = self.wanted(id, body);
         if let Some(live) = live {
             let mut merged = live.clone();
             json_patch::merge(&mut merged, &wanted);
@@ -101,13 +97,27 @@ impl Owner<'_> {
                 return Ok(live);
             }
         }
-        let object = Object::new(wanted)
-            .map_err(|error| Obstacle::passing("ReconcileError", error.to_string()))?;
-        Ok(self.cluster.apply(&object, ApplyOptions::default()).await?.live)
+        Ok(self.cluster.apply(&to_object(wanted)?, ApplyOptions::default()).await?.live)
     }
 
     pub(super) async fn ensure(&self, id: &ObjectId, body: Value) -> Result<Value, Obstacle> {
         self.apply(id, body, self.find(id).await?).await
+    }
+
+    /// Whether the API server would take it.
+    pub(super) async fn check(&self, id: &ObjectId, body: Value) -> Result<(), Obstacle> {
+        let options = ApplyOptions { dry_run: true, ..ApplyOptions::default() };
+        self.cluster.apply(&to_object(self.wanted(id, body))?, options).await?;
+        Ok(())
+    }
+
+    fn wanted(&self, id: &ObjectId, body: Value) -> Value {
+        let mut wanted = json!({});
+        json_patch::merge(&mut wanted, &self.object(id, body));
+        if !id.is_secret() {
+            wanted["metadata"]["annotations"][DIGEST] = digest::of_json(&wanted).into();
+        }
+        wanted
     }
 
     /// One of the user's, which must have these keys.
@@ -122,4 +132,8 @@ impl Owner<'_> {
             None => Ok(entries),
         }
     }
+}
+
+fn to_object(wanted: Value) -> Result<Object, Obstacle> {
+    Object::new(wanted).map_err(|error| Obstacle::passing("ReconcileError", error.to_string()))
 }

@@ -24,6 +24,13 @@ pub(super) struct Template {
     pub(super) size: String,
 }
 
+/// What the members' volumes hold.
+pub(super) struct Room {
+    /// The spec's size, or that of the smallest claim which has yet to reach it.
+    pub(super) bytes: i64,
+    pub(super) refusal: Option<Obstacle>,
+}
+
 impl Template {
     fn of(shard: &Shard) -> Self {
         let claim = shard.storage.and_then(|storage| storage.persistent_volume.as_ref());
@@ -50,43 +57,99 @@ impl Template {
         }
     }
 
+    fn is_of_another_class(&self, claim: &Value) -> bool {
+        self.storage_class_name.as_deref().is_some_and(|wanted| class(claim) != Some(wanted))
+    }
+
     /// Without a class in the spec, a bound claim of any class will do.
     fn outdates(&self, claim: &Value, set: &Value) -> bool {
         let created = |object: &Value| text(&object["metadata"]["creationTimestamp"]).to_owned();
         match self.storage_class_name.as_deref() {
             _ if !is_unbound(claim) && size(claim) < bytes(&self.size) => true,
             None => is_unbound(claim) && created(claim) < created(set),
-            wanted => class(claim) != wanted,
+            Some(_) => self.is_of_another_class(claim),
         }
     }
 }
 
 impl Tending<'_> {
-    /// A StatefulSet's claim templates cannot change, so it is made anew around its pods. `None` until it is gone.
+    /// The spec's, once the members can move to it.
     pub(super) async fn next_template(
         &mut self,
         before: Option<&Template>,
-    ) -> Result<Option<Template>, Obstacle> {
+    ) -> Result<Template, Obstacle> {
         let wanted = Template::of(self.shard);
-        let Some(before) = before else { return Ok(Some(wanted)) };
+        let Some(before) = before else { return Ok(wanted) };
         let is_changed = !wanted.is_same_storage(before);
         let next = if is_changed || wanted.is_ephemeral { wanted } else { before.clone() };
-        if is_changed && !self.record.is_moving {
-            self.write(&Record { is_moving: true, ..self.record.clone() }).await?;
+        if is_changed {
+            self.begin_move().await?;
         }
-        let Record { timeline, members, in_doubt, is_moving, .. } = &self.record;
-        // Another type of volume rolls the pods, and each comes back without its data.
-        let can_roll =
-            timeline.is_none() || (members.len() >= MEMBERS_TO_MOVE && in_doubt.is_none());
-        if next.is_ephemeral != before.is_ephemeral && !can_roll {
-            return Ok(Some(before.clone()));
-        }
-        let Some(set) = self.set.as_ref().filter(|set| *is_moving && !next.is_in(set)) else {
-            return Ok(Some(next));
+        let (Record { timeline, members, in_doubt, .. }, facts) = (&self.record, self.facts());
+        // Another type of volume rolls the pods, and each comes back without its data. Until the
+        // first has gone, Kubernetes brings back none of the others.
+        let is_well = |seat: &usize| facts.pulse(*seat).is_some_and(|it| !it.peers.is_empty());
+        let has_begun = self.set.as_ref().is_none_or(|set| next.is_in(set));
+        let can_roll = timeline.is_none()
+            || (members.len() >= MEMBERS_TO_MOVE
+                && in_doubt.is_none()
+                && (has_begun || members.keys().all(is_well)));
+        Ok(if next.is_ephemeral == before.is_ephemeral || can_roll { next } else { before.clone() })
+    }
+
+    /// A StatefulSet's claim templates cannot change, so one with others is made anew around its pods.
+    pub(super) fn set_in_the_way(&self, template: &Template) -> Option<&Value> {
+        self.set.as_ref().filter(|set| self.record.is_moving && !template.is_in(set))
+    }
+
+    pub(super) async fn orphan_pods(&self, set: &Value) -> Result<(), cluster::Error> {
+        let id = id_of::<StatefulSet>(self.shard.key.clone());
+        self.owner.cluster.delete(&id, uid(set), Propagation::Orphan).await
+    }
+
+    /// Grows the members' claims, unless they are to be replaced. A StatefulSet's template for them
+    /// keeps its size, so a new claim is grown too.
+    pub(super) async fn fit_claims(&mut self, template: &Template) -> Result<Room, Obstacle> {
+        let (cluster, shard) = (&self.owner.cluster, self.shard);
+        let claims = match template.is_ephemeral {
+            true => Vec::new(),
+            false => match claims(cluster, shard).await {
+                // A ServiceAccount need not be able to read claims, unless they are to change.
+                Err(error) if error.code() == Some(403) && template.size == shard.size() => {
+                    Vec::new()
+                }
+                listed => listed?,
+            },
         };
-        let (id, uid) = (id_of::<StatefulSet>(self.shard.key.clone()), uid(set));
-        self.owner.cluster.delete(&id, uid, Propagation::Orphan).await?;
-        Ok(None)
+        let claim_of =
+            |seat| claims.iter().find(|it| it["metadata"]["name"] == shard.claim(seat).name);
+        // A new member, or a cluster that is made again, takes up claims that were kept.
+        let is_new =
+            |seat: &usize| self.release.is_none() || !self.record.members.contains_key(seat);
+        let mut kept = (0..self.seats.len()).filter(is_new).filter_map(claim_of);
+        if self.record.timeline.is_some() && kept.any(|it| template.is_of_another_class(it)) {
+            self.begin_move().await?;
+        }
+        let mut room = Room { bytes: bytes(shard.size()), refusal: None };
+        let patch = json!({ "spec": { "resources": { "requests": { "storage": shard.size() } } } });
+        // Kubernetes lets only a bound claim grow.
+        let is_due = |claim: &&Value| {
+            claim["status"]["phase"] == "Bound"
+                && claim["metadata"]["deletionTimestamp"].is_null()
+                && size(claim) < bytes(shard.size())
+        };
+        for claim in (0..self.seats.len()).filter_map(claim_of).filter(is_due) {
+            let key = shard.key.refer(None, text(&claim["metadata"]["name"]));
+            if !self.record.is_moving {
+                let Err(error) = cluster.merge(&Resource::CLAIMS, &key, &patch).await else {
+                    continue;
+                };
+                let message = format!("cannot grow the claim {key} to {}: {error}", shard.size());
+                room.refusal.get_or_insert(Obstacle::passing("VolumeExpansionFailed", message));
+            }
+            room.bytes = room.bytes.min(size(claim));
+        }
+        Ok(room)
     }
 
     /// Finds the members that have yet to move. A claim that was never bound holds nothing, and goes at once.
@@ -107,7 +170,8 @@ impl Tending<'_> {
             let Some(claim) = claims.iter().find(|it| it["metadata"]["name"] == name) else {
                 continue;
             };
-            if template.outdates(claim, &set) {
+            let may_go = self.record.is_moving || is_unbound(claim);
+            if may_go && template.outdates(claim, &set) {
                 is_done = false;
                 match is_unbound(claim) {
                     true => self.discard_unbound(seat, claim).await?,
@@ -127,6 +191,13 @@ impl Tending<'_> {
             self.write(&Record { is_moving: false, ..self.record.clone() }).await?;
         }
         Ok(())
+    }
+
+    async fn begin_move(&mut self) -> Result<(), cluster::Error> {
+        match self.record.is_moving {
+            true => Ok(()),
+            false => self.write(&Record { is_moving: true, ..self.record.clone() }).await,
+        }
     }
 
     async fn discard_unbound(&self, seat: usize, claim: &Value) -> Result<(), cluster::Error> {
@@ -153,25 +224,6 @@ impl Tending<'_> {
             (id_of::<Pod>(self.shard.part(seat)), self.pods[seat].as_ref().and_then(uid));
         self.owner.cluster.delete(&id, uid, Propagation::Background).await
     }
-}
-
-/// A StatefulSet's template for them keeps its size, so a new claim is grown too.
-pub(super) async fn grow(cluster: &Cluster, shard: &Shard<'_>) -> Result<(), Obstacle> {
-    // Kubernetes lets only a bound claim grow.
-    let is_due = |claim: &&Value| {
-        claim["status"]["phase"] == "Bound"
-            && claim["metadata"]["deletionTimestamp"].is_null()
-            && size(claim) < bytes(shard.size())
-    };
-    let patch = json!({ "spec": { "resources": { "requests": { "storage": shard.size() } } } });
-    for claim in claims(cluster, shard).await?.iter().filter(is_due) {
-        let key = shard.key.refer(None, text(&claim["metadata"]["name"]));
-        cluster.merge(&Resource::CLAIMS, &key, &patch).await.map_err(|error| {
-            let message = format!("cannot grow the claim {key} to {}: {error}", shard.size());
-            Obstacle::passing("VolumeExpansionFailed", message)
-        })?;
-    }
-    Ok(())
 }
 
 async fn claims(cluster: &Cluster, shard: &Shard<'_>) -> Result<Vec<Value>, cluster::Error> {

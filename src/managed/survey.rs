@@ -1,5 +1,7 @@
 //! Asks one pod's agent how its member is.
 
+use std::time::Duration;
+
 use jiff::{SignedDuration, Timestamp};
 use pawl_api::etcd::BackupStatus;
 use serde_json::Value;
@@ -12,6 +14,8 @@ use crate::cluster::{Cluster, condition, items, lost_node, pod_trouble, text};
 
 /// Longer than the liveness probe takes, where there is one.
 const HUNG_AFTER: SignedDuration = SignedDuration::from_secs(60);
+/// Each pass waits this long, for the minutes until Kubernetes gives up on the pod.
+const PATIENCE_WITH_LOST_NODE: Duration = Duration::from_secs(2);
 
 /// The rest of an agent's report.
 pub(super) struct Heard {
@@ -40,7 +44,16 @@ pub(super) async fn survey(
         let seat = lost_node.map_or(Seat::Silent("it is being deleted".to_owned()), Seat::Stranded);
         return (seat, None);
     }
-    match ask(cluster, &shard.part(ordinal), &Request::Report).await {
+    let key = shard.part(ordinal);
+    let report = ask(cluster, &key, &Request::Report);
+    let report = match &lost_node {
+        None => report.await,
+        Some(why) => match tokio::time::timeout(PATIENCE_WITH_LOST_NODE, report).await {
+            Ok(Ok(report)) => Ok(report),
+            _ => return (Seat::Silent(why.clone()), None),
+        },
+    };
+    match report {
         Ok(Report { state, backup, now, features, rehearsal }) => {
             let at = now.unwrap_or_else(Timestamp::now);
             (
@@ -48,7 +61,6 @@ pub(super) async fn survey(
                 Some(Heard { backup, at, is_old_agent: now.is_none(), features, rehearsal }),
             )
         }
-        Err(_) if lost_node.is_some() => (Seat::Silent(lost_node.unwrap_or_default()), None),
         Err(why) => {
             // The kubelet must agree, or else only the way to the pod may be broken.
             let unready = condition(pod, "Ready", "False");

@@ -210,9 +210,19 @@ impl<'a> Tending<'a> {
             is_backup_failing: backup.is_some_and(|it| it.failure.is_some()),
             is_rolling: self.awaits_snapshot || self.is_rolling(),
             yet_to_move: self.outdated_claims.keys().copied().collect(),
+            unplaced: (0..self.pods.len()).filter(|seat| self.is_unplaced(*seat)).collect(),
             is_time_to_defragment: layout::defragmentation_window(self.shard.etcd)
                 .is_ok_and(|window| window.is_none_or(|it| it.contains(Timestamp::now()))),
         }
+    }
+
+    /// During a move, the member's data may still be on a claim.
+    fn is_unplaced(&self, seat: usize) -> bool {
+        let is_on_empty_dir = self.shard.is_ephemeral()
+            && !self.record.is_moving
+            && self.set.as_ref().is_some_and(|set| set["spec"]["volumeClaimTemplates"].is_null());
+        is_on_empty_dir
+            && self.pods[seat].as_ref().is_none_or(|it| it["spec"]["nodeName"].is_null())
     }
 
     /// Whether a change is on its way from the HelmRelease to the pods.

@@ -2,38 +2,47 @@
 //! or rolled back. This replaces that pod.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
+use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use super::pod::{Pod, is_observed, is_ordered, is_owned_by, ordinals};
-use crate::cluster::{self, Cluster, Resource, text};
+use crate::cluster::{self, Cluster, Object, ObjectId, Resource, text};
 use crate::runtime::Key;
 use crate::runtime::queue::Interests;
 use crate::runtime::wake::Wakeups;
+
+/// A younger pod may only be starting, as when a fix follows within seconds, and is left to finish that.
+const TIME_TO_START: SignedDuration = SignedDuration::from_secs(30);
 
 /// Follows the StatefulSets of a release whose last attempt has failed.
 pub(crate) struct Unblocker<'a> {
     cluster: &'a Cluster,
     sets: Vec<Key>,
-    /// Without that, a StatefulSet's current revision is a failed one too.
-    has_succeeded: bool,
+    /// Those that had pods in the last good release. Another's current revision is a failed one too.
+    proven: HashSet<Key>,
     /// Each pod gets one replacement, whatever comes of it.
     replaced: HashSet<Key>,
+    /// Until a pod that blocks has had its time to start.
+    pause: Duration,
     changes: Wakeups,
     _interests: Interests,
 }
 
 impl<'a> Unblocker<'a> {
-    pub(crate) fn new(cluster: &'a Cluster, sets: Vec<Key>, has_succeeded: bool) -> Self {
+    pub(crate) fn new(cluster: &'a Cluster, sets: Vec<Key>, last_good: &[Object]) -> Self {
         let (mut interests, changes) = Interests::detached();
         for key in &sets {
             interests.add(|waker| cluster.subscribe(&Resource::STATEFUL_SETS, key.clone(), waker));
         }
+        let has_pods = |it: &&Object| is_stateful_set(&it.id) && it.body()["spec"]["replicas"] != 0;
         Self {
             cluster,
             sets,
-            has_succeeded,
+            proven: last_good.iter().filter(has_pods).map(|it| it.id.key()).collect(),
             replaced: HashSet::new(),
+            pause: Duration::MAX,
             changes,
             _interests: interests,
         }
@@ -42,6 +51,7 @@ impl<'a> Unblocker<'a> {
     /// Waits for a pod that blocks, deletes it, and says what it did.
     pub(crate) async fn next(&mut self) -> String {
         loop {
+            self.pause = Duration::MAX;
             for key in self.sets.clone() {
                 match self.replace_in(&key).await {
                     Ok(None) => {}
@@ -53,7 +63,7 @@ impl<'a> Unblocker<'a> {
                     Err(error) => tracing::warn!(%error, %key, "cannot unblock the StatefulSet"),
                 }
             }
-            self.changes.next().await;
+            _ = tokio::time::timeout(self.pause, self.changes.next()).await;
         }
     }
 
@@ -66,14 +76,23 @@ impl<'a> Unblocker<'a> {
             let Some(pod) = self.cluster.get(&Resource::PODS, &key).await? else { break };
             pods.push(Pod(pod));
         }
-        let pod = blocker(&set, &pods, self.has_succeeded);
+        let pod = blocker(&set, &pods, self.proven.contains(key));
         let Some(pod) = pod.filter(|pod| !self.replaced.contains(&pod.key())) else {
             return Ok(None);
         };
+        let created = text(&pod.0["metadata"]["creationTimestamp"]).parse().unwrap_or_default();
+        if let Ok(left) = (TIME_TO_START - Timestamp::now().duration_since(created)).try_into() {
+            self.pause = self.pause.min(left);
+            return Ok(None);
+        }
         pod.delete(self.cluster).await?;
         self.replaced.insert(pod.key());
         Ok(Some(pod.key()))
     }
+}
+
+pub(crate) fn is_stateful_set(id: &ObjectId) -> bool {
+    id.group_kind() == ("apps", "StatefulSet")
 }
 
 fn is_waiting_in_order(set: &Value) -> bool {
@@ -81,13 +100,13 @@ fn is_waiting_in_order(set: &Value) -> bool {
 }
 
 /// `pods` are in order, up to the first that is missing.
-fn blocker<'p>(set: &Value, pods: &'p [Pod], has_succeeded: bool) -> Option<&'p Pod> {
+fn blocker<'p>(set: &Value, pods: &'p [Pod], is_proven: bool) -> Option<&'p Pod> {
     // Kubernetes looks no further than this one.
     let pod = pods.iter().find(|pod| !pod.is_ready())?;
     let (revision, status) = (pod.label("controller-revision-hash")?, &set["status"]);
     // A revision becomes the current one when all pods are Ready with it, or by being the first.
     let has_failed = revision != text(&status["updateRevision"])
-        && (revision != text(&status["currentRevision"]) || !has_succeeded);
+        && (revision != text(&status["currentRevision"]) || !is_proven);
     let partition = set["spec"]["updateStrategy"]["rollingUpdate"]["partition"].as_u64();
     let is_calm = pods.iter().all(|pod| is_owned_by(&pod.0, set) && !pod.is_terminating());
     (has_failed && is_calm && pod.ordinal()? as u64 >= partition.unwrap_or(0)).then_some(pod)
@@ -100,7 +119,7 @@ mod tests {
     use super::*;
 
     /// A pod is its revision, with `!` if it is not Ready and `~` if it is terminating.
-    fn blocked_at(pods: &str, partition: usize, has_succeeded: bool) -> Option<String> {
+    fn blocked_at(pods: &str, partition: usize, is_proven: bool) -> Option<String> {
         let set = json!({
             "metadata": { "uid": "set" },
             "spec": { "updateStrategy": { "rollingUpdate": { "partition": partition } } },
@@ -118,12 +137,12 @@ mod tests {
             }))
         };
         let pods: Vec<_> = pods.split(' ').enumerate().map(pod).collect();
-        blocker(&set, &pods, has_succeeded).map(|pod| pod.name().to_owned())
+        blocker(&set, &pods, is_proven).map(|pod| pod.name().to_owned())
     }
 
     #[test]
     fn only_the_first_unready_pod_goes_and_only_if_its_revision_failed() {
-        for (rule, pods, partition, has_succeeded, expected) in [
+        for (rule, pods, partition, is_proven, expected) in [
             ("a pod of a failed revision", "old bad!", 0, true, Some("1")),
             ("one at a time", "bad! bad!", 0, true, Some("0")),
             ("not while another goes", "bad! bad!~", 0, true, None),
@@ -134,7 +153,7 @@ mod tests {
             ("but at it", "old bad!", 1, true, Some("1")),
             ("a first install can fail too", "old!", 0, false, Some("0")),
         ] {
-            assert_eq!(blocked_at(pods, partition, has_succeeded).as_deref(), expected, "{rule}");
+            assert_eq!(blocked_at(pods, partition, is_proven).as_deref(), expected, "{rule}");
         }
     }
 }

@@ -97,20 +97,37 @@ fn while_it_waits_it_names_the_root_cause() {
     }
 }
 
+fn ordered_set(replicas: u8, probe: &str, round: u8, timeout: &str) -> String {
+    let container = format!(
+        "{{name: main, image: 'localhost/busybox:test', command: [sleep, '9999'], \
+          readinessProbe: {{exec: {{command: ['{probe}']}}, periodSeconds: 1}}}}"
+    );
+    format!(
+        "{{timeout: {timeout}, values: {{objects: {{db: {{apiVersion: apps/v1, kind: StatefulSet, spec: {{replicas: {replicas}, \
+          selector: {{matchLabels: {{app: db}}}}, template: {{metadata: {{labels: {{app: db, round: '{round}'}}}}, \
+          spec: {{terminationGracePeriodSeconds: 0, containers: [{container}]}}}}}}}}}}}}}}"
+    )
+}
+
+#[test]
+fn a_fix_reaches_a_stateful_set_whose_first_pod_came_with_the_failed_upgrade() {
+    for first in ["{}".to_owned(), ordered_set(0, "false", 2, "5m")] {
+        let Some(world) = World::with_node() else { return };
+        world.release("app", &first);
+        world.ready("app");
+        world.change("app", &ordered_set(1, "false", 2, "1s"));
+        world.stalled("app");
+        world.until_object("Pod", "db-0", |_| true);
+        world.change("app", &ordered_set(1, "true", 3, "5m"));
+        world.ready_at("app", 3);
+        assert_eq!(world.get("Pod", "db-0")["metadata"]["labels"]["round"], "3");
+    }
+}
+
 #[test]
 fn a_fix_or_a_rollback_reaches_an_ordered_stateful_set_whose_pod_never_turned_ready() {
     let Some(world) = World::with_node() else { return };
-    let spec = |probe: &str, round: u8, timeout: &str| {
-        let container = format!(
-            "{{name: main, image: 'localhost/busybox:test', command: [sleep, '9999'], \
-              readinessProbe: {{exec: {{command: ['{probe}']}}, periodSeconds: 1}}}}"
-        );
-        format!(
-            "{{timeout: {timeout}, values: {{objects: {{db: {{apiVersion: apps/v1, kind: StatefulSet, spec: {{replicas: 2, \
-              selector: {{matchLabels: {{app: db}}}}, template: {{metadata: {{labels: {{app: db, round: '{round}'}}}}, \
-              spec: {{terminationGracePeriodSeconds: 0, containers: [{container}]}}}}}}}}}}}}}}"
-        )
-    };
+    let spec = |probe, round, timeout| ordered_set(2, probe, round, timeout);
     let rounds =
         || ["db-0", "db-1"].map(|pod| world.get("Pod", pod)["metadata"]["labels"]["round"].clone());
     let await_pod_of = |round: &str| {

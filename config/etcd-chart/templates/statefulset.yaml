@@ -38,6 +38,8 @@ spec:
       topologySpreadConstraints:
         - topologyKey: topology.kubernetes.io/zone
           maxSkew: 1
+          # With fewer zones, the loss of one would cost the quorum.
+          minDomains: 3
           whenUnsatisfiable: DoNotSchedule
           labelSelector:
             matchLabels: {{ toJson .Values.labels }}

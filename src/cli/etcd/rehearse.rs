@@ -21,9 +21,11 @@ pub(super) async fn run(found: &Found, timeout: pawl_api::Duration) -> Result<()
         .take();
     let volumes = [items(&spec["volumes"]), &[json!({ "name": "data", "emptyDir": {} })]].concat();
     let deadline = timeout.get().as_secs().max(1);
+    // What keeps the members apart could leave no node for this pod.
     json_patch::merge(
         &mut spec,
-        &json!({ "restartPolicy": "Never", "activeDeadlineSeconds": deadline, "volumes": volumes }),
+        &json!({ "restartPolicy": "Never", "activeDeadlineSeconds": deadline, "volumes": volumes,
+            "affinity": null, "topologySpreadConstraints": null }),
     );
     json_patch::merge(
         &mut spec["containers"][0],

@@ -42,6 +42,7 @@ pub(super) fn next(facts: &Facts, Intent { number, cause, is_backup_in_doubt }: 
     }
     for (at, seat) in facts.seats.iter().enumerate() {
         match seat {
+            _ if facts.unplaced.contains(&at) && cause != Cause::Creation => {}
             Seat::Silent(_)
             | Seat::Hung(_)
             | Seat::Stranded(_)

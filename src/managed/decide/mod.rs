@@ -45,6 +45,8 @@ pub(super) struct Facts<'a> {
     pub(super) is_rolling: bool,
     /// The members whose claims are on the storage from before.
     pub(super) yet_to_move: Vec<usize>,
+    /// The seats whose EmptyDir went with their pod, and that have no new pod on a node.
+    pub(super) unplaced: Vec<usize>,
     pub(super) is_time_to_defragment: bool,
 }
 
@@ -186,6 +188,10 @@ fn without_quorum(facts: &Facts) -> Step {
         return Step::Wait(Wait::Member(*seat));
     }
     let (members, mut lost) = (&facts.record.members, facts.waiting());
+    // With no agent at all, there is nobody to rebuild it.
+    if facts.states().next().is_some() {
+        lost.extend(&facts.unplaced);
+    }
     lost.retain(|seat| members.contains_key(seat));
     if members.is_empty() || facts.is_quorum(|seat| !lost.contains(&seat), All) {
         return Step::Wait(facts.no_quorum());
@@ -295,8 +301,9 @@ impl Facts<'_> {
 
     /// The first of which it is not known what it holds.
     fn first_unsettled(&self) -> Option<usize> {
-        self.seats.iter().position(|seat| {
+        self.seats.iter().enumerate().position(|(at, seat)| {
             !matches!(seat, Seat::Answered(State::Waiting(_) | State::Running { .. }))
+                && !self.unplaced.contains(&at)
         })
     }
 

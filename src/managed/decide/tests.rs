@@ -262,6 +262,7 @@ impl Model {
             is_backup_failing: self.is_backup_failing,
             is_rolling: false,
             yet_to_move: (0..count).filter(|seat| self.old_volumes[*seat]).collect(),
+            unplaced: Vec::new(),
             is_time_to_defragment: true,
         };
         let found =
@@ -518,6 +519,7 @@ fn calm_facts<'a>(shard: &'a Shard, record: &'a Record, seats: &'a [Seat]) -> Fa
         is_backup_failing: false,
         is_rolling: false,
         yet_to_move: Vec::new(),
+        unplaced: Vec::new(),
         is_time_to_defragment: false,
     }
 }

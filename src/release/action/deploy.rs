@@ -18,7 +18,7 @@ use crate::prune::marks;
 use crate::prune::{Cause, Clearance, Remake, Replacement, Request, is_conflict};
 use crate::release::inputs::Inputs;
 use crate::release::storage::{self, Action, Attempt, End, Hook, Journal, Revision, Status};
-use crate::rollout::unblock::Unblocker;
+use crate::rollout::unblock::{Unblocker, is_stateful_set};
 use crate::runtime::events::{Notice, Severity};
 use crate::runtime::obstacle::Obstacle;
 use crate::runtime::retry;
@@ -392,11 +392,16 @@ impl Work<'_> {
             built_in_only: method.map_or(helm3, |method| method == WaitMethod::Legacy),
         };
         let follows_failure = self.history.status_of(version - 1) == Some(Status::Failed);
-        let is_stateful =
-            |id: &&ObjectId| follows_failure && id.group_kind() == ("apps", "StatefulSet");
-        let sets = live.iter().map(|(id, _)| id).filter(is_stateful).map(ObjectId::key);
-        let mut unblocker =
-            Unblocker::new(&self.cluster, sets.collect(), self.history.has_succeeded());
+        let ids = live.iter().map(|(id, _)| id).filter(|id| follows_failure && is_stateful_set(id));
+        let sets: Vec<_> = ids.map(ObjectId::key).collect();
+        let last_good = match self.history.last_good(|_| !sets.is_empty()) {
+            Some(version) => {
+                let revision = self.history.load(version).await?;
+                self.objects_in(&revision.manifest).await?
+            }
+            None => Vec::new(),
+        };
+        let mut unblocker = Unblocker::new(&self.cluster, sets, &last_good);
         let unblock = async {
             loop {
                 let notice = Notice::new(Severity::Warning, "PodReplaced", unblocker.next().await);

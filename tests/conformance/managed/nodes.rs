@@ -59,6 +59,7 @@ fn the_leaders_node_is_drained_and_the_next_drain_waits_for_its_member() {
     etcd.says("True/Healthy");
     ledger.assert_whole(&etcd);
     assert_eq!(etcd.told("MemberRemoved"), [""; 0]);
+    etcd.run("pawl etcd restore main --verify --timeout=2m").stdout();
 }
 
 #[test]

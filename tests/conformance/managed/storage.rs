@@ -42,10 +42,9 @@ impl Managed {
 
 #[test]
 fn a_lone_member_on_empty_dir_moves_to_a_claim_with_no_write_lost() {
-    let Some(etcd) = Managed::start(&format!("replicas: 1, {}", events(1, "type: EmptyDir")))
-    else {
-        return;
-    };
+    let shards = events(1, "type: EmptyDir");
+    let spec = format!("replicas: 1, updateStrategy: RollingUpdate, {shards}");
+    let Some(etcd) = Managed::start(&spec) else { return };
     let (ledger, other) = (etcd.events_ledger(), etcd.uid("Pod", "main-0"));
     etcd.set(&events(1, "type: PersistentVolume"));
     etcd.await_move(1, 1);
@@ -71,8 +70,15 @@ fn three_members_move_to_empty_dir_where_a_lost_quorum_needs_no_person() {
     drop(ledger);
     let gateway = etcd.gateway().at("main-client", "main-events-client");
     let early = gateway.keys().0.remove(0);
+    // Only one of the two comes back for now.
+    etcd.run("kubectl create quota few --hard=pods=3").stdout();
+    etcd.until_object("ResourceQuota", "few", |it| it.status()["used"].is_object());
     etcd.run("kubectl delete pods main-events-0 main-events-1").stdout();
     eventually("the recovery", || etcd.told("Restored").pop());
+    assert!(gateway.keys().0.contains(&early));
+    etcd.delete("ResourceQuota", "few");
+    // This ends the StatefulSet controller's backoff.
+    etcd.patch("StatefulSet", "main-events", "metadata: {annotations: {again: 'yes'}}");
     etcd.says("True/Healthy");
     assert!(gateway.keys().0.contains(&early));
 }
@@ -103,4 +109,35 @@ fn a_class_that_gives_no_volume_is_corrected_and_members_then_move_to_another() 
     eventually("the claims", || (classes() == ["standard-2"; 3]).then_some(()));
     etcd.await_move(0, 3);
     ledger.assert_whole(&etcd);
+}
+
+#[test]
+#[ignore = "too long for CI: make test-etcd"]
+fn retained_claims_are_brought_to_the_class_and_size_of_a_cluster_that_is_made_again() {
+    let Some(etcd) = Managed::start("replicas: 3, storage: {persistentVolume: {size: 1Gi}}") else {
+        return;
+    };
+    let gateway = etcd.gateway();
+    gateway.call("kv/put", serde_json::json!({ "key": "eA==" }));
+    let keys = gateway.keys();
+    let quota = || etcd.read("main").0["spec"]["values"]["quotaBytes"].take();
+    let make_again = |volume: &str| {
+        etcd.delete(KIND, "main");
+        etcd.await_gone("HelmRelease", "main");
+        (0..3).for_each(|it| etcd.await_gone("Pod", &etcd.pod(it)));
+        etcd.declare(&format!("replicas: 3, storage: {{persistentVolume: {{{volume}}}}}"));
+    };
+    make_again("size: 2Gi");
+    etcd.says("False/VolumeExpansionFailed");
+    assert_eq!(quota(), "268435456");
+
+    make_again("size: 2Gi, storageClassName: standard-2");
+    eventually("the move", || etcd.told("VolumeReplaced").pop());
+    eventually("the quota", || (quota() == "536870912").then_some(()));
+    for claim in etcd.list(CLAIM) {
+        assert_eq!(claim["spec"]["storageClassName"], "standard-2");
+        assert_eq!(claim["spec"]["resources"]["requests"]["storage"], "2Gi");
+    }
+    etcd.says("True/Healthy");
+    assert_eq!(gateway.keys(), keys);
 }

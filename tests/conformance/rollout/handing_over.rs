@@ -13,6 +13,8 @@ fn strategy(world: &World) -> Value {
 
 /// pawl replaces the highest pod, Kubernetes the next, and pawl the rest.
 pub(super) fn the_strategy_switches_both_ways(etcd: &Etcd, size: usize) {
+    // The last rollout's status can name the same pod as this one's will.
+    etcd.policy_says("db", "True/UpToDate", "");
     etcd.lead_from(0);
     let (top, next) = (size - 1, size - 2);
     let deleted = etcd.observe(None, |trace| {
