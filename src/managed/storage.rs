@@ -134,13 +134,11 @@ impl Tending<'_> {
         let patch = json!({ "spec": { "resources": { "requests": { "storage": shard.size() } } } });
         // Kubernetes lets only a bound claim grow.
         let is_due = |claim: &&Value| {
-            claim["status"]["phase"] == "Bound"
-                && claim["metadata"]["deletionTimestamp"].is_null()
-                && size(claim) < bytes(shard.size())
+            claim["status"]["phase"] == "Bound" && size(claim) < bytes(shard.size())
         };
         for claim in (0..self.seats.len()).filter_map(claim_of).filter(is_due) {
             let key = shard.key.refer(None, text(&claim["metadata"]["name"]));
-            if !self.record.is_moving {
+            if !self.record.is_moving && claim["metadata"]["deletionTimestamp"].is_null() {
                 let Err(error) = cluster.merge(&Resource::CLAIMS, &key, &patch).await else {
                     continue;
                 };

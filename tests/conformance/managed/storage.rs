@@ -134,7 +134,8 @@ fn retained_claims_are_brought_to_the_class_and_size_of_a_cluster_that_is_made_a
     make_again("size: 2Gi, storageClassName: standard-2");
     eventually("the move", || etcd.told("VolumeReplaced").pop());
     eventually("the quota", || (quota() == "536870912").then_some(()));
-    for claim in etcd.list(CLAIM) {
+    for ordinal in 0..3 {
+        let claim = etcd.until_object(CLAIM, &format!("data-main-{ordinal}"), |_| true).0;
         assert_eq!(claim["spec"]["storageClassName"], "standard-2");
         assert_eq!(claim["spec"]["resources"]["requests"]["storage"], "2Gi");
     }
