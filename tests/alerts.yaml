@@ -94,3 +94,14 @@ tests:
         exp_alerts:
           - exp_labels: {namespace: a, name: main, shard: default}
             exp_annotations: {summary: Shard default of etcd a/main has 1 unhealthy members}
+  - name: a rehearsal that is skipped once, and later again and again
+    interval: 1m
+    input_series:
+      - {series: 'pawl_etcd_rehearsal_missed{namespace="a",name="main",shard="default"}', values: 1x59 0x59 1x200}
+    alert_rule_test:
+      - {eval_time: 299m, alertname: PawlEtcdRehearsalMissed}
+      - eval_time: 301m
+        alertname: PawlEtcdRehearsalMissed
+        exp_alerts:
+          - exp_labels: {namespace: a, name: main, shard: default}
+            exp_annotations: {summary: The backup of shard default of etcd a/main is not being rehearsed}

@@ -34,6 +34,11 @@ groups:
         expr: pawl_etcd_rehearsal_failed == 1
         annotations:
           summary: "The backup of shard {{ $labels.shard }} of etcd {{ $labels.namespace }}/{{ $labels.name }} failed its rehearsal"
+      - alert: PawlEtcdRehearsalMissed
+        expr: pawl_etcd_rehearsal_missed == 1
+        for: 3h
+        annotations:
+          summary: "The backup of shard {{ $labels.shard }} of etcd {{ $labels.namespace }}/{{ $labels.name }} is not being rehearsed"
       - alert: PawlAbsent
         expr: absent(pawl_leader == 1)
         for: 5m

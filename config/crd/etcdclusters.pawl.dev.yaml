@@ -773,8 +773,8 @@ spec:
                           format: date-time
                           type: string
                         encryptedFor:
-                          description: The public age keys that it is written for.
-                            A post-quantum one is cut short.
+                          description: The public age keys of which each restores
+                            the newest state. A post-quantum one is cut short.
                           items:
                             type: string
                           type: array
@@ -801,6 +801,10 @@ spec:
                               - Skipped
                               - Verified
                               - Failed
+                              type: string
+                            store:
+                              description: 'The store that it read: the URL, and the
+                                endpoint if there is one.'
                               type: string
                           required:
                           - message

@@ -22,7 +22,9 @@ use anyhow::{Context, Result};
 use tokio::net::TcpListener;
 
 pub(crate) use backup::plan::{newest_write, restores_to};
-pub(crate) use backup::{delta_period, next_after, parse_schedule, schedule};
+pub(crate) use backup::{
+    address as store_address, delta_period, next_after, parse_schedule, schedule,
+};
 use member::Member;
 use supervisor::Supervisor;
 

@@ -9,10 +9,11 @@ use parking_lot::Mutex;
 use pawl_api::etcd::{Rehearsal, RehearsalResult};
 use pawl_api::meta::Time;
 
-use super::backup::Store;
 use super::backup::plan::{self, Plan, Target};
+use super::backup::{Damaged, Store, Unsound, WrongKey, address};
 use super::member::{Member, in_time};
 use super::protocol::{Rehearsing, State, Timeline};
+use super::settings::Settings;
 use super::supervisor::Supervisor;
 use super::{restore, room};
 use crate::etcd::KeysHash;
@@ -30,21 +31,21 @@ impl Rehearsals {
 
 pub(super) fn begin(supervisor: Arc<Supervisor>, at: Timestamp) -> Result<()> {
     let State::Running { timeline, .. } = supervisor.state() else { bail!("etcd does not run") };
+    let (settings, mut ended) = (supervisor.member.settings()?, Rehearsal::default());
+    ended.store = settings.backup.as_ref().map(|it| address(&it.spec.store));
     let before = supervisor.rehearsals.0.lock().replace(Rehearsing::Running);
     ensure!(before != Some(Rehearsing::Running), "a rehearsal is under way");
     tokio::spawn(async move {
-        let mut ended = Rehearsal::default();
         (ended.result, ended.message) = tokio::select! {
             biased;
             // The member's next start or restore clears the folder, and needs the room.
             () = supervisor.stopped() => (RehearsalResult::Skipped, "etcd stopped meanwhile".to_owned()),
             () = tokio::time::sleep(LONGEST) => {
-                (RehearsalResult::Failed, format!("it was not done after {} minutes", LONGEST.as_secs() / 60))
+                (RehearsalResult::Skipped, format!("it was not done after {} minutes", LONGEST.as_secs() / 60))
             }
-            found = rehearse(&supervisor.member, timeline) => match found {
-                Ok(Ok(message)) => (RehearsalResult::Verified, message),
-                Ok(Err(error)) => (RehearsalResult::Failed, format!("{error:#}")),
-                Err(error) => (RehearsalResult::Skipped, format!("{error:#}")),
+            found = rehearse(&supervisor.member, &settings, timeline) => match found {
+                Ok(message) => (RehearsalResult::Verified, message),
+                Err(error) => (result_of(&error), format!("{error:#}")),
             },
         };
         tracing::info!(result = %ended.result, "rehearsed a restore: {}", ended.message);
@@ -54,12 +55,19 @@ pub(super) fn begin(supervisor: Arc<Supervisor>, at: Timestamp) -> Result<()> {
     Ok(())
 }
 
-/// The outer error says why it could not be tried, and the inner one what is wrong with the backup.
-async fn rehearse(member: &Member, timeline: Timeline) -> Result<Result<String>> {
-    let store = Store::own(&member.settings()?)?.context("this shard has no backup")?;
+/// Only what is known to be wrong with the backup fails it. Trouble with the store or this machine may pass.
+fn result_of(error: &anyhow::Error) -> RehearsalResult {
+    match error.is::<Damaged>() || error.is::<WrongKey>() || error.is::<Unsound>() {
+        true => RehearsalResult::Failed,
+        false => RehearsalResult::Skipped,
+    }
+}
+
+async fn rehearse(member: &Member, settings: &Settings, timeline: Timeline) -> Result<String> {
+    let store = Store::own(settings)?.context("this shard has no backup")?;
     let Some(plan) = plan::restore(&store.list_from(timeline, 0).await?, Target::Newest, &[])
     else {
-        return Ok(Err(anyhow::anyhow!("{} holds no full snapshot to restore from", store.url)));
+        bail!(Unsound(format!("{} holds no full snapshot to restore from", store.url)));
     };
     let (mut client, size) = in_time(async {
         let mut client = member.connect().await?;
@@ -72,7 +80,7 @@ async fn rehearse(member: &Member, timeline: Timeline) -> Result<Result<String>>
     // This comes first, since the revision may be compacted by the end of the restore.
     let live = client.hash_keys(plan.reaches()).await;
     let live = live.with_context(|| format!("cannot read etcd's revision {}", plan.reaches()))?;
-    Ok(compare(member, &store, &plan, live).await)
+    compare(member, &store, &plan, live).await
 }
 
 async fn compare(member: &Member, store: &Store, plan: &Plan, live: KeysHash) -> Result<String> {
@@ -83,8 +91,10 @@ async fn compare(member: &Member, store: &Store, plan: &Plan, live: KeysHash) ->
     etcd.server.stop().await?;
     ensure!(
         restored == live,
-        "at revision {revision} the backup has {restored}, but the member {} has {live}",
-        member.name
+        Unsound(format!(
+            "at revision {revision} the backup has {restored}, but the member {} has {live}",
+            member.name
+        ))
     );
     Ok(format!("at revision {revision} the backup has {restored}, as etcd does"))
 }

@@ -11,36 +11,66 @@ use prometheus_client::collector::Collector;
 use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::metrics::MetricType;
 
+use super::rehearsals::{Standing, standing};
 use crate::runtime::Key;
 use crate::runtime::store::Store;
 
-type Reading = fn(&ShardStatus) -> Option<i64>;
+type Reading = fn(&EtcdCluster, &ShardStatus) -> Option<i64>;
 
-const GAUGES: [(&str, &str, Reading); 5] = [
-    ("pawl_etcd_unhealthy_members", "Members that do not answer a linearizable read", |shard| {
-        shard
-            .members
-            .iter()
-            .filter(|member| member.state != MemberState::Healthy)
-            .count()
-            .try_into()
-            .ok()
-    }),
-    ("pawl_etcd_backup_failing", "Whether the backup falls behind", |shard| {
+const GAUGES: [(&str, &str, Reading); 6] = [
+    (
+        "pawl_etcd_unhealthy_members",
+        "Members that do not answer a linearizable read",
+        |_, shard| {
+            shard
+                .members
+                .iter()
+                .filter(|member| member.state != MemberState::Healthy)
+                .count()
+                .try_into()
+                .ok()
+        },
+    ),
+    ("pawl_etcd_backup_failing", "Whether the backup falls behind", |_, shard| {
         Some(shard.backup.as_ref()?.failure.is_some().into())
     }),
     (
         "pawl_etcd_backup_age_seconds",
         "Since the store was last seen to have all that etcd had",
-        |shard| age(&shard.backup.as_ref()?.current_at),
+        |_, shard| age(&shard.backup.as_ref()?.current_at),
     ),
-    ("pawl_etcd_full_snapshot_age_seconds", "Since the newest full snapshot", |shard| {
+    ("pawl_etcd_full_snapshot_age_seconds", "Since the newest full snapshot", |_, shard| {
         age(&shard.backup.as_ref()?.full_snapshot_at)
     }),
-    ("pawl_etcd_rehearsal_failed", "Whether the last rehearsal of a restore failed", |shard| {
-        Some((shard.backup.as_ref()?.rehearsal.as_ref()?.result == RehearsalResult::Failed).into())
-    }),
+    (
+        "pawl_etcd_rehearsal_failed",
+        "Whether the last rehearsal of a restore failed",
+        |etcd, shard| {
+            let found = rehearsals(etcd, shard)?;
+            Some(matches!(found, Standing::Ended { result: RehearsalResult::Failed, .. }).into())
+        },
+    ),
+    (
+        "pawl_etcd_rehearsal_missed",
+        "Whether the last rehearsal was skipped, or one is overdue",
+        |etcd, shard| {
+            let found = rehearsals(etcd, shard)?;
+            let is_skipped =
+                matches!(found, Standing::Ended { result: RehearsalResult::Skipped, .. });
+            Some((is_skipped || matches!(found, Standing::Overdue { .. })).into())
+        },
+    ),
 ];
+
+fn rehearsals<'a>(etcd: &EtcdCluster, shard: &'a ShardStatus) -> Option<Standing<'a>> {
+    let (spec, status) = (etcd.spec.backup.as_ref()?, shard.backup.as_ref()?);
+    Some(standing(
+        spec,
+        Some(status),
+        etcd.metadata.creation_timestamp.as_ref()?.0,
+        Timestamp::now(),
+    ))
+}
 
 fn age(time: &Option<Time>) -> Option<i64> {
     Some(Timestamp::now().duration_since(time.as_ref()?.0).as_secs())
@@ -67,11 +97,12 @@ impl Collector for Metrics {
             self.0.get().map(|store| store.filter(|it| store.is_ours(it))).unwrap_or_default();
         for (name, help, read) in GAUGES {
             let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
-            for (key, status) in
-                clusters.iter().filter_map(|etcd| Some((Key::of(&**etcd), etcd.status.as_ref()?)))
+            for (etcd, status) in
+                clusters.iter().filter_map(|etcd| Some((&**etcd, etcd.status.as_ref()?)))
             {
+                let key = Key::of(etcd);
                 for (shard, value) in
-                    status.shards.iter().filter_map(|shard| Some((shard, read(shard)?)))
+                    status.shards.iter().filter_map(|shard| Some((shard, read(etcd, shard)?)))
                 {
                     let labels = [
                         ("name", &*key.name),

@@ -8,16 +8,46 @@ use super::agents::ask;
 use super::backup::is_current;
 use super::tend::Tending;
 use crate::agent::protocol::{Feature, Rehearsing, Request};
-use crate::agent::{next_after, parse_schedule};
+use crate::agent::{next_after, parse_schedule, store_address};
 use crate::runtime::conditions::whole_seconds;
 
 /// Counted from the last, so that many clusters do not rehearse at one time of day.
 const DAILY: SignedDuration = SignedDuration::from_hours(24);
 /// After one that did not verify the backup, or never ended.
 const AGAIN_AFTER: SignedDuration = SignedDuration::from_hours(1);
+/// It allows for one rehearsal that is cut short, and the next.
+const OVERDUE_AFTER: SignedDuration = SignedDuration::from_hours(2);
+
+/// What rehearsals say of the store that the spec names.
+#[derive(Debug, PartialEq)]
+pub(super) enum Standing<'a> {
+    Ended { began: Timestamp, result: RehearsalResult, message: &'a str },
+    Awaited { due: Timestamp },
+    Overdue { due: Timestamp },
+}
+
+/// A success counts until the next rehearsal is overdue, and a failure until the next success.
+pub(super) fn standing<'a>(
+    spec: &Backup,
+    status: Option<&'a BackupStatus>,
+    created: Timestamp,
+    now: Timestamp,
+) -> Standing<'a> {
+    let last = status.and_then(|it| it.rehearsal.as_ref());
+    let began = last.and_then(|it| it.began_at.as_ref()).map_or(created, |it| it.0);
+    let due = scheduled_after(spec, began);
+    let is_overdue = now.duration_since(due) > OVERDUE_AFTER;
+    match last.filter(|it| it.store == Some(store_address(&spec.store))) {
+        Some(last) if last.result != RehearsalResult::Verified || !is_overdue => {
+            Standing::Ended { began, result: last.result, message: &last.message }
+        }
+        _ if is_overdue => Standing::Overdue { due },
+        _ => Standing::Awaited { due },
+    }
+}
 
 /// The first time in the schedule after this one.
-pub(super) fn scheduled_after(spec: &Backup, time: Timestamp) -> Timestamp {
+fn scheduled_after(spec: &Backup, time: Timestamp) -> Timestamp {
     match spec.verify_schedule.as_deref().map(parse_schedule) {
         None => time.saturating_add(DAILY).unwrap_or(Timestamp::MAX),
         Some(schedule) => schedule.map_or(Timestamp::MAX, |it| next_after(&it, time)),
@@ -48,7 +78,9 @@ fn take_result(status: &mut BackupStatus, heard: &[Rehearsing]) -> Option<Rehear
     let last = status.rehearsal.as_ref();
     // A failure stands until a rehearsal has been carried out again.
     let hides_failure = ended.result == RehearsalResult::Skipped
-        && last.is_some_and(|last| last.result == RehearsalResult::Failed);
+        && last.is_some_and(|last| {
+            last.result == RehearsalResult::Failed && last.store == ended.store
+        });
     if hides_failure || last == Some(ended) {
         return None;
     }
@@ -143,6 +175,46 @@ mod tests {
                 "{schedule:?} {status:?}"
             );
         }
+    }
+
+    #[test]
+    fn a_result_counts_for_its_own_store_and_a_rehearsal_that_never_ends_is_overdue() {
+        let mut spec = Backup::default();
+        (spec.store.url, spec.store.endpoint) =
+            ("s3://a/".to_owned(), Some("http://here".to_owned()));
+        let (here, began, due) = ("s3://a at http://here", at("05T10:00"), at("06T10:00"));
+        let stands = |result| Standing::Ended { began, result, message: "" };
+        for (last, now, expected) in [
+            (None, "02T09:30", Standing::Awaited { due: at("02T07:30") }),
+            (None, "02T09:31", Standing::Overdue { due: at("02T07:30") }),
+            (Some((Verified, here)), "06T12:00", stands(Verified)),
+            (Some((Verified, here)), "06T12:01", Standing::Overdue { due }),
+            (Some((Failed, here)), "09T00:00", stands(Failed)),
+            (Some((Skipped, here)), "09T00:00", stands(Skipped)),
+            (Some((Verified, "s3://b at http://here")), "05T11:00", Standing::Awaited { due }),
+            (Some((Failed, "s3://a")), "05T11:00", Standing::Awaited { due }),
+            (Some((Verified, "s3://a")), "09T00:00", Standing::Overdue { due }),
+        ] {
+            let last = last.map(|(result, store)| {
+                let mut last = ended("05T10:00", result);
+                last.store = Some(store.to_owned());
+                last
+            });
+            let status = status(Some("05T10:00"), last);
+            assert_eq!(
+                standing(&spec, Some(&status), at("01T07:30"), at(now)),
+                expected,
+                "{status:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_failure_in_another_store_hides_nothing() {
+        let mut status = status(Some("05T10:00"), Some(ended("04T10:00", Failed)));
+        let mut skipped = ended("05T10:00", Skipped);
+        skipped.store = Some("s3://new".to_owned());
+        assert_eq!(take_result(&mut status, &[Rehearsing::Ended(skipped)]), Some(Skipped));
     }
 
     #[test]

@@ -89,7 +89,7 @@ resource_parts! {
         pub current_at: Option<Time>,
         /// When the newest full snapshot was taken.
         pub full_snapshot_at: Option<Time>,
-        /// The public age keys that it is written for. A post-quantum one is cut short.
+        /// The public age keys of which each restores the newest state. A post-quantum one is cut short.
         pub encrypted_for: Vec<String>,
         /// Why it falls behind.
         pub failure: Option<String>,
@@ -105,6 +105,8 @@ resource_parts! {
     pub struct Rehearsal {
         /// When it began.
         pub began_at: Option<Time>,
+        /// The store that it read: the URL, and the endpoint if there is one.
+        pub store: Option<String>,
         /// How it ended.
         pub result: RehearsalResult,
         /// What it found, for people.

@@ -8,7 +8,7 @@ use pawl_api::etcd::Backup;
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
-use super::retention::Retention;
+use super::retention::{self, Retention};
 use super::{Store, resume};
 use crate::agent::protocol::Entry;
 use crate::etcd::AuthStatus;
@@ -32,6 +32,7 @@ impl Full {
 pub(super) struct Saved {
     pub(super) full: Full,
     place: String,
+    is_early: bool,
     /// Why the objects that it made redundant are still there.
     pub(super) retention_failure: Option<String>,
 }
@@ -43,6 +44,8 @@ pub(super) struct Fulls {
     /// For another reason than the schedule.
     is_needed: bool,
     running: JoinSet<Result<Saved>>,
+    /// The last two that were taken only to shorten a replay. No name tells that, so no other writer's are thinned out.
+    early: Vec<Entry>,
     /// They wait for the one that is running, and for the next.
     askers: Vec<oneshot::Sender<String>>,
     next_askers: Vec<oneshot::Sender<String>>,
@@ -77,6 +80,7 @@ impl Fulls {
             is_needed: last.is_none(),
             retention: Retention::of(backup),
             running: JoinSet::new(),
+            early: Vec::new(),
             askers: Vec::new(),
             next_askers: Vec::new(),
             backoff: Backoff::between_passes(),
@@ -89,8 +93,12 @@ impl Fulls {
     }
 
     /// After a failure the backoff decides, and one that is running may be enough.
+    pub(super) fn has_room_for_another(&self) -> bool {
+        self.running.is_empty() && self.failure.is_none()
+    }
+
     pub(super) fn make_due(&mut self) {
-        if self.running.is_empty() && self.failure.is_none() {
+        if self.has_room_for_another() {
             (self.due, self.is_needed) = (Timestamp::MIN, true);
         }
     }
@@ -109,7 +117,7 @@ impl Fulls {
         self.failure.clone()
     }
 
-    /// `saving` is what writes it to the store.
+    /// `saving` is what writes it to the store. One that is not due counts as early.
     pub(super) fn begin(
         &mut self,
         saving: impl Future<Output = Result<()>> + Send + 'static,
@@ -117,14 +125,21 @@ impl Fulls {
         full: Full,
     ) {
         let (entry, now, retention) = (full.entry, Timestamp::now(), self.retention.clone());
+        let (is_early, early) = (!self.is_due(), self.early.clone());
         (self.due, self.is_needed) = (next_after(&self.schedule, now), false);
         self.askers = std::mem::take(&mut self.next_askers);
         self.running.spawn(async move {
             saving.await?;
-            let entries = resume::own_entries(&store, entry.timeline).await?;
-            let deleted = store.delete(&retention.expired(&entries, now)).await;
+            let mut entries = resume::own_entries(&store, entry.timeline).await?;
+            let expired = retention.expired(&entries, now);
+            let deleted = delete(&store, &expired, &retention::borders(&entries)).await;
             let retention_failure = deleted.err().map(|error| format!("{error:#}"));
-            Ok(Saved { full, place: format!("{}/{entry}", store.url), retention_failure })
+            entries.retain(|entry| expired.binary_search(entry).is_err());
+            // A locked bucket refuses this whatever the retention is, and the snapshot then expires like any other.
+            if let Err(error) = store.delete(&retention::superseded(&entries, &early)).await {
+                tracing::info!("an early snapshot stays: {error:#}");
+            }
+            Ok(Saved { full, place: format!("{}/{entry}", store.url), is_early, retention_failure })
         });
     }
 
@@ -137,6 +152,8 @@ impl Fulls {
             Ok(saved) => {
                 self.backoff.reset();
                 self.failure = None;
+                self.early.extend(saved.is_early.then_some(saved.full.entry));
+                self.early.drain(..self.early.len().saturating_sub(2));
                 Some(saved)
             }
             Err(error) => {
@@ -158,4 +175,14 @@ impl Fulls {
             }
         }
     }
+}
+
+/// A border goes only once all before it has gone, since the store may keep any snapshot.
+async fn delete(store: &Store, expired: &[Entry], borders: &[Entry]) -> Result<()> {
+    let (last, first): (Vec<_>, Vec<_>) = expired.iter().partition(|it| borders.contains(it));
+    store.delete(&first).await?;
+    for border in last {
+        store.delete(&[border]).await?;
+    }
+    Ok(())
 }

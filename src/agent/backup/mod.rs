@@ -34,7 +34,8 @@ use crate::runtime::retry::Backoff;
 pub(super) use cipher::WrongKey;
 pub(crate) use fulls::{next_after, parse_schedule, schedule};
 use progress::Progress;
-pub(super) use store::{Damaged, Store};
+pub(crate) use store::address;
+pub(super) use store::{Damaged, Store, Unsound};
 use writer::Writer;
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(500);

@@ -42,10 +42,17 @@ impl Progress {
     }
 
     /// A new writer has listed the store, and found this snapshot to go on from.
-    pub(super) fn resume(&mut self, found: Option<Entry>, recipients: Vec<String>) -> Option<Full> {
+    /// People remove a key once they see the next, so `recipients` are only given if each can restore by itself.
+    pub(super) fn resume(
+        &mut self,
+        found: Option<Entry>,
+        recipients: Option<Vec<String>>,
+    ) -> Option<Full> {
         self.note_answer();
         let status = self.status.get_or_insert_default();
-        status.encrypted_for = recipients;
+        if let Some(recipients) = recipients {
+            status.encrypted_for = recipients;
+        }
         status.full_snapshot_at = found.map(|entry| whole_seconds(entry.time));
         if found.is_none() {
             (status.revision, status.current_at) = (None, None);

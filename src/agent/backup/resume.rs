@@ -1,5 +1,7 @@
 //! Where a new writer takes the backup up, if that is a backup of this very history.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Result, bail, ensure};
 use tokio::time::timeout;
 
@@ -64,9 +66,18 @@ pub(super) async fn position(
     let saved = last.or(entries.first()).map_or(revision, |entry| entry.revision);
     // Each key must restore the newest state by itself, so that any other can be taken away.
     let keys = store.cipher.packing().key_set();
-    let mut needed = whole.iter().flat_map(|plan| plan.deltas.iter().chain([&plan.full]));
-    let is_for_other_keys = needed.any(|entry| entry.packing.key_set() != keys);
-    let last_full = whole.as_ref().map(|plan| plan.full).filter(|_| !is_for_other_keys);
+    let needed = whole.iter().flat_map(|plan| plan.deltas.iter().chain([&plan.full]));
+    let mut others: BTreeMap<_, _> =
+        needed.map(|entry| (entry.packing.key_set(), *entry)).collect();
+    others.remove(&keys);
+    let (is_for_other_keys, mut last_full) =
+        (!others.is_empty(), whole.as_ref().map(|plan| plan.full));
+    // Until the new snapshot is saved the old one counts, if the present keys open all that it needs.
+    for entry in others.into_values() {
+        if !store.can_open(&entry).await? {
+            last_full = None;
+        }
+    }
     let backlog = Backlog::of_stored(whole.as_ref().map_or(&[], |plan| &plan.deltas));
     Ok(Position { saved, last_full, is_for_other_keys, backlog })
 }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use pawl_api::etcd::{Backup, Tiers};
 
+use super::plan::{self, Target};
 use crate::agent::protocol::{Entry, Kind};
 
 const WINDOW: Duration = Duration::from_secs(72 * 3600);
@@ -30,8 +31,8 @@ impl Retention {
         Self { window, tiers: backup.keep.clone().unwrap_or_default() }
     }
 
-    /// All before the snapshot that a restore to the window's start takes, but for the tiers' snapshots.
-    /// The two newest snapshots always stay. The entries are in their order.
+    /// All before the snapshot that a restore to the window's start takes, but for the tiers' snapshots
+    /// and the borders after them. The two newest snapshots always stay. The entries are in their order.
     pub(super) fn expired(&self, entries: &[Entry], now: Timestamp) -> Vec<Entry> {
         let since = now.saturating_sub(self.window).unwrap_or(Timestamp::MIN);
         let fulls = entries.iter().enumerate().rev().filter(|(_, entry)| entry.kind == Kind::Full);
@@ -40,12 +41,53 @@ impl Retention {
         let (Tiers { hourly, daily, weekly, .. }, mut kept) = (&self.tiers, BTreeSet::new());
         for (count, length) in [(hourly, HOUR), (daily, DAY), (weekly, WEEK)] {
             let mut periods = BTreeSet::new();
-            let period = |full: &Entry| (full.time.as_second() - A_MONDAY).div_euclid(length);
-            let last_of_each = fulls.clone().filter(|(_, full)| periods.insert(period(full)));
+            let last_of_each =
+                fulls.clone().filter(|(_, full)| periods.insert(period(full, length)));
             kept.extend(last_of_each.take(count.unwrap_or(0).into()).map(|(at, _)| at));
         }
-        (0..end).filter(|at| !kept.contains(at)).map(|at| entries[at]).collect()
+        let borders = kept.first().map_or(Vec::new(), |oldest| borders(&entries[*oldest..]));
+        let unkept = (0..end).filter(|at| !kept.contains(at)).map(|at| entries[at]);
+        unkept.filter(|entry| !borders.contains(entry)).collect()
     }
+}
+
+fn period(full: &Entry, length: i64) -> i64 {
+    (full.time.as_second() - A_MONDAY).div_euclid(length)
+}
+
+/// The objects on both sides of each change of timeline. They must outlast every snapshot before them:
+/// only by them can a restore from such a snapshot tell that its timeline went on, or that another had begun.
+pub(super) fn borders(entries: &[Entry]) -> Vec<Entry> {
+    entries
+        .windows(2)
+        .filter(|pair| pair[0].timeline != pair[1].timeline)
+        .flatten()
+        .copied()
+        .collect()
+}
+
+/// Those of the `early` snapshots that an older one and the deltas can stand in for.
+/// The two newest snapshots stay, and so does the last of each hour, which a tier may want.
+pub(super) fn superseded(entries: &[Entry], early: &[Entry]) -> Vec<Entry> {
+    let fulls: Vec<_> = entries.iter().copied().filter(|it| it.kind == Kind::Full).collect();
+    let mut found = Vec::new();
+    for three in fulls.windows(3) {
+        let (full, next) = (three[0], three[1]);
+        if !early.iter().any(|it| it.is_same_object(&full))
+            || (full.timeline, period(&full, HOUR)) != (next.timeline, period(&next, HOUR))
+        {
+            continue;
+        }
+        found.push(full);
+        let is_alike = |it: &Entry| (it.timeline, it.packing) == (full.timeline, full.packing);
+        let is_bridged = plan::restore(entries, Target::Revision(full.revision), &found)
+            .filter(|plan| plan.missing.is_none())
+            .is_some_and(|plan| is_alike(&plan.full) && plan.deltas.iter().all(is_alike));
+        if !is_bridged {
+            found.pop();
+        }
+    }
+    found
 }
 
 #[cfg(test)]
@@ -53,8 +95,9 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::agent::backup::plan::restore;
     use crate::agent::backup::plan::tests::{at, names, store};
-    use crate::agent::backup::plan::{Target, restore};
+    use crate::agent::protocol::Packing;
 
     fn retention(seconds: i64, [hourly, daily, weekly]: [u16; 3]) -> Retention {
         let mut tiers = Tiers::default();
@@ -93,8 +136,74 @@ mod tests {
         assert_eq!((times.join(", "), entries.len()), (expected.to_owned(), 9));
     }
 
+    #[test]
+    fn the_borders_of_timelines_stay_for_as_long_as_a_snapshot_before_them() {
+        let entries = store("F1 2-5 6-9 | F4000 4001-4002 4003-4004 | F4100 F4200 F4300");
+        for (hourly, expected) in
+            [(2, "2-5 4001-4002"), (1, "F1 2-5 6-9 F4000 4001-4002 4003-4004 F4100")]
+        {
+            assert_eq!(names(&retention(0, [hourly, 0, 0]).expired(&entries, at(4300))), expected);
+        }
+    }
+
+    #[test]
+    fn an_early_snapshot_goes_only_if_others_stand_in_for_it() {
+        for (text, early, expected) in [
+            ("F1 2-5 F5 6-7 F7 8-8 F8 9-9 F9", &[5, 7, 8, 9][..], "F5 F7"),
+            ("F1 2-5 F5 6-7 F7 8-8 F8 9-9 F9", &[7], "F7"),
+            ("F1 2-4 F5 6-7 F7 8-8 F8 9-9 F9", &[5, 7], "F7"),
+            ("2-5 F5 6-7 F7 8-8 F8", &[5], ""),
+            ("F1 2-5 | F5 F7 F8", &[5], ""),
+            ("F1 2-5 F5 | F7 F8", &[5], ""),
+            ("F1 2-3599 F3599 F3600 F3601", &[3599], ""),
+        ] {
+            let mut entries = store(text);
+            let early: Vec<_> = early.iter().flat_map(|it| store(&format!("F{it}"))).collect();
+            assert_eq!(names(&superseded(&entries, &early)), expected, "{text}");
+            entries[0].packing = Packing::Bare;
+            assert!(!names(&superseded(&entries, &early)).contains("F5"), "{text}");
+        }
+    }
+
     proptest! {
         #![proptest_config(crate::runtime::seeded())]
+
+        #[test]
+        fn after_pruning_a_restore_gives_the_same_revision_or_names_a_gap(
+            steps in prop::collection::vec((prop_oneof![1..HOUR / 4, 1..2 * DAY], 0..6u8), 1..30),
+            window in 0..2 * DAY,
+            tiers in [0..4u16, 0..4u16, 0..4u16],
+        ) {
+            let (mut text, mut now) = ("F1".to_owned(), 1);
+            for (gap, step) in steps {
+                let first = now + 1;
+                now += gap;
+                text += &match step {
+                    0 => format!(" | F{now}"),
+                    1 | 2 => format!(" {first}-{now} F{now}"),
+                    _ => format!(" {first}-{now}"),
+                };
+            }
+            let (all, mut pruned) = (store(&text), Vec::new());
+            let mut thinned = all.clone();
+            for entry in &all {
+                pruned.push(*entry);
+                prune(&retention(window, tiers), &mut pruned, entry.time);
+            }
+            let superseded = superseded(&all, &all);
+            thinned.retain(|entry| !superseded.contains(entry));
+            for moment in all.iter().flat_map(|it| it.revision - 1..=it.revision + 1) {
+                for target in [Target::Time(at(moment)), Target::Revision(moment)] {
+                    // A replay stops at the moment, and each revision was made at its own second.
+                    let reached = |entries: &[Entry]| {
+                        let plan = restore(entries, target, &[]).filter(|it| it.missing.is_none())?;
+                        Some(plan.reaches().min(moment))
+                    };
+                    prop_assert!([None, reached(&all)].contains(&reached(&pruned)), "{target:?} in {text}");
+                    prop_assert_eq!(reached(&thinned), reached(&all));
+                }
+            }
+        }
 
         #[test]
         fn pruning_after_each_snapshot_keeps_the_window_and_what_pruning_once_would(

@@ -29,6 +29,8 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 const LONGEST_MESSAGE: usize = 600;
 /// Of deletions in one go. A store that refuses so many will refuse the tens of thousands after them.
 const MOST_REFUSALS: usize = 100;
+/// Of age. It has room for a hundred post-quantum keys.
+const LONGEST_HEADER: u64 = 256 << 10;
 
 #[derive(Clone)]
 pub(in crate::agent) struct Store {
@@ -46,6 +48,11 @@ pub(in crate::agent) struct Damaged {
     pub(in crate::agent) entry: Entry,
     pub(in crate::agent) why: String,
 }
+
+/// The backup lacks an object or a revision, or does not give what it should.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(in crate::agent) struct Unsound(pub(in crate::agent) String);
 
 impl Damaged {
     pub(super) fn because(entry: &Entry, why: impl ToString) -> Self {
@@ -122,6 +129,16 @@ impl Store {
         byte.map(drop).map_err(|error| self.failed("read", &error))
     }
 
+    /// Whether the age keys fit, for which the object's beginning is enough.
+    pub(super) async fn can_open(&self, entry: &Entry) -> Result<bool> {
+        let head = self
+            .objects
+            .get_range(&self.path(entry), 0..LONGEST_HEADER.min(entry.size).max(1))
+            .await;
+        let head = head.map_err(|error| self.failed("read", &error))?;
+        Ok(self.cipher.decrypt(entry, &head[..]).is_ok())
+    }
+
     async fn entries(
         &self,
         mut listing: BoxStream<'static, object_store::Result<ObjectMeta>>,
@@ -150,7 +167,12 @@ impl Store {
     }
 
     pub(super) async fn get(&self, entry: &Entry) -> Result<GetResult> {
-        self.objects.get(&self.path(entry)).await.map_err(|error| self.failed("read", &error))
+        self.objects.get(&self.path(entry)).await.map_err(|error| match error {
+            object_store::Error::NotFound { .. } => {
+                Unsound(format!("{} has lost {entry}", self.url)).into()
+            }
+            error => self.failed("read", &error),
+        })
     }
 
     pub(super) async fn get_file(&self, name: &str) -> Result<GetResult> {
@@ -161,7 +183,7 @@ impl Store {
         })
     }
 
-    /// An object that is locked does not keep the others.
+    /// A few objects that are locked do not keep the others.
     pub(super) async fn delete(&self, entries: &[Entry]) -> Result<()> {
         let paths: Vec<_> = entries.iter().map(|entry| Ok(self.path(entry))).collect();
         let deleted = self.objects.delete_stream(futures::stream::iter(paths).boxed());
@@ -183,6 +205,14 @@ impl Store {
     fn path(&self, entry: &Entry) -> Path {
         Path::from(format!("{}/{entry}", self.folder))
     }
+}
+
+/// Tells one store from another. The same URL at another endpoint is another bucket.
+pub(crate) fn address(spec: &api::Store) -> String {
+    let url = spec.url.trim_end_matches('/');
+    spec.endpoint
+        .as_ref()
+        .map_or(url.to_owned(), |it| format!("{url} at {}", it.trim_end_matches('/')))
 }
 
 /// A SAS is taken apart and encoded anew before it is sent, so its signature counts by itself.

@@ -74,8 +74,10 @@ impl<'a> Writer<'a> {
         let mut client = in_time(member.connect()).await?;
         let Position { saved, last_full, is_for_other_keys, backlog } =
             resume::position(&store, &mut client, timeline).await?;
-        let fulls = Fulls::new(&backup.spec, last_full.map(|entry| entry.time))?;
-        let last_full = progress.lock().resume(last_full, store.cipher.recipients());
+        let for_these_keys = last_full.filter(|_| !is_for_other_keys);
+        let fulls = Fulls::new(&backup.spec, for_these_keys.map(|entry| entry.time))?;
+        let recipients = for_these_keys.map(|_| store.cipher.recipients());
+        let last_full = progress.lock().resume(last_full, recipients);
         let (changes, leases, unsaved) =
             (client.watch(saved + 1).await?, Leases::default(), Vec::new());
         Ok(Self {
@@ -287,17 +289,15 @@ impl<'a> Writer<'a> {
 
     /// The deltas reach each snapshot, so that the one before can stand in for it.
     async fn begin_full_if_due(&mut self) -> Result<()> {
-        if self.backlog.calls_for_snapshot() {
-            self.fulls.make_due();
-        }
-        if !self.fulls.is_due() {
+        let is_early = self.backlog.calls_for_snapshot() && self.fulls.has_room_for_another();
+        if !is_early && !self.fulls.is_due() {
             return Ok(());
         }
         self.look_at_auth().await;
         self.save_all().await?;
         match self.last_full.filter(|last| last.entry.revision == self.saved) {
             // An idle cluster writes nothing, but its old backups still go.
-            Some(last) if self.fulls.is_optional() => {
+            Some(last) if !is_early && self.fulls.is_optional() => {
                 self.fulls.begin(async { Ok(()) }, self.store.clone(), last);
             }
             _ => {
@@ -351,6 +351,7 @@ impl<'a> Writer<'a> {
         (self.last_full, progress.last_full) = (Some(full), Some(full));
         progress.note_answer();
         let status = progress.status.get_or_insert_default();
+        status.encrypted_for = self.store.cipher.recipients();
         status.full_snapshot_at = Some(whole_seconds(entry.time));
         status.current_at = status.current_at.clone().max(status.full_snapshot_at.clone());
         status.revision = status.revision.max(Some(entry.revision));

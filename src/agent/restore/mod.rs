@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::backup::plan::{self, Plan, Target};
-use super::backup::{Damaged, Store, WrongKey, full, import};
+use super::backup::{Damaged, Store, Unsound, WrongKey, full, import};
 use super::member::Member;
 use super::protocol::{Entry, Founding, Source, Timeline};
 use super::server::{self, Identity, Private};
@@ -279,7 +279,10 @@ impl Workshop<'_> {
         etcd.server.stop().await?;
         let database = disk::database_in(&data);
         let found = disk::summarize(&database)?.revision;
-        ensure!(found == reached, "the replay ended at revision {found} instead of {reached}");
+        ensure!(
+            found == reached,
+            Unsound(format!("the replay ended at revision {found} instead of {reached}"))
+        );
         Ok(database)
     }
 }
@@ -291,11 +294,11 @@ async fn read(database: &Path) -> Result<disk::Database, disk::Error> {
 
 fn check_loss(reaches: i64, wanted: Option<i64>, damaged: &[Damaged]) -> Result<()> {
     let Some(wanted) = wanted.filter(|wanted| *wanted > reaches) else { return Ok(()) };
-    bail!(
+    bail!(Unsound(format!(
         "what can be restored ends at revision {reaches}, so revisions {} to {wanted} would be lost{}",
         reaches + 1,
         because(damaged)
-    )
+    )))
 }
 
 fn because(damaged: &[Damaged]) -> String {

@@ -3,15 +3,15 @@
 use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use futures::{StreamExt, stream};
 use prost::Message;
 
 use super::Tell;
-use crate::agent::backup::Store;
 use crate::agent::backup::delta::{Delta, Lease, Revision};
 use crate::agent::backup::plan::{Plan, Target};
-use crate::etcd::Client;
+use crate::agent::backup::{Store, Unsound};
+use crate::etcd::{self, Client};
 
 const DOWNLOADS: usize = 6;
 /// In bytes. All the history since a snapshot might not fit on the volume.
@@ -52,11 +52,11 @@ pub(super) async fn replay(
                 grant(client, &mut granted, id, ttls.get(&id).copied().unwrap_or_default()).await?;
             }
             uncompacted += events.iter().map(Message::encoded_len).sum::<usize>();
-            reached = client
-                .commit(events)
-                .await
-                .with_context(|| format!("cannot replay revision {number}"))?;
-            ensure!(reached == number, "revision {number} was replayed as {reached}");
+            reached = client.commit(events).await.map_err(|error| not_replayed(number, error))?;
+            ensure!(
+                reached == number,
+                Unsound(format!("revision {number} was replayed as {reached}"))
+            );
         }
         if reached > from {
             last_leases = Some(leases);
@@ -70,6 +70,24 @@ pub(super) async fn replay(
         settle_leases(client, granted, &leases).await?;
     }
     Ok(reached)
+}
+
+/// etcd also refuses for want of room or time, which says nothing about the backup.
+fn not_replayed(revision: i64, error: etcd::Error) -> anyhow::Error {
+    let what = format!("cannot replay revision {revision}");
+    let faults = [
+        "duplicate key",
+        "key is not provided",
+        "lease not found",
+        "too many operations",
+        "too large",
+    ];
+    match error {
+        etcd::Error::Refused { message, .. } if faults.iter().any(|it| message.contains(it)) => {
+            Unsound(format!("{what}: {message}")).into()
+        }
+        error => anyhow::Error::new(error).context(what),
+    }
 }
 
 async fn grant(client: &mut Client, granted: &mut HashSet<i64>, id: i64, ttl: i64) -> Result<()> {

@@ -1,6 +1,6 @@
 //! What a shard's conditions say, and what they tell the person on call to do.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use pawl_api::etcd::{Backup, RehearsalResult, ShardStatus};
 use pawl_api::meta::ConditionStatus::{False, True, Unknown};
 
@@ -13,11 +13,8 @@ use crate::managed::backup::is_current;
 use crate::managed::checks::LONGEST_UNOBSERVED;
 use crate::managed::decide::{Doubt, Seat, Step, Wait};
 use crate::managed::features::{ADVICE, AGENT_TOO_OLD};
-use crate::managed::rehearsals::scheduled_after;
+use crate::managed::rehearsals::{Standing, standing};
 use crate::managed::tend::{Outcome, Tending};
-
-/// It allows for one rehearsal that is cut short, and the next.
-const OVERDUE_AFTER: SignedDuration = SignedDuration::from_hours(2);
 
 pub(super) fn judge(tending: &Tending, Outcome { step, failure, .. }: &Outcome) -> Verdict {
     let (shard, facts) = (tending.shard, tending.facts());
@@ -174,13 +171,9 @@ pub(super) fn judge(tending: &Tending, Outcome { step, failure, .. }: &Outcome) 
     }
 }
 
-/// A success counts until the next rehearsal is overdue, and a failure until the next success.
 pub(super) fn judge_rehearsal(tending: &Tending, spec: &Backup, shard: &ShardStatus) -> Verdict {
-    let last = shard.backup.as_ref().and_then(|backup| backup.rehearsal.as_ref());
-    let began = last.and_then(|it| it.began_at.as_ref()).map_or(tending.created_at(), |it| it.0);
-    let due = scheduled_after(spec, began);
-    match last.map(|it| (it.result, &it.message)) {
-        Some((RehearsalResult::Failed, why)) => {
+    match standing(spec, shard.backup.as_ref(), tending.created_at(), Timestamp::now()) {
+        Standing::Ended { began, result: RehearsalResult::Failed, message: why } => {
             Verdict(False, "RehearsalFailed", format!("The rehearsal of {began} failed: {why}"))
         }
         _ if (0..tending.seats.len()).any(|seat| tending.lacks(seat, Feature::Rehearsals)) => {
@@ -190,24 +183,24 @@ pub(super) fn judge_rehearsal(tending: &Tending, spec: &Backup, shard: &ShardSta
                 format!("The agent cannot rehearse a restore. {ADVICE}"),
             )
         }
-        Some((RehearsalResult::Skipped, why)) => Verdict(
+        Standing::Ended { began, result: RehearsalResult::Skipped, message: why } => Verdict(
             Unknown,
             "RehearsalSkipped",
             format!("The rehearsal of {began} was skipped: {why}"),
         ),
-        None => Verdict(
+        Standing::Awaited { due } => Verdict(
             Unknown,
             PROGRESSING,
-            format!("Waiting for the first rehearsal, which is due at {due}"),
+            format!("Waiting for the first rehearsal with this store, which is due at {due}"),
         ),
-        Some(_) if Timestamp::now().duration_since(due) > OVERDUE_AFTER => Verdict(
+        Standing::Overdue { due } => Verdict(
             Unknown,
             "RehearsalOverdue",
             format!(
                 "A rehearsal was due at {due}. It needs a current backup, and all members healthy"
             ),
         ),
-        Some((RehearsalResult::Verified, found)) => {
+        Standing::Ended { began, result: RehearsalResult::Verified, message: found } => {
             Verdict(True, "Verified", format!("The rehearsal of {began} found that {found}"))
         }
     }

@@ -50,19 +50,17 @@ impl Verdict {
 /// The status of a suspended cluster, if it must change.
 pub(super) fn suspended(etcd: &EtcdCluster) -> Option<EtcdClusterStatus> {
     let mut status = etcd.status.clone()?;
-    withdraw_backed_up(&mut status, "The cluster is suspended, so pawl does not check its backup");
+    withdraw_assurances(&mut status, "The cluster is suspended, so pawl does not check its backup");
     Some(status).filter(|status| Some(status) != etcd.status.as_ref())
 }
 
-fn withdraw_backed_up(status: &mut EtcdClusterStatus, why: &str) {
-    if Kind::BackedUp.find(&status.conditions).is_some_and(|it| it.status == True) {
-        let (generation, now) = (status.observed_generation, Timestamp::now());
-        Conditions { generation, list: &mut status.conditions, now }.set(
-            Kind::BackedUp,
-            Unknown,
-            UNCHECKED,
-            why,
-        );
+fn withdraw_assurances(status: &mut EtcdClusterStatus, why: &str) {
+    for kind in [Kind::BackedUp, Kind::BackupVerified] {
+        if kind.find(&status.conditions).is_some_and(|it| it.status == True) {
+            let (generation, now) = (status.observed_generation, Timestamp::now());
+            Conditions { generation, list: &mut status.conditions, now }
+                .set(kind, Unknown, UNCHECKED, why);
+        }
     }
 }
 
@@ -165,7 +163,7 @@ impl Report {
         let (Verdict(status, reason, message), is_stalled) =
             (self.verdict.clone(), self.is_stalled);
         if !self.is_backup_checked {
-            withdraw_backed_up(&mut self.status, "pawl cannot reach the agents; Ready says why");
+            withdraw_assurances(&mut self.status, "pawl cannot reach the agents; Ready says why");
         }
         self.set(Kind::Ready, self.verdict.clone());
         let (set, unset) = if is_stalled {

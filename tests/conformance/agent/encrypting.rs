@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::restoring::newest;
 use super::{Agent, base64, named, restored};
 use crate::support::age::AgeKey;
+use crate::support::http::Response;
 use crate::support::{S3, assert_contains};
 
 /// The folder `a`, with these key files.
@@ -117,4 +118,30 @@ fn keys_are_rotated_and_a_store_with_objects_of_every_age_is_restored() {
     };
     assert_contains(&up_to_the_swap(&[&new.file]).unwrap_err(), &["no age key", "/delta-"]);
     assert_eq!(up_to_the_swap(&[&old.file, &quantum.file]), Ok(keys));
+}
+
+#[test]
+fn new_keys_are_shown_once_their_snapshot_is_saved_and_the_old_one_counts_while_it_opens() {
+    let Some(s3) = S3::start() else { return };
+    let [old, new] = [(); 2].map(|()| AgeKey::new(&[]));
+    let Some(agent) = Agent::backed_up_to(&encrypted(&s3, &[&old.file])) else { return };
+    agent.put("before", "");
+    agent.await_saved();
+    s3.server.intercept(|request, usual| match request.method.as_str() {
+        "POST" => Response::bare(403),
+        _ => usual(request),
+    });
+    agent.set(json!({ "backup": encrypted(&s3, &[&old.file, &new.file]) }));
+    agent.until(|it| it["backup"]["failure"].is_string());
+    agent.put("meanwhile", "");
+    agent.await_saved();
+    assert_eq!(agent.until(|_| true)["backup"]["encryptedFor"], json!([old.public]));
+
+    // The last delta opens with the new key alone, but the snapshot does not.
+    agent.set(json!({ "backup": encrypted(&s3, &[&new.file]) }));
+    let report = agent.until(|it| it["backup"]["revision"].is_null());
+    assert_eq!(report["backup"]["encryptedFor"], json!([old.public]));
+    s3.server.recover();
+    agent.until(|it| it["backup"]["encryptedFor"] == json!([new.public]));
+    assert_eq!(restored(encrypted(&s3, &[&new.file])), Ok(agent.keys()));
 }

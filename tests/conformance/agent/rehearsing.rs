@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::{Agent, base64, named};
+use crate::support::http::Response;
 use crate::support::{S3, assert_contains};
 
 /// Returns the result and the message.
@@ -61,6 +62,28 @@ fn a_rehearsal_finds_a_damaged_object_and_a_changed_value() {
             &format!("but the member a has {count} keys"),
         ],
     );
+}
+
+#[test]
+fn a_store_in_trouble_skips_a_rehearsal_and_a_lost_object_fails_it() {
+    let Some(s3) = S3::start() else { return };
+    let Some(agent) = Agent::backed_up_to(&s3.for_agent("a")) else { return };
+    agent.put("key", "");
+    agent.await_saved();
+    for (object, status, words) in [
+        ("/full-", 503, ["Skipped: ", "503"]),
+        ("/delta-", 503, ["Skipped: ", "503"]),
+        ("/delta-", 404, ["Failed: ", "has lost"]),
+    ] {
+        // The writer's probe asks for a range.
+        s3.server.intercept(move |request, usual| {
+            match request.path.contains(object) && request.header("range").is_none() {
+                true => Response::bare(status),
+                false => usual(request),
+            }
+        });
+        assert_contains(&rehearse(&agent), &words);
+    }
 }
 
 #[test]

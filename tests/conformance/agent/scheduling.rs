@@ -62,6 +62,55 @@ fn a_snapshot_is_taken_before_a_replay_gets_long() {
 }
 
 #[test]
+#[ignore = "too long for CI: make test-etcd"]
+fn early_snapshots_are_thinned_out_and_those_that_were_asked_for_stay() {
+    let Some(s3) = S3::start() else { return };
+    let leap_day = store(&s3, json!({ "fullSchedule": "0 0 29 2 *" }));
+    let Some(agent) = Agent::backed_up_to(&leap_day) else { return };
+    let put = |at: i32| json!({ "requestPut": { "key": base64(&at.to_string()) } });
+    let transaction = json!({ "success": (0..128).map(put).collect::<Vec<_>>() });
+    (0..3000).for_each(|_| _ = agent.call("kv/txn", transaction.clone()));
+    let early = eventually("an early snapshot", || named(&s3, "/full-").get(1).cloned());
+    let mut expected = named(&s3, "/full-");
+    for key in ["a", "b", "c"] {
+        agent.put(key, "");
+        let place = agent.ask("Snapshot".into());
+        expected.push(place.as_str().unwrap().replace("s3://backup/", ""));
+    }
+    // The last of an hour stays.
+    let hour = |name: &str| name.rsplit_once('T').unwrap().1[..2].to_owned();
+    if hour(&early) == hour(&expected[2]) {
+        expected.remove(1);
+    }
+    assert_eq!(named(&s3, "/full-"), expected);
+}
+
+#[test]
+fn a_held_snapshot_keeps_the_end_of_its_timeline_so_that_a_restore_sees_the_gap() {
+    let Some(s3) = S3::start() else { return };
+    let brief = store(&s3, json!({ "retention": "1ms" }));
+    let Some(agent) = Agent::backed_up_to(&brief) else { return };
+    let held = named(&s3, "/full-").remove(0);
+    s3.server.intercept(move |request, usual| match request.method.as_str() {
+        "DELETE" if request.path.ends_with(&held) => Response::bare(403),
+        _ => usual(request),
+    });
+    for key in ["a", "b"] {
+        agent.put(key, "");
+        agent.await_saved();
+    }
+    let moment = jiff::Timestamp::now();
+    agent.ask(json!({ "Order": "Halt" }));
+    agent.until(|report| report["state"]["Waiting"].is_object());
+    agent.found(super::restoring::newest(None)).unwrap();
+    agent.await_saved();
+    agent.ask("Snapshot".into());
+    agent.ask("Snapshot".into());
+    let origin = store(&s3, json!({ "time": moment.to_string() }));
+    assert_contains(&restored(origin).unwrap_err(), &["would be lost"]);
+}
+
+#[test]
 fn the_snapshots_of_the_tiers_stay_and_can_be_restored_and_a_held_one_keeps_no_other() {
     let Some(s3) = S3::start() else { return };
     let tiers = json!({ "retention": "1ms", "keep": { "daily": 2, "weekly": 3 } });

@@ -24,11 +24,18 @@ fn a_rehearsal_sets_the_condition_and_has_a_damaged_backup_mended() {
     );
     let verified = etcd.once(|it| it.verdict("BackupVerified") == "True/Verified");
     assert_contains(verified.message("BackupVerified"), &["at revision 1 the backup has 0 keys"]);
-    assert_contains(&etcd.controller.metrics(), &["pawl_etcd_rehearsal_failed{"]);
+    assert_contains(
+        &etcd.controller.metrics(),
+        &["pawl_etcd_rehearsal_failed{", "pawl_etcd_rehearsal_missed{"],
+    );
     assert_contains(
         &etcd.run("pawl etcd status main").stdout(),
         &["Backup verified:", "as etcd does"],
     );
+    etcd.set("suspend: true");
+    etcd.once(|it| it.verdict("BackupVerified") == "Unknown/Unchecked");
+    etcd.set("suspend: false, backup: {url: 's3://backup/other', verifySchedule: '0 0 29 2 *'}");
+    etcd.once(|it| it.verdict("BackupVerified") == "Unknown/Progressing");
 }
 
 #[test]
