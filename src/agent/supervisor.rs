@@ -9,7 +9,7 @@ use tokio::time::{sleep, timeout};
 
 use super::backup::{Backups, Store};
 use super::member::Member;
-use super::protocol::{Data, Founding, Log, Order, State, Timeline};
+use super::protocol::{Data, Founding, Log, Order, Source, State, Timeline};
 use super::rehearsal::Rehearsals;
 use super::restore;
 use super::server::{self, Server};
@@ -216,6 +216,16 @@ impl Supervisor {
         Ok(end)
     }
 
+    /// The controller chose this member for its data, and must choose again if that has gone since.
+    async fn has_lost_its_source(&self, founding: &Founding) -> bool {
+        let volume = self.member.volume();
+        matches!(founding.source, Source::Newest { use_own_data: true, .. })
+            && matches!(
+                blocking(move || volume.inspect()).await,
+                Found::Blank | Found::Lost { remains: None, .. }
+            )
+    }
+
     async fn build(&self, founding: &Founding, commands: &mut Commands) -> End {
         let (attempt, mut backoff, mut failure) =
             (founding.number, Backoff::between_passes(), None);
@@ -236,6 +246,9 @@ impl Supervisor {
                 },
             };
             tracing::error!("cannot build the data: {error}");
+            if self.has_lost_its_source(founding).await {
+                return End::Halted;
+            }
             failure = Some(error);
             let progress = "waiting to try again".to_owned();
             self.state.send_replace(State::Building {

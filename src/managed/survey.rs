@@ -1,9 +1,11 @@
-//! Asks one pod's agent how its member is.
+//! Asks each pod's agent how its member is.
 
 use std::time::Duration;
 
+use futures::future::{join_all, maybe_done};
 use jiff::{SignedDuration, Timestamp};
 use pawl_api::etcd::BackupStatus;
+use pawl_api::rollout::Role;
 use serde_json::Value;
 
 use super::agents::ask;
@@ -14,6 +16,7 @@ use crate::cluster::{Cluster, condition, items, lost_node, pod_trouble, text};
 
 /// Longer than the liveness probe takes, where there is one.
 const HUNG_AFTER: SignedDuration = SignedDuration::from_secs(60);
+const HEAD_START: Duration = Duration::from_secs(1);
 /// Each pass waits this long, for the minutes until Kubernetes gives up on the pod.
 const PATIENCE_WITH_LOST_NODE: Duration = Duration::from_secs(2);
 
@@ -27,7 +30,27 @@ pub(super) struct Heard {
     pub(super) rehearsal: Option<Rehearsing>,
 }
 
+/// The last leader is asked first, since it saves a delta before it answers. Otherwise a crash meanwhile
+/// would leave only a follower's word of writes that are milliseconds old, and stop an automatic restore.
 pub(super) async fn survey(
+    cluster: &Cluster,
+    shard: &Shard<'_>,
+    pods: &[Option<Value>],
+) -> Vec<(Seat, Option<Heard>)> {
+    let statuses = shard.etcd.status.iter().flat_map(|status| &status.shards);
+    let mut members = statuses.filter(|it| it.name == shard.name).flat_map(|it| &it.members);
+    let leader = members.position(|it| it.role == Some(Role::Leader));
+    let mut asked: Vec<_> = (pods.iter().enumerate())
+        .map(|(at, pod)| Box::pin(maybe_done(survey_one(cluster, shard, at, pod.as_ref()))))
+        .collect();
+    if let Some(first) = leader.and_then(|at| asked.get_mut(at)) {
+        _ = tokio::time::timeout(HEAD_START, first).await;
+    }
+    join_all(&mut asked).await;
+    asked.iter_mut().filter_map(|it| it.as_mut().take_output()).collect()
+}
+
+async fn survey_one(
     cluster: &Cluster,
     shard: &Shard<'_>,
     ordinal: usize,

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use futures::future::join_all;
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -106,12 +105,9 @@ impl<'a> Tending<'a> {
         let present = pods.iter().rposition(Option::is_some).map_or(0, |last| last + 1);
         pods.truncate(present.max(seats_needed(shard, &record)));
 
-        let asked = pods
-            .iter()
-            .enumerate()
-            .map(|(ordinal, pod)| survey(cluster, shard, ordinal, pod.as_ref()));
         let asked_at = Instant::now();
-        let (seats, mut heard): (Vec<_>, Vec<_>) = join_all(asked).await.into_iter().unzip();
+        let (seats, mut heard): (Vec<_>, Vec<_>) =
+            survey(cluster, shard, &pods).await.into_iter().unzip();
         let is_probing_old_agent = pods.iter().zip(&heard).any(|(pod, heard)| {
             heard.as_ref().is_some_and(|it| it.is_old_agent)
                 && pod

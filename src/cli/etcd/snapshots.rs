@@ -1,6 +1,8 @@
 //! `pawl etcd snapshot` and `snapshots`. An agent does the work, since the store may be out of our reach.
 
 use anyhow::{Result, anyhow, bail};
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
 
 use super::Found;
 use crate::agent::protocol::{Entry, Kind, Report, Request, State};
@@ -66,8 +68,14 @@ async fn find_agent(
     will_do: impl Fn(&State) -> bool,
 ) -> Result<Key, String> {
     let mut why = "see `pawl etcd status`".to_owned();
-    for pod in (0..found.status().members.len()).map(|ordinal| found.shard().part(ordinal)) {
-        match ask(cluster, &pod, &Request::Report).await {
+    // All at once, since each that hangs takes ten seconds.
+    let asked = (0..found.status().members.len()).map(async |ordinal| {
+        let pod = found.shard().part(ordinal);
+        (ask(cluster, &pod, &Request::Report).await, pod)
+    });
+    let mut answers: FuturesUnordered<_> = asked.collect();
+    while let Some((answer, pod)) = answers.next().await {
+        match answer {
             Ok(Report { state, .. }) if will_do(&state) => return Ok(pod),
             Ok(_) => {}
             Err(error) => why = format!("{}: {error}", pod.name),

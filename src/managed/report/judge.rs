@@ -220,7 +220,7 @@ pub(super) fn judge_backup(tending: &Tending, shard: &ShardStatus) -> Verdict {
             Verdict(Unknown, UNCHECKED, "No leader's agent has just seen the store".to_owned())
         }
         (None, Some(_)) if is_to_encrypt && backup.encrypted_for.is_empty() => {
-            Verdict(Unknown, PROGRESSING, "Waiting for the age keys to reach the agent".to_owned())
+            Verdict(Unknown, PROGRESSING, "Waiting for a snapshot with the age keys".to_owned())
         }
         (None, Some(_)) => {
             let message = "The store has a full snapshot, and the changes since";

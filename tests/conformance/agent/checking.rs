@@ -226,6 +226,19 @@ fn writes_that_are_only_in_a_survivors_log_are_kept() {
 }
 
 #[test]
+fn a_survivor_whose_data_goes_before_the_restore_says_so_and_waits_again() {
+    let Some(mut agent) = Agent::new(json!({})) else { return };
+    agent.found(json!("First")).unwrap();
+    agent.kill();
+    assert!(agent.start(&[("PAWL_LEAST_TIMELINE", "2")])["Waiting"]["Good"].is_object());
+    fs::remove_dir_all(agent.data()).unwrap();
+    let source = json!({ "Newest": { "use_own_data": true } });
+    agent.ask(json!({ "Order": { "Found": { "number": 2, "seen": 0, "source": source } } }));
+    let report = agent.until(|it| !it["state"]["Waiting"].is_null());
+    assert_eq!(report["state"]["Waiting"], "Blank");
+}
+
+#[test]
 fn when_etcd_refuses_the_agent_its_reason_is_reported() {
     let Some(agent) = Agent::new(json!({})) else { return };
     agent.found(json!("First")).unwrap();
