@@ -30,6 +30,7 @@ use crate::runtime::obstacle::Obstacle;
 const AT_ONCE: Duration = Duration::from_millis(50);
 const SOON: Duration = Duration::from_secs(1);
 const LATER: Duration = Duration::from_secs(5);
+const TIME_TO_CATCH_UP: jiff::SignedDuration = jiff::SignedDuration::from_mins(3);
 /// How long a pass waits for a request that then goes on without it.
 pub(super) const TIME_IN_PASS: Duration = Duration::from_secs(1);
 
@@ -42,6 +43,7 @@ pub(super) struct Tending<'a> {
     record_version: Value,
     pub(super) release: Option<Value>,
     pub(super) set: Option<Value>,
+    asked_at: Instant,
     /// Both by ordinal.
     pub(super) pods: Vec<Option<Value>>,
     pub(super) seats: Vec<Seat>,
@@ -124,6 +126,7 @@ impl<'a> Tending<'a> {
             record_version,
             release,
             set,
+            asked_at,
             pods,
             seats,
             features: heard.iter().map(|it| Some(it.as_ref()?.features.clone())).collect(),
@@ -257,7 +260,9 @@ impl<'a> Tending<'a> {
         }
         self.notices.extend(notice.filter(|_| failure.is_none()));
         let look_again_in = match (&step, &failure) {
-            (Step::Steady, _) => None,
+            (Step::Steady, _) => self
+                .has_just_fallen_behind()
+                .then(|| SOON.saturating_sub(self.asked_at.elapsed()).max(AT_ONCE)),
             (
                 Step::Wait(
                     Wait::QuorumLost { .. }
@@ -273,6 +278,13 @@ impl<'a> Tending<'a> {
             _ => Some(AT_ONCE),
         };
         Outcome { step, failure, held_back, look_again_in }
+    }
+
+    /// Until a check finds that the backup has caught up, a loss would need a person.
+    fn has_just_fallen_behind(&self) -> bool {
+        let behind = self.backup.as_ref().filter(|it| !backup::is_current(it));
+        let since = behind.and_then(|it| it.current_at.as_ref());
+        since.is_some_and(|since| Timestamp::now().duration_since(since.0) < TIME_TO_CATCH_UP)
     }
 
     /// `None` while the step goes on in the background.
