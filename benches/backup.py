@@ -259,7 +259,13 @@ class Bench:
         with tempfile.TemporaryDirectory(dir=self.root) as folder:
             for command in [
                 ["sh", "-c", 'curl --fail --noproxy "*" "$0" | gzip -d >db', url],
-                [str(self.etcd / "etcdutl"), "snapshot", "restore", "db"],
+                [
+                    str(self.etcd / "etcdutl"),
+                    "snapshot",
+                    "restore",
+                    "db",
+                    "--data-dir=data",
+                ],
             ]:
                 began = time.monotonic()
                 subprocess.run(command, cwd=folder, capture_output=True, check=True)

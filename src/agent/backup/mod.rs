@@ -83,7 +83,9 @@ impl Backups {
             |it: BackupStatus| it.failure.is_none() && it.revision.is_some_and(|it| it < revision);
         let is_frequent =
             |it: Settings| delta_period(it.backup.as_ref().map(|it| &it.spec)) <= DELTA_PERIOD;
-        if self.status().is_some_and(is_behind) && member.settings().is_ok_and(is_frequent) {
+        // A writer that is only slow is waited for too, so that the controller hears at once when it has caught up.
+        let status = self.progress.lock().status.clone();
+        if status.is_some_and(is_behind) && member.settings().is_ok_and(is_frequent) {
             _ = tokio::time::timeout(TIME_TO_CATCH_UP, self.flush()).await;
         }
     }
