@@ -144,11 +144,12 @@ impl Drop for S3 {
     }
 }
 
-/// The first of eight, between those of the test cluster and those that the kernel hands out.
+/// The first of eight. They lie above the ports that the kernel hands out, and above the NodePorts,
+/// which kube-proxy blocks for a Service without pods even if a process listens there.
 pub(crate) fn free_ports() -> u16 {
     static TRIES: AtomicU32 = AtomicU32::new(0);
     eventually("free ports", || {
-        let first = 30_000
+        let first = 61_000
             + 8 * ((std::process::id() + TRIES.fetch_add(1, Ordering::Relaxed)) % 340) as u16;
         (first..first + 8)
             .all(|port| TcpListener::bind(("127.0.0.1", port)).is_ok())
