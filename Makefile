@@ -1,8 +1,6 @@
 TARGET ?= $(shell uname -m)-unknown-linux-gnu
 IMAGE = localhost/pawl:dev
 RELEASE = 038cad0
-# These replace the flags in .cargo/config.toml, and so repeat the last.
-STATIC = -C target-feature=+crt-static -C relocation-model=static -C symbol-mangling-version=v0
 
 .PHONY: help demo test test-etcd test-nodes test-upgrade test-peers drills drills-etcd drills-workloads chaos bench conformance conformance-kind lint build image dist crds
 
@@ -53,7 +51,7 @@ lint: ## Run shellcheck, ruff, mypy, actionlint, promtool, cargo deny, rustfmt a
 
 # Naming the target keeps crt-static away from proc macros, which cannot be static.
 build: ## Build the static release binary
-	RUSTFLAGS="$$RUSTFLAGS $(STATIC)" cargo rustc --release --locked --target $(TARGET) --bin pawl -- $(RUSTC_ARGS)
+	RUSTFLAGS="$$RUSTFLAGS -C target-feature=+crt-static" cargo build --release --locked --target $(TARGET) --bin pawl
 	@echo "$${CARGO_TARGET_DIR:-target}/$(TARGET)/release/pawl"
 
 image: build ## Write target/pawl-image.tar, tagged localhost/pawl:dev

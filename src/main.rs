@@ -16,7 +16,7 @@ mod sync;
 use std::process::ExitCode;
 
 #[global_allocator]
-static ALLOCATOR: pawl_heap::Front<mimalloc::MiMalloc> = pawl_heap::Front(mimalloc::MiMalloc);
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     cli::main()

@@ -112,21 +112,3 @@ fn mistakes_are_named() {
         assert!(output.stdout.is_empty(), "{arguments}");
     }
 }
-
-/// mimalloc speaks only once it counts itself as fully started, and only then returns memory.
-#[test]
-fn only_a_small_render_does_without_mimalloc() {
-    let folder = workspace("allocator");
-    let starts_it = |arguments: &[&str]| {
-        let mut command = Command::new(PAWL);
-        command.args(arguments).current_dir(&folder).env("MIMALLOC_VERBOSE", "1");
-        let output = command.output().unwrap();
-        assert!(output.status.success());
-        String::from_utf8_lossy(&output.stderr).contains("mimalloc: ")
-    };
-    assert!(!starts_it(&["template", "chart"]));
-    assert!(starts_it(&["crds"]));
-    fs::write(folder.join("chart/templates/large.yaml"), "# {{ repeat 9000000 \"x\" | len }}")
-        .unwrap();
-    assert!(starts_it(&["template", "chart"]));
-}

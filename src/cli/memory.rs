@@ -4,13 +4,6 @@ use std::ffi::c_long;
 
 use mimalloc::sys::mi_option_purge_delay;
 
-/// Gives `pawl template` the heap for short lives. It does not wait for clap, which gains from it too.
-pub(super) fn suit_command() {
-    if std::env::args_os().nth(1).is_some_and(|command| command == "template") {
-        pawl_heap::widen();
-    }
-}
-
 /// Returns freed memory after so many milliseconds, as the allocator's
 /// own delay of a second adds much to the peak in a burst of work.
 pub(super) fn keep_small(milliseconds: c_long) {

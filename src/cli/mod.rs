@@ -25,7 +25,6 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, bail};
 use clap::{CommandFactory, Parser};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime::Builder;
 
 use crate::{agent, manager};
@@ -44,9 +43,7 @@ struct Cli {
     command: Command,
 }
 
-// Describing the flags of every command would take a tenth of a small render's time.
 #[derive(clap::Subcommand)]
-#[command(defer = true)]
 enum Command {
     /// Run the controllers, in a pod or from a kubeconfig
     #[command(args_override_self = true)]
@@ -101,7 +98,6 @@ enum Command {
 }
 
 pub(crate) fn main() -> ExitCode {
-    memory::suit_command();
     let cli = Cli::parse();
     // For `diff`, 1 is an answer.
     let failure =
@@ -194,12 +190,6 @@ fn controller_settings(flags: &[String]) -> Result<(manager::Settings, Option<St
 }
 
 fn on_deep_stack(command: impl FnOnce() -> Result<()>) -> Result<()> {
-    // Linux lets this thread's stack grow to a new limit, which is quicker than another stack.
-    let current = Some(pawl_chart::RENDER_STACK_BYTES as u64);
-    let limit = Rlimit { current, ..getrlimit(Resource::Stack) };
-    if cfg!(target_os = "linux") && setrlimit(Resource::Stack, limit).is_ok() {
-        return command();
-    }
     stacker::grow(pawl_chart::RENDER_STACK_BYTES, command)
 }
 
@@ -207,8 +197,6 @@ fn block_on<T>(command: impl AsyncFnOnce() -> Result<T>) -> Result<T> {
     block_with(&mut Builder::new_multi_thread(), command)
 }
 
-// Made by the caller, the commands' futures would take a stack frame that `template` too has to page in.
-#[inline(never)]
 fn block_with<T>(runtime: &mut Builder, command: impl AsyncFnOnce() -> Result<T>) -> Result<T> {
     // An error only says that an earlier call has installed it.
     _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
