@@ -1,17 +1,8 @@
 //! pawl, a GitOps release reconciler.
 
-mod agent;
 mod cli;
-mod cluster;
-mod etcd;
-mod managed;
+mod kinds;
 mod manager;
-mod prune;
-mod release;
-mod rollout;
-mod runtime;
-mod source;
-mod sync;
 
 use std::process::ExitCode;
 

@@ -2,6 +2,7 @@
 //!
 //! The kinds outside `pawl.dev` are Flux's, field for field. Doc comments on fields become the descriptions in the CRDs.
 
+#![warn(missing_docs)]
 #![expect(clippy::duplicated_attributes, reason = "kube's printcolumn is repeated for each column")]
 
 /// Declares structs that are part of a resource: camelCase, empty fields left out, room for new fields.
@@ -41,13 +42,17 @@ mod crds;
 mod duration;
 pub mod etcd;
 pub mod helm;
+mod key;
 pub mod kustomize;
 pub mod meta;
+mod reconciled;
 pub mod rollout;
 pub mod source;
 
 pub use crds::crds;
 pub use duration::{Duration, InvalidDuration};
+pub use key::Key;
+pub use reconciled::{CommonStatus, Reconciled};
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()

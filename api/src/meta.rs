@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -76,4 +77,14 @@ resource_parts! {
         /// The labels.
         pub labels: BTreeMap<String, String>,
     }
+}
+
+/// An object's `metadata.generation`, or zero if it has none.
+pub fn generation(object: &impl kube::Resource) -> i64 {
+    object.meta().generation.unwrap_or_default()
+}
+
+/// A time as the API server will hand it back, so that an unchanged status compares as equal.
+pub fn whole_seconds(time: Timestamp) -> Time {
+    Time(Timestamp::from_second(time.as_second()).unwrap_or(time))
 }

@@ -51,6 +51,8 @@ resource_parts! {
         /// A ServiceAccount in this namespace whose rights the work is limited to.
         #[schemars(length(min = 1, max = 253))]
         pub service_account_name: Option<String>,
+        /// Replace and drain no pod. The workload stays as the policy has set it up, so a rollout pauses.
+        pub suspend: bool,
     }
 
     /// A workload in the same namespace.
@@ -110,6 +112,8 @@ resource_parts! {
         pub observed_generation: i64,
         /// Ready, Reconciling, and Drifted if volume claims differ from their templates.
         pub conditions: Vec<Condition>,
+        /// The last reconcile request that was handled.
+        pub last_handled_reconcile_at: Option<String>,
         /// The revision that a StatefulSet's pods should have.
         pub update_revision: Option<String>,
         /// A StatefulSet's pods and etcd's members, or a Deployment's draining pods.

@@ -6,15 +6,15 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 use kube::runtime::{WatchStreamExt, watcher};
 use pawl_api::meta::{APPROVED, Condition, ConditionStatus};
+use pawl_cluster::deep_json::AnyDepth;
+use pawl_controller::ConditionType;
+use pawl_prune::hold;
 use serde_json::json;
 
 use super::connect::Connection;
-use super::kinds::{self, Handle, Named};
+use super::handle::{self, Handle, Named};
 use super::output::{self, Waiting, one_line};
 use super::reconcile::Patience;
-use crate::prune::hold;
-use crate::runtime::conditions::Kind as ConditionKind;
-use crate::runtime::json::AnyDepth;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -31,7 +31,7 @@ pub(super) async fn run(args: Args, connection: &Connection) -> Result<()> {
     let handle = Handle::new(connection.client().await?, &args.object)?;
     let object = handle.get().await?;
     let held = held(&object).with_context(|| format!("nothing is held for {handle}"))?;
-    ensure!(!kinds::is_suspended(&object), "{handle} is suspended; `pawl resume` lifts that");
+    ensure!(!handle::is_suspended(&object), "{handle} is suspended; `pawl resume` lifts that");
     let lines = hold::lines_in(&held).map(|line| format!("  {}\n", one_line(line)));
     output::data(&format!("{handle} holds these deletions:\n{}", lines.collect::<String>()))?;
     let digest = hold::digest_in(&held).context("no approval releases what is still in use")?;
@@ -52,7 +52,7 @@ pub(super) async fn run(args: Args, connection: &Connection) -> Result<()> {
 }
 
 fn held(object: &DynamicObject) -> Option<Condition> {
-    ConditionKind::Held.find(&kinds::conditions(object)).cloned()
+    ConditionType::Held.find(&handle::conditions(object)).cloned()
 }
 
 /// Ends when the approved change is no longer held, and the controller has come to rest.
@@ -71,8 +71,8 @@ async fn follow(handle: &Handle, digest: &str) -> Result<String> {
             _ => continue,
         };
         exists = true;
-        let conditions = kinds::conditions(&object);
-        let Some(ready) = ConditionKind::Ready.find(&conditions) else { continue };
+        let conditions = handle::conditions(&object);
+        let Some(ready) = ConditionType::Ready.find(&conditions) else { continue };
         let still_held = held(&object).and_then(|it| hold::digest_in(&it).map(str::to_owned));
         match still_held {
             Some(other) if other != digest => {
@@ -86,7 +86,7 @@ async fn follow(handle: &Handle, digest: &str) -> Result<String> {
                 ));
             }
             // That can take long, and has nothing to do with the deletion.
-            None if ConditionKind::Healthy
+            None if ConditionType::Healthy
                 .find_if(ConditionStatus::Unknown, &conditions)
                 .is_some() =>
             {

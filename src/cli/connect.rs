@@ -45,6 +45,6 @@ impl Connection {
         if let Some(namespace) = &self.namespace {
             config.default_namespace.clone_from(namespace);
         }
-        Ok(crate::cluster::connect(config)?)
+        Ok(pawl_cluster::connect(config)?)
     }
 }

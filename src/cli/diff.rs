@@ -6,19 +6,18 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, ensure};
 use console::style;
 use kube::ResourceExt;
+use pawl_api::Key;
 use pawl_api::helm::HelmRelease;
+use pawl_artifact::{Artifacts, Sources, Stores};
+use pawl_base::memory::Memory;
+use pawl_cluster::{Cluster, FieldManager};
+use pawl_controller::{Options, Recorder, Store};
+use pawl_release::ReleaseController;
 use similar::TextDiff;
 
 use super::connect::Connection;
-use super::kinds::{Handle, Kind, Named};
+use super::handle::{Handle, Named};
 use super::output;
-use crate::cluster::Cluster;
-use crate::release::{self, Releases};
-use crate::runtime::Key;
-use crate::runtime::options::Options;
-use crate::runtime::store::Store;
-use crate::source::artifacts::Artifacts;
-use crate::source::{Sources, Stores};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -36,7 +35,7 @@ pub(super) struct Args {
 
 /// Returns whether anything would change.
 pub(super) async fn run(args: Args, connection: &Connection) -> Result<bool> {
-    ensure!(args.object.kind == Kind::Release, "only a HelmRelease can be compared");
+    ensure!(args.object.kind.is::<HelmRelease>(), "only a HelmRelease can be compared");
     let client = connection.client().await?;
     let handle = Handle::new(client.clone(), &args.object)?;
     let mut live_values = None;
@@ -54,24 +53,24 @@ pub(super) async fn run(args: Args, connection: &Connection) -> Result<bool> {
         None => handle.get().await?.try_parse()?,
     };
     let chart = match args.chart {
-        Some(path) => Some(crate::runtime::blocking(move || super::template::load(&path)).await?),
+        Some(path) => Some(pawl_base::blocking(move || super::template::load(&path)).await?),
         None => None,
     };
 
     let scratch = tempfile::tempdir()?;
     let artifacts = Arc::new(Artifacts::open(scratch.path().to_owned(), String::new())?);
-    let sources = Sources::new(Cluster::new(client.clone()), Stores::new(&client).0, artifacts);
-    let releases = Releases::new(
-        Store::new(client, release::MANAGER).0,
+    let (cluster, recorder) = (Cluster::new(client), Recorder::default());
+    let (stores, _) = Stores::new(&cluster, &recorder);
+    let sources = Sources::new(Memory::unlimited(), cluster.clone(), stores, artifacts);
+    let releases = ReleaseController::new(
+        Store::new(&cluster, FieldManager::Helm, &recorder).0,
         Arc::new(sources),
         Arc::default(),
         None,
         args.options,
     );
-    let changes = releases
-        .preview(Arc::new(release), chart, live_values.unwrap_or_default())
-        .await
-        .map_err(|cause| anyhow!(cause))?;
+    let changes =
+        releases.preview(Arc::new(release), chart, live_values.unwrap_or_default()).await?;
     for change in &changes {
         let side = |text: &str, label: &str| {
             if text.is_empty() {

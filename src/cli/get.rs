@@ -5,18 +5,16 @@ use futures::{StreamExt, TryStreamExt};
 use kube::ResourceExt;
 use kube::api::{Api, DynamicObject, ListParams};
 use kube::runtime::{WatchStreamExt, watcher};
+use pawl_api::Key;
 use pawl_api::helm::HelmRelease;
+use pawl_cluster::deep_json::AnyDepth;
+use pawl_controller::ConditionType;
 use serde_json::json;
 
 use super::connect::Connection;
-use super::kinds::{self, Kind};
-use super::output;
 use super::table::Table;
-use crate::prune::hold;
-use crate::release;
-use crate::runtime::Key;
-use crate::runtime::conditions::Kind as ConditionKind;
-use crate::runtime::json::AnyDepth;
+use super::{handle, output};
+use crate::kinds::Kind;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -44,7 +42,7 @@ enum Format {
 pub(super) async fn run(args: Args, connection: &Connection) -> Result<()> {
     let (client, resource) = (connection.client().await?, args.kind.resource());
     let namespace = client.default_namespace().to_owned();
-    args.name.iter().chain([&namespace]).try_for_each(|name| kinds::check_name(name))?;
+    args.name.iter().chain([&namespace]).try_for_each(|name| handle::check_name(name))?;
     let (api, place): (Api<AnyDepth>, _) = match args.all_namespaces {
         true => (Api::all_with(client, &resource), "any namespace".to_owned()),
         false => (
@@ -54,7 +52,7 @@ pub(super) async fn run(args: Args, connection: &Connection) -> Result<()> {
     };
     let fields = args.name.as_ref().map(|name| format!("metadata.name={name}")).unwrap_or_default();
     let listed = api.list(&ListParams::default().fields(&fields)).await;
-    let listed = listed.map_err(|error| kinds::explain(&resource, error))?;
+    let listed = listed.map_err(|error| handle::explain(&resource, error))?;
     let mut objects: Vec<_> = listed.into_iter().map(|AnyDepth(object)| object).collect();
     objects.iter_mut().for_each(|object| object.metadata.managed_fields = None);
 
@@ -108,7 +106,7 @@ impl Format {
 
 fn header(args: &Args) -> Vec<String> {
     let of_release: &[&str] =
-        if args.kind == Kind::Release { &["STRATEGY", "FAILURES", "NEXT RETRY"] } else { &[] };
+        if args.kind.is::<HelmRelease>() { &["STRATEGY", "FAILURES", "NEXT RETRY"] } else { &[] };
     let columns =
         [&["NAMESPACE", "NAME", "REVISION", "SUSPENDED", "READY"], of_release, &["MESSAGE"]]
             .concat();
@@ -116,7 +114,7 @@ fn header(args: &Args) -> Vec<String> {
 }
 
 fn row(args: &Args, object: &DynamicObject) -> Vec<String> {
-    let (status, conditions) = (&object.data["status"], kinds::conditions(object));
+    let (status, conditions) = (&object.data["status"], handle::conditions(object));
     let revisions = [
         &status["history"][0]["chartVersion"],
         &status["lastAppliedRevision"],
@@ -124,8 +122,8 @@ fn row(args: &Args, object: &DynamicObject) -> Vec<String> {
         &status["artifact"]["revision"],
     ];
     let revision = revisions.into_iter().find_map(serde_json::Value::as_str).unwrap_or("-");
-    let (ready, message) = match ConditionKind::Ready.find(&conditions) {
-        _ if kinds::is_static(object) => {
+    let (ready, message) = match ConditionType::Ready.find(&conditions) {
+        _ if handle::is_static(object) => {
             ("True".to_owned(), "an OCI repository needs no reconciliation".to_owned())
         }
         Some(ready) => (ready.status.to_string(), ready.message.clone()),
@@ -135,12 +133,14 @@ fn row(args: &Args, object: &DynamicObject) -> Vec<String> {
         object.namespace().unwrap_or_default(),
         object.name_any(),
         abbreviated(revision).to_owned(),
-        if kinds::is_suspended(object) { "True" } else { "False" }.to_owned(),
+        if handle::is_suspended(object) { "True" } else { "False" }.to_owned(),
         ready,
     ];
-    if args.kind == Kind::Release {
-        let outlook =
-            object.clone().try_parse::<HelmRelease>().map(|parsed| release::Outline::of(&parsed));
+    if args.kind.is::<HelmRelease>() {
+        let outlook = object
+            .clone()
+            .try_parse::<HelmRelease>()
+            .map(|parsed| pawl_release::Outline::of(&parsed));
         cells.extend(outlook.map_or_else(
             |_| ["-", "-", "-"].map(str::to_owned),
             |outline| {
@@ -149,8 +149,12 @@ fn row(args: &Args, object: &DynamicObject) -> Vec<String> {
         ));
     }
     let names_hold =
-        ConditionKind::Held.find(&conditions).is_none_or(|it| message.contains(&it.message));
-    cells.push(if names_hold { message } else { hold::with_note(&message, &conditions) });
+        ConditionType::Held.find(&conditions).is_none_or(|it| message.contains(&it.message));
+    cells.push(if names_hold {
+        message
+    } else {
+        pawl_controller::with_hold(&message, &conditions)
+    });
     cells.split_off(usize::from(!args.all_namespaces))
 }
 

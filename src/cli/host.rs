@@ -1,6 +1,6 @@
 //! What `pawl template` may reach: remote schemas, and no cluster.
 
-use crate::source::Fetcher;
+use pawl_fetch::Fetcher;
 
 pub(super) struct HttpHost;
 
@@ -16,7 +16,7 @@ impl pawl_chart::Host for HttpHost {
     }
 
     fn fetch_schema(&self, url: &str) -> Result<Vec<u8>, String> {
-        super::block_on(async || Ok(Fetcher::standalone().schema(url).await))
-            .map_err(|error| error.to_string())?
+        super::block_on(async || Ok(Fetcher::standalone().schema(url).await?))
+            .map_err(|error| error.to_string())
     }
 }

@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
-use serde_json::{Value, json};
-
-use super::connect::Connection;
-use super::kinds;
-use super::output::{self, Waiting};
-use crate::cluster::{
+use pawl_cluster::{
     ApplyOptions, Cluster, Error, FieldManager, Goal, HealthRules, Object, ObjectId, Progress,
     items, text,
 };
+use serde_json::{Value, json};
+
+use super::connect::Connection;
+use super::handle;
+use super::output::{self, Waiting};
 use crate::manager::refuse_rivals;
 
 /// As `config/` has them.
@@ -110,7 +110,7 @@ pub(super) fn is_shared(id: &ObjectId) -> bool {
 
 pub(super) fn namespace(connection: &Connection) -> Result<&str> {
     let name = connection.namespace.as_deref().unwrap_or(NAMESPACE);
-    kinds::check_name(name).map(|()| name)
+    handle::check_name(name).map(|()| name)
 }
 
 pub(super) fn manifests(namespace: &str) -> Result<Vec<pawl_kustomize::Object>> {

@@ -4,9 +4,10 @@ use anyhow::{Result, ensure};
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::ResourceExt;
 use kube::api::{Api, ListParams};
+use pawl_api::Key;
 
-use crate::manager::{Controller, Settings};
-use crate::runtime::Key;
+use crate::kinds::Controller;
+use crate::manager::Settings;
 
 /// What config/kustomization.yaml puts on each object.
 pub(super) const LABEL: &str = "app.kubernetes.io/component=pawl";

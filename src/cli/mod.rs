@@ -8,10 +8,10 @@ mod crds;
 mod diff;
 mod etcd;
 mod get;
+mod handle;
 mod host;
 mod install;
 mod installations;
-mod kinds;
 mod memory;
 mod output;
 mod reconcile;
@@ -27,7 +27,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use clap::{CommandFactory, Parser};
 use tokio::runtime::Builder;
 
-use crate::{agent, manager};
+use crate::manager;
 use connect::Connection;
 
 /// A GitOps release reconciler: Flux's HelmRelease on Helm's own storage
@@ -63,12 +63,12 @@ enum Command {
     /// Print the CustomResourceDefinitions
     #[command(after_help = "Example:\n  pawl crds | kubectl apply --server-side -f -")]
     Crds,
-    /// List releases, Kustomizations or sources, with their state
+    /// List the objects of one kind, with their state
     #[command(after_help = "Examples:\n  pawl get hr -A\n  pawl get helmchart -n apps -o yaml")]
     Get(get::Args),
-    /// Show what a release waits for, its history, and what happens next
+    /// Show what an object waits for and what happens next, and a release's history
     #[command(after_help = "Example:\n  pawl status hr web -n apps")]
-    Status(kinds::Named),
+    Status(handle::Named),
     /// Show what an upgrade would change; exits with 0 for nothing, 1 for changes, 2 for an error
     #[command(after_help = "Example:\n  pawl diff hr web -n apps -f apps/web.yaml")]
     Diff(diff::Args),
@@ -80,7 +80,7 @@ enum Command {
     Approve(approve::Args),
     /// Stop reconciling an object; a release keeps running
     #[command(after_help = "Example:\n  pawl suspend hr web -n apps")]
-    Suspend(kinds::Named),
+    Suspend(handle::Named),
     /// Reconcile a suspended object again, and follow it
     #[command(after_help = "Example:\n  pawl resume hr web -n apps")]
     Resume(suspend::ResumeArgs),
@@ -89,7 +89,7 @@ enum Command {
     Etcd(etcd::Command),
     /// What runs in an EtcdCluster's pods
     #[command(subcommand, hide = true)]
-    Agent(agent::Command),
+    Agent(pawl_agent::Command),
     /// Render a chart locally, as `helm template` does
     Template(Box<template::Args>),
     /// Build a kustomization, as `kustomize build --load-restrictor LoadRestrictionsNone` does
@@ -106,7 +106,7 @@ pub(crate) fn main() -> ExitCode {
         Ok(code) => code,
         Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
-            output::failure(crate::runtime::with_causes(&*error));
+            output::failure(pawl_base::with_causes(&*error));
             failure
         }
     }
@@ -145,7 +145,7 @@ fn run(Cli { connection, command }: Cli) -> Result<ExitCode> {
             manager::logging::init(tracing::Level::INFO, manager::logging::Encoding::Json);
             // It shares etcd's memory limit, so it returns freed memory at once, and takes no thread for each core.
             memory::keep_small(0);
-            block_with(Builder::new_multi_thread().worker_threads(2), || agent::run(command))
+            block_with(Builder::new_multi_thread().worker_threads(2), || pawl_agent::run(command))
         }
         Command::Suspend(named) => block_on(|| suspend::suspend(named, &connection)),
         Command::Resume(args) => block_on(|| suspend::resume(args, &connection)),

@@ -9,16 +9,15 @@ use kube::api::DynamicObject;
 use kube::runtime::{WatchStreamExt, watcher};
 use pawl_api::helm::HelmRelease;
 use pawl_api::meta::{ConditionStatus, FORCE_AT, REQUESTED_AT, RESET_AT};
+use pawl_cluster::deep_json::AnyDepth;
+use pawl_controller::ConditionType;
+use pawl_release::chart_object;
 use serde_json::json;
 
 use super::connect::Connection;
+use super::handle::{self, Handle, Named};
 use super::installations::check_running;
-use super::kinds::{self, Handle, Kind, Named};
 use super::output::{self, Waiting, one_line};
-use crate::prune::hold;
-use crate::release::chart_object;
-use crate::runtime::conditions::Kind as ConditionKind;
-use crate::runtime::json::AnyDepth;
 
 /// A running controller answers within moments.
 const SUSPICIOUS_SILENCE: Duration = Duration::from_secs(2);
@@ -49,13 +48,13 @@ pub(super) struct Patience {
 
 pub(super) async fn run(args: Args, connection: &Connection) -> Result<()> {
     ensure!(
-        args.object.kind == Kind::Release || !(args.force || args.reset),
+        args.object.kind.is::<HelmRelease>() || !(args.force || args.reset),
         "--force and --reset are for a HelmRelease"
     );
     let mut chain = vec![Handle::new(connection.client().await?, &args.object)?];
     while let Some(handle) = chain.last() {
         let object = handle.get().await?;
-        ensure!(!kinds::is_suspended(&object), "{handle} is suspended; `pawl resume` lifts that");
+        ensure!(!handle::is_suspended(&object), "{handle} is suspended; `pawl resume` lifts that");
         match source_of(handle, object)?.filter(|_| args.with_source) {
             Some(source) => chain.push(source),
             None => break,
@@ -104,7 +103,7 @@ pub(super) async fn request(
         .collect();
     let requested =
         handle.patch(json!({ "metadata": { "annotations": annotations }, "spec": spec })).await?;
-    if kinds::is_static(&requested) {
+    if handle::is_static(&requested) {
         return Ok(());
     }
     output::step(format_args!("reconciling {handle}"));
@@ -152,15 +151,15 @@ async fn follow(handle: &Handle, requested: &DynamicObject) -> Result<String> {
             .and_then(|annotations| annotations.get(REQUESTED_AT));
         let is_handled =
             [present, ours].into_iter().flatten().any(|token| handled(&object) == token.as_str());
-        let conditions = kinds::conditions(&object);
-        if let Some(held) = hold::blocking(&conditions).filter(|_| is_handled) {
+        let conditions = handle::conditions(&object);
+        if let Some(held) = pawl_controller::blocking_hold(&conditions).filter(|_| is_handled) {
             bail!("{handle}: {}", one_line(&held.message));
         }
-        match ConditionKind::Ready.find(&conditions).filter(|_| is_handled) {
+        match ConditionType::Ready.find(&conditions).filter(|_| is_handled) {
             Some(ready) if ready.status == ConditionStatus::False => {
-                let outlook = ConditionKind::Retrying
+                let outlook = ConditionType::Retrying
                     .find(&conditions)
-                    .or(ConditionKind::Stalled.find(&conditions));
+                    .or(ConditionType::Stalled.find(&conditions));
                 let outlook = outlook.filter(|outlook| outlook.message != ready.message);
                 let outlook = outlook
                     .map(|outlook| format!("\n{}", one_line(&outlook.message)))
@@ -169,7 +168,7 @@ async fn follow(handle: &Handle, requested: &DynamicObject) -> Result<String> {
             }
             Some(ready)
                 if ready.status == ConditionStatus::True
-                    && !ConditionKind::Reconciling.holds(&conditions) =>
+                    && !ConditionType::Reconciling.is_true(&conditions) =>
             {
                 return Ok(one_line(&ready.message));
             }
@@ -183,7 +182,7 @@ async fn follow(handle: &Handle, requested: &DynamicObject) -> Result<String> {
 }
 
 fn activity(object: &DynamicObject) -> Option<String> {
-    ConditionKind::Reconciling
-        .find(&kinds::conditions(object))
+    ConditionType::Reconciling
+        .find(&handle::conditions(object))
         .map(|reconciling| reconciling.message.clone())
 }

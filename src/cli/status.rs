@@ -1,52 +1,55 @@
 //! `pawl status`.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
+use kube::core::DynamicObject;
 use pawl_api::helm::HelmRelease;
-use pawl_api::meta::ConditionStatus;
+use pawl_api::meta::{Condition, ConditionStatus, generation};
+use pawl_api::source::ExternalArtifact;
+use pawl_controller::{ConditionType, blocking_hold};
+use pawl_release::{Outline, chart_object};
 
 use super::connect::Connection;
-use super::kinds::{Handle, Kind, Named};
+use super::handle::{self, Handle, Named};
 use super::output;
 use super::table::Table;
-use crate::prune::hold;
-use crate::release::{Outline, chart_object};
-use crate::runtime::conditions::Kind as ConditionKind;
-use crate::runtime::store::generation;
 
 pub(super) async fn run(named: Named, connection: &Connection) -> Result<()> {
-    ensure!(named.kind == Kind::Release, "only a HelmRelease has a status page; try `pawl get`");
     let handle = Handle::new(connection.client().await?, &named)?;
-    let release: HelmRelease = handle.get().await?.try_parse()?;
-    let (status, outline) = (release.status.clone().unwrap_or_default(), Outline::of(&release));
+    let object = handle.get().await?;
+    let release = named
+        .kind
+        .is::<HelmRelease>()
+        .then(|| object.clone().try_parse::<HelmRelease>())
+        .transpose()?;
+    let conditions = handle::conditions(&object);
 
-    let mut facts = vec![["HelmRelease:".to_owned(), handle.key.to_string()]];
-    facts.extend(
-        chart_object(&release).map(|(kind, key)| ["Chart:".to_owned(), format!("{kind} {key}")]),
-    );
-    facts.push([
-        "Strategy:".to_owned(),
-        format!("{}, {} failed attempt(s)", outline.strategy, outline.failures),
-    ]);
-    let ready = ConditionKind::Ready.find(&status.conditions);
-    facts.extend(ready.map(|ready| {
-        [
-            "Ready:".to_owned(),
-            format!("{} since {}: {}", ready.status, ready.last_transition_time.0, ready.message),
-        ]
+    let mut facts = vec![(handle.resource.kind.as_str(), handle.key.to_string())];
+    if let Some(release) = &release {
+        let Outline { strategy, failures, .. } = Outline::of(release);
+        facts.extend(chart_object(release).map(|(kind, key)| ("Chart", format!("{kind} {key}"))));
+        facts.push(("Strategy", format!("{strategy}, {failures} failed attempt(s)")));
+    }
+    let ready = ConditionType::Ready.find(&conditions);
+    facts.extend(ready.map(|it| {
+        ("Ready", format!("{} since {}: {}", it.status, it.last_transition_time.0, it.message))
     }));
-    let drifted = ConditionKind::Drifted
-        .find(&status.conditions)
-        .filter(|it| it.status != ConditionStatus::False);
-    facts.extend(drifted.map(|drifted| ["Drift:".to_owned(), drifted.message.clone()]));
-    let held = ConditionKind::Held.find(&status.conditions);
-    facts.extend(held.map(|held| ["Held:".to_owned(), held.message.clone()]));
-    facts.push(["Next:".to_owned(), next(&release, &outline)]);
-    output::data(&Table::default().format(&facts.into_iter().map(Vec::from).collect::<Vec<_>>()))?;
+    for (label, kind) in [("Drift", ConditionType::Drifted), ("Held", ConditionType::Held)] {
+        let found = kind.find(&conditions).filter(|it| it.status != ConditionStatus::False);
+        facts.extend(found.map(|it| (label, it.message.clone())));
+    }
+    if !named.kind.is::<ExternalArtifact>() {
+        facts.push(("Next", next(&object, &conditions, release.as_ref())));
+    }
+    let rows = facts.into_iter().map(|(label, text)| vec![format!("{label}:"), text]);
+    output::data(&Table::default().format(&rows.collect::<Vec<_>>()))?;
+    release.as_ref().map_or(Ok(()), print_history)
+}
 
+fn print_history(release: &HelmRelease) -> Result<()> {
     let mut rows = vec![
         ["REVISION", "UPDATED", "STATUS", "ACTION", "CHART", "TESTS"].map(str::to_owned).to_vec(),
     ];
-    rows.extend(status.history.iter().map(|snapshot| {
+    rows.extend(release.status.iter().flat_map(|status| &status.history).map(|snapshot| {
         let tests =
             snapshot.test_hooks.iter().flatten().map(|(name, test)| {
                 format!("{name}: {}", test.phase.as_deref().unwrap_or("not run"))
@@ -66,42 +69,47 @@ pub(super) async fn run(named: Named, connection: &Connection) -> Result<()> {
     Ok(())
 }
 
-fn next(release: &HelmRelease, outline: &Outline) -> String {
-    let conditions = release.status.as_ref().map_or(&[][..], |status| &status.conditions);
-    let ready = ConditionKind::Ready
+fn next(object: &DynamicObject, conditions: &[Condition], release: Option<&HelmRelease>) -> String {
+    let ready = ConditionType::Ready
         .find(conditions)
-        .filter(|ready| ready.observed_generation == generation(release));
-    match (ready, ConditionKind::Stalled.find(conditions)) {
-        _ if release.spec.suspend => {
-            "nothing: it is suspended. `pawl resume` lifts that".to_owned()
+        .filter(|ready| ready.observed_generation == generation(object));
+    let running =
+        ConditionType::Reconciling.find(conditions).filter(|it| it.reason == "Progressing");
+    let Some(ready) = ready.filter(|_| !handle::is_suspended(object)) else {
+        return match (handle::is_suspended(object), handle::is_static(object)) {
+            (true, _) => "nothing: it is suspended. `pawl resume` lifts that",
+            (_, true) => "nothing: an OCI repository needs no reconciliation",
+            _ => "the controller has not seen this spec yet. Is it running?",
         }
-        (None, _) => "the controller has not seen this spec yet. Is it running?".to_owned(),
-        (_, Some(stalled)) => format!("nothing: it is stalled. {}", stalled.message),
-        _ if hold::blocking(conditions).is_some() => {
+        .to_owned();
+    };
+    if let Some(stalled) = ConditionType::Stalled.find(conditions) {
+        return format!("nothing: it is stalled. {}", stalled.message);
+    }
+    match (ready.status, release, running) {
+        _ if blocking_hold(conditions).is_some() => {
             "nothing: the change is held. `pawl approve` releases it".to_owned()
         }
-        (Some(ready), _) => match (ready.status, ready.reason.as_str()) {
-            (ConditionStatus::True, _) => format!(
-                "a check every {}, and an upgrade when the spec, chart or values change",
-                release.spec.interval
-            ),
-            (_, "DependencyNotReady" | "SourceNotReady" | "ValuesError") => {
-                "it goes on as soon as that is resolved".to_owned()
-            }
-            _ if ConditionKind::Retrying.holds(conditions) => format!(
-                "another attempt at {}; `pawl reconcile` brings it forward",
-                outline.next_retry
-            ),
-            _ => match ConditionKind::Reconciling
-                .find(conditions)
-                .filter(|it| it.reason == "Progressing")
-            {
-                Some(_) if ready.status == ConditionStatus::Unknown => {
-                    "it goes on when that wait ends or times out".to_owned()
-                }
-                Some(running) => running.message.clone(),
-                None => "another try, after a pause that grows with each failure".to_owned(),
-            },
+        (ConditionStatus::True, Some(release), _) => format!(
+            "a check every {}, and an upgrade when the spec, chart or values change",
+            release.spec.interval
+        ),
+        (ConditionStatus::True, None, _) => match object.data["spec"]["interval"].as_str() {
+            Some(interval) => format!("a check every {interval}, and when the spec changes"),
+            None => "regular checks, and one when the spec changes".to_owned(),
         },
+        _ if matches!(&*ready.reason, "DependencyNotReady" | "SourceNotReady" | "ValuesError") => {
+            "it goes on as soon as that is resolved".to_owned()
+        }
+        (_, Some(release), _) if ConditionType::Retrying.is_true(conditions) => format!(
+            "another attempt at {}; `pawl reconcile` brings it forward",
+            Outline::of(release).next_retry
+        ),
+        (ConditionStatus::Unknown, _, Some(_)) => {
+            "it goes on when that wait ends or times out".to_owned()
+        }
+        (_, _, Some(running)) => running.message.clone(),
+        (_, Some(_), None) => "another try, after a pause that grows with each failure".to_owned(),
+        (_, None, None) => "another try, after a pause or when the cause changes".to_owned(),
     }
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::connect::Connection;
-use super::kinds::{Handle, Named};
+use super::handle::{Handle, Named};
 use super::{output, reconcile};
 
 #[derive(clap::Args)]

@@ -6,18 +6,18 @@ use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::api::DynamicObject;
+use pawl_api::Key;
+use pawl_api::etcd::EtcdCluster;
 use pawl_api::helm::Propagation;
+use pawl_cluster::pod::Pod;
+use pawl_cluster::{Cluster, Detail, FieldManager, Object, ObjectId, Resource, has_finalizer};
 use serde_json::{Value, json};
 
 use super::connect::Connection;
 use super::install::{is_shared, manifests, namespace};
 use super::installations::{self, Installation};
-use super::kinds::Kind;
 use super::output;
-use crate::cluster::{Cluster, Detail, FieldManager, Object, ObjectId, Resource};
-use crate::manager::Controller;
-use crate::runtime::Key;
-use crate::runtime::store::is_held;
+use crate::kinds::{Controller, Kind};
 
 const TIME_TO_STOP: Duration = Duration::from_secs(120);
 
@@ -63,9 +63,9 @@ async fn stop(cluster: &Cluster, deployment: &Key) -> Result<()> {
         .await?;
     let began = Instant::now();
     loop {
-        let pods: Vec<Value> =
+        let pods: Vec<Pod> =
             cluster.list(&Resource::PODS, &deployment.namespace, "app=pawl", Detail::Whole).await?;
-        if pods.iter().all(|pod| pod["status"]["phase"] == "Failed") {
+        if pods.iter().all(|pod| pod.status.phase == "Failed") {
             return Ok(());
         }
         ensure!(
@@ -82,12 +82,11 @@ async fn hand_back(cluster: &Cluster, installation: &Installation) -> Result<()>
     let (namespace, shard) =
         (namespace.unwrap_or_default(), installation.settings.watch_label_selector.as_ref());
     if controllers.contains(&Controller::Rollout) {
-        crate::rollout::lift_all_holds(cluster, namespace, shard)
+        pawl_rollout::release_all_pods(cluster, namespace, shard)
             .await
             .context("cannot hand the rollouts back")?;
     }
-    for kind in
-        Kind::value_variants().iter().filter(|kind| controllers.contains(&controller_of(**kind)))
+    for kind in Kind::value_variants().iter().filter(|kind| controllers.contains(&kind.controller))
     {
         let resource = kind.resource();
         let Ok(served) = cluster.resource(&resource.api_version, &resource.kind).await else {
@@ -95,12 +94,13 @@ async fn hand_back(cluster: &Cluster, installation: &Installation) -> Result<()>
         };
         let objects: Vec<DynamicObject> =
             cluster.list(&served, namespace, "", Detail::Metadata).await?;
-        for object in objects.into_iter().filter(|it| shard.is_none_or(|shard| shard.holds(it))) {
+        for object in objects.into_iter().filter(|it| shard.is_none_or(|shard| shard.contains(it)))
+        {
             // With no controller to answer it, it would keep the object and its namespace from ever going.
-            if is_held(&object) {
-                cluster.let_go(&served, &Key::of(&object)).await?;
+            if has_finalizer(&object) {
+                cluster.remove_finalizer(&served, &Key::of(&object)).await?;
             }
-            if *kind == Kind::Etcd {
+            if kind.is::<EtcdCluster>() {
                 let key = Key::of(&object);
                 output::progress(format_args!(
                     "Warning: EtcdCluster {key} runs and is backed up, but is no longer repaired or rolled out"
@@ -109,17 +109,6 @@ async fn hand_back(cluster: &Cluster, installation: &Installation) -> Result<()>
         }
     }
     Ok(())
-}
-
-fn controller_of(kind: Kind) -> Controller {
-    match kind {
-        Kind::Release => Controller::Release,
-        Kind::Kustomization => Controller::Sync,
-        Kind::Etcd => Controller::Etcd,
-        Kind::Chart | Kind::Repository | Kind::Git | Kind::Oci | Kind::Bucket | Kind::External => {
-            Controller::Source
-        }
-    }
 }
 
 /// Returns whether there was one.

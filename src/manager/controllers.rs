@@ -2,76 +2,82 @@
 
 use std::sync::Arc;
 
-use pawl_api::helm::HelmRelease;
-use pawl_api::kustomize::Kustomization;
+use pawl_artifact::Sources;
+use pawl_cluster::FieldManager;
+use pawl_etcd_cluster::EtcdController;
+use pawl_kustomization::KustomizationController;
+use pawl_release::{Index, Kustomizations, ReleaseController};
+use pawl_rollout::RolloutController;
 
-use super::{Controller, Process, Settings};
-use crate::runtime::store::Store;
-use crate::source::Sources;
-use crate::{managed, release, rollout, sync};
+use super::Settings;
+use super::process::{Crd, Process};
+use crate::kinds::Controller;
 
 pub(super) async fn start(
     process: &mut Process,
     settings: Settings,
     sources: Arc<Sources>,
 ) -> anyhow::Result<()> {
-    let (mut kustomizations, metrics) = (None, process.metrics.clone());
-    let runs_releases = settings.controllers.contains(&Controller::Release);
-    let runs_syncs = settings.controllers.contains(&Controller::Sync);
-    let (releases, release_triggers) =
-        Store::<HelmRelease>::new(process.client.clone(), release::MANAGER);
-    let release_triggers = runs_releases.then_some(release_triggers);
-    if runs_releases || runs_syncs {
-        // Nothing may be pruned before it is known what the releases want.
-        process.watch(&releases, runs_releases).await?.await;
+    let (runs, options) = (|it| settings.controllers.contains(&it), &settings.options);
+    if runs(Controller::Release) || runs(Controller::Sync) {
+        start_deployers(process, &settings, sources.clone()).await?;
     }
-    if runs_syncs {
-        let (store, triggers) = process.follow::<Kustomization>(sync::MANAGER).await?;
-        let syncs =
-            sync::Syncs::new(store, releases.clone(), sources.clone(), settings.options.clone());
-        kustomizations = Some(release::Kustomizations {
-            standstill: syncs.standstill(),
-            owners: syncs.owners.clone(),
-            repositories: Arc::new(syncs.clone()),
-        });
-        process.reconcile(syncs, triggers);
+    // A cluster that has kept Flux's CRDs need not have pawl's own.
+    if runs(Controller::Rollout) {
+        let (store, triggers) = process.follow(FieldManager::Pawl, Crd::Optional).await?;
+        let controller = RolloutController::new(store, &process.cluster, options, &process.metrics);
+        process.reconcile(controller, triggers);
     }
-    if settings.controllers.contains(&Controller::Rollout) {
-        // A cluster that kept Flux's CRDs need not have this one.
-        let (store, triggers) = Store::new(process.client.clone(), rollout::MANAGER);
-        process.watch(&store, false).await?.await;
-        metrics.vitals.add(&store);
-        let rollouts = rollout::Rollouts::new(
-            store,
-            &process.cluster,
-            &settings.options,
-            metrics.rollouts.clone(),
-        );
-        process.reconcile(rollouts, triggers);
-    }
-    if settings.controllers.contains(&Controller::Etcd) {
-        let (store, triggers) = Store::new(process.client.clone(), managed::MANAGER);
-        process.watch(&store, false).await?.await;
-        metrics.vitals.add(&store);
-        metrics.shards.read_from(&store);
+    if runs(Controller::Etcd) {
+        let (store, triggers) = process.follow(FieldManager::Pawl, Crd::Optional).await?;
         let image = match settings.agent_image {
-            None => managed::own_image(&process.cluster).await,
+            None => pawl_etcd_cluster::own_image(&process.cluster).await,
             given => given,
         };
-        let clusters = managed::Clusters::new(
+        let controller = EtcdController::new(
             store,
-            sources.clone(),
-            &settings.options,
+            sources,
+            options,
+            &process.metrics,
             image,
             settings.cluster_domain,
         );
-        process.reconcile(clusters, triggers);
+        process.reconcile(controller, triggers);
     }
-    if let Some(triggers) = release_triggers {
-        let index = process.index_revisions().await;
-        let releases =
-            release::Releases::new(releases, sources, index, kustomizations, settings.options);
-        process.reconcile(releases, triggers);
+    Ok(())
+}
+
+/// Objects can move between releases and Kustomizations, so neither may prune before it knows the other's.
+async fn start_deployers(
+    process: &mut Process,
+    settings: &Settings,
+    sources: Arc<Sources>,
+) -> anyhow::Result<()> {
+    let (runs_releases, options) =
+        (settings.controllers.contains(&Controller::Release), &settings.options);
+    let (releases, release_triggers) =
+        process.follow(FieldManager::Helm, Crd::required_if(runs_releases)).await?;
+    let mut kustomizations = None;
+    if settings.controllers.contains(&Controller::Sync) {
+        let (store, triggers) = process.follow(FieldManager::Kustomize, Crd::Required).await?;
+        let controller =
+            KustomizationController::new(store, releases.clone(), sources.clone(), options.clone());
+        kustomizations = Some(Kustomizations {
+            barrier: controller.barrier(),
+            owners: controller.owners.clone(),
+            repositories: Arc::new(controller.clone()),
+        });
+        process.reconcile(controller, triggers);
+    }
+    if runs_releases {
+        let index = Arc::<Index>::default();
+        let (followed, cluster, namespace) =
+            (index.clone(), process.cluster.clone(), process.namespace.clone());
+        process.tasks.spawn(async move { followed.follow(&cluster, namespace.as_deref()).await });
+        index.tried().await;
+        let controller =
+            ReleaseController::new(releases, sources, index, kustomizations, options.clone());
+        process.reconcile(controller, release_triggers);
     }
     Ok(())
 }

@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use http::header::CONTENT_TYPE;
+use pawl_base::{retry, with_causes};
 use serde_json::Value;
 use tokio::sync::mpsc;
 use url::Url;
-
-use crate::runtime::{retry, with_causes};
 
 /// One at a time, so that they arrive in order.
 pub(super) async fn forward(

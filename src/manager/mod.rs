@@ -5,9 +5,9 @@ mod forward;
 mod lease;
 pub(crate) mod logging;
 mod metrics;
+mod process;
 mod rivals;
 mod settings;
-mod vitals;
 mod webhook;
 
 use std::sync::Arc;
@@ -15,25 +15,26 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::Context;
-use futures::future::BoxFuture;
-use http::StatusCode;
+use axum::Router;
+use axum::http::StatusCode;
+use axum::routing::get;
+use pawl_artifact::{Artifacts, Sources, Stores};
+use pawl_base::memory::Memory;
+use pawl_base::plain;
+use pawl_cluster::Cluster;
+use pawl_controller::{Metrics, Recorder};
+use prometheus_client::metrics::gauge::Gauge;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 
-use crate::cluster::Cluster;
-use crate::release;
-use crate::runtime::events;
-use crate::runtime::memory::Memory;
-use crate::runtime::shard::Shard;
-use crate::runtime::store::{Store, Stored, Triggers};
-use crate::runtime::{queue, serve};
-use crate::source::artifacts::Artifacts;
-use crate::source::{Sources, Stores};
+use crate::kinds::Controller;
 use lease::Election;
-pub(crate) use rivals::refuse_rivals;
+use process::Process;
 use settings::Address;
-pub(crate) use settings::{Controller, Settings};
+
+pub(crate) use rivals::refuse_rivals;
+pub(crate) use settings::Settings;
 
 /// Tasks stop at their next await, which for one that is running is a moment away.
 const TIME_TO_STOP: Duration = Duration::from_millis(250);
@@ -70,49 +71,49 @@ async fn serve(
     let (namespace, _) = settings.scope(client.default_namespace());
     refuse_rivals(&client, &settings, client.default_namespace()).await?;
     let memory = Memory::within(settings.memory_limit.0);
+    let metrics = Metrics::new();
+    let leader = metrics.register(|registry| metrics::register(registry, memory.clone()));
     let mut process = Process {
         cluster: Cluster::new(client.clone()),
         namespace: namespace.map(str::to_owned),
         shard: settings.watch_label_selector.clone(),
         concurrent: settings.concurrent.get(),
-        metrics: Arc::new(metrics::Metrics::new(memory.clone())),
+        recorder: Recorder::default(),
+        metrics: metrics.clone(),
         memory,
         tasks: JoinSet::new(),
-        client,
     };
-    let ready = process.serve_probes(&settings.health_addr).await?;
-    process.tasks.spawn(
-        process.metrics.clone().serve(listen("metrics", &settings.metrics_addr, 8080).await?),
-    );
+    let ready = Arc::new(AtomicBool::new(false));
+    process.serve(listen("health", &settings.health_addr, 9440).await?, probes(ready.clone()));
+    process.serve(listen("metrics", &settings.metrics_addr, 8080).await?, metrics::router(metrics));
     if let Some(secret) = webhook_secret {
-        let listener = listen("webhook", &settings.webhook_addr, 0).await?;
-        process.tasks.spawn(webhook::serve(
-            listener,
-            secret,
-            process.client.clone(),
-            process.namespace.clone(),
-        ));
+        let router = webhook::router(secret, &process.cluster, process.namespace.clone());
+        process.serve(listen("webhook", &settings.webhook_addr, 0).await?, router);
     }
     if let Some(address) = settings.events_addr.clone() {
-        process.tasks.spawn(forward::forward(
-            events::forwarded(),
-            reqwest::Client::builder().build()?,
-            address,
-        ));
+        let (recorder, events) = Recorder::forwarding();
+        let client = reqwest::Client::builder().build()?;
+        process.recorder = recorder;
+        process.tasks.spawn(forward::forward(events, client, address));
     }
-    let Some(election) = election else { return work(process, settings, &ready).await };
+    let work = work(process, settings, &ready, leader);
+    let Some(election) = election else { return work.await };
     // A replica that stands by is as ready as it can be.
     ready.store(true, Ordering::Relaxed);
     let since = election.win().await;
     tokio::select! {
     biased;
     loss = election.keep(since) => Err(loss),
-    result = work(process, settings, &ready) => result,
+    result = work => result,
     }
 }
 
-async fn work(mut process: Process, settings: Settings, ready: &AtomicBool) -> anyhow::Result<()> {
-    let metrics = process.metrics.clone();
+async fn work(
+    mut process: Process,
+    settings: Settings,
+    ready: &AtomicBool,
+    leader: Gauge,
+) -> anyhow::Result<()> {
     let scratch = settings.storage_path.is_none().then(tempfile::tempdir).transpose()?;
     let folder = settings.storage_path.as_deref().or(scratch.as_ref().map(tempfile::TempDir::path));
     let folder = folder.context("no storage folder")?.to_owned();
@@ -129,19 +130,19 @@ async fn work(mut process: Process, settings: Settings, ready: &AtomicBool) -> a
         artifacts.with_context(|| format!("cannot use {} for storage", folder.display()))?,
     );
 
-    let (stores, source_triggers) = Stores::new(&process.client);
+    let (stores, source_triggers) = Stores::new(&process.cluster, &process.recorder);
     process.follow_sources(&stores, runs_sources).await?;
     let memory = process.memory.clone();
     let sources =
-        Arc::new(Sources::within(memory, process.cluster.clone(), stores, artifacts.clone()));
+        Arc::new(Sources::new(memory, process.cluster.clone(), stores, artifacts.clone()));
     if let Some(listener) = listener {
-        process.tasks.spawn(artifacts.serve(listener));
-        process.tasks.spawn(sources.clone().run(source_triggers, metrics.observer()));
+        process.serve(listener, artifacts.router());
+        process.tasks.spawn(pawl_source::run(sources.clone(), source_triggers, &process.metrics));
     } else {
         drop(source_triggers);
     }
     controllers::start(&mut process, settings, sources).await?;
-    metrics.leader.set(1);
+    leader.set(1);
     ready.store(true, Ordering::Relaxed);
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "started");
 
@@ -149,99 +150,12 @@ async fn work(mut process: Process, settings: Settings, ready: &AtomicBool) -> a
     anyhow::bail!("a part of the controller stopped")
 }
 
-struct Process {
-    client: kube::Client,
-    cluster: Cluster,
-    /// The only one to watch, if not all.
-    namespace: Option<String>,
-    shard: Option<Shard>,
-    concurrent: usize,
-    memory: Memory,
-    metrics: Arc<metrics::Metrics>,
-    /// Each runs for ever.
-    tasks: JoinSet<()>,
-}
-
-impl Process {
-    fn reconcile(&mut self, reconciler: impl queue::Reconciler, triggers: Triggers) {
-        let observer = self.metrics.observer();
-        self.tasks.spawn(queue::run(reconciler, triggers, self.concurrent, observer));
-    }
-
-    /// Returns once all objects of the kind are known.
-    async fn follow<K: Stored + serde::Serialize>(
-        &mut self,
-        manager: &'static str,
-    ) -> anyhow::Result<(Arc<Store<K>>, Triggers)> {
-        let (store, triggers) = Store::new(self.client.clone(), manager);
-        self.watch(&store, true).await?.await;
-        Ok((store, triggers))
-    }
-
-    async fn index_revisions(&mut self) -> Arc<release::Index> {
-        let index = Arc::<release::Index>::default();
-        let (own, client, namespace) = (index.clone(), self.client.clone(), self.namespace.clone());
-        self.tasks.spawn(async move { own.follow(&client, namespace.as_deref()).await });
-        index.tried().await;
-        index
-    }
-
-    /// Another source controller need not have every kind, so only our own is made to wait for their CRDs.
-    async fn follow_sources(&mut self, stores: &Stores, are_ours: bool) -> anyhow::Result<()> {
-        let listings = [
-            self.watch(&stores.charts, true).await?,
-            self.watch(&stores.repositories, are_ours).await?,
-            self.watch(&stores.git, are_ours).await?,
-            self.watch(&stores.oci, are_ours).await?,
-            self.watch(&stores.buckets, are_ours).await?,
-            self.watch(&stores.external, false).await?,
-        ];
-        futures::future::join_all(listings).await;
-        Ok(())
-    }
-
-    /// What it returns waits for the first listing, unless the kind is neither served nor needed.
-    async fn watch<K: Stored + serde::Serialize>(
-        &mut self,
-        store: &Arc<Store<K>>,
-        is_needed: bool,
-    ) -> anyhow::Result<BoxFuture<'static, ()>> {
-        let is_served = match self.cluster.resource(&K::api_version(&()), &K::kind(&())).await {
-            Err(crate::cluster::Error::UnknownKind { .. }) => false,
-            other => other.map(|_| true)?,
-        };
-        if is_needed {
-            self.metrics.vitals.add(store);
-        }
-        if is_needed && !is_served {
-            // CRDs that were applied a moment ago take a moment to be served.
-            let kind = K::kind(&());
-            tracing::warn!(
-                "waiting for the {kind} CRD; install it with `pawl crds | kubectl apply --server-side -f -`"
-            );
-        }
-        let (followed, namespace, store) = (store.clone(), self.namespace.clone(), store.clone());
-        let shard = self.shard.clone();
-        self.tasks.spawn(async move { followed.follow(namespace.as_deref(), shard).await });
-        Ok(Box::pin(async move {
-            if is_needed || is_served {
-                store.listed().await;
-            }
-        }))
-    }
-
-    async fn serve_probes(&mut self, address: &Option<Address>) -> anyhow::Result<Arc<AtomicBool>> {
-        let ready = Arc::new(AtomicBool::new(false));
-        let is_ready = ready.clone();
-        self.tasks.spawn(serve::serve(listen("health", address, 9440).await?, move |request| {
-            std::future::ready(serve::bare(match request.uri().path() {
-                "/readyz" if !is_ready.load(Ordering::Relaxed) => StatusCode::SERVICE_UNAVAILABLE,
-                "/readyz" | "/healthz" => StatusCode::OK,
-                _ => StatusCode::NOT_FOUND,
-            }))
-        }));
-        Ok(ready)
-    }
+fn probes(ready: Arc<AtomicBool>) -> Router {
+    let readiness = async move || match ready.load(Ordering::Relaxed) {
+        true => plain(StatusCode::OK),
+        false => plain(StatusCode::SERVICE_UNAVAILABLE),
+    };
+    Router::new().route("/healthz", get(plain(StatusCode::OK))).route("/readyz", get(readiness))
 }
 
 async fn listen(

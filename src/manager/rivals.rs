@@ -2,9 +2,10 @@
 
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::api::{Api, ListParams};
+use pawl_api::Key;
 
-use super::settings::{Controller, Settings};
-use crate::runtime::Key;
+use super::settings::Settings;
+use crate::kinds::Controller;
 
 /// Fails if one of Flux's runs beside one of ours. Without the right to look, it finds none.
 pub(crate) async fn refuse_rivals(

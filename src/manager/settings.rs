@@ -6,9 +6,10 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::str::FromStr;
 
+use pawl_controller::{Options, Shard};
+
 use super::logging::Encoding;
-use crate::runtime::options::Options;
-use crate::runtime::shard::Shard;
+use crate::kinds::Controller;
 
 #[derive(clap::Args)]
 pub(crate) struct Settings {
@@ -80,15 +81,6 @@ impl Settings {
     pub(crate) fn scope<'a>(&self, home: &'a str) -> (Option<&'a str>, &[Controller]) {
         ((!self.watch_all_namespaces).then_some(home), &self.controllers)
     }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub(crate) enum Controller {
-    Source,
-    Sync,
-    Release,
-    Rollout,
-    Etcd,
 }
 
 /// HOST:PORT to listen on. As in Go, `:PORT` means every interface.

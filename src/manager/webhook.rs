@@ -7,21 +7,21 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use aws_lc_rs::{constant_time, hmac};
+use axum::Router;
+use axum::body::Body;
+use axum::routing::post;
 use futures::TryStreamExt;
-use http::{HeaderMap, Method, Request, StatusCode};
+use http::{HeaderMap, StatusCode};
 use http_body_util::{BodyExt, Limited};
-use hyper::body::Incoming;
-use kube::ResourceExt;
-use kube::api::{Api, ListParams, Patch, PatchParams};
+use pawl_api::Key;
 use pawl_api::meta::REQUESTED_AT;
 use pawl_api::source::GitRepository;
+use pawl_base::blocking;
+use pawl_cluster::{Cluster, Detail, FieldManager, Resource};
+use pawl_controller::Parsed;
+use pawl_fetch::repository_place;
 use serde::Deserialize;
 use tempfile::SpooledTempFile;
-use tokio::net::TcpListener;
-
-use crate::runtime::unreadable::Parsed;
-use crate::runtime::{blocking, serve};
-use crate::source::repository_place;
 
 const ROUTE: &str = "/hook";
 /// GitHub's own limit.
@@ -65,7 +65,7 @@ enum Proof {
 
 impl Proof {
     /// The body, if it is from someone who knows the secret.
-    async fn receive(mut self, body: Incoming) -> Result<Vec<u8>, StatusCode> {
+    async fn receive(mut self, body: Body) -> Result<Vec<u8>, StatusCode> {
         let no_room = |_| StatusCode::INSUFFICIENT_STORAGE;
         let mut chunks = Limited::new(body, LARGEST_BODY).into_data_stream();
         let mut spool = SpooledTempFile::new(BODY_IN_MEMORY);
@@ -106,34 +106,23 @@ struct Addresses {
 
 struct Hook {
     secret: Secret,
-    client: kube::Client,
+    cluster: Cluster,
     /// The only one to look in, if not all.
     namespace: Option<String>,
 }
 
-pub(super) async fn serve(
-    listener: TcpListener,
-    secret: Secret,
-    client: kube::Client,
-    namespace: Option<String>,
-) {
-    let hook = Arc::new(Hook { secret, client, namespace });
-    serve::serve(listener, move |request| {
-        let hook = hook.clone();
-        async move { serve::bare(hook.answer(request).await.err().unwrap_or(StatusCode::OK)) }
-    })
-    .await;
+pub(super) fn router(secret: Secret, cluster: &Cluster, namespace: Option<String>) -> Router {
+    let hook =
+        Arc::new(Hook { secret, cluster: cluster.as_manager(FieldManager::Pawl), namespace });
+    let answer = async move |headers: HeaderMap, body: Body| {
+        pawl_base::plain(hook.answer(&headers, body).await.err().unwrap_or(StatusCode::OK))
+    };
+    Router::new().route(ROUTE, post(answer))
 }
 
 impl Hook {
-    async fn answer(&self, request: Request<Incoming>) -> Result<(), StatusCode> {
-        let (head, body) = request.into_parts();
-        match (head.uri.path(), &head.method) {
-            (ROUTE, &Method::POST) => {}
-            (ROUTE, _) => return Err(StatusCode::METHOD_NOT_ALLOWED),
-            _ => return Err(StatusCode::NOT_FOUND),
-        }
-        let proof = self.secret.proof(&head.headers).ok_or(StatusCode::UNAUTHORIZED)?;
+    async fn answer(&self, headers: &HeaderMap, body: Body) -> Result<(), StatusCode> {
+        let proof = self.secret.proof(headers).ok_or(StatusCode::UNAUTHORIZED)?;
         let body = tokio::time::timeout(TIME_FOR_BODY, proof.receive(body)).await;
         let body = body.map_err(|_| StatusCode::REQUEST_TIMEOUT)??;
         let pushed = repositories(&body).ok_or(StatusCode::BAD_REQUEST)?;
@@ -149,27 +138,21 @@ impl Hook {
     }
 
     /// By way of the API server, since another replica or shard may be the one that fetches. Returns how many.
-    async fn trigger(&self, pushed: &[String]) -> kube::Result<usize> {
-        let within = |namespace: &str| {
-            Api::<Parsed<GitRepository>>::namespaced(self.client.clone(), namespace)
-        };
-        let all = self.namespace.as_deref().map_or_else(|| Api::all(self.client.clone()), within);
-        let listed = all.list(&ListParams::default()).await?;
+    async fn trigger(&self, pushed: &[String]) -> Result<usize, pawl_cluster::Error> {
+        let (resource, namespace) =
+            (Resource::of_kind::<GitRepository>(), self.namespace.as_deref().unwrap_or_default());
+        let listed: Vec<Parsed<GitRepository>> =
+            self.cluster.list(&resource, namespace, "", Detail::Whole).await?;
         let mut sources: Vec<_> = listed.into_iter().filter_map(|it| it.readable().ok()).collect();
         sources.retain(|it| {
             !it.spec.suspend
                 && repository_place(&it.spec.url).is_some_and(|it| pushed.contains(&it))
         });
         let request = serde_json::json!({ "metadata": { "annotations": { REQUESTED_AT: jiff::Timestamp::now() } } });
-        let params =
-            PatchParams { field_manager: Some("pawl".to_owned()), ..PatchParams::default() };
         let mut result = Ok(sources.len());
         for source in &sources {
-            let api = within(&source.namespace().unwrap_or_default());
             // One that is refused keeps no other from being told.
-            if let Err(error) =
-                api.patch(&source.name_any(), &params, &Patch::Merge(&request)).await
-            {
+            if let Err(error) = self.cluster.merge(&resource, &Key::of(source), &request).await {
                 result = Err(error);
             }
         }

@@ -111,3 +111,10 @@ choices! {
         Notation,
     }
 }
+
+impl Artifact {
+    /// The namespace of the source that made it, which is the second part of its path.
+    pub fn namespace(&self) -> &str {
+        self.path.split('/').nth(1).unwrap_or_default()
+    }
+}

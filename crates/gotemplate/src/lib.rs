@@ -18,6 +18,8 @@
 //! # Ok::<(), pawl_gotemplate::Error>(())
 //! ```
 
+#![warn(missing_docs)]
+
 mod budget;
 mod error;
 mod exec;

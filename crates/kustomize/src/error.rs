@@ -54,8 +54,17 @@ impl Error {
     }
 }
 
+/// For callers that read a selector, a patch or an overlay from a part of a resource.
+impl From<serde_json::Error> for Error {
+    fn from(error: serde_json::Error) -> Self {
+        Self::alone(Problem::Unreadable(error))
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Problem {
+    #[error("it cannot be read: {0}")]
+    Unreadable(serde_json::Error),
     #[error("there is no such folder")]
     NoFolder,
     #[error("cannot read {path}: {error}")]

@@ -13,6 +13,8 @@
 //!
 //! [`Patch`], [`Image`] and [`Selector`] also work alone, on objects from anywhere.
 
+#![warn(missing_docs)]
+
 mod budget;
 mod builder;
 mod builtin;

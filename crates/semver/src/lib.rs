@@ -10,6 +10,8 @@
 //! # Ok::<(), pawl_semver::Error>(())
 //! ```
 
+#![warn(missing_docs)]
+
 mod constraints;
 mod version;
 

@@ -3,6 +3,8 @@
 //! Each value is authenticated together with its path. The MAC over the whole document is not
 //! checked, by Flux either, since an overlay changes an object before it is decrypted.
 
+#![warn(missing_docs)]
+
 mod cipher;
 mod document;
 mod error;

@@ -12,6 +12,8 @@
 //!
 //! [`Reader`] and [`Emitter`] serve value models other than [`serde_json::Value`].
 
+#![warn(missing_docs)]
+
 mod emit;
 mod encoding;
 mod error;

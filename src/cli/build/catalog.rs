@@ -5,18 +5,19 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 use kube::Resource;
+use pawl_api::Key;
 use pawl_api::kustomize::{Kustomization, ManifestsKind};
+use pawl_base::Data;
 use pawl_chart::Values;
+use pawl_cluster::Object;
+use pawl_controller::Gates;
+use pawl_fetch::repository_place;
+use pawl_kustomization::build::{self, BuildInputs};
 use pawl_kustomize::{Folder, Overlay};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::cli::output;
-use crate::cluster::Object;
-use crate::runtime::Key;
-use crate::runtime::options::Gates;
-use crate::source::repository_place;
-use crate::sync::build::{self, Ingredients};
 
 pub(super) struct Catalog {
     /// Stands for the GitRepository that holds it.
@@ -125,7 +126,9 @@ impl Catalog {
             let waiting = || self.all::<Kustomization>().filter(|it| !seen.contains(&self.key(it)));
             // One may get its variables from another.
             let is_supplied = |it: &&Object| {
-                self.parse(it).is_ok_and(|sync| self.ingredients(&sync).1.is_empty())
+                self.parse(it).is_ok_and(|ks| {
+                    self.build_inputs(&ks).is_ok_and(|(_, missing)| missing.is_empty())
+                })
             };
             let Some(next) = waiting().find(is_supplied).or_else(|| waiting().next()).cloned()
             else {
@@ -150,17 +153,17 @@ impl Catalog {
     }
 
     fn objects_of(&self, object: &Object) -> Result<Vec<Object>> {
-        let sync: Kustomization = self.parse(object)?;
-        let (spec, id) = (&sync.spec, &object.id);
+        let ks: Kustomization = self.parse(object)?;
+        let (spec, id) = (&ks.spec, &object.id);
         let source =
-            Key::of(&sync).refer(spec.source_ref.namespace.as_deref(), &spec.source_ref.name);
+            Key::of(&ks).refer(spec.source_ref.namespace.as_deref(), &spec.source_ref.name);
         if spec.source_ref.kind != ManifestsKind::GitRepository || !self.is_checkout(&source) {
             output::progress(format_args!(
                 "! {id} is not followed: its source is not this checkout"
             ));
             return Ok(Vec::new());
         }
-        let (ingredients, missing) = self.ingredients(&sync);
+        let (build_inputs, missing) = self.build_inputs(&ks)?;
         missing
             .iter()
             .for_each(|name| output::progress(format_args!("! {id} is built without {name}")));
@@ -168,10 +171,10 @@ impl Catalog {
         let mut sources = spec.post_build.iter().flat_map(|it| &it.substitute_from);
         let mut gates = self.gates;
         gates.allow_unset_variables |= sources.any(|it| {
-            self.find(&it.kind.to_string(), &Key::of(&sync).refer(None, &it.name)).is_none()
+            self.find(&it.kind.to_string(), &Key::of(&ks).refer(None, &it.name)).is_none()
         });
-        let built = build::run(&Folder::confined(&self.checkout)?, spec, ingredients, gates);
-        Ok(built.map_err(|obstacle| anyhow!(obstacle.message))?.objects)
+        let built = build::run(&Folder::confined(&self.checkout)?, spec, build_inputs, gates);
+        Ok(built.map_err(|error| anyhow!(error.message))?.objects)
     }
 
     /// A GitRepository is taken for the checkout, unless its URL is none of the checkout's remotes.
@@ -186,17 +189,21 @@ impl Catalog {
     }
 
     /// Also gives the objects that are required but not here.
-    fn ingredients(&self, sync: &Kustomization) -> (Ingredients, Vec<String>) {
-        let (mut found, mut missing) = (Ingredients::default(), Vec::new());
-        for source in sync.spec.post_build.iter().flat_map(|it| &it.substitute_from) {
-            let key = Key::of(sync).refer(None, &source.name);
+    fn build_inputs(&self, ks: &Kustomization) -> Result<(BuildInputs, Vec<String>)> {
+        let (mut found, mut missing) = (BuildInputs::default(), Vec::new());
+        for source in ks.spec.post_build.iter().flat_map(|it| &it.substitute_from) {
+            let key = Key::of(ks).refer(None, &source.name);
             match self.find(&source.kind.to_string(), &key) {
-                Some(object) => found.add_variables(source.kind, object.body()),
+                Some(object) => {
+                    let data = Data::of(object.body())
+                        .with_context(|| format!("cannot take variables from {}", object.id))?;
+                    found.add_variables(source.kind, &data);
+                }
                 None if source.optional => {}
                 None => missing.push(format!("{} {key}", source.kind)),
             }
         }
-        (found, missing)
+        Ok((found, missing))
     }
 }
 

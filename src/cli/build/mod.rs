@@ -6,10 +6,10 @@ mod releases;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use pawl_controller::Gates;
 use pawl_kustomize::Folder;
 
 use super::output;
-use crate::runtime::options::Gates;
 use catalog::Catalog;
 
 #[derive(clap::Args)]

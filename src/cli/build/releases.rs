@@ -2,20 +2,20 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use pawl_api::Key;
 use pawl_api::helm::{ChartKind, HelmRelease};
 use pawl_api::source::{Bucket, GitRepository, HelmChart, HelmRepository, SourceKind};
+use pawl_base::{Data, blocking};
 use pawl_chart::{Capabilities, Chart};
+use pawl_cluster::Object;
+use pawl_fetch::{Fetcher, Files};
+use pawl_release::chart_object;
+use pawl_release::offline::{self, ChartSource};
 
 use super::catalog::Catalog;
 use crate::cli::host::HttpHost;
 use crate::cli::output;
-use crate::cluster::Object;
-use crate::release::chart_object;
-use crate::release::offline::{self, ChartSource};
-use crate::runtime::{Key, blocking};
-
-use crate::source::{Fetcher, Files};
 
 /// Returns how many failed.
 pub(super) async fn render_all(catalog: &Catalog, capabilities: &Capabilities) -> Result<usize> {
@@ -58,13 +58,16 @@ async fn render(
                 object.id, source.kind
             ));
         }
-        values.insert((source.kind, source.name.clone()), found.map(|it| it.body().clone()));
+        let data = found.map(|it| Data::of(it.body())).transpose();
+        let data =
+            data.with_context(|| format!("cannot take values from {} {key}", source.kind))?;
+        values.insert((source.kind, source.name.clone()), data);
     }
     let (source, chart) = match chart_object(&release).context("it names no chart")? {
         (ChartKind::OciRepository, key) => {
             let (revision, chart) = fetcher.oci_chart(&catalog.get(&key)?).await?;
             let source = ChartSource::at_revision(&chart, &revision, catalog.gates);
-            (source.map_err(|obstacle| anyhow!(obstacle.message))?, chart)
+            (source?, chart)
         }
         (ChartKind::HelmChart, key) => {
             let wanted = offline::chart_of(&release).map_or_else(|| catalog.get(&key), Ok)?;
@@ -81,7 +84,7 @@ async fn render(
         capabilities: capabilities.clone(),
         gates: catalog.gates,
     };
-    blocking(move || job.run(Box::new(HttpHost))).await.map_err(|cause| anyhow!(cause))
+    Ok(blocking(move || job.run(Box::new(HttpHost))).await?)
 }
 
 async fn pull(chart: &HelmChart, catalog: &Catalog, fetcher: &Fetcher) -> Result<Arc<Chart>> {

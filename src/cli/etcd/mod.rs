@@ -7,12 +7,13 @@ mod status;
 mod tidy;
 
 use anyhow::{Result, anyhow, ensure};
+use kube::core::ApiResource;
 use pawl_api::etcd::{DEFAULT_SHARD, EtcdCluster, ManagementType, ShardStatus};
+use pawl_etcd_cluster::layout::{self, Shard};
 
 use super::connect::Connection;
-use super::kinds::{Handle, Kind, Named};
+use super::handle::Handle;
 use super::output::confirm;
-use crate::managed::layout::{self, Shard};
 
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
@@ -77,7 +78,7 @@ struct Found {
 
 impl Found {
     async fn read(client: kube::Client, Which { name, shard }: Which) -> Result<Self> {
-        let handle = Handle::new(client, &Named { kind: Kind::Etcd, name })?;
+        let handle = Handle::of(client, ApiResource::erase::<EtcdCluster>(&()), &name)?;
         let etcd: EtcdCluster = handle.get().await?.try_parse()?;
         ensure!(etcd.spec.management_type == ManagementType::Managed, "{handle} is Unmanaged");
         let names: Vec<_> = layout::shards(&etcd).iter().map(|shard| shard.name).collect();

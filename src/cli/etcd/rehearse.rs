@@ -7,11 +7,11 @@ use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{Api, DeleteParams, LogParams, PostParams};
 use kube::{Resource, ResourceExt};
+use pawl_cluster::items;
 use serde_json::json;
 
 use super::Found;
 use crate::cli::output::{self, one_line, step};
-use crate::cluster::{items, pod_trouble, text};
 
 pub(super) async fn run(found: &Found, timeout: pawl_api::Duration) -> Result<()> {
     let (client, key) = (&found.handle.client, found.shard().key);
@@ -51,10 +51,9 @@ pub(super) async fn run(found: &Found, timeout: pawl_api::Duration) -> Result<()
 
 /// Returns its last line.
 async fn follow(pods: &Api<Pod>, name: &str) -> Result<String> {
-    let (mut shown, mut trouble) = (0, None);
+    let (mut shown, mut problem) = (0, None);
     loop {
-        let pod = json!(pods.get(name).await?);
-        let phase = text(&pod["status"]["phase"]);
+        let pod: pawl_cluster::pod::Pod = pawl_base::recast(&pods.get(name).await?)?;
         let log = pods.logs(name, &LogParams::default()).await.unwrap_or_default();
         let mut lines: Vec<_> =
             log.lines().filter(|line| !line.starts_with('{')).map(one_line).collect();
@@ -63,16 +62,16 @@ async fn follow(pods: &Api<Pod>, name: &str) -> Result<String> {
             .pop_if(|line| line.starts_with("Error: ") || line.starts_with("the backup restores"));
         lines.iter().skip(shown).for_each(step);
         shown = shown.max(lines.len());
-        match (phase, last) {
+        match (&*pod.status.phase, last) {
             ("Succeeded", Some(verdict)) => return Ok(verdict),
             ("Failed", Some(error)) => bail!("{}", error.trim_start_matches("Error: ")),
             ("Succeeded" | "Failed", None) => {
-                bail!("the pod ended without a verdict: {}", pod_trouble(&pod).unwrap_or_default())
+                bail!("the pod ended without a verdict: {}", pod.problem().unwrap_or_default())
             }
             _ => {}
         }
-        if std::mem::replace(&mut trouble, pod_trouble(&pod)) != trouble {
-            trouble.iter().for_each(|trouble| step(one_line(trouble)));
+        if std::mem::replace(&mut problem, pod.problem()) != problem {
+            problem.iter().for_each(|problem| step(one_line(problem)));
         }
         tokio::time::sleep(Duration::from_millis(500)).await;
     }

@@ -4,14 +4,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail, ensure};
 use kube::ResourceExt;
+use pawl_agent_protocol::Timeline;
+use pawl_agent_protocol::plan::newest_write;
+use pawl_etcd_cluster::record::{RESTORE, Restore, RestoreOptions};
+use pawl_etcd_cluster::{HEALTHY, RESTORE_FAILED};
 use serde_json::json;
 
 use super::{Found, Which, confirm, rehearse, snapshots};
-use crate::agent::newest_write;
-use crate::agent::protocol::Timeline;
 use crate::cli::output::{Waiting, one_line, progress, success};
-use crate::managed::record::{RESTORE, Restore, Terms};
-use crate::managed::{HEALTHY, RESTORE_FAILED};
 
 /// A pass that is under way may be waiting for agents that do not answer.
 const TIME_TO_BE_HEARD: Duration = Duration::from_secs(60);
@@ -45,7 +45,7 @@ pub(super) async fn run(client: kube::Client, args: Args) -> Result<()> {
         return rehearse::run(&found, args.timeout).await;
     }
     let before = found.status();
-    let terms = Terms {
+    let terms = RestoreOptions {
         from_backup: args.from_backup || before.reason == HEALTHY,
         accept_loss: args.accept_loss,
     };

@@ -3,14 +3,14 @@
 use anyhow::{Result, anyhow, bail};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use pawl_agent_protocol::{Entry, Kind, Report, Request, State};
+use pawl_api::Key;
+use pawl_cluster::Cluster;
+use pawl_etcd_cluster::agents::ask;
 
 use super::Found;
-use crate::agent::protocol::{Entry, Kind, Report, Request, State};
 use crate::cli::output;
 use crate::cli::table::Table;
-use crate::cluster::Cluster;
-use crate::managed::agents::ask;
-use crate::runtime::Key;
 
 pub(super) async fn take(found: &Found) -> Result<()> {
     found.check_backed_up()?;
@@ -66,7 +66,7 @@ async fn find_agent(
     found: &Found,
     cluster: &Cluster,
     will_do: impl Fn(&State) -> bool,
-) -> Result<Key, String> {
+) -> Result<Key> {
     let mut why = "see `pawl etcd status`".to_owned();
     // All at once, since each that hangs takes ten seconds.
     let asked = (0..found.status().members.len()).map(async |ordinal| {
@@ -81,5 +81,5 @@ async fn find_agent(
             Err(error) => why = format!("{}: {error}", pod.name),
         }
     }
-    Err(why)
+    bail!(why)
 }

@@ -2,16 +2,16 @@
 
 use anyhow::{Result, anyhow, ensure};
 use kube::api::{Api, ApiResource};
+use pawl_api::Key;
 use pawl_api::etcd::{EtcdCluster, ShardStatus};
 use pawl_api::meta::{Condition, Time};
 use pawl_api::rollout::{Member, RolloutPolicy};
+use pawl_controller::ConditionType;
+use pawl_etcd_cluster::layout;
 
-use crate::cli::kinds::{check_name, explain};
+use crate::cli::handle::{check_name, explain};
 use crate::cli::output;
 use crate::cli::table::Table;
-use crate::managed::layout;
-use crate::runtime::Key;
-use crate::runtime::conditions::Kind;
 
 /// A label, and what follows it if there is anything to say.
 type Fact = (&'static str, Option<String>);
@@ -45,9 +45,9 @@ fn cluster_page(etcd: &EtcdCluster) -> String {
         ("EtcdCluster:", Some(Key::of(etcd).to_string())),
         ready(&status.conditions),
         ("Suspended:", etcd.spec.suspend.then(|| "nothing is changed or repaired".to_owned())),
-        ("Backed up:", verdict(Kind::BackedUp, &status.conditions)),
-        ("Backup verified:", verdict(Kind::BackupVerified, &status.conditions)),
-        ("Routed:", verdict(Kind::Routed, &status.conditions)),
+        ("Backed up:", verdict(ConditionType::BackedUp, &status.conditions)),
+        ("Backup verified:", verdict(ConditionType::BackupVerified, &status.conditions)),
+        ("Routed:", verdict(ConditionType::Routed, &status.conditions)),
         ("Servers:", status.etcd_servers),
         ("Overrides:", status.etcd_servers_overrides),
         ("Client Secret:", status.client_secret_name),
@@ -87,7 +87,7 @@ fn policy_page(key: &Key, RolloutPolicy { spec, status, .. }: RolloutPolicy) -> 
         ready(&status.conditions),
         ("Revision:", status.update_revision.clone()),
         ("Alarms:", Some(status.alarms.join(", ")).filter(|alarms| !alarms.is_empty())),
-        ("Claims:", Kind::Drifted.find(&status.conditions).map(|it| it.message.clone())),
+        ("Claims:", ConditionType::Drifted.find(&status.conditions).map(|it| it.message.clone())),
         ("Updating since:", status.update_started_at.as_ref().map(|time| time.0.to_string())),
         ("Last update took:", status.last_update_duration.map(|took| took.to_string())),
         ("Next:", status.next_step.clone()),
@@ -96,13 +96,13 @@ fn policy_page(key: &Key, RolloutPolicy { spec, status, .. }: RolloutPolicy) -> 
     format!("{facts}\n{}", members(status.members))
 }
 
-fn verdict(kind: Kind, conditions: &[Condition]) -> Option<String> {
+fn verdict(kind: ConditionType, conditions: &[Condition]) -> Option<String> {
     kind.find(conditions).map(|it| format!("{}: {}", it.status, it.message))
 }
 
 fn ready(conditions: &[Condition]) -> Fact {
     let unseen = "the controller has not seen it yet. Is it running?";
-    ("Ready:", verdict(Kind::Ready, conditions).or(Some(unseen.to_owned())))
+    ("Ready:", verdict(ConditionType::Ready, conditions).or(Some(unseen.to_owned())))
 }
 
 fn page(facts: impl IntoIterator<Item = Fact>) -> String {

@@ -1,12 +1,12 @@
 //! `pawl etcd tidy`.
 
 use anyhow::{Result, anyhow};
+use pawl_agent_protocol::Request;
+use pawl_cluster::Cluster;
+use pawl_etcd_cluster::agents::ask;
 
 use super::{Found, confirm};
-use crate::agent::protocol::Request;
 use crate::cli::output::{progress, success};
-use crate::cluster::Cluster;
-use crate::managed::agents::ask;
 
 pub(super) async fn run(found: &Found, is_confirmed: bool) -> Result<()> {
     let (shard, cluster) = (found.shard(), Cluster::new(found.handle.client.clone()));

@@ -1,0 +1,142 @@
+//! Replays deltas: one transaction for each revision, under the original leases.
+
+use std::collections::{HashMap, HashSet};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use futures::{StreamExt, stream};
+use pawl_agent_protocol::plan::{Plan, Target};
+use pawl_etcd::Client;
+use prost::Message;
+
+use super::OnProgress;
+use crate::backup::delta::{Delta, Lease, Revision};
+use crate::backup::{BrokenBackup, Store};
+
+const DOWNLOADS: usize = 6;
+/// In bytes. All the history since a snapshot might not fit on the volume.
+const BETWEEN_COMPACTIONS: usize = 32 << 20;
+/// For a lease that ended before the agent could ask. It matters only if the restore stops before that end.
+const UNKNOWN_TTL: i64 = 60;
+
+/// Returns the revision that it reached.
+pub(super) async fn replay(
+    client: &mut Client,
+    store: &Store,
+    plan: &Plan,
+    mut reached: i64,
+    target: Target,
+    tell: OnProgress<'_>,
+) -> Result<i64> {
+    let is_wanted = |revision: &Revision| match target {
+        Target::Newest => true,
+        Target::Revision(last) => revision.number <= last,
+        Target::Time(time) => revision.seen_at <= time.as_millisecond(),
+    };
+    let (first, mut last_leases, mut uncompacted) = (reached, None, 0);
+    let mut granted = HashSet::from_iter(client.leases().await?);
+    let entries: Vec<_> =
+        plan.deltas.iter().copied().filter(|delta| delta.revision > first).collect();
+    let fetches =
+        stream::iter(entries).map(|entry| tokio::spawn(Delta::fetch(store.clone(), entry)));
+    let mut deltas = fetches.buffered(DOWNLOADS);
+    while let Some(delta) = deltas.next().await {
+        let (Delta { revisions, leases }, from) = (delta??, reached);
+        let total = plan.reaches() - first;
+        tell(format!("replaying {total} revisions: {}%", (reached - first) * 10 / total * 10));
+        let ttls: HashMap<_, _> = leases.iter().map(|lease| (lease.id, lease.ttl)).collect();
+        for Revision { number, events, .. } in
+            revisions.into_iter().skip_while(|it| it.number <= from).take_while(is_wanted)
+        {
+            for id in events.iter().map(|event| event.kv.lease).filter(|id| *id != 0) {
+                grant(client, &mut granted, id, ttls.get(&id).copied().unwrap_or_default()).await?;
+            }
+            uncompacted += events.iter().map(Message::encoded_len).sum::<usize>();
+            reached = client.commit(events).await.map_err(|error| not_replayed(number, error))?;
+            ensure!(
+                reached == number,
+                BrokenBackup(format!("revision {number} was replayed as {reached}"))
+            );
+        }
+        if reached > from {
+            last_leases = Some(leases);
+        }
+        if uncompacted > BETWEEN_COMPACTIONS {
+            uncompacted = 0;
+            client.compact(reached).await?;
+        }
+    }
+    if let Some(leases) = last_leases {
+        settle_leases(client, granted, &leases).await?;
+    }
+    Ok(reached)
+}
+
+/// etcd also refuses for want of room or time, which says nothing about the backup.
+fn not_replayed(revision: i64, error: pawl_etcd::Error) -> anyhow::Error {
+    let what = format!("cannot replay revision {revision}");
+    let faults = [
+        "duplicate key",
+        "key is not provided",
+        "lease not found",
+        "too many operations",
+        "too large",
+    ];
+    match error {
+        pawl_etcd::Error::Refused { message, .. }
+            if faults.iter().any(|it| message.contains(it)) =>
+        {
+            BrokenBackup(format!("{what}: {message}")).into()
+        }
+        error => anyhow::Error::new(error).context(what),
+    }
+}
+
+async fn grant(client: &mut Client, granted: &mut HashSet<i64>, id: i64, ttl: i64) -> Result<()> {
+    if granted.insert(id) {
+        client.grant(id, if ttl > 0 { ttl } else { UNKNOWN_TTL }).await?;
+    }
+    Ok(())
+}
+
+/// Leases come and go without a revision. One that still has keys ended after the last.
+async fn settle_leases(
+    client: &mut Client,
+    mut granted: HashSet<i64>,
+    last: &[Lease],
+) -> Result<()> {
+    for lease in last.iter().filter(|lease| lease.is_alive) {
+        grant(client, &mut granted, lease.id, lease.ttl).await?;
+        granted.remove(&lease.id);
+    }
+    for id in granted {
+        if client.lease(id, true).await?.is_some_and(|lease| lease.keys.is_empty()) {
+            client.revoke(id).await?;
+        }
+    }
+    Ok(())
+}
+
+/// A lease that ran out during the replay would delete its keys, and take a revision for it.
+pub(super) async fn renew_leases(mut client: Client) -> anyhow::Error {
+    let mut due = HashMap::new();
+    loop {
+        if let Err(error) = renew_due(&mut client, &mut due).await {
+            return error.context("cannot keep the leases alive");
+        }
+        tokio::time::sleep(Duration::from_millis(250)).await;
+    }
+}
+
+async fn renew_due(client: &mut Client, due: &mut HashMap<i64, Instant>) -> Result<()> {
+    let (mut ids, now) = (client.leases().await?, Instant::now());
+    ids.retain(|id| due.get(id).is_none_or(|due| *due <= now));
+    let mut renewed = client.renew(&ids).await?;
+    while let Some(lease) = renewed.next().await? {
+        due.insert(
+            lease.id,
+            now + Duration::from_secs(lease.remaining.clamp(0, 3600).cast_unsigned()) / 4,
+        );
+    }
+    Ok(())
+}

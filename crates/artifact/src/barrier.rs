@@ -1,0 +1,108 @@
+//! Tells when the objects of a Kustomization are between two revisions.
+//!
+//! A HelmRelease or Kustomization among them then waits, so that it never acts on a mix of two commits.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use kube::{Resource, ResourceExt};
+use pawl_api::kustomize::{Kustomization, NAME_LABEL, NAMESPACE_LABEL};
+use pawl_api::meta::ConditionStatus::{False, Unknown};
+use pawl_api::{Key, Reconciled};
+use pawl_controller::{ConditionType, Store, Subscriptions};
+
+use super::source_of_kustomization;
+use crate::{Availability, SourceKind, Sources};
+
+pub struct ApplyBarrier {
+    pub store: Arc<Store<Kustomization>>,
+    pub sources: Arc<Sources>,
+}
+
+impl ApplyBarrier {
+    /// The Kustomization that applied an object.
+    pub fn owner(object: &impl Resource) -> Option<Key> {
+        let labels = object.labels();
+        Some(Key::new(labels.get(NAMESPACE_LABEL)?, labels.get(NAME_LABEL)?))
+    }
+
+    /// Whether it is applying, or is on its way to a new revision. With `of_source`, which is its own source,
+    /// also if it has failed to apply that revision. If so, the task is woken when that may have changed.
+    pub fn is_changing(
+        &self,
+        key: &Key,
+        of_source: Option<&(SourceKind, Key)>,
+        subscriptions: &mut Subscriptions,
+    ) -> bool {
+        let look = |subscriptions: &mut Subscriptions| {
+            self.active(key, subscriptions).is_some_and(|ks| {
+                let (is_due, conditions) = (self.is_due(&ks, subscriptions), ks.conditions());
+                ConditionType::Applied.find_if(Unknown, conditions).is_some()
+                    || (is_due && self.can_proceed(&ks, &mut HashMap::new(), subscriptions))
+                    || (of_source == Some(&source_of_kustomization(&ks))
+                        && (is_due || !ConditionType::Applied.is_true(conditions)))
+            })
+        };
+        look(&mut subscriptions.fresh()) && look(subscriptions)
+    }
+
+    /// The Kustomization whose next revision may change this one's spec. Those in a circle cannot wait for each other.
+    pub fn parent(&self, ks: &Kustomization) -> Option<Key> {
+        let (own, mut seen) = (Key::of(ks), HashSet::new());
+        let ancestors =
+            std::iter::successors(Self::owner(ks), |key| Self::owner(&*self.store.get(key)?));
+        let is_in_circle =
+            ancestors.take_while(|key| seen.insert(key.clone())).any(|key| key == own);
+        Self::owner(ks).filter(|_| !is_in_circle)
+    }
+
+    fn active(&self, key: &Key, subscriptions: &mut Subscriptions) -> Option<Arc<Kustomization>> {
+        subscriptions
+            .track(&self.store, key)
+            .filter(|it| !it.spec.suspend && it.meta().deletion_timestamp.is_none())
+    }
+
+    /// Its source has a revision that it has not tried.
+    fn is_due(&self, ks: &Kustomization, subscriptions: &mut Subscriptions) -> bool {
+        let ((kind, source), status) = (source_of_kustomization(ks), ks.status.as_ref());
+        let attempted = status.and_then(|status| status.last_attempted_revision.as_ref());
+        matches!(self.sources.stores.availability(kind, &source, subscriptions),
+            Availability::Ready(artifact) | Availability::Stale(artifact, _) if Some(&artifact.revision) != attempted)
+    }
+
+    /// Whether all that it waits for will end by itself, at the latest with a timeout.
+    fn can_proceed(
+        &self,
+        ks: &Kustomization,
+        known: &mut HashMap<Key, bool>,
+        subscriptions: &mut Subscriptions,
+    ) -> bool {
+        let own = Key::of(ks);
+        if let Some(verdict) = known.get(&own) {
+            return *verdict;
+        }
+        // This is what a cycle finds.
+        known.insert(own.clone(), false);
+        if ConditionType::Stalled.is_true(ks.conditions()) {
+            return false;
+        }
+        let is_clear = failure(ks) != Some(pawl_controller::DEPENDENCY_NOT_READY)
+            || ks.spec.depends_on.iter().all(|dependency| {
+                let key = own.refer(dependency.namespace.as_deref(), &dependency.name);
+                self.active(&key, subscriptions)
+                    .filter(|_| dependency.ready_expr.is_none())
+                    .is_some_and(|other| {
+                        (failure(&other)
+                            .is_none_or(|reason| reason == pawl_controller::DEPENDENCY_NOT_READY)
+                            || self.is_due(&other, subscriptions))
+                            && self.can_proceed(&other, known, subscriptions)
+                    })
+            });
+        known.insert(own, is_clear);
+        is_clear
+    }
+}
+
+fn failure(ks: &Kustomization) -> Option<&str> {
+    ConditionType::Ready.find_if(False, ks.conditions()).map(|ready| ready.reason.as_str())
+}

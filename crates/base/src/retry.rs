@@ -1,0 +1,77 @@
+//! The one retry policy: exponential backoff with jitter.
+
+use std::time::Duration;
+
+use backoff::backoff::Backoff as _;
+use backoff::{ExponentialBackoff, ExponentialBackoffBuilder};
+
+pub struct Backoff(ExponentialBackoff);
+
+impl Backoff {
+    /// Between reconciliations that keep failing, as in Flux.
+    pub fn between_passes() -> Self {
+        Self::new(Duration::from_millis(750), Duration::from_secs(15 * 60))
+    }
+
+    /// Between tries of one request or watch.
+    pub fn between_requests() -> Self {
+        Self::new(Duration::from_millis(200), Duration::from_secs(10))
+    }
+
+    /// Between listings of a whole kind, which are dear.
+    pub fn between_listings() -> Self {
+        Self::new(Duration::from_millis(800), Duration::from_secs(15))
+    }
+
+    fn new(first: Duration, longest: Duration) -> Self {
+        Self(
+            ExponentialBackoffBuilder::new()
+                .with_initial_interval(first)
+                .with_max_interval(longest)
+                .with_multiplier(2.0)
+                .with_randomization_factor(0.1)
+                .with_max_elapsed_time(None)
+                .build(),
+        )
+    }
+
+    pub fn next(&mut self) -> Duration {
+        self.0.next_backoff().unwrap_or(self.0.max_interval)
+    }
+
+    pub fn reset(&mut self) {
+        self.0.reset();
+    }
+}
+
+/// An interval give or take 5%, so that objects made together drift apart.
+pub fn jittered(interval: Duration) -> Duration {
+    let mut once = ExponentialBackoffBuilder::new()
+        .with_initial_interval(interval)
+        .with_randomization_factor(0.05)
+        .with_max_elapsed_time(None)
+        .build();
+    once.next_backoff().unwrap_or(interval)
+}
+
+/// Up to a tenth longer than a server asked for, so that those it told at once do not return at once.
+pub fn at_least(pause: Duration) -> Duration {
+    jittered(pause) + pause / 20
+}
+
+/// Tries a few times while the error is one that may pass.
+pub async fn briefly<T, E, F: Future<Output = Result<T, E>>>(
+    may_pass: impl Fn(&E) -> bool,
+    mut attempt: impl FnMut() -> F,
+) -> Result<T, E> {
+    const RETRIES: usize = 3;
+    let mut backoff = Backoff::between_requests();
+    for _ in 0..RETRIES {
+        match attempt().await {
+            Err(error) if may_pass(&error) => {}
+            result => return result,
+        }
+        tokio::time::sleep(backoff.next()).await;
+    }
+    attempt().await
+}

@@ -1,0 +1,109 @@
+//! Takes over the fields that came before: from Helm's CLI for a release, from kubectl for a Kustomization,
+//! and from Flux under client-side apply.
+//!
+//! Server-side apply removes a field only when its last owner drops it. Without this, a field that the
+//! old manager set would outlive its removal from the manifest.
+
+use http::Method;
+use pawl_base::retry;
+use serde_json::{Map, Value, json};
+
+use super::apply::foreign::finalizer_field;
+use super::request::Call;
+use super::{Cluster, Error, FieldManager, ObjectId};
+
+/// What `kubectl rollout restart` sets. Removing it would restart the pods again.
+const RESTARTED_AT: &str = "f:kubectl.kubernetes.io/restartedAt";
+
+impl Cluster {
+    /// `live` is the object as it was just read.
+    pub async fn adopt_fields(&self, id: &ObjectId, live: &Value) -> Result<(), Error> {
+        match self.fold_owners(id, live).await {
+            Err(error) if error.code() == Some(409) => {
+                let again = || async {
+                    let Some(live) = self.find(id).await? else { return Ok(()) };
+                    self.fold_owners(id, &live).await
+                };
+                retry::briefly(|error: &Error| error.code() == Some(409), again).await
+            }
+            result => result,
+        }
+    }
+
+    pub fn has_fields_to_adopt(&self, live: &Value) -> bool {
+        folded(live, self.manager).is_some()
+    }
+
+    async fn fold_owners(&self, id: &ObjectId, live: &Value) -> Result<(), Error> {
+        let metadata = &live["metadata"];
+        let Some(owners) = folded(live, self.manager) else {
+            return Ok(());
+        };
+        let Some(resource) = self.resource_in_any_version(id).await? else { return Ok(()) };
+        let patch = json!({ "metadata": { "resourceVersion": metadata["resourceVersion"], "managedFields": owners } });
+        let call = Call::object(&resource, &id.key())?.sending(
+            Method::PATCH,
+            "application/merge-patch+json",
+            &patch,
+        );
+        self.send(&call.query("fieldManager", self.manager.name())).await.map(drop)
+    }
+}
+
+/// The owners with our predecessors' fields moved into our entry, or `None` if there are no such fields.
+fn folded(live: &Value, manager: FieldManager) -> Option<Vec<Value>> {
+    let came_before = |name: &str| match manager {
+        FieldManager::Helm => name == "helm",
+        FieldManager::Kustomize => name.starts_with("kubectl") || name == "before-first-apply",
+        FieldManager::Source | FieldManager::Pawl => false,
+    };
+    let (mut ours, mut taken, mut others) = (None, Vec::new(), Vec::new());
+    for mut owner in live["metadata"]["managedFields"].as_array()?.iter().cloned() {
+        let is_namesake = owner["manager"] == manager.name();
+        let is_related = is_namesake || owner["manager"].as_str().is_some_and(came_before);
+        if !is_related || !owner["subresource"].is_null() {
+            others.push(owner);
+        } else if is_namesake && owner["operation"] == "Apply" {
+            ours = Some(owner);
+        } else {
+            let (adopted, spared) = split(&owner["fieldsV1"]);
+            if let Some(fields) = spared {
+                owner["fieldsV1"] = fields;
+                others.push(owner.clone());
+            }
+            if let Some(fields) = adopted {
+                owner["fieldsV1"] = fields;
+                taken.push(owner);
+            }
+        }
+    }
+    let last = taken.last()?;
+    let mut ours = ours.unwrap_or_else(|| last.clone());
+    for predecessor in taken {
+        // A field set is a tree of maps, so a merge patch is the union.
+        json_patch::merge(&mut ours["fieldsV1"], &predecessor["fieldsV1"]);
+    }
+    ours["manager"] = manager.name().into();
+    ours["operation"] = "Apply".into();
+    others.push(ours);
+    Some(others)
+}
+
+/// Splits a field set into what is taken over and what stays with its owner, so that no apply removes it.
+fn split(fields: &Value) -> (Option<Value>, Option<Value>) {
+    let (mut adopted, mut spared) = (Map::new(), Map::new());
+    for (name, inner) in fields.as_object().into_iter().flatten() {
+        let parts = match name == RESTARTED_AT || *name == finalizer_field() {
+            true => (None, Some(inner.clone())),
+            false => split(inner),
+        };
+        adopted.extend(parts.0.map(|fields| (name.clone(), fields)));
+        spared.extend(parts.1.map(|fields| (name.clone(), fields)));
+    }
+    if spared.is_empty() {
+        return (Some(adopted.into()), None);
+    }
+    // "." is the map or list itself, which must stay as long as a member does.
+    spared.extend(adopted.remove_entry("."));
+    ((!adopted.is_empty()).then(|| adopted.into()), Some(spared.into()))
+}

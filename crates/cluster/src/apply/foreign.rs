@@ -1,0 +1,64 @@
+//! Fields that a controller writes, and that an apply must leave as they are.
+
+use pawl_api::meta::FINALIZER;
+use serde_json::Value;
+
+use crate::json::items;
+use crate::{Cluster, Error, Object, difference};
+
+impl Cluster {
+    /// The object with pawl's finalizer, if applying it without would remove that.
+    ///
+    /// The applier owns the finalizer if a manifest once listed it, or if Flux or an earlier pawl
+    /// merged the controller's entry in `managedFields` into the applier's.
+    pub(super) async fn with_our_finalizer(
+        &self,
+        object: &Object,
+    ) -> Result<Option<Object>, Error> {
+        let group = object.id.group();
+        if !(group.ends_with(".toolkit.fluxcd.io") || group == "pawl.dev") {
+            return Ok(None);
+        }
+        let live = self.find(&object.id).await?.unwrap_or_default();
+        let ours = difference::applied_fields(&live, self.manager);
+        let is_owned = ours["f:metadata"]["f:finalizers"].get(finalizer_field()).is_some();
+        Ok(is_owned.then(|| {
+            let mut object = object.clone();
+            object.add_finalizer(FINALIZER);
+            object
+        }))
+    }
+}
+
+/// How `managedFields` names pawl's finalizer.
+pub(crate) fn finalizer_field() -> String {
+    format!("v:\"{FINALIZER}\"")
+}
+
+/// The object without its placeholders, if it has any. Applying one would wipe what a controller has filled in.
+pub(super) fn without_placeholders(object: &Object) -> Option<Object> {
+    let body = object.body();
+    let bundles = match object.id.group_kind() {
+        ("rbac.authorization.k8s.io", "ClusterRole") if body["aggregationRule"].is_object() => {
+            return body.get("rules").map(|_| without(object, &["/rules".to_owned()]));
+        }
+        ("admissionregistration.k8s.io", _) => (0..items(&body["webhooks"]).len())
+            .map(|index| format!("/webhooks/{index}/clientConfig/caBundle"))
+            .collect(),
+        ("apiregistration.k8s.io", "APIService") => vec!["/spec/caBundle".to_owned()],
+        _ if object.id.is_crd() => {
+            vec!["/spec/conversion/webhook/clientConfig/caBundle".to_owned()]
+        }
+        _ => return None,
+    };
+    let is_blank = |value: &Value| value.is_null() || value == "";
+    let blank: Vec<_> =
+        bundles.into_iter().filter(|path| body.pointer(path).is_some_and(is_blank)).collect();
+    (!blank.is_empty()).then(|| without(object, &blank))
+}
+
+fn without(object: &Object, pointers: &[String]) -> Object {
+    let mut object = object.clone();
+    pointers.iter().for_each(|pointer| object.remove(pointer));
+    object
+}

@@ -1,0 +1,64 @@
+//! Says in a sentence what is wrong with a pod.
+
+use jiff::{SignedDuration, Timestamp};
+use pawl_api::meta::ConditionStatus::{False, True};
+
+use super::{ContainerStatus, Pod};
+use crate::json::reason_and_message;
+
+/// For a kubelet to confirm a pod's end, after its grace period.
+const TIME_TO_CONFIRM: SignedDuration = SignedDuration::from_mins(1);
+
+impl Pod {
+    pub fn problem(&self) -> Option<String> {
+        let status = &self.status;
+        let mut containers =
+            status.init_container_statuses.iter().chain(&status.container_statuses);
+        let unscheduled = self.condition("PodScheduled", False).map(|it| {
+            reason_and_message(&it.reason, &it.message)
+                .unwrap_or("PodScheduled is False".to_owned())
+        });
+        unscheduled.or_else(|| self.lost_node()).or_else(|| containers.find_map(container_problem))
+    }
+
+    /// Says so if its node does not answer. The pod shows that, so no right to read nodes is needed.
+    pub fn lost_node(&self) -> Option<String> {
+        let (metadata, node) = (&self.metadata, self.spec.node_name.as_ref()?);
+        // Kubernetes then changes this one condition, and leaves the rest as the kubelet last wrote it.
+        let is_overruled = self.condition("Ready", False).is_some()
+            && self.condition("ContainersReady", True).is_some()
+            && self.spec.readiness_gates.is_empty();
+        let Some(deadline) = metadata.deletion_timestamp else {
+            return is_overruled.then(|| format!("its node {node} does not answer"));
+        };
+        let is_overdue = Timestamp::now().duration_since(deadline) > TIME_TO_CONFIRM
+            && metadata.finalizers.is_empty();
+        (is_overruled || is_overdue).then(|| {
+            format!(
+                "its node {node} does not answer, so its deletion cannot end. If that node is off for good, run \
+                 `kubectl delete pod {} -n {} --force`",
+                metadata.name, metadata.namespace
+            )
+        })
+    }
+}
+
+/// A termination message is left out: it can be the container's log.
+fn container_problem(container: &ContainerStatus) -> Option<String> {
+    let ContainerStatus { name, image, state, last_state, .. } = container;
+    if container.ready {
+        return None;
+    }
+    let crash = state.crash().or(last_state.crash()).map(|it| {
+        format!("container {name} ended with exit code {} ({})", it.exit_code, it.reason)
+    });
+    let Some(waiting) = state.blocker() else { return crash };
+    let why = reason_and_message(&waiting.reason, &waiting.message)?;
+    Some(match &*waiting.reason {
+        "CrashLoopBackOff" => crash.unwrap_or_else(|| format!("container {name} keeps ending")),
+        reason if reason.contains("Image") => {
+            format!("container {name} cannot get its image {image}: {why}")
+        }
+        _ => format!("container {name}: {why}"),
+    })
+}

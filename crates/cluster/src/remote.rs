@@ -1,0 +1,80 @@
+//! Other clusters, reached through a kubeconfig that a tenant supplied.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use pawl_base::{Cache, digest};
+
+use super::Cluster;
+
+const MOST_CLUSTERS: usize = 256;
+const LARGEST_PARSED: usize = 8 << 20;
+/// Each request is tried four times, and its object should soon say that the cluster is out of reach.
+const TIME_TO_CONNECT: Duration = Duration::from_secs(5);
+
+/// No variant quotes the kubeconfig: it holds credentials.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Error {
+    #[error("it is not a valid kubeconfig")]
+    Malformed,
+    #[error(
+        "it uses {0}, which would run a program or read a file in the controller; embed the credentials instead"
+    )]
+    Unsafe(&'static str),
+    #[error("it sets insecure-skip-tls-verify; give certificate-authority-data instead")]
+    Insecure,
+    #[error("it has no current context with a usable server and credentials")]
+    Unusable,
+}
+
+/// One connection for each distinct kubeconfig, so that its users share discovery and watches.
+pub(crate) struct Remotes(Cache<Cluster>);
+
+impl Remotes {
+    pub(crate) fn new() -> Self {
+        Self(Cache::new(MOST_CLUSTERS, |_| 1))
+    }
+
+    pub(crate) async fn connect(&self, kubeconfig: &[u8]) -> Result<Cluster, Error> {
+        let load = async {
+            let options = KubeConfigOptions::default();
+            let config = kube::Config::from_custom_kubeconfig(read(kubeconfig)?, &options).await;
+            let mut config = config.map_err(|_| Error::Unusable)?;
+            config.connect_timeout = Some(TIME_TO_CONNECT);
+            let client = super::connect(config).map_err(|_| Error::Unusable)?;
+            Ok(Cluster::new(client))
+        };
+        self.0.get_or_load(&digest::of(kubeconfig), load).await.map(Arc::unwrap_or_clone)
+    }
+}
+
+fn read(text: &[u8]) -> Result<Kubeconfig, Error> {
+    // Aliases can make a few lines into more than any kubeconfig.
+    if pawl_yaml::footprint::of_documents(text) > LARGEST_PARSED {
+        return Err(Error::Malformed);
+    }
+    let json = pawl_yaml::to_json(text).map_err(|_| Error::Malformed)?;
+    let config: Kubeconfig = serde_json::from_value(json).map_err(|_| Error::Malformed)?;
+    for user in config.auth_infos.iter().filter_map(|named| named.auth_info.as_ref()) {
+        let unsafe_fields = [
+            ("exec", user.exec.is_some()),
+            ("auth-provider", user.auth_provider.is_some()),
+            ("tokenFile", user.token_file.is_some()),
+            ("client-certificate", user.client_certificate.is_some()),
+            ("client-key", user.client_key.is_some()),
+        ];
+        if let Some((field, _)) = unsafe_fields.into_iter().find(|(_, is_set)| *is_set) {
+            return Err(Error::Unsafe(field));
+        }
+    }
+    for cluster in config.clusters.iter().filter_map(|named| named.cluster.as_ref()) {
+        if cluster.certificate_authority.is_some() {
+            return Err(Error::Unsafe("certificate-authority"));
+        }
+        if cluster.insecure_skip_tls_verify == Some(true) {
+            return Err(Error::Insecure);
+        }
+    }
+    Ok(config)
+}

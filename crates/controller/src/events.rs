@@ -1,0 +1,130 @@
+//! Tells people what has happened: a Kubernetes Event, a log line, and a copy for notification-controller.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::ObjectReference;
+use parking_lot::Mutex;
+use pawl_api::Key;
+use pawl_base::truncate;
+use pawl_cluster::{Cluster, Resource};
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+
+use super::Annotations;
+
+const LONGEST_MESSAGE: usize = 4096;
+const MOST_WAITING: usize = 1000;
+/// For one object and reason, so that a flood of failures does not hide the success that ends it.
+const MOST_IN_A_WINDOW: u32 = 10;
+const WINDOW_SECONDS: i64 = 600;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Severity {
+    Normal,
+    Warning,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Event {
+    pub severity: Severity,
+    pub reason: String,
+    pub message: String,
+    pub annotations: Annotations,
+}
+
+impl Event {
+    pub fn new(severity: Severity, reason: &str, message: impl Into<String>) -> Self {
+        Self {
+            severity,
+            reason: reason.to_owned(),
+            message: message.into(),
+            annotations: Annotations::new(),
+        }
+    }
+}
+
+/// Sends the events of all controllers. Clones share one rate limit.
+#[derive(Clone, Default)]
+pub struct Recorder {
+    forwarded: Option<mpsc::Sender<Value>>,
+    counts: Arc<Mutex<Counts>>,
+}
+
+/// The events in the present window of time, by UID and reason.
+#[derive(Default)]
+struct Counts {
+    window: i64,
+    counts: HashMap<(Option<String>, String), u32>,
+}
+
+impl Recorder {
+    /// The receiver gets a copy of each event, in notification-controller's format.
+    pub fn forwarding() -> (Self, mpsc::Receiver<Value>) {
+        let (sender, receiver) = mpsc::channel(MOST_WAITING);
+        (Self { forwarded: Some(sender), ..Self::default() }, receiver)
+    }
+
+    /// An event that cannot be stored is only logged. The cluster's field manager is named as its source.
+    pub(crate) async fn record(&self, cluster: &Cluster, object: ObjectReference, event: Event) {
+        let Event { severity, reason, message, annotations } = event;
+        match severity {
+            Severity::Normal => tracing::info!(reason, "{message}"),
+            Severity::Warning => tracing::warn!(reason, "{message}"),
+        }
+        let (now, component) = (Timestamp::now(), cluster.manager().name());
+        let time = format!("{now:.0}");
+        if let Some(forwarded) = &self.forwarded {
+            let event = json!({
+                "involvedObject": object,
+                "severity": if severity == Severity::Warning { "error" } else { "info" },
+                "timestamp": time,
+                "message": message,
+                "reason": reason,
+                "metadata": annotations,
+                "reportingController": component,
+            });
+            if forwarded.try_send(event).is_err() {
+                tracing::warn!("an event is not forwarded, as too many are waiting");
+            }
+        }
+        // The limit spares etcd. notification-controller has one of its own.
+        if !self.is_within_limit(&object, &reason, now) {
+            return;
+        }
+        let stem =
+            truncate(object.name.as_deref().unwrap_or_default(), 200).trim_end_matches(['.', '-']);
+        let key = Key::new(
+            object.namespace.as_deref().unwrap_or_default(),
+            format!("{stem}.{:x}", now.as_nanosecond()),
+        );
+        let event = json!({
+            "apiVersion": "v1",
+            "kind": "Event",
+            "metadata": { "name": key.name, "annotations": annotations },
+            "involvedObject": object,
+            "type": format!("{severity:?}"),
+            "reason": reason,
+            "message": truncate(&message, LONGEST_MESSAGE),
+            "count": 1,
+            "firstTimestamp": time,
+            "lastTimestamp": time,
+            "source": { "component": component },
+            "reportingComponent": component,
+        });
+        if let Err(error) = cluster.put(&Resource::EVENTS, &key, &event).await {
+            tracing::debug!(%error, "could not store the event");
+        }
+    }
+
+    fn is_within_limit(&self, object: &ObjectReference, reason: &str, now: Timestamp) -> bool {
+        let (mut present, window) = (self.counts.lock(), now.as_second() / WINDOW_SECONDS);
+        if present.window != window {
+            *present = Counts { window, ..Counts::default() };
+        }
+        let count = present.counts.entry((object.uid.clone(), reason.to_owned())).or_default();
+        *count = count.saturating_add(1);
+        *count <= MOST_IN_A_WINDOW
+    }
+}

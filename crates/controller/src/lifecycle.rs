@@ -1,0 +1,119 @@
+//! One pass over an object, as far as it is the same for every kind.
+//!
+//! The finalizer is on the object before [`Reconciler::reconcile`] is first called, and stays until
+//! [`Reconciler::finalize`] says that the cleanup is done. The process can die at any point, so both must be
+//! safe to repeat.
+
+use std::sync::Arc;
+
+use kube::ResourceExt;
+use pawl_api::{Key, Reconciled};
+use pawl_base::ReconcileError;
+use pawl_cluster::wake::Wakeups;
+use pawl_cluster::{Error, has_finalizer};
+
+use super::{Gauge, Repeat, Report, Requeue, Slot, Store, Stored, Subscriptions};
+
+/// A controller for one kind.
+pub trait Reconciler: Send + Sync + 'static {
+    type Kind: Stored + Reconciled;
+
+    /// When a failure that goes on gets another event.
+    const REPEAT_EVENTS: Repeat = Repeat::OnNewMessage;
+    /// Metrics for each object, besides those that all kinds have.
+    const GAUGES: &[Gauge<Self::Kind>] = &[];
+
+    fn store(&self) -> &Arc<Store<Self::Kind>>;
+
+    /// Makes the world match the spec, and says in the report how that went. An error is put there for it.
+    fn reconcile(
+        &self,
+        context: Context<'_, Self::Kind>,
+    ) -> impl Future<Output = Result<Requeue, ReconcileError>> + Send;
+
+    /// Cleans up after an object that is being deleted or has become static, even if it is suspended.
+    fn finalize(
+        &self,
+        context: Context<'_, Self::Kind>,
+    ) -> impl Future<Output = Result<Cleanup, ReconcileError>> + Send;
+
+    /// When to try again. [`Requeue::after`] is the usual answer.
+    fn retry(object: &Self::Kind, error: &ReconcileError) -> Requeue;
+
+    /// Is called in place of `reconcile`, for what a status must say even then.
+    fn while_suspended(&self, _report: &mut Report<Self::Kind>) {}
+
+    /// Drops what is kept in memory about an object that has gone, or has moved to another shard.
+    fn forget(&self, _key: &Key) {}
+}
+
+/// What a pass works with.
+pub struct Context<'a, K: Reconciled> {
+    /// As it was when the pass began.
+    pub object: &'a Arc<K>,
+    pub report: &'a mut Report<K>,
+    pub slot: &'a mut Slot,
+    pub subscriptions: &'a mut Subscriptions,
+    /// Fires for whatever has happened since this pass began.
+    pub wakeups: Wakeups,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cleanup {
+    /// The finalizer may go.
+    Done,
+    Unfinished(Requeue),
+}
+
+/// An error means that the object itself could not be written.
+pub(crate) async fn pass<R: Reconciler>(
+    reconciler: &R,
+    mut object: Arc<R::Kind>,
+    slot: &mut Slot,
+    subscriptions: &mut Subscriptions,
+    wakeups: Wakeups,
+) -> Result<Requeue, Error> {
+    let store = reconciler.store();
+    let is_leaving =
+        kube::Resource::meta(&*object).deletion_timestamp.is_some() || object.is_static();
+    match has_finalizer(&*object) {
+        false if is_leaving => return Ok(Requeue::OnChange),
+        false if !object.is_suspended() => object = store.add_finalizer(&object).await?,
+        _ => {}
+    }
+    let mut report = Report::new(object.clone(), R::REPEAT_EVENTS);
+    let context = Context { object: &object, report: &mut report, slot, subscriptions, wakeups };
+    let result = if is_leaving {
+        match reconciler.finalize(context).await {
+            Ok(Cleanup::Done) => {
+                store.send_events(&mut report).await;
+                return remove_finalizer(store, &object).await.map(|()| Requeue::OnChange);
+            }
+            Ok(Cleanup::Unfinished(requeue)) => Ok(requeue),
+            Err(error) => Err(error),
+        }
+    } else if object.is_suspended() {
+        reconciler.while_suspended(&mut report);
+        Ok(Requeue::OnChange)
+    } else {
+        reconciler.reconcile(context).await
+    };
+    let requeue = result.unwrap_or_else(|error| {
+        report.fail(&error);
+        R::retry(&object, &error)
+    });
+    if let Err(error) = store.publish(&mut report).await {
+        report.drop_condition_events();
+        store.send_events(&mut report).await;
+        return Err(error);
+    }
+    Ok(requeue)
+}
+
+/// The patch names a resourceVersion, so it is made from the newest one that is known.
+async fn remove_finalizer<K: Stored>(store: &Store<K>, object: &K) -> Result<(), Error> {
+    match store.get(&Key::of(object)).filter(|present| present.uid() == object.uid()) {
+        Some(present) => store.remove_finalizer(&present).await,
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,64 @@
+//! A shard's HelmRelease and RolloutPolicy. No I/O.
+
+use pawl_api::Key;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::certificates::Mounted;
+use super::chart;
+use super::layout::{self, Shard};
+use super::storage::Template;
+
+/// The values that do not simply follow the spec.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Pinned {
+    pub(crate) image: String,
+    pub(crate) version: String,
+    pub(crate) agent_image: String,
+    pub(crate) replicas: usize,
+    #[serde(flatten)]
+    pub(crate) storage: Template,
+    /// A number would be printed with an exponent.
+    pub(crate) quota_bytes: String,
+    /// Adding it restarts the pods, so a cluster gets it only together with a new agent.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) liveness_probe: bool,
+}
+
+pub(crate) fn release(shard: &Shard, pinned: &Pinned, tls: Option<&Mounted>) -> Value {
+    let spec = &shard.etcd.spec;
+    let mut values = json!({
+        "labels": shard.labels(),
+        "owner": format!("{}/{}", Key::of(shard.etcd), shard.name),
+        "imagePullSecrets": spec.image_pull_secrets,
+        "priorityClassName": spec.priority_class_name,
+        "networkPolicy": spec.network_policy,
+        "scheduling": shard.scheduling,
+        "resources": shard.container_resources.map_or(json!({ "requests": { "cpu": "20m", "memory": "128Mi" } }), |it| json!(it)),
+        "tls": tls,
+    });
+    json_patch::merge(&mut values, &json!(pinned));
+    let action = json!({ "strategy": { "name": "RetryOnFailure", "retryInterval": "1m" }, "disableTakeOwnership": true });
+    json!({ "spec": {
+        "interval": "1m",
+        "timeout": "10m",
+        "chartRef": { "kind": "ExternalArtifact", "name": chart::key(shard.etcd).name },
+        "install": action,
+        "upgrade": action,
+        "driftDetection": { "mode": "enabled" },
+        "serviceAccountName": spec.service_account_name,
+        "values": values,
+    } })
+}
+
+pub(crate) fn policy(shard: &Shard, is_moving: bool) -> Value {
+    let certificate = layout::client_secret(shard.etcd).map(|name| json!({ "name": name }));
+    json!({ "spec": {
+        "targetRef": { "kind": "StatefulSet", "name": shard.key.name },
+        // Kubernetes' own rollout never gets past a pod that lacks a claim.
+        "updateStrategy": shard.etcd.spec.update_strategy.filter(|_| !is_moving),
+        "etcd": { "container": "etcd", "certSecretRef": certificate },
+        "serviceAccountName": shard.etcd.spec.service_account_name,
+    } })
+}

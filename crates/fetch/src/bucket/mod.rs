@@ -1,0 +1,143 @@
+//! Bucket: the objects in a store that speaks S3.
+
+mod s3;
+mod signature;
+
+use std::collections::BTreeMap;
+
+use futures::{StreamExt, TryStreamExt};
+use pawl_api::Key;
+use pawl_api::source::{Artifact, Bucket, CloudProvider};
+use pawl_base::memory::{Memory, Reserved};
+use pawl_base::{ReconcileError, blocking, digest};
+
+use super::Fetcher;
+use super::files::{self, ENTRY_BYTES, File, Files};
+use super::ignore::{self, Rules};
+use super::scratch::StagedFile;
+use super::versions::given;
+use crate::Update;
+use s3::{Object, S3};
+use signature::Keys;
+
+const FAILED: &str = "BucketOperationFailed";
+const DOWNLOADS_AT_ONCE: usize = 8;
+/// A larger object stays on disk, and takes a file descriptor instead.
+const LARGEST_IN_MEMORY: u64 = 1 << 20;
+
+impl Fetcher {
+    /// Costs one listing if `current` is of the present objects.
+    pub async fn bucket_files_unless(
+        &self,
+        bucket: &Bucket,
+        current: Option<Artifact>,
+    ) -> Result<Update<(String, Reserved<Files>)>, ReconcileError> {
+        let (store, objects) = self.list_bucket(bucket).await?;
+        match current.filter(|current| current.revision == revision(&objects)) {
+            Some(current) => Ok(Update::Unchanged(current)),
+            None => download(&store, objects, bucket, &self.memory).await.map(Update::New),
+        }
+    }
+
+    /// The revision and files of a Bucket, straight from its store.
+    pub async fn bucket_files(
+        &self,
+        bucket: &Bucket,
+    ) -> Result<(String, Reserved<Files>), ReconcileError> {
+        let (store, objects) = self.list_bucket(bucket).await?;
+        download(&store, objects, bucket, &self.memory).await
+    }
+
+    /// The objects that are not ignored, by key.
+    async fn list_bucket(
+        &self,
+        bucket: &Bucket,
+    ) -> Result<(S3, BTreeMap<String, Object>), ReconcileError> {
+        let (spec, key) = (&bucket.spec, Key::of(bucket));
+        match spec.provider {
+            _ if spec.sts.is_some() => return Err(ReconcileError::unsupported("spec.sts")),
+            CloudProvider::Generic => {}
+            CloudProvider::Aws if spec.secret_ref.is_some() => {}
+            CloudProvider::Aws => {
+                return Err(ReconcileError::unsupported(
+                    "spec.provider: aws without spec.secretRef",
+                ));
+            }
+            other => return Err(ReconcileError::unsupported(format!("spec.provider: {other}"))),
+        }
+        let keys = self.secret(&key, spec.secret_ref.as_ref()).await?.map(|secret| {
+            let [id, secret] = ["accesskey", "secretkey"].map(|key| secret.require(key));
+            Ok::<_, ReconcileError>(Keys {
+                id: id?.trim().to_owned(),
+                secret: secret?.trim().to_owned(),
+            })
+        });
+        let route =
+            self.route(&key, spec.cert_secret_ref.as_ref(), spec.proxy_secret_ref.as_ref()).await?;
+        let mut store = S3::open(self, spec, keys.transpose()?, &route).await?;
+
+        let prefix = given(&spec.prefix).unwrap_or_default();
+        let mut objects = store.list(prefix).await?;
+        let may_have_rules = objects.remove(ignore::FILE).is_some() || !prefix.is_empty();
+        let file =
+            if may_have_rules { store.get::<Vec<u8>>(ignore::FILE, 1 << 20).await? } else { None };
+        let ignore = spec.ignore.clone();
+        blocking(move || {
+            let files = file.iter().map(|(_, text)| (ignore::FILE, &text[..])).collect();
+            let rules = Rules::own(files, ignore.as_deref())?;
+            objects.retain(|key, _| !key.ends_with('/') && !rules.ignores(key));
+            Ok((store, objects))
+        })
+        .await
+    }
+}
+
+/// The same as Flux computes, so that taking over from it changes no chart's version.
+fn revision(objects: &BTreeMap<String, Object>) -> String {
+    let lines: String =
+        objects.iter().map(|(key, object)| format!("{key} {}\n", object.tag)).collect();
+    digest::of(lines.as_bytes())
+}
+
+/// The revision is of what was read, as objects may change after they are listed.
+async fn download(
+    store: &S3,
+    listed: BTreeMap<String, Object>,
+    bucket: &Bucket,
+    memory: &Memory,
+) -> Result<(String, Reserved<Files>), ReconcileError> {
+    let too_much = |error: files::Error| ReconcileError::transient(FAILED, error);
+    let (mut files, mut read) = (Files::default(), BTreeMap::new());
+    if listed.values().fold(0, |sum, object| object.size.saturating_add(sum)) > files.room() {
+        return Err(too_much(files::Error::TooLarge));
+    }
+    let in_memory = |(key, object): (&String, &Object)| {
+        let content = if object.size <= LARGEST_IN_MEMORY { object.size as usize } else { 0 };
+        ENTRY_BYTES + key.len() + content
+    };
+    let bytes = listed.iter().map(in_memory).sum();
+    let reservation = memory.reserve(&Key::of(bucket).namespace, bytes).await?;
+    let get = |(key, listed): (String, Object)| async move {
+        let found = match listed.size {
+            ..=LARGEST_IN_MEMORY => {
+                let found = store.get::<Vec<u8>>(&key, listed.size).await?;
+                found.map(|(tag, data)| (tag, Ok(File::plain(data.into_boxed_slice()))))
+            }
+            _ => {
+                let found = store.get::<StagedFile>(&key, listed.size).await?;
+                found.map(|(tag, staged)| (tag, File::open(&staged.path)))
+            }
+        };
+        let Some((tag, file)) = found else { return Ok::<_, ReconcileError>(None) };
+        let object = Object { tag: tag.unwrap_or(listed.tag), ..listed };
+        Ok(Some((key, object, file.map_err(ReconcileError::storage)?)))
+    };
+    let mut downloads = futures::stream::iter(listed).map(get).buffer_unordered(DOWNLOADS_AT_ONCE);
+    while let Some(found) = downloads.try_next().await? {
+        if let Some((key, object, file)) = found {
+            files.insert(&key, file).map_err(too_much)?;
+            read.insert(key, object);
+        }
+    }
+    Ok((revision(&read), Reserved { value: files, reservation }))
+}

@@ -1,0 +1,145 @@
+//! What it takes to fetch from upstream. Each kind of source adds its methods.
+
+use std::sync::Arc;
+
+use pawl_api::source::Artifact;
+use pawl_base::memory::{Memory, Reserved, Shortage};
+use pawl_base::{Cache, ReconcileError};
+use pawl_chart::Chart;
+use url::Url;
+
+use super::download::{self, Body, Downloader, Request, Route};
+use super::files::{self, File, Files, Spool};
+use super::helm::{self, Index, IndexStore};
+use super::scratch::{Scratch, StagedFile};
+use super::secrets::CredentialStore;
+
+/// It publishes nothing and reads no source object, so commands can use it too.
+pub struct Fetcher {
+    /// Without it, only what needs no Secret can be fetched.
+    pub(crate) credentials: Option<Box<dyn CredentialStore>>,
+    pub(crate) stored_indexes: Option<Arc<dyn IndexStore>>,
+    pub(crate) downloader: Downloader,
+    pub scratch: Scratch,
+    pub memory: Memory,
+    pub(crate) indexes: Cache<Reserved<Index>>,
+    pub charts: Cache<Chart>,
+}
+
+/// What a look upstream finds.
+pub enum Update<T> {
+    /// The artifact from before is still current.
+    Unchanged(Artifact),
+    New(T),
+}
+
+/// Why an archive, or a file at a URL, could not be read. Trying again may help.
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error("the URL is invalid: {0}")]
+    Url(#[from] url::ParseError),
+    #[error(transparent)]
+    Download(#[from] download::Error),
+    #[error("cannot read the artifact: {0}")]
+    Io(#[from] std::io::Error),
+    #[error("pawl cannot check the artifact's {0} digest")]
+    UnknownDigest(String),
+    #[error("the artifact has the digest {found}, but its source says {expected}")]
+    WrongDigest { found: String, expected: String },
+    #[error("cannot unpack the artifact: {0}")]
+    Unpack(#[from] files::Error),
+    #[error(transparent)]
+    Memory(#[from] Shortage),
+    #[error(transparent)]
+    Other(#[from] ReconcileError),
+}
+
+impl Fetcher {
+    /// For a command that has no cluster.
+    pub fn standalone() -> Self {
+        Self::new(Memory::unlimited(), Scratch(std::env::temp_dir()), None, None)
+    }
+
+    pub fn new(
+        memory: Memory,
+        scratch: Scratch,
+        credentials: Option<Box<dyn CredentialStore>>,
+        stored_indexes: Option<Arc<dyn IndexStore>>,
+    ) -> Self {
+        Self {
+            credentials,
+            stored_indexes,
+            downloader: Downloader::new(scratch.clone()),
+            scratch,
+            indexes: Cache::new(memory.cache_size(), |index| index.size()),
+            charts: Cache::new(memory.cache_size(), Chart::size),
+            memory,
+        }
+    }
+
+    /// Fetches a schema that a chart's values.schema.json refers to.
+    pub async fn schema(&self, url: &str) -> Result<Vec<u8>, ReadError> {
+        self.get(url, 16, pawl_api::Duration::from_secs(15)).await
+    }
+
+    /// Downloads a file that needs no credentials.
+    pub async fn download(
+        &self,
+        url: &str,
+        most_mebibytes: u64,
+        timeout: pawl_api::Duration,
+    ) -> Result<StagedFile, ReadError> {
+        self.get(url, most_mebibytes, timeout).await
+    }
+
+    async fn get<T: Body>(
+        &self,
+        url: &str,
+        most_mebibytes: u64,
+        timeout: pawl_api::Duration,
+    ) -> Result<T, ReadError> {
+        let url = Url::parse(url)?;
+        let session = self.downloader.session(&url, &Route::default(), timeout).await?;
+        Ok(session.fetch(&Request::get(url, most_mebibytes)).await?.body)
+    }
+
+    /// Makes files within the memory budget. `work` may be run more than once.
+    pub async fn with_spool<T: Send + 'static>(
+        &self,
+        namespace: &str,
+        work: impl Fn(&mut Spool) -> T + Send + 'static,
+    ) -> Result<Reserved<T>, Shortage> {
+        let scratch = self.scratch.clone();
+        self.memory.run(namespace, move |meter| work(&mut Spool::new(&scratch, meter))).await
+    }
+
+    pub async fn pack(&self, files: Reserved<Files>) -> Result<StagedFile, ReconcileError> {
+        self.scratch.stage(move |sink| files.pack(sink)).await.map_err(ReconcileError::storage)
+    }
+
+    /// The chart with this digest; `archive` is awaited only if it has not been parsed yet.
+    pub async fn load_chart(
+        &self,
+        namespace: &str,
+        digest: &str,
+        archive: impl Future<Output = Result<File, ReadError>>,
+    ) -> Result<Arc<Chart>, ReadError> {
+        let load = async {
+            let archive = archive.await?;
+            let loaded =
+                self.with_spool(namespace, move |spool| helm::load_archive(&archive, spool));
+            let Reserved { value, reservation } = loaded.await?;
+            Ok(value?.guarded_by(reservation))
+        };
+        self.charts.get_or_load(digest, load).await
+    }
+
+    pub(crate) async fn chart_in(
+        &self,
+        namespace: &str,
+        staged: &StagedFile,
+    ) -> Result<Arc<Chart>, ReadError> {
+        let archive = async { Ok(File::open(&staged.path)?) };
+        self.load_chart(namespace, &staged.digest, archive).await
+    }
+}

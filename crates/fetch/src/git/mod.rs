@@ -1,0 +1,154 @@
+//! GitRepository: the files of one commit, fetched by Git's own protocol.
+//!
+//! The client is our own, since the Git libraries want a repository on disk and an `ssh` program. This one reads a
+//! shallow pack within the memory budget and the limits on size, and needs nothing else in the image.
+
+mod checkout;
+mod delta;
+mod known_hosts;
+mod object;
+mod pack;
+mod place;
+mod protocol;
+mod reference;
+mod remote;
+mod ssh;
+mod submodules;
+
+use std::sync::Arc;
+
+use pawl_api::source::{Artifact, GitInclude, GitProvider, GitRepository, GitRepositorySpec};
+use pawl_base::ReconcileError;
+use pawl_base::memory::Reserved;
+use url::Url;
+
+use super::Fetcher;
+use super::files::{self, Files};
+use super::versions::given;
+use crate::Update;
+use reference::{Choice, Wanted};
+use remote::{Access, Remote};
+use submodules::Submodule;
+
+pub use checkout::Checkout;
+pub use place::repository_place;
+
+const FAILED: &str = "GitOperationFailed";
+
+/// A commit that is about to be fetched.
+struct Found<'a> {
+    remote: Remote<'a>,
+    access: Access,
+    choice: Choice,
+}
+
+impl Fetcher {
+    /// The revision and files of a GitRepository, straight from its server.
+    pub async fn git_files(
+        &self,
+        repository: &GitRepository,
+    ) -> Result<(String, Reserved<Files>), ReconcileError> {
+        check_git_spec(repository)?;
+        if !repository.spec.include.is_empty() {
+            return Err(ReconcileError::unsupported(
+                "spec.include without the controller's artifacts",
+            ));
+        }
+        let found = self.find_commit(repository).await?;
+        let revision = found.choice.revision.clone();
+        let checkout = self.checkout(&repository.spec, found).await?;
+        let files = checkout.into_files(repository.spec.ignore.clone(), self.scratch.clone());
+        Ok((revision, files.await?))
+    }
+
+    /// Costs one listing if `current` is of the newest commit.
+    pub async fn checkout_unless(
+        &self,
+        repository: &GitRepository,
+        current: Option<Artifact>,
+    ) -> Result<Update<(String, Checkout)>, ReconcileError> {
+        let found = self.find_commit(repository).await?;
+        let revision = found.choice.revision.clone();
+        match current.filter(|current| current.revision == revision) {
+            Some(current) => {
+                found.remote.close().await;
+                Ok(Update::Unchanged(current))
+            }
+            None => Ok(Update::New((revision, self.checkout(&repository.spec, found).await?))),
+        }
+    }
+
+    async fn find_commit(&self, repository: &GitRepository) -> Result<Found<'_>, ReconcileError> {
+        let spec = &repository.spec;
+        let url = Url::parse(&spec.url).map_err(|error| {
+            let hint =
+                if spec.url.starts_with("ssh:") { "; write ssh://USER@HOST/PATH" } else { "" };
+            ReconcileError::invalid_url(format!("spec.url is not a URL: {error}{hint}"))
+        })?;
+        let wanted = Wanted::of(&spec.reference.clone().unwrap_or_default())?;
+        let access = Access::of(self, repository, &url).await?;
+        let remote = Remote::open(self, &url, &access).await?;
+        Ok(Found { choice: wanted.choose(&remote.listing)?, remote, access })
+    }
+
+    async fn checkout(
+        &self,
+        spec: &GitRepositorySpec,
+        found: Found<'_>,
+    ) -> Result<Checkout, ReconcileError> {
+        let sparse = spec.sparse_checkout.iter().map(|it| path("spec.sparseCheckout", it));
+        let (sparse, namespace) =
+            (sparse.collect::<Result<_, _>>()?, found.access.namespace.clone());
+        let checkout =
+            Checkout::new(sparse, spec.recurse_submodules, self.memory.clone(), namespace);
+        let mut checkout = checkout.add(found.remote.fetch(&found.choice).await?, "").await?;
+        while let Some(Submodule { path, url, commit }) = checkout.next_submodule()? {
+            let add = async {
+                let remote = Remote::open(self, &url, &found.access).await?;
+                let choice = Wanted::Commit(commit, None).choose(&remote.listing)?;
+                checkout.add(remote.fetch(&choice).await?, &path).await
+            };
+            checkout = add.await.map_err(|failure| {
+                failure.transient_as(FAILED).during(format!("submodule {path}"))
+            })?;
+        }
+        checkout.check_sparse_folders()?;
+        Ok(checkout)
+    }
+}
+
+impl Checkout {
+    /// Copies in the files that one entry of `spec.include` names.
+    pub async fn add_included(
+        self,
+        include: &GitInclude,
+        files: Arc<Reserved<Files>>,
+    ) -> Result<Result<Self, checkout::Error>, ReconcileError> {
+        let from = path("spec.include[].fromPath", given(&include.from_path).unwrap_or(""))?;
+        let to = path(
+            "spec.include[].toPath",
+            given(&include.to_path).unwrap_or(&include.repository.name),
+        )?;
+        self.include(files, from, to).await
+    }
+}
+
+/// Refuses what pawl does not support.
+pub fn check_git_spec(repository: &GitRepository) -> Result<(), ReconcileError> {
+    let spec = &repository.spec;
+    match spec.provider.unwrap_or_default() {
+        _ if spec.verify.is_some() => Err(ReconcileError::unsupported("spec.verify")),
+        GitProvider::Generic => Ok(()),
+        provider => Err(ReconcileError::unsupported(format!("spec.provider: {provider}"))),
+    }
+}
+
+fn path(field: &str, text: &str) -> Result<String, ReconcileError> {
+    let outside = || {
+        ReconcileError::stalled(
+            "IllegalPath",
+            format!("{field} leads out of the repository: {text:?}"),
+        )
+    };
+    files::clean(text).ok_or_else(outside)
+}

@@ -1,0 +1,33 @@
+//! Tells whether two addresses name one repository.
+
+/// Host and path, which are the same however a repository is reached.
+pub fn repository_place(address: &str) -> Option<String> {
+    let url = match address.contains("://") {
+        true => url::Url::parse(address),
+        false => url::Url::parse(&format!("ssh://{}", address.replacen(':', "/", 1))),
+    };
+    let url = url.ok()?;
+    let path = url.path().trim_matches('/').trim_end_matches(".git");
+    Some(format!("{}/{path}", url.host_str()?).to_lowercase())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_way_to_write_a_repository_means_the_same() {
+        for address in [
+            "https://git.example/Team/app",
+            "https://user@git.example:8443/team/app.git/",
+            "ssh://git@git.example:22/team/app.git",
+            "git@git.example:team/app.git",
+        ] {
+            assert_eq!(
+                repository_place(address).as_deref(),
+                Some("git.example/team/app"),
+                "{address}"
+            );
+        }
+    }
+}

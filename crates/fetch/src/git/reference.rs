@@ -1,0 +1,118 @@
+//! Which commit `spec.ref` means, and what to ask the server for to get it.
+
+use pawl_api::source::GitReference;
+use pawl_base::ReconcileError;
+use pawl_semver::Constraints;
+
+use super::FAILED;
+use super::object::Id;
+use super::protocol::{Depth, Listing};
+use crate::versions::{self, given};
+
+const BRANCHES: &str = "refs/heads/";
+const TAGS: &str = "refs/tags/";
+const PEELED: &str = "^{}";
+
+pub(super) enum Wanted {
+    /// With the branch that it is on, if known.
+    Commit(Id, Option<String>),
+    Name(String),
+    Range(Constraints),
+    Tag(String),
+    Branch(String),
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) struct Choice {
+    /// As Flux writes it.
+    pub revision: String,
+    pub commit: Id,
+    pub(crate) wants: Vec<Id>,
+    pub depth: Depth,
+}
+
+impl Wanted {
+    pub(super) fn of(reference: &GitReference) -> Result<Self, ReconcileError> {
+        let branch = given(&reference.branch).map(str::to_owned);
+        Ok(if let Some(commit) = given(&reference.commit) {
+            let short = || {
+                ReconcileError::stalled(
+                    "InvalidReference",
+                    "spec.ref.commit must have all 40 hex digits",
+                )
+            };
+            Self::Commit(Id::parse(commit.as_bytes()).ok_or_else(short)?, branch)
+        } else if let Some(name) = given(&reference.name) {
+            Self::Name(name.to_owned())
+        } else if let Some(range) = given(&reference.semver) {
+            Self::Range(versions::range("spec.ref.semver", range)?)
+        } else if let Some(tag) = given(&reference.tag) {
+            Self::Tag(tag.to_owned())
+        } else {
+            Self::Branch(branch.unwrap_or_else(|| "master".to_owned()))
+        })
+    }
+
+    pub(crate) fn choose(&self, listing: &Listing) -> Result<Choice, ReconcileError> {
+        if listing.references.is_empty() {
+            return Err(ReconcileError::transient("EmptyGitRepository", "the repository is empty"));
+        }
+        let lacks =
+            |what| ReconcileError::transient(FAILED, format!("the repository has no {what}"));
+        let tag = |tag: &str| tip(listing, &format!("{TAGS}{tag}"), tag);
+        let branch = |branch: &str| {
+            tip(listing, &format!("{BRANCHES}{branch}"), branch).ok_or_else(|| {
+                let others: Vec<_> = named(listing, BRANCHES).take(5).collect();
+                lacks(format!("branch {branch:?}; its branches include {others:?}"))
+            })
+        };
+        match self {
+            Self::Branch(name) => branch(name),
+            Self::Tag(name) => tag(name).ok_or_else(|| lacks(format!("tag {name:?}"))),
+            Self::Name(name) => tip(listing, name.trim_end_matches(PEELED), name)
+                .ok_or_else(|| lacks(format!("reference {name:?}"))),
+            Self::Range(range) => {
+                let tags =
+                    named(listing, TAGS).filter_map(|tag| Some((versions::of_tag(tag)?, tag)));
+                versions::newest(range, tags)
+                    .and_then(tag)
+                    .ok_or_else(|| lacks(format!("tag in the range {range}")))
+            }
+            Self::Commit(commit, on) => {
+                let revision = on.iter().map(|on| format!("{on}@")).collect::<String>()
+                    + &format!("sha1:{commit}");
+                let tips = match on {
+                    Some(on) => branch(on)?.wants,
+                    None => branches_and_tags(listing),
+                };
+                let can_ask = tips.contains(commit) || listing.can("allow-reachable-sha1-in-want");
+                let (wants, depth) =
+                    if can_ask { (vec![*commit], Depth::Tip) } else { (tips, Depth::History) };
+                Ok(Choice { revision, commit: *commit, wants, depth })
+            }
+        }
+    }
+}
+
+fn tip(listing: &Listing, name: &str, label: &str) -> Option<Choice> {
+    let want = *listing.references.get(name)?;
+    let commit = listing.references.get(&format!("{name}{PEELED}")).copied().unwrap_or(want);
+    Some(Choice {
+        revision: format!("{label}@sha1:{commit}"),
+        commit,
+        wants: vec![want],
+        depth: Depth::Tip,
+    })
+}
+
+fn named<'a>(listing: &'a Listing, prefix: &'a str) -> impl Iterator<Item = &'a str> {
+    listing.references.keys().filter_map(move |name| name.strip_prefix(prefix))
+}
+
+fn branches_and_tags(listing: &Listing) -> Vec<Id> {
+    let is_wanted = |name: &str| {
+        (name.starts_with(BRANCHES) || name.starts_with(TAGS)) && !name.ends_with(PEELED)
+    };
+    let tips = listing.references.iter().filter(|(name, _)| is_wanted(name));
+    tips.map(|(_, id)| *id).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+}

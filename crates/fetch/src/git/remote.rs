@@ -1,0 +1,212 @@
+//! One conversation with a Git server, over HTTP or SSH: its listing, then perhaps a pack.
+
+use std::io::BufReader;
+
+use http::{HeaderValue, header};
+use pawl_api::Key;
+use pawl_api::source::GitRepository;
+use pawl_base::memory::Reserved;
+use pawl_base::{ReconcileError, blocking};
+use url::{Origin, Url};
+
+use super::object::Id;
+use super::pack::Pack;
+use super::protocol::Listing;
+use super::reference::Choice;
+use super::{FAILED, ssh};
+use crate::Fetcher;
+use crate::download::{self, Request, Route, Session, printable};
+use crate::files::File;
+use crate::scratch::StagedFile;
+use crate::secrets::Credentials;
+
+pub(super) const LARGEST_LISTING_MEBIBYTES: u64 = 64;
+pub(super) const LARGEST_PACK_MEBIBYTES: u64 = 1024;
+/// Some hosts answer with a web page unless the client's name starts like this.
+const AGENT: HeaderValue =
+    HeaderValue::from_static(concat!("git/2 (pawl/", env!("CARGO_PKG_VERSION"), ")"));
+const SERVICE: &str = "git-upload-pack";
+
+/// How a GitRepository reaches its server, and those of its submodules.
+pub(super) struct Access {
+    pub secret: Credentials,
+    pub route: Route,
+    pub timeout: pawl_api::Duration,
+    pub namespace: String,
+    /// The only HTTP server that gets the password or token.
+    home: Origin,
+}
+
+pub(super) struct Remote<'a> {
+    pub listing: Reserved<Listing>,
+    namespace: String,
+    fetcher: &'a Fetcher,
+    url: Url,
+    timeout: pawl_api::Duration,
+    transport: Transport,
+}
+
+enum Transport {
+    Http(Session, Box<Request>),
+    Ssh(ssh::Connection),
+}
+
+/// A commit, and a pack that should hold it.
+pub struct Download {
+    pub pack: Reserved<Pack>,
+    pub commit: Id,
+    pub url: Url,
+    pub timeout: pawl_api::Duration,
+}
+
+impl Access {
+    pub(super) async fn of(
+        fetcher: &Fetcher,
+        repository: &GitRepository,
+        url: &Url,
+    ) -> Result<Self, ReconcileError> {
+        let (spec, key) = (&repository.spec, Key::of(repository));
+        let secret = fetcher.secret(&key, spec.secret_ref.as_ref()).await?.unwrap_or_default();
+        if secret.get("githubAppID").is_some() {
+            return Err(
+                secret.fault("is for a GitHub App (githubAppID), which pawl does not support")
+            );
+        }
+        let mut route = fetcher.route(&key, None, spec.proxy_secret_ref.as_ref()).await?;
+        secret.add_certificates(&mut route)?;
+        Ok(Self {
+            secret,
+            route,
+            timeout: spec.timeout(),
+            namespace: key.namespace,
+            home: url.origin(),
+        })
+    }
+
+    fn authorization(&self, url: &Url) -> Result<Option<HeaderValue>, ReconcileError> {
+        let user = percent_encoding::percent_decode_str(url.username()).decode_utf8_lossy();
+        let header = match (self.secret.text("bearerToken"), self.secret.text("password")) {
+            _ if url.origin() != self.home => None,
+            (Some(token), _) => Some(download::authorization("Bearer", &token)),
+            (None, Some(password)) if self.secret.get("username").is_none() && !user.is_empty() => {
+                Some(download::basic(&user, &password))
+            }
+            (None, _) => {
+                self.secret.login()?.map(|(user, password)| download::basic(&user, &password))
+            }
+        };
+        header.transpose()
+    }
+}
+
+impl<'a> Remote<'a> {
+    pub(super) async fn open(
+        fetcher: &'a Fetcher,
+        url: &Url,
+        access: &Access,
+    ) -> Result<Self, ReconcileError> {
+        let (transport, listing) = match url.scheme() {
+            "http" | "https" => open_http(fetcher, url, access).await?,
+            "ssh" => {
+                let opened = ssh::Connection::open(fetcher, url, access).await;
+                let (connection, listing) =
+                    opened.map_err(|failure| failure.during(context(url)))?;
+                (Transport::Ssh(connection), File::plain(listing))
+            }
+            other => {
+                return Err(ReconcileError::transient(
+                    FAILED,
+                    format!("pawl does not fetch from {other}: URLs"),
+                ));
+            }
+        };
+        let parsed = fetcher.memory.run(&access.namespace, move |meter| {
+            // Parsed references take about twice their text.
+            meter.charge(2 * listing.size() as usize).map_err(std::io::Error::from)?;
+            Listing::parse(&listing.read(meter)?)
+        });
+        let listing = parsed.await?.transpose().map_err(|error| failed(url, error))?;
+        let (namespace, url, timeout) = (access.namespace.clone(), url.clone(), access.timeout);
+        Ok(Self { listing, namespace, fetcher, url, timeout, transport })
+    }
+
+    pub(super) async fn close(self) {
+        if let Transport::Ssh(connection) = self.transport {
+            connection.close().await;
+        }
+    }
+
+    pub(super) async fn fetch(self, choice: &Choice) -> Result<Download, ReconcileError> {
+        let Self { listing, namespace, fetcher, url, timeout, transport } = self;
+        let wish = listing.request(&choice.wants, choice.depth);
+        let answer = match transport {
+            Transport::Http(session, request) => {
+                let request = request.post("application/x-git-upload-pack-request", wish);
+                session
+                    .fetch::<StagedFile>(&request)
+                    .await
+                    .map_err(|error| error.into_error(FAILED))?
+                    .body
+                    .path
+            }
+            Transport::Ssh(connection) => {
+                let (file, path) =
+                    fetcher.scratch.file().map_err(ReconcileError::storage)?.into_parts();
+                let fetched = connection.fetch(wish, file.into()).await;
+                fetched.map(|()| path).map_err(|failure| failure.during(context(&url)))?
+            }
+        };
+        // Once its name is gone, the file lasts as long as the pack that has it open.
+        let file = fetcher.scratch.file().map_err(ReconcileError::storage)?.into_file();
+        let server = url.clone();
+        let file = blocking(move || {
+            let answer =
+                BufReader::new(std::fs::File::open(answer).map_err(ReconcileError::storage)?);
+            listing.unwrap_pack(answer, &file).map_err(|error| failed(&server, error))?;
+            Ok::<_, ReconcileError>(file)
+        });
+        let file = file.await?;
+        let indexed = fetcher.memory.run(&namespace, move |meter| {
+            Pack::index(file.try_clone()?, std::time::Instant::now() + timeout.get(), meter)
+        });
+        let pack = indexed.await?.transpose().map_err(|error| failed(&url, error))?;
+        Ok(Download { pack, commit: choice.commit, url, timeout })
+    }
+}
+
+async fn open_http(
+    fetcher: &Fetcher,
+    url: &Url,
+    access: &Access,
+) -> Result<(Transport, File), ReconcileError> {
+    let authorization = access.authorization(url)?;
+    let mut listing = url.clone();
+    listing.set_path(&format!("{}/info/refs", url.path().trim_end_matches('/')));
+    listing.query_pairs_mut().append_pair("service", SERVICE);
+    let session = fetcher.downloader.session(url, &access.route, access.timeout).await?;
+    let request = Request::get(listing, LARGEST_LISTING_MEBIBYTES)
+        .with(header::USER_AGENT, AGENT)
+        .with(header::AUTHORIZATION, authorization.clone());
+    let reply =
+        session.fetch::<StagedFile>(&request).await.map_err(|error| error.into_error(FAILED))?;
+
+    // The rest of the conversation goes to where the listing came from.
+    let is_same_server = reply.url.origin() == url.origin();
+    let mut service = if is_same_server { url.clone() } else { reply.url.clone() };
+    service.set_path(&format!("{}/{SERVICE}", reply.url.path().trim_end_matches("/info/refs")));
+    service.set_query(url.query().filter(|_| is_same_server));
+    let request = Request::get(service, LARGEST_PACK_MEBIBYTES)
+        .with(header::USER_AGENT, AGENT)
+        .with(header::AUTHORIZATION, authorization.filter(|_| is_same_server))
+        .with(header::ACCEPT, HeaderValue::from_static("application/x-git-upload-pack-result"));
+    let listing = File::open(&reply.body.path).map_err(ReconcileError::storage)?;
+    Ok((Transport::Http(session, Box::new(request)), listing))
+}
+
+fn context(url: &Url) -> String {
+    format!("cannot fetch from {}", printable(url))
+}
+
+pub(super) fn failed(url: &Url, cause: impl std::fmt::Display) -> ReconcileError {
+    ReconcileError::transient(FAILED, cause).during(context(url))
+}

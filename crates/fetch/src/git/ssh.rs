@@ -1,0 +1,277 @@
+//! Git's upload-pack service over SSH, with the key and the trusted hosts from a Secret.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use pawl_base::{ReconcileError, blocking};
+use percent_encoding::percent_decode_str;
+use russh::client::{self, Handle, Msg};
+use russh::keys::{
+    self, Algorithm, HashAlg, PrivateKey, PrivateKeyWithHashAlg, PublicKey, PublicKeyOrCertificate,
+};
+use russh::{Channel, ChannelMsg, Disconnect};
+use tokio::io::AsyncWriteExt;
+use url::Url;
+
+use super::remote::{Access, LARGEST_LISTING_MEBIBYTES, LARGEST_PACK_MEBIBYTES};
+use super::{FAILED, known_hosts, protocol};
+use crate::Fetcher;
+use crate::download::{Visit, authority};
+use crate::secrets::Credentials;
+
+const LONGEST_COMPLAINT: usize = 4096;
+
+pub(super) struct Connection {
+    session: Handle<Trust>,
+    service: Service,
+    visit: Visit,
+}
+
+/// The server's upload-pack process.
+struct Service {
+    channel: Channel<Msg>,
+    /// Its stderr.
+    complaint: Vec<u8>,
+    has_failed: bool,
+}
+
+/// The host keys to accept.
+struct Trust(Vec<PublicKey>);
+
+impl client::Handler for Trust {
+    type Error = Error;
+
+    async fn check_server_key(&mut self, offered: &PublicKeyOrCertificate) -> Result<bool, Error> {
+        let PublicKeyOrCertificate::PublicKey { key, .. } = offered else { return Ok(false) };
+        if self.0.iter().any(|trusted| trusted.key_data() == key.key_data()) {
+            return Ok(true);
+        }
+        Err(Error::HostKey(key.fingerprint(HashAlg::Sha256).to_string()))
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error("the server's host key {0} is not the one in known_hosts")]
+    HostKey(String),
+    #[error("the server has no host key of a type that known_hosts lists for it")]
+    HostKeyType,
+    #[error(transparent)]
+    Other(russh::Error),
+}
+
+impl From<russh::Error> for Error {
+    fn from(error: russh::Error) -> Self {
+        match error {
+            russh::Error::NoCommonAlgo { kind: russh::AlgorithmKind::Key, .. } => Self::HostKeyType,
+            other => Self::Other(other),
+        }
+    }
+}
+
+impl From<Error> for ReconcileError {
+    fn from(error: Error) -> Self {
+        Self::transient(FAILED, error)
+    }
+}
+
+impl Connection {
+    /// Also returns the listing.
+    pub(super) async fn open(
+        fetcher: &Fetcher,
+        url: &Url,
+        access: &Access,
+    ) -> Result<(Self, Vec<u8>), ReconcileError> {
+        let secret = &access.secret;
+        if access.route.proxy.is_some() {
+            return Err(ReconcileError::unsupported("spec.proxySecretRef with an ssh:// URL"));
+        }
+        if !secret.exists() {
+            return Err(ReconcileError::authentication(
+                "SSH needs a spec.secretRef with identity and known_hosts",
+            ));
+        }
+        let (host, port) =
+            (url.host_str().unwrap_or_default().trim_matches(['[', ']']), url.port().unwrap_or(22));
+        let trusted = known_hosts::keys_of(&secret.require("known_hosts")?, host, port);
+        if trusted.is_empty() {
+            return Err(
+                secret.fault(&format!("has no host key for {} in known_hosts", authority(url)))
+            );
+        }
+        let identity = identity(secret).await?;
+        let visit = fetcher.downloader.visit(url, access.timeout).await;
+        let (session, service, listing) = within(&visit, async {
+            let config = config(&trusted, access.timeout);
+            let mut session = client::connect(config, (host, port), Trust(trusted)).await?;
+            log_in(&mut session, url, identity, secret).await?;
+            let channel = session.channel_open_session().await.map_err(Error::from)?;
+            channel.exec(true, command(url)).await.map_err(Error::from)?;
+            let mut service = Service { channel, complaint: Vec::new(), has_failed: false };
+            let listing = service.listing().await?;
+            Ok((session, service, listing))
+        })
+        .await?;
+        Ok((Self { session, service, visit }, listing))
+    }
+
+    /// Writes the answer to `sink`.
+    pub(super) async fn fetch(
+        mut self,
+        request: Vec<u8>,
+        mut sink: tokio::fs::File,
+    ) -> Result<(), ReconcileError> {
+        let service = &mut self.service;
+        within(&self.visit, async {
+            service.channel.data_bytes(request).await.map_err(Error::from)?;
+            service.channel.eof().await.map_err(Error::from)?;
+            let mut size = 0;
+            while let Some(data) = service.next().await? {
+                size += data.len();
+                check_size(size, LARGEST_PACK_MEBIBYTES)?;
+                sink.write_all(&data).await.map_err(ReconcileError::storage)?;
+            }
+            sink.flush().await.map_err(ReconcileError::storage)
+        })
+        .await?;
+        self.hang_up().await;
+        Ok(())
+    }
+
+    /// Says that nothing is wanted, so that the server logs no error.
+    pub(super) async fn close(mut self) {
+        let service = &mut self.service;
+        _ = within(&self.visit, async {
+            service.channel.data_bytes(protocol::FLUSH).await.map_err(Error::from)?;
+            service.channel.eof().await.map_err(Error::from)?;
+            service.next().await
+        })
+        .await;
+        self.hang_up().await;
+    }
+
+    async fn hang_up(self) {
+        let goodbye = self.session.disconnect(Disconnect::ByApplication, "", "");
+        _ = tokio::time::timeout_at(self.visit.deadline, goodbye).await;
+    }
+}
+
+impl Service {
+    async fn listing(&mut self) -> Result<Vec<u8>, ReconcileError> {
+        let (mut listing, mut checked) = (Vec::new(), 0);
+        while !protocol::is_over(&listing, &mut checked)
+            && let Some(data) = self.next().await?
+        {
+            listing.extend_from_slice(&data);
+            check_size(listing.len(), LARGEST_LISTING_MEBIBYTES)?;
+        }
+        Ok(listing)
+    }
+
+    /// More of its stdout, or `None` once it has ended well.
+    async fn next(&mut self) -> Result<Option<Bytes>, ReconcileError> {
+        loop {
+            match self.channel.wait().await {
+                Some(ChannelMsg::Data { data }) => return Ok(Some(data)),
+                Some(ChannelMsg::ExtendedData { data, .. })
+                    if self.complaint.len() < LONGEST_COMPLAINT =>
+                {
+                    self.complaint.extend_from_slice(&data);
+                }
+                Some(ChannelMsg::ExitStatus { exit_status }) => self.has_failed = exit_status != 0,
+                Some(ChannelMsg::Failure) => {
+                    return Err(ReconcileError::transient(
+                        FAILED,
+                        "the server refuses to run git-upload-pack",
+                    ));
+                }
+                Some(ChannelMsg::Close) | None if self.has_failed && !self.complaint.is_empty() => {
+                    let said = protocol::Error::Said(protocol::printable(&self.complaint));
+                    return Err(ReconcileError::transient(FAILED, said));
+                }
+                Some(ChannelMsg::Close) | None => return Ok(None),
+                Some(_) => {}
+            }
+        }
+    }
+}
+
+async fn within<T>(
+    visit: &Visit,
+    work: impl Future<Output = Result<T, ReconcileError>>,
+) -> Result<T, ReconcileError> {
+    let slow =
+        |_| ReconcileError::transient(FAILED, format!("it took longer than {}", visit.timeout));
+    tokio::time::timeout_at(visit.deadline, work).await.map_err(slow)?
+}
+
+fn check_size(size: usize, most_mebibytes: u64) -> Result<(), ReconcileError> {
+    if size as u64 <= most_mebibytes << 20 {
+        return Ok(());
+    }
+    Err(ReconcileError::transient(
+        FAILED,
+        format!("it is larger than the limit of {most_mebibytes} MiB"),
+    ))
+}
+
+async fn identity(secret: &Credentials) -> Result<PrivateKey, ReconcileError> {
+    let (text, password) = (secret.require("identity")?, secret.text("password"));
+    let decoded = blocking(move || {
+        let decode = |password| keys::decode_secret_key(&text, password);
+        decode(None).or_else(|error| password.as_deref().map_or(Err(error), |it| decode(Some(it))))
+    });
+    // The library's error could quote a part of the key.
+    decoded.await.map_err(|_| {
+        secret.fault(
+            "has an identity that is not a private key, or that its password does not decrypt",
+        )
+    })
+}
+
+/// A server has keys of several types, and must be asked for one that is trusted.
+fn config(trusted: &[PublicKey], timeout: pawl_api::Duration) -> Arc<client::Config> {
+    let is_trusted = |wanted: &Algorithm| {
+        trusted.iter().map(PublicKey::algorithm).any(|known| match (&known, wanted) {
+            (Algorithm::Rsa { .. }, Algorithm::Rsa { .. }) => true,
+            _ => known == *wanted,
+        })
+    };
+    let mut config = client::Config {
+        nodelay: true,
+        inactivity_timeout: Some(timeout.get()),
+        ..Default::default()
+    };
+    config.preferred.key.to_mut().retain(is_trusted);
+    Arc::new(config)
+}
+
+async fn log_in(
+    session: &mut Handle<Trust>,
+    url: &Url,
+    key: PrivateKey,
+    secret: &Credentials,
+) -> Result<(), ReconcileError> {
+    let user = percent_decode_str(url.username()).decode_utf8_lossy();
+    let user = if user.is_empty() { "git" } else { &user };
+    let hash = match key.algorithm().is_rsa() {
+        true => session
+            .best_supported_rsa_hash()
+            .await
+            .map_err(Error::from)?
+            .unwrap_or(Some(HashAlg::Sha256)),
+        false => None,
+    };
+    let key = PrivateKeyWithHashAlg::new(Arc::new(key), hash);
+    match session.authenticate_publickey(user, key).await.map_err(Error::from)?.success() {
+        true => Ok(()),
+        false => Err(secret.fault("has an identity that the server does not accept")),
+    }
+}
+
+/// The server hands this to a shell.
+fn command(url: &Url) -> String {
+    let path = percent_decode_str(url.path()).decode_utf8_lossy();
+    let path = path.strip_prefix('/').filter(|rest| rest.starts_with('~')).unwrap_or(&path);
+    format!("git-upload-pack '{}'", path.replace('\'', r"'\''").replace('!', r"'\!'"))
+}

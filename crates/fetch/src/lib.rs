@@ -1,0 +1,22 @@
+//! Clients for Git servers, OCI registries, Helm repositories and buckets.
+//!
+//! It has no Kubernetes client. Secrets reach it through [`CredentialStore`].
+
+mod bucket;
+mod download;
+mod fetcher;
+pub mod files;
+mod git;
+pub mod helm;
+mod ignore;
+mod oci;
+mod scratch;
+mod secrets;
+mod versions;
+
+pub use fetcher::{Fetcher, ReadError, Update};
+pub use files::{BuildFiles, File, Files};
+pub use git::{Checkout, check_git_spec, repository_place};
+pub use oci::Pulled;
+pub use scratch::{Scratch, StagedFile, digest_of_file, for_each_chunk};
+pub use secrets::CredentialStore;

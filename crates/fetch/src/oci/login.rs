@@ -1,0 +1,124 @@
+//! Finding the login for a registry in pull Secrets.
+
+use std::collections::BTreeMap;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD_NO_PAD as BASE64;
+use pawl_base::ReconcileError;
+use pawl_chart::Glob;
+use serde::Deserialize;
+
+use super::address::{self, Address};
+use crate::files::is_within;
+use crate::secrets::Credentials;
+
+pub(crate) enum Login {
+    Anonymous,
+    Password {
+        user: String,
+        password: String,
+    },
+    /// It buys an access token.
+    RefreshToken(String),
+    AccessToken(String),
+}
+
+#[derive(Deserialize)]
+struct DockerConfig {
+    auths: BTreeMap<String, Entry>,
+}
+
+#[derive(Deserialize)]
+struct Entry {
+    username: Option<String>,
+    password: Option<String>,
+    /// USER:PASSWORD in base64.
+    auth: Option<String>,
+    identitytoken: Option<String>,
+    registrytoken: Option<String>,
+}
+
+impl Login {
+    /// From the first Secret that has one for the address.
+    pub(crate) fn find(secrets: &[Credentials], address: &Address) -> Result<Self, ReconcileError> {
+        for secret in secrets {
+            // The parser's error could quote the text.
+            let invalid = || secret.fault("does not hold a valid Docker configuration");
+            let entries = match (secret.get(".dockerconfigjson"), secret.get(".dockercfg")) {
+                (Some(json), _) => {
+                    serde_json::from_slice(json).map(|config: DockerConfig| config.auths)
+                }
+                (None, Some(json)) => serde_json::from_slice(json),
+                (None, None) => {
+                    let neither = || secret.fault("has no key .dockerconfigjson or username");
+                    let (user, password) = secret.login()?.ok_or_else(neither)?;
+                    return Ok(Self::Password { user, password });
+                }
+            };
+            let entries = entries.map_err(|_| invalid())?.into_iter();
+            let covering =
+                entries.filter_map(|(key, entry)| Some((closeness(&key, address)?, entry)));
+            if let Some((_, entry)) = covering.max_by_key(|(closeness, _)| *closeness) {
+                return entry.login().ok_or_else(invalid);
+            }
+        }
+        Ok(Self::Anonymous)
+    }
+}
+
+impl Entry {
+    fn login(self) -> Option<Login> {
+        let [auth, refresh, access] = [self.auth, self.identitytoken, self.registrytoken]
+            .map(|it| it.filter(|it| !it.is_empty()));
+        let (user, password) = match (access, refresh, auth) {
+            (Some(token), ..) => return Some(Login::AccessToken(token)),
+            (_, Some(token), _) => return Some(Login::RefreshToken(token)),
+            (.., Some(auth)) => {
+                let both =
+                    String::from_utf8(BASE64.decode(auth.trim().trim_end_matches('=')).ok()?)
+                        .ok()?;
+                both.split_once(':')
+                    .map(|(user, password)| (user.to_owned(), password.to_owned()))?
+            }
+            _ if self.username.is_none() => return Some(Login::Anonymous),
+            _ => self.username.zip(self.password)?,
+        };
+        Some(Login::Password { user, password })
+    }
+}
+
+/// How closely a key of the form [SCHEME://]HOST[/PATH] names the address, if it covers it.
+/// As for a kubelet, `*` stands for one label of the host's name.
+fn closeness(key: &str, address: &Address) -> Option<(usize, bool)> {
+    let key = key.split_once("://").map_or(key, |(_, rest)| rest).trim_end_matches('/');
+    let (host, path) = key.split_once('/').unwrap_or((key, ""));
+    let (host, path) =
+        (address::canonical(host), if matches!(path, "v1" | "v2") { "" } else { path });
+    let labels = |host: &str| host.replace(['.', ':'], "/");
+    let is_exact = host == address.registry;
+    let covers = is_exact || Glob::path(&labels(&host))?.matches(&labels(&address.registry));
+    (covers && is_within(&address.repository, path)).then_some((path.len(), is_exact))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_login_covers_only_its_own_host_port_and_path() {
+        for (key, url, covers) in [
+            ("a.test", "a.test/x", true),
+            ("https://a.test/v2/", "a.test/x", true),
+            ("https://index.docker.io/v1/", "docker.io/x", true),
+            ("a.test/team", "a.test/team/x", true),
+            ("*.a.test", "b.a.test/x", true),
+            ("a.test/team", "a.test/teams/x", false),
+            ("*.a.test", "c.b.a.test/x", false),
+            ("a.test", "a.test:5000/x", false),
+            ("a.test", "a.test.b.test/x", false),
+        ] {
+            let address = Address::parse(&format!("oci://{url}")).unwrap();
+            assert_eq!(closeness(key, &address).is_some(), covers, "{key} for {url}");
+        }
+    }
+}

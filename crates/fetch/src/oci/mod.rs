@@ -1,0 +1,182 @@
+//! OCIRepository: one layer of an artifact in a registry.
+//!
+//! The client is our own, since a pull is only three kinds of request, and these must go through the shared
+//! downloader for its limits, its proxies, and its rule that no credentials follow a redirect.
+
+mod address;
+mod challenge;
+mod login;
+mod registry;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use pawl_api::Key;
+use pawl_api::source::{Artifact, CloudProvider, LayerOperation, OciRepository, OciRepositorySpec};
+use pawl_base::ReconcileError;
+use pawl_chart::Chart;
+
+use super::Fetcher;
+use super::files::{self, Files};
+use super::ignore::Rules;
+use super::scratch::StagedFile;
+use super::versions::{self, given};
+use crate::Update;
+
+pub(crate) use address::{Address, Reference};
+pub(crate) use login::Login;
+pub(crate) use registry::{Access, Registry};
+
+pub(crate) const CHART_LAYER: &str = "application/vnd.cncf.helm.chart.content.v1.tar+gzip";
+const LAYER_FAILED: &str = "OCIArtifactLayerOperationFailed";
+
+/// The layer that an OCIRepository selects.
+pub struct Pulled {
+    pub revision: String,
+    /// Of the manifest.
+    pub digest: String,
+    pub annotations: BTreeMap<String, String>,
+    pub layer: StagedFile,
+}
+
+impl Fetcher {
+    /// Downloads no layer if `current` is of the manifest that the spec selects.
+    pub async fn pull_unless(
+        &self,
+        repository: &OciRepository,
+        current: Option<Artifact>,
+    ) -> Result<Update<Pulled>, ReconcileError> {
+        let (mut registry, reference) = self.find_artifact(repository).await?;
+        if let Some(current) = current
+            && reference.revision(&registry.digest(&reference).await?) == current.revision
+        {
+            return Ok(Update::Unchanged(current));
+        }
+        pull(&mut registry, &reference, &repository.spec).await.map(Update::New)
+    }
+
+    /// The revision of an OCIRepository and the chart in it, straight from its registry.
+    pub async fn oci_chart(
+        &self,
+        repository: &OciRepository,
+    ) -> Result<(String, Arc<Chart>), ReconcileError> {
+        let (mut registry, reference) = self.find_artifact(repository).await?;
+        let pulled = pull(&mut registry, &reference, &repository.spec).await?;
+        let staged = self.convert(pulled.layer, repository).await?;
+        let chart = self.chart_in(&Key::of(repository).namespace, &staged).await;
+        Ok((
+            pulled.revision,
+            chart.map_err(|cause| ReconcileError::transient(LAYER_FAILED, cause))?,
+        ))
+    }
+
+    async fn find_artifact(
+        &self,
+        repository: &OciRepository,
+    ) -> Result<(Registry, Reference), ReconcileError> {
+        let (spec, key) = (&repository.spec, Key::of(repository));
+        if spec.verify.is_some() {
+            return Err(ReconcileError::unsupported("spec.verify"));
+        }
+        if spec.provider != CloudProvider::Generic {
+            return Err(ReconcileError::unsupported(format!("spec.provider: {}", spec.provider)));
+        }
+        let address = Address::parse(&spec.url)?;
+        let mut secrets = Vec::from_iter(self.secret(&key, spec.secret_ref.as_ref()).await?);
+        if let Some(account) = given(&spec.service_account_name) {
+            secrets.extend(self.pull_secrets(&key.refer(None, account)).await?);
+        }
+        let access = Access {
+            login: Login::find(&secrets, &address)?,
+            route: self
+                .route(&key, spec.cert_secret_ref.as_ref(), spec.proxy_secret_ref.as_ref())
+                .await?,
+            allows_http: spec.insecure,
+            timeout: spec.timeout(),
+        };
+        let mut registry = Registry::open(self, address, access).await?;
+        let reference = choose(&mut registry, spec).await?;
+        Ok((registry, reference))
+    }
+
+    /// Makes a layer into the artifact's file.
+    pub async fn convert(
+        &self,
+        layer: StagedFile,
+        repository: &OciRepository,
+    ) -> Result<StagedFile, ReconcileError> {
+        let (spec, Key { namespace, .. }) = (&repository.spec, Key::of(repository));
+        if spec.layer_selector.as_ref().and_then(|it| it.operation) == Some(LayerOperation::Copy) {
+            return Ok(layer);
+        }
+        let ignore = spec.ignore.clone();
+        let files = self.with_spool(&namespace, move |spool| {
+            let packed = std::fs::File::open(&layer.path).map_err(ReconcileError::storage)?;
+            let mut files = Files::unpack(packed, spool).map_err(|error| {
+                ReconcileError::transient(
+                    LAYER_FAILED,
+                    format!("cannot extract the layer: {error}"),
+                )
+            })?;
+            let rules = Rules::in_files(&files, ignore.as_deref(), spool.meter)?;
+            files.retain(|path| !rules.ignores(path));
+            Ok::<_, ReconcileError>(files)
+        });
+        self.pack(files.await?.transpose()?).await
+    }
+}
+
+fn media_type(spec: &OciRepositorySpec) -> Option<&str> {
+    given(&spec.layer_selector.as_ref()?.media_type)
+}
+
+async fn choose(
+    registry: &mut Registry,
+    spec: &OciRepositorySpec,
+) -> Result<Reference, ReconcileError> {
+    let wanted = spec.reference.clone().unwrap_or_default();
+    if let Some(digest) = given(&wanted.digest) {
+        return Reference::digest(digest);
+    }
+    let Some(range) = given(&wanted.semver) else {
+        return Reference::tag(given(&wanted.tag).unwrap_or("latest"));
+    };
+    let range = versions::range("spec.ref.semver", range)?;
+    let filter =
+        regex::Regex::new(given(&wanted.semver_filter).unwrap_or_default()).map_err(|error| {
+            ReconcileError::stalled(
+                "InvalidReference",
+                format!("spec.ref.semverFilter is invalid: {error}"),
+            )
+        })?;
+    // A tag cannot hold the `+` of a version, so Helm writes `_`.
+    let plus = if media_type(spec) == Some(CHART_LAYER) { "+" } else { "_" };
+    let tags = registry.tags().await?;
+    let tags = tags.iter().filter(|tag| filter.is_match(tag));
+    let versions = tags.filter_map(|tag| Some((versions::of_tag(&tag.replace('_', plus))?, tag)));
+    let none = || {
+        ReconcileError::transient(
+            registry::FAILED,
+            format!("{} has no tag in the range {range}", registry.address),
+        )
+    };
+    Reference::tag(versions::newest(&range, versions).ok_or_else(none)?)
+}
+
+async fn pull(
+    registry: &mut Registry,
+    reference: &Reference,
+    spec: &OciRepositorySpec,
+) -> Result<Pulled, ReconcileError> {
+    let (digest, manifest) = registry.manifest(reference).await?;
+    let layer = manifest
+        .layer(media_type(spec).as_slice())
+        .map_err(|why| ReconcileError::transient(LAYER_FAILED, why))?;
+    let layer = registry.blob(layer, files::MOST_MEBIBYTES).await?;
+    Ok(Pulled {
+        revision: reference.revision(&digest),
+        digest,
+        annotations: manifest.into_annotations(),
+        layer,
+    })
+}

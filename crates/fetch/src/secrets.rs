@@ -1,0 +1,147 @@
+//! The Secrets that sources refer to. No message quotes what they hold.
+
+use futures::future::BoxFuture;
+use pawl_api::Key;
+use pawl_api::meta::LocalRef;
+use pawl_base::{Data, ReconcileError};
+use url::Url;
+
+use super::Fetcher;
+use super::download::Route;
+
+/// Where the objects that hold credentials are. `None` is for one that does not exist.
+pub trait CredentialStore: Send + Sync {
+    fn secret<'a>(&'a self, key: &'a Key) -> BoxFuture<'a, Result<Option<Data>, ReconcileError>>;
+
+    /// The image pull Secrets that a ServiceAccount names.
+    fn pull_secrets<'a>(
+        &'a self,
+        account: &'a Key,
+    ) -> BoxFuture<'a, Result<Option<Vec<LocalRef>>, ReconcileError>>;
+}
+
+/// The default one is empty, and stands for no Secret at all.
+#[derive(Default)]
+pub struct Credentials {
+    key: Option<Key>,
+    data: Data,
+}
+
+impl Credentials {
+    pub fn exists(&self) -> bool {
+        self.key.is_some()
+    }
+
+    /// An empty value counts as none.
+    pub fn get(&self, key: &str) -> Option<&[u8]> {
+        self.data.get(key).filter(|value| !value.is_empty())
+    }
+
+    pub fn text(&self, key: &str) -> Option<String> {
+        self.get(key).map(|value| String::from_utf8_lossy(value).into_owned())
+    }
+
+    pub(crate) fn require(&self, key: &str) -> Result<String, ReconcileError> {
+        self.text(key).ok_or_else(|| self.fault(&format!("has no key {key}")))
+    }
+
+    /// `problem` continues a sentence about the Secret.
+    pub fn fault(&self, problem: &str) -> ReconcileError {
+        let key = self.key.as_ref().map(|key| format!("{key} ")).unwrap_or_default();
+        ReconcileError::authentication(format!("the Secret {key}{problem}"))
+    }
+
+    /// User name and password, if it has either.
+    pub fn login(&self) -> Result<Option<(String, String)>, ReconcileError> {
+        if self.get("username").or(self.get("password")).is_none() {
+            return Ok(None);
+        }
+        Ok(Some((self.require("username")?, self.text("password").unwrap_or_default())))
+    }
+
+    /// Its certificates, under their present names or their older ones. Returns whether it has any.
+    pub(crate) fn add_certificates(&self, route: &mut Route) -> Result<bool, ReconcileError> {
+        let [authorities, certificate, key] =
+            [("ca.crt", "caFile"), ("tls.crt", "certFile"), ("tls.key", "keyFile")]
+                .map(|(name, older)| self.get(name).or(self.get(older)));
+        route.authorities = authorities.unwrap_or_default().to_vec();
+        route.identity = match (certificate, key) {
+            (Some(certificate), Some(key)) => [certificate, b"\n", key].concat(),
+            (None, None) => Vec::new(),
+            _ => return Err(self.fault("needs both tls.crt and tls.key, or neither")),
+        };
+        Ok(authorities.or(certificate).is_some())
+    }
+
+    fn proxy(&self) -> Result<Url, ReconcileError> {
+        let invalid = || self.fault("has an address that is not an http, https or socks5 URL");
+        let mut url = Url::parse(self.require("address")?.trim()).map_err(|_| invalid())?;
+        if !url.has_host() || !matches!(url.scheme(), "http" | "https" | "socks5" | "socks5h") {
+            return Err(invalid());
+        }
+        if let Some((user, password)) = self.login()? {
+            // A URL takes a percent sign for the start of an escape.
+            let [user, password] = [user, password].map(|text| text.replace('%', "%25"));
+            url.set_username(&user)
+                .and(url.set_password(Some(&password)))
+                .map_err(|()| invalid())?;
+        }
+        Ok(url)
+    }
+}
+
+impl Fetcher {
+    /// A Secret in the namespace of `owner`.
+    pub async fn secret(
+        &self,
+        owner: &Key,
+        name: Option<&LocalRef>,
+    ) -> Result<Option<Credentials>, ReconcileError> {
+        let Some(name) = name else { return Ok(None) };
+        let key = owner.refer(None, &name.name);
+        let data = self.read("Secret", &key, |store| store.secret(&key)).await?;
+        Ok(Some(Credentials { key: Some(key), data }))
+    }
+
+    /// The image pull Secrets of a ServiceAccount.
+    pub async fn pull_secrets(&self, account: &Key) -> Result<Vec<Credentials>, ReconcileError> {
+        let mut secrets = Vec::new();
+        for name in
+            self.read("ServiceAccount", account, |store| store.pull_secrets(account)).await?
+        {
+            secrets.extend(self.secret(account, Some(&name)).await?);
+        }
+        Ok(secrets)
+    }
+
+    /// What a `certSecretRef` and a `proxySecretRef` say.
+    pub async fn route(
+        &self,
+        owner: &Key,
+        certificates: Option<&LocalRef>,
+        proxy: Option<&LocalRef>,
+    ) -> Result<Route, ReconcileError> {
+        let mut route = Route::default();
+        if let Some(secret) = self.secret(owner, certificates).await?
+            && !secret.add_certificates(&mut route)?
+        {
+            return Err(secret.fault("has no key ca.crt or tls.crt"));
+        }
+        route.proxy = self.secret(owner, proxy).await?.map(|secret| secret.proxy()).transpose()?;
+        Ok(route)
+    }
+
+    async fn read<'a, T>(
+        &'a self,
+        kind: &str,
+        key: &Key,
+        get: impl FnOnce(&'a dyn CredentialStore) -> BoxFuture<'a, Result<Option<T>, ReconcileError>>,
+    ) -> Result<T, ReconcileError> {
+        let unreadable = |why: &str| {
+            ReconcileError::authentication(format!("cannot read the {kind} {key}: {why}"))
+        };
+        let missing = || ReconcileError::authentication(format!("the {kind} {key} does not exist"));
+        let store = self.credentials.as_deref().ok_or_else(|| unreadable("there is no cluster"))?;
+        get(store).await.map_err(|error| unreadable(&error.message))?.ok_or_else(missing)
+    }
+}

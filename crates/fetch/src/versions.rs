@@ -1,0 +1,32 @@
+//! Choosing the newest version in a range.
+
+use pawl_base::ReconcileError;
+use pawl_semver::{Constraints, Version};
+
+/// Of versions that differ only in their build, the last wins.
+pub(crate) fn newest<T>(
+    range: &Constraints,
+    candidates: impl Iterator<Item = (Version, T)>,
+) -> Option<T> {
+    let admitted = candidates.filter(|(version, _)| range.matches(version));
+    admitted.max_by(|a, b| a.0.cmp(&b.0)).map(|(_, found)| found)
+}
+
+/// A tag is a version only with all three numbers: `1.2` is one that moves, and `2030` a year.
+pub(crate) fn of_tag(tag: &str) -> Option<Version> {
+    Version::parse_strict(tag.strip_prefix('v').unwrap_or(tag)).ok()
+}
+
+pub(crate) fn range(field: &str, text: &str) -> Result<Constraints, ReconcileError> {
+    Constraints::parse(text).map_err(|_| {
+        ReconcileError::stalled(
+            "InvalidReference",
+            format!("{field} is not a range of versions: {text:?}"),
+        )
+    })
+}
+
+/// A field that is set to the empty string is not set.
+pub(crate) fn given(field: &Option<String>) -> Option<&str> {
+    field.as_deref().filter(|text| !text.is_empty())
+}

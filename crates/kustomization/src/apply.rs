@@ -1,0 +1,265 @@
+//! Finds by a dry run which objects must be written, and writes them.
+
+use futures::{StreamExt, TryStreamExt};
+use pawl_api::kustomize::KustomizationSpec;
+use pawl_base::ReconcileError;
+use pawl_cluster::{
+    ApplyOptions, Cluster, IgnoredFields, Object, ObjectId, WaitError, can_recreate, difference,
+};
+use pawl_controller::Slot;
+use pawl_prune::hold::Pending;
+use pawl_prune::marks::{self, CREATE_ONLY, FORCE, MERGE};
+use pawl_prune::{Clearance, Recreation, Replacement, Sweep, is_conflict};
+use serde_json::Value;
+
+use super::decide::{self, DryRun, Need, Treatment, Wanted};
+
+pub(crate) const FAILED: &str = "ReconciliationFailed";
+const DRY_RUNS_AT_ONCE: usize = 8;
+
+/// Each stage is in the cluster before the next is tried, even in a dry run.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Stage {
+    Definitions,
+    /// A dry run of a binding or of a pod needs its role, class or account.
+    Prerequisites,
+    Rest,
+}
+
+impl Stage {
+    pub(crate) fn of(id: &ObjectId) -> Self {
+        match id.group_kind() {
+            ("", "Namespace") => Self::Definitions,
+            _ if id.is_crd() => Self::Definitions,
+            ("rbac.authorization.k8s.io", "ClusterRole" | "Role") | ("", "ServiceAccount") => {
+                Self::Prerequisites
+            }
+            // It decides how its workload is applied.
+            ("pawl.dev", "RolloutPolicy") => Self::Prerequisites,
+            (_, kind) if kind.ends_with("Class") => Self::Prerequisites,
+            _ => Self::Rest,
+        }
+    }
+}
+
+/// By stage, then as Helm would. A release comes after all that it reads, and webhooks after what serves them.
+pub(crate) fn order(a: &ObjectId, b: &ObjectId) -> std::cmp::Ordering {
+    let rank = |id: &ObjectId| {
+        let lateness = match id.group() {
+            "helm.toolkit.fluxcd.io" | "kustomize.toolkit.fluxcd.io" => 1,
+            "admissionregistration.k8s.io" => 2,
+            _ => 0,
+        };
+        (Stage::of(id), lateness)
+    };
+    rank(a).cmp(&rank(b)).then_with(|| pawl_chart::install_order(&a.kind, &b.kind))
+}
+
+pub(crate) struct Planned {
+    object: Object,
+    /// Null if there is none.
+    live: Value,
+    treatment: Treatment,
+    need: Need,
+    /// Why the dry run failed, if it did.
+    refusal: Option<pawl_cluster::Error>,
+}
+
+impl Planned {
+    pub(crate) fn is_change(&self) -> bool {
+        !matches!(self.need, Need::Skip | Need::Nothing | Need::Hold)
+    }
+
+    /// The object as it was last seen, unless it is left alone.
+    pub(crate) fn into_managed(self) -> Option<(ObjectId, Value)> {
+        (self.treatment != Treatment::LeaveAlone).then_some((self.object.id, self.live))
+    }
+}
+
+pub(crate) struct Applier<'a> {
+    pub(crate) cluster: &'a Cluster,
+    pub(crate) spec: &'a KustomizationSpec,
+    pub(crate) ignored: IgnoredFields<'a>,
+    /// What is due to be pruned, and so may make way for a new object.
+    pub(crate) stale: &'a [ObjectId],
+    pub(crate) request: Option<&'a str>,
+}
+
+impl Applier<'_> {
+    /// Changes nothing. A recreation that is held goes into `held`.
+    pub(crate) async fn plan(
+        &self,
+        objects: Vec<Object>,
+        sweep: &mut Sweep<'_>,
+        held: &mut Pending,
+    ) -> Result<Vec<Planned>, ReconcileError> {
+        let trials = futures::stream::iter(objects).map(async |object| {
+            let (id, origin) = (object.id.clone(), object.origin.clone());
+            let trial = self.dry_run(object).await;
+            trial.map_err(|error| refusal("a dry run of", &id, origin.as_deref(), &error))
+        });
+        let (mut trials, mut plan) = (trials.buffered(DRY_RUNS_AT_ONCE).boxed(), Vec::new());
+        // Judging a deletion takes requests, which must not queue behind dry runs that nobody polls.
+        let mut tried = Vec::new();
+        while let Some(trial) = trials.try_next().await? {
+            let is_hopeless = trial.1.need == Need::Fail
+                && trial.1.refusal.as_ref().is_some_and(|it| !self.may_be_cleared(&trial, it));
+            tried.push(trial);
+            if is_hopeless {
+                break;
+            }
+        }
+        drop(trials);
+        for (mut facts, mut planned) in tried {
+            let Planned { object, refusal: Some(error), .. } = &planned else {
+                plan.push(planned);
+                continue;
+            };
+            let refused =
+                |error: &_| refusal("a dry run of", &object.id, object.origin.as_deref(), error);
+            facts.dry_run =
+                self.way_out(object, facts, error, sweep, held).await.map_err(|it| refused(&it))?;
+            match decide::need(&facts) {
+                Need::Fail => return Err(refused(error)),
+                need => planned.need = need,
+            }
+            plan.push(planned);
+        }
+        Ok(plan)
+    }
+
+    async fn dry_run(&self, mut object: Object) -> Result<(Wanted, Planned), pawl_cluster::Error> {
+        let live = self.cluster.find(&object.id).await?.unwrap_or_default();
+        let (ignored, exists) = (self.ignored.of(object.body()), !live.is_null());
+        let treatment = if marks::is_left_alone(object.body()) || marks::is_left_alone(&live) {
+            Treatment::LeaveAlone
+        } else if CREATE_ONLY.is_on(object.body()) || ignored.contains(&"") {
+            Treatment::CreateOnly
+        } else if self.spec.force || FORCE.is_on(object.body()) || FORCE.is_on(&live) {
+            Treatment::Force
+        } else {
+            Treatment::Apply
+        };
+        let (mut facts, mut refusal) = (Wanted { treatment, exists, dry_run: DryRun::Same }, None);
+        if decide::need(&facts) != Need::Skip {
+            ignored.iter().filter(|_| exists).for_each(|path| object.copy_from(&live, path));
+            let options = ApplyOptions { dry_run: true, lenient: false };
+            facts.dry_run = match self.cluster.apply(&object, options).await {
+                Ok(after)
+                    if self.takes_over(&object, &live) || differs(&object, &live, &after.live) =>
+                {
+                    DryRun::Differs
+                }
+                Ok(_) => DryRun::Same,
+                Err(error) => {
+                    refusal = Some(error);
+                    DryRun::Refused
+                }
+            };
+        }
+        Ok((facts, Planned { object, live, treatment, need: decide::need(&facts), refusal }))
+    }
+
+    fn may_be_cleared(
+        &self,
+        (facts, planned): &(Wanted, Planned),
+        error: &pawl_cluster::Error,
+    ) -> bool {
+        (facts.treatment == Treatment::Force && can_recreate(&planned.object.id, error))
+            || (is_conflict(error) && !self.stale.is_empty())
+    }
+
+    /// What a deletion could do about a refusal.
+    async fn way_out(
+        &self,
+        object: &Object,
+        facts: Wanted,
+        error: &pawl_cluster::Error,
+        sweep: &mut Sweep<'_>,
+        held: &mut Pending,
+    ) -> Result<DryRun, pawl_cluster::Error> {
+        if facts.treatment == Treatment::Force && can_recreate(&object.id, error) {
+            return Ok(match sweep.may_recreate(object, Recreation::InPlace).await? {
+                Clearance::Granted => DryRun::Immutable { has_finalizer: false },
+                Clearance::Held(pending) => {
+                    held.add(pending);
+                    DryRun::Immutable { has_finalizer: true }
+                }
+            });
+        }
+        let blocker = sweep.blocker(&self.replacement(object), error).await?;
+        Ok(if blocker.is_some() { DryRun::BlockedByStale } else { DryRun::Refused })
+    }
+
+    fn replacement<'r>(&'r self, object: &'r Object) -> Replacement<'r> {
+        let (options, stale, request) = (ApplyOptions::default(), self.stale, self.request);
+        Replacement { object, options, stale, preexisting: &[], request }
+    }
+
+    /// Whether there are edits with kubectl to undo. An ignored field may be among them.
+    fn takes_over(&self, object: &Object, live: &Value) -> bool {
+        self.cluster.has_fields_to_adopt(live)
+            && !(MERGE.is_on(object.body()) || MERGE.is_on(live))
+            && self.ignored.of(object.body()).is_empty()
+    }
+
+    /// Returns what it did, as Flux words it.
+    pub(crate) async fn carry_out(
+        &self,
+        planned: &mut Planned,
+        sweep: &mut Sweep<'_>,
+        slot: &mut Slot,
+    ) -> Result<Vec<String>, ReconcileError> {
+        let Planned { object, live, need, .. } = planned;
+        let refused = |error| match error {
+            WaitError::Cluster(error) => {
+                refusal("applying", &object.id, object.origin.as_deref(), &error)
+            }
+            other => ReconcileError::transient(FAILED, other.to_string()),
+        };
+        let write = async {
+            if *need == Need::Recreate {
+                sweep
+                    .delete_for_recreation(
+                        object,
+                        Recreation::InPlace,
+                        self.spec.wait_timeout(),
+                        slot,
+                    )
+                    .await?;
+            } else if self.takes_over(object, live) {
+                self.cluster.adopt_fields(&object.id, live).await?;
+            }
+            match self.cluster.apply(object, ApplyOptions::default()).await {
+                Ok(applied) => Ok((applied, Vec::new())),
+                Err(error) => sweep.replace(&self.replacement(object), error, slot).await,
+            }
+        };
+        let (applied, deleted) = write.await.map_err(refused)?;
+        *live = applied.live;
+        let own =
+            format!("{} {}", object.id, if applied.created { "created" } else { "configured" });
+        Ok(deleted.iter().map(|id| format!("{id} deleted")).chain([own]).collect())
+    }
+}
+
+/// In a kind without a status subresource, a manifest can set the status too.
+fn differs(object: &Object, before: &Value, after: &Value) -> bool {
+    difference::essence(before) != difference::essence(after)
+        || (object.body().get("status").is_some() && before["status"] != after["status"])
+}
+
+fn refusal(
+    step: &str,
+    id: &ObjectId,
+    origin: Option<&str>,
+    error: &pawl_cluster::Error,
+) -> ReconcileError {
+    let place = origin.map(|origin| format!("{origin}: ")).unwrap_or_default();
+    let hint = if can_recreate(id, error) {
+        " (`force: true` lets pawl delete and recreate it)"
+    } else {
+        ""
+    };
+    ReconcileError::transient(FAILED, format!("{place}{step} {id} failed: {}{hint}", error.brief()))
+}

@@ -1,0 +1,142 @@
+//! Files and a spec become objects. No I/O but reading those files.
+
+mod secrets;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use pawl_api::helm::ValuesKind;
+use pawl_api::kustomize::{KustomizationSpec, SubstituteStrategy};
+use pawl_base::redact::Redactor;
+use pawl_base::{Data, ReconcileError, recast};
+use pawl_cluster::Object;
+use pawl_controller::Gates;
+use pawl_kustomize::{Files, Overlay, Substitution, SubstitutionMode as Mode};
+use pawl_sops::Keys;
+use serde_json::Value;
+
+use super::inputs::ARTIFACT_FAILED;
+use secrets::Tracker;
+
+pub(crate) const BUILD_FAILED: &str = "BuildFailed";
+
+/// What a build needs from ConfigMaps and Secrets.
+#[derive(Clone, Default, PartialEq, serde::Serialize)]
+pub struct BuildInputs {
+    variables: BTreeMap<String, String>,
+    /// The names of the variables that come from Secrets.
+    secret: BTreeSet<String>,
+    /// The data of the decryption Secret.
+    pub(crate) keys: Option<Vec<(String, String)>>,
+}
+
+impl BuildInputs {
+    pub fn add_variables(&mut self, kind: ValuesKind, data: &Data) {
+        for (name, value) in entries(data) {
+            match kind {
+                ValuesKind::Secret => self.secret.insert(name.clone()),
+                ValuesKind::ConfigMap => self.secret.remove(&name),
+            };
+            self.variables.insert(name, value);
+        }
+    }
+}
+
+pub struct Built {
+    /// A Secret among them may still be encrypted.
+    pub objects: Vec<Object>,
+    pub(crate) redactor: Redactor,
+}
+
+pub fn run(
+    files: &dyn Files,
+    spec: &KustomizationSpec,
+    build_inputs: BuildInputs,
+    gates: Gates,
+) -> Result<Built, ReconcileError> {
+    if !spec.build_metadata.is_empty() {
+        return Err(ReconcileError::unsupported("spec.buildMetadata"));
+    }
+    let BuildInputs { variables, secret, keys } = build_inputs;
+    let keys = keys
+        .map(|data| Keys::from_secret(data.iter().map(|(name, text)| (&**name, text.as_bytes()))));
+    let keys = keys.transpose().map_err(|error| {
+        ReconcileError::blocked(BUILD_FAILED, format!("spec.decryption.secretRef: {error}"))
+    })?;
+    let has_keys = keys.is_some();
+    let mut tracker = Tracker::new(files, keys);
+    variables
+        .iter()
+        .for_each(|(name, value)| tracker.add_variable(name, value, secret.contains(name)));
+
+    let overlay = recast(spec).map_err(|error| ReconcileError::stalled(BUILD_FAILED, error))?;
+    let overlay = Overlay { substitution: substitution(spec, variables.clone(), gates), ..overlay };
+    let built = overlay.build(&tracker, spec.path.as_deref().unwrap_or("."), Some(&tracker));
+    let redactor = tracker.into_redactor(spec, &built);
+    let failed =
+        |reason, message: String| ReconcileError::blocked(reason, redactor.redact(&message));
+    let built = built.map_err(|error| {
+        failed(
+            if error.is_missing_folder() { ARTIFACT_FAILED } else { BUILD_FAILED },
+            error.to_string(),
+        )
+    })?;
+    let objects = built.into_iter().map(|pawl_kustomize::Object { mut value, source }| {
+        encode_string_data(&mut value);
+        let mut object = Object::new(value)
+            .map_err(|error| failed(BUILD_FAILED, format!("{source}: {error}")))?;
+        if has_keys && pawl_sops::is_encrypted_secret(object.body()) {
+            let problem = "holds SOPS ciphertext that has no metadata to decrypt it with";
+            return Err(failed(BUILD_FAILED, format!("{source}: {} {problem}", object.id)));
+        }
+        object.origin = Some(source.to_string().into());
+        spec.common_metadata.iter().for_each(|common| object.add_metadata(common));
+        Ok(object)
+    });
+    Ok(Built { objects: objects.collect::<Result<_, ReconcileError>>()?, redactor })
+}
+
+fn substitution(
+    spec: &KustomizationSpec,
+    mut variables: BTreeMap<String, String>,
+    gates: Gates,
+) -> Option<Substitution> {
+    let post_build = spec.post_build.as_ref()?;
+    variables.extend(post_build.substitute.clone());
+    let is_wanted =
+        !variables.is_empty() || post_build.substitute_strategy == Some(SubstituteStrategy::Always);
+    let mode = match (is_wanted, gates.allow_unset_variables) {
+        (true, true) => Mode::Lenient,
+        (true, false) => Mode::Strict,
+        (false, true) => return None,
+        // Losing the last variable must not put `${name}` itself in place of a password or a path.
+        (false, false) => Mode::CheckOnly,
+    };
+    Some(Substitution { variables, mode })
+}
+
+/// The keys of a ConfigMap or Secret, with their text.
+pub(crate) fn entries(data: &Data) -> Vec<(String, String)> {
+    data.iter()
+        .map(|(name, value)| (name.to_owned(), String::from_utf8_lossy(value).into_owned()))
+        .collect()
+}
+
+/// Server-side apply tracks `data` alone, so a key that left `stringData` would never be removed.
+pub fn encode_string_data(object: &mut Value) {
+    let is_secret = object["apiVersion"] == "v1" && object["kind"] == "Secret";
+    let texts = object["stringData"]
+        .as_object()
+        .filter(|_| is_secret && (object["data"].is_null() || object["data"].is_object()));
+    let encode =
+        |(name, text): (&String, &Value)| Some((name.clone(), BASE64.encode(text.as_str()?)));
+    // What is not text is left for the API server to refuse.
+    let Some(encoded) =
+        texts.and_then(|texts| texts.iter().map(encode).collect::<Option<Vec<_>>>())
+    else {
+        return;
+    };
+    encoded.into_iter().for_each(|(name, text)| object["data"][name] = text.into());
+    object.as_object_mut().map(|fields| fields.remove("stringData"));
+}

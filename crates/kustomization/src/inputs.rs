@@ -1,0 +1,118 @@
+//! What a Kustomization is built from, gathered from the cluster.
+
+use std::sync::Arc;
+
+use pawl_api::Key;
+use pawl_api::helm::ValuesKind;
+use pawl_api::kustomize::Kustomization;
+use pawl_api::source::Artifact;
+use pawl_artifact::{Availability, source_of_kustomization};
+use pawl_base::memory::{APPLIED_COPIES, Reserved};
+use pawl_base::{Data, ReconcileError};
+use pawl_cluster::Resource;
+use pawl_controller::Subscriptions;
+use pawl_fetch::BuildFiles;
+use pawl_yaml::footprint;
+
+use super::KustomizationController;
+use super::build::{self, BUILD_FAILED, BuildInputs, Built, entries};
+
+pub(crate) const ARTIFACT_FAILED: &str = "ArtifactFailed";
+
+impl KustomizationController {
+    pub(crate) fn artifact(
+        &self,
+        ks: &Kustomization,
+        subscriptions: &mut Subscriptions,
+    ) -> Result<Artifact, ReconcileError> {
+        let (kind, key) = source_of_kustomization(ks);
+        self.options.check_reference(&Key::of(ks), &key)?;
+        match self.sources.stores.availability(kind, &key, subscriptions) {
+            Availability::Ready(artifact) | Availability::Stale(artifact, _) => Ok(artifact),
+            Availability::Pending => {
+                Err(ReconcileError::waiting(format!("waiting for {kind} {key}")))
+            }
+            Availability::Missing => Err(ReconcileError::blocked(
+                ARTIFACT_FAILED,
+                format!("{kind} {key} does not exist"),
+            )),
+            Availability::Failed(cause) => Err(ReconcileError::blocked(
+                ARTIFACT_FAILED,
+                format!("{kind} {key} is not ready: {cause}"),
+            )),
+        }
+    }
+
+    pub(crate) async fn build(
+        &self,
+        ks: Arc<Kustomization>,
+        artifact: &Artifact,
+        build_inputs: BuildInputs,
+    ) -> Result<Built, ReconcileError> {
+        Ok(self.build_reserved(ks, artifact, build_inputs).await?.value)
+    }
+
+    /// With the memory that it takes to apply the objects.
+    pub(crate) async fn build_reserved(
+        &self,
+        ks: Arc<Kustomization>,
+        artifact: &Artifact,
+        build_inputs: BuildInputs,
+    ) -> Result<Reserved<Built>, ReconcileError> {
+        let files = self.sources.files(artifact).await;
+        let (files, gates) = (
+            files.map_err(|cause| ReconcileError::transient(ARTIFACT_FAILED, cause))?,
+            self.options.feature_gates,
+        );
+        let namespace = Key::of(&*ks).namespace;
+        let built = self.sources.memory().run(&namespace, move |meter| {
+            let built =
+                build::run(&BuildFiles(&files, meter), &ks.spec, build_inputs.clone(), gates)?;
+            let bytes: usize = built.objects.iter().map(|it| footprint::of_value(it.body())).sum();
+            // A refusal is seen by the budget, which then throws the result away.
+            _ = meter.settle(APPLIED_COPIES * bytes);
+            Ok(built)
+        });
+        built.await?.transpose()
+    }
+
+    pub(crate) async fn build_inputs(
+        &self,
+        ks: &Kustomization,
+        subscriptions: &mut Subscriptions,
+    ) -> Result<BuildInputs, ReconcileError> {
+        let (own, mut found) = (Key::of(ks), BuildInputs::default());
+        let mut read = async |kind: ValuesKind, name: &str, is_optional: bool| {
+            let key = own.refer(None, name);
+            let (home, resource) = (&self.access.home, Resource::of_values(kind));
+            subscriptions.add(|waker| home.subscribe(&resource, key.clone(), waker));
+            match home.data(kind, &key).await {
+                Ok(Some(object)) => Ok(object),
+                Ok(None) if is_optional => Ok(Data::default()),
+                Ok(None) => Err(ReconcileError::blocked(
+                    BUILD_FAILED,
+                    format!("{kind} {key} does not exist"),
+                )),
+                Err(error) => Err(ReconcileError::transient(
+                    BUILD_FAILED,
+                    format!("cannot read {kind} {key}: {error}"),
+                )),
+            }
+        };
+        for source in ks.spec.post_build.iter().flat_map(|post_build| &post_build.substitute_from) {
+            found.add_variables(
+                source.kind,
+                &read(source.kind, &source.name, source.optional).await?,
+            );
+        }
+        if let Some(decryption) = &ks.spec.decryption {
+            let secret = decryption
+                .secret_ref
+                .as_ref()
+                .filter(|_| decryption.service_account_name.is_none());
+            let secret = secret.ok_or_else(|| ReconcileError::unsupported("spec.decryption by a key service: give a secretRef with age keys, and no serviceAccountName"))?;
+            found.keys = Some(entries(&read(ValuesKind::Secret, &secret.name, false).await?));
+        }
+        Ok(found)
+    }
+}

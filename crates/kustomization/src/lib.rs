@@ -1,0 +1,93 @@
+//! Kustomization: the manifests in a source become objects.
+
+mod apply;
+pub mod build;
+mod decide;
+mod inputs;
+mod pass;
+mod prune;
+mod report;
+mod siblings;
+
+use std::sync::Arc;
+
+use pawl_api::helm::HelmRelease;
+use pawl_api::kustomize::Kustomization;
+use pawl_artifact::{ApplyBarrier, Sources};
+use pawl_base::ReconcileError;
+use pawl_cluster::{Access, FieldManager};
+use pawl_controller::{Cleanup, Context, Options, Reconciler, Report, Requeue, Store};
+use pawl_prune::Owners;
+
+use pass::Pass;
+
+/// What all Kustomizations share.
+#[derive(Clone)]
+pub struct KustomizationController {
+    store: Arc<Store<Kustomization>>,
+    sources: Arc<Sources>,
+    pub owners: Arc<Owners>,
+    access: Arc<Access>,
+    options: Options,
+    contents: Arc<siblings::ContentsCache>,
+}
+
+impl KustomizationController {
+    pub fn new(
+        store: Arc<Store<Kustomization>>,
+        releases: Arc<Store<HelmRelease>>,
+        sources: Arc<Sources>,
+        options: Options,
+    ) -> Self {
+        let access = options.access(sources.cluster.as_manager(FieldManager::Kustomize));
+        Self {
+            owners: Arc::new(Owners::new(releases, Some(store.clone()), options.clone())),
+            access: Arc::new(access),
+            contents: Arc::new(siblings::cache()),
+            store,
+            sources,
+            options,
+        }
+    }
+
+    pub fn barrier(&self) -> ApplyBarrier {
+        ApplyBarrier { store: self.store.clone(), sources: self.sources.clone() }
+    }
+}
+
+impl Reconciler for KustomizationController {
+    type Kind = Kustomization;
+
+    fn store(&self) -> &Arc<Store<Kustomization>> {
+        &self.store
+    }
+
+    async fn reconcile(
+        &self,
+        context: Context<'_, Kustomization>,
+    ) -> Result<Requeue, ReconcileError> {
+        let (mut pass, slot) = Pass::begin(self, context).await?;
+        let result = pass.converge(slot).await;
+        pass.end(result, slot).await
+    }
+
+    async fn finalize(
+        &self,
+        context: Context<'_, Kustomization>,
+    ) -> Result<Cleanup, ReconcileError> {
+        let (mut pass, slot) = Pass::begin(self, context).await?;
+        let result = pass.finalize(slot).await;
+        pass.end(result, slot).await
+    }
+
+    fn retry(ks: &Kustomization, error: &ReconcileError) -> Requeue {
+        match (Requeue::after(error, ks.spec.interval), ks.spec.retry_interval) {
+            (Requeue::BackoffUpTo(_), Some(interval)) => Requeue::Interval(interval),
+            (usual, _) => usual,
+        }
+    }
+
+    fn while_suspended(&self, report: &mut Report<Kustomization>) {
+        self.accept_offers(report);
+    }
+}

@@ -1,0 +1,195 @@
+//! The one place where a Kustomization's status and events are derived. No I/O.
+
+use std::collections::BTreeMap;
+use std::ops::{Deref, DerefMut};
+use std::time::Instant;
+
+use jiff::Timestamp;
+use pawl_api::kustomize::{Kustomization, Outcome};
+use pawl_api::meta::ConditionStatus::{False, True, Unknown};
+use pawl_api::meta::whole_seconds;
+use pawl_api::source::Artifact;
+use pawl_base::ReconcileError;
+use pawl_controller::{Annotations, ConditionType, Severity};
+
+pub(crate) const HEALTH_CHECK_FAILED: &str = "HealthCheckFailed";
+const SUCCEEDED: &str = "ReconciliationSucceeded";
+const ORIGIN: &str = "org.opencontainers.image.revision";
+const MOST_OUTCOMES: usize = 5;
+
+pub(crate) struct Report<'a> {
+    common: &'a mut pawl_controller::Report<Kustomization>,
+    /// The digest of the manifests, once they are built.
+    pub(crate) digest: Option<String>,
+    /// The source's revision and the one that it was made from, once they are known.
+    revision: Option<(String, Option<String>)>,
+    began: Instant,
+}
+
+impl Deref for Report<'_> {
+    type Target = pawl_controller::Report<Kustomization>;
+
+    fn deref(&self) -> &Self::Target {
+        self.common
+    }
+}
+
+impl DerefMut for Report<'_> {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        self.common
+    }
+}
+
+impl<'a> Report<'a> {
+    pub(crate) fn new(common: &'a mut pawl_controller::Report<Kustomization>) -> Self {
+        Self { common, digest: None, revision: None, began: Instant::now() }
+    }
+
+    /// A routine pass leaves Ready alone, or it would unsettle all that depend on it.
+    pub(crate) fn begin(&mut self, artifact: &Artifact) {
+        let revision = &artifact.revision;
+        self.revision = Some((revision.clone(), artifact.metadata.get(ORIGIN).cloned()));
+        let named = self.revisions().into_iter();
+        let annotations: Annotations = named
+            .map(|(name, value)| (format!("kustomize.toolkit.fluxcd.io/{name}"), value))
+            .collect();
+        self.annotate_events(move |_| annotations.clone());
+        let ready = ConditionType::Ready.find(&self.status.conditions);
+        let is_routine = self.status.last_attempted_revision.as_ref() == Some(revision)
+            && ready.is_some_and(|it| {
+                it.observed_generation == self.generation()
+                    && it.reason != pawl_controller::DEPENDENCY_NOT_READY
+            });
+        if !is_routine {
+            self.progress("Progressing", &format!("Applying revision {revision}"));
+        }
+    }
+
+    /// When to compare again, if the same manifests succeeded a short while ago and nobody has asked.
+    /// Any change to the source's status wakes all who use it, and so does a restart.
+    pub(crate) fn next_routine_pass(&self, interval: pawl_api::Duration) -> Option<Timestamp> {
+        let (status, last) = (&self.status, self.status.history.first()?);
+        let is_settled = ConditionType::Ready.is_true(&status.conditions)
+            && ConditionType::Applied.is_true(&status.conditions)
+            && Some(&last.digest) == self.digest.as_ref()
+            && self
+                .request()
+                .is_none_or(|it| Some(it) == status.last_handled_reconcile_at.as_ref());
+        // Jitter can bring the routine pass a little forward.
+        let due = last.last_reconciled.0.saturating_add(interval.get().mul_f64(0.9)).ok()?;
+        (is_settled && Timestamp::now() < due).then_some(due)
+    }
+
+    /// Releases hold still from here until `applied`, even across failures and restarts.
+    pub(crate) fn applying(&mut self) {
+        self.set(
+            ConditionType::Applied,
+            Unknown,
+            "Progressing",
+            "The objects may be of two revisions",
+        );
+    }
+
+    pub(crate) fn applied(&mut self) {
+        self.set(
+            ConditionType::Applied,
+            True,
+            "Succeeded",
+            "All objects of the last attempted revision are applied",
+        );
+        self.status.last_attempted_revision = self.revision.clone().map(|(revision, _)| revision);
+    }
+
+    /// A revision that has failed before it was applied.
+    fn attempted(&mut self) {
+        let revision = self.revision.clone().map(|(revision, _)| revision);
+        if revision.is_some() && revision != self.status.last_attempted_revision {
+            self.status.last_attempted_revision = revision;
+            if ConditionType::Applied.is_true(&self.status.conditions) {
+                self.remove(ConditionType::Applied);
+            }
+        }
+    }
+
+    pub(crate) fn changed(&mut self, changes: &[String]) {
+        if !changes.is_empty() {
+            self.notify(Severity::Normal, "Progressing", &changes.join("\n"));
+        }
+    }
+
+    pub(crate) fn checking_health(&mut self, message: &str) {
+        self.progress("Progressing", message);
+        self.set(ConditionType::Healthy, Unknown, "Progressing", message);
+    }
+
+    pub(crate) fn succeeded(&mut self, checked_health: bool) {
+        let Some((revision, origin)) = self.revision.clone() else { return };
+        match checked_health {
+            true => _ = self.set(ConditionType::Healthy, True, "Succeeded", "Health check passed"),
+            false => self.remove(ConditionType::Healthy),
+        }
+        let message = self.success(&revision);
+        if self.succeed(SUCCEEDED, &message) {
+            self.notify_of_condition(Severity::Normal, SUCCEEDED, &message);
+        }
+        (self.status.last_applied_revision, self.status.last_applied_origin_revision) =
+            (Some(revision), origin);
+        self.conclude(SUCCEEDED);
+    }
+
+    /// For a pass that has only pruned: a hold may have come or gone.
+    pub(crate) fn restate_success(&mut self) {
+        let Some((revision, _)) = &self.revision else { return };
+        let message = self.success(revision);
+        self.set(ConditionType::Ready, True, SUCCEEDED, &message);
+    }
+
+    fn success(&self, revision: &str) -> String {
+        pawl_controller::with_hold(
+            &format!("Applied revision: {revision}"),
+            &self.status.conditions,
+        )
+    }
+
+    /// For an error that is more than a wait.
+    pub(crate) fn failed(&mut self, error: &ReconcileError) {
+        self.fail(error);
+        if error.reason == HEALTH_CHECK_FAILED {
+            self.set(ConditionType::Healthy, False, error.reason, &error.message);
+        }
+        self.conclude(error.reason);
+    }
+
+    fn conclude(&mut self, reason: &str) {
+        self.attempted();
+        let Some(digest) = self.digest.clone() else { return };
+        let (now, metadata) = (whole_seconds(Timestamp::now()), self.revisions());
+        let history = &mut self.common.status.history;
+        let same = history
+            .iter()
+            .position(|it| it.digest == digest && it.last_reconciled_status == reason);
+        let earlier = same.map(|position| history.remove(position));
+        history.insert(
+            0,
+            Outcome {
+                digest,
+                total_reconciliations: earlier
+                    .as_ref()
+                    .map_or(0, |it| it.total_reconciliations)
+                    .saturating_add(1),
+                first_reconciled: earlier.map_or(now.clone(), |earlier| earlier.first_reconciled),
+                last_reconciled: now,
+                last_reconciled_duration: format!("{:.3}s", self.began.elapsed().as_secs_f64()),
+                last_reconciled_status: reason.to_owned(),
+                metadata,
+            },
+        );
+        history.truncate(MOST_OUTCOMES);
+    }
+
+    fn revisions(&self) -> BTreeMap<String, String> {
+        let (revision, origin) = self.revision.clone().unzip();
+        let named = [("revision", revision), ("originRevision", origin.flatten())];
+        named.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
+    }
+}

@@ -1,0 +1,221 @@
+//! What the Kustomizations of one repository want. A commit can move an object from one of them to another.
+
+use std::collections::{HashSet, VecDeque};
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use kube::Resource;
+use pawl_api::Key;
+use pawl_api::kustomize::Kustomization;
+use pawl_api::source::Artifact;
+use pawl_artifact::{ApplyBarrier, SourceKind, source_of_kustomization};
+use pawl_base::{Cache, ReconcileError, digest};
+use pawl_cluster::{Object, ObjectId};
+use pawl_controller::Subscriptions;
+use pawl_fetch::repository_place;
+use pawl_prune::{Declaration, Declared, ObjectSet, Owner, Repositories};
+use serde_json::{Value, json};
+
+use super::KustomizationController;
+
+const CACHE_BYTES: usize = 8 << 20;
+
+/// What pruning needs to know of a build. It holds no Secret's data.
+pub(crate) struct Contents {
+    objects: Arc<ObjectSet>,
+    children: Vec<Arc<Kustomization>>,
+}
+
+/// One commit can make every Kustomization of a source prune, and each asks about all the others.
+pub(crate) type ContentsCache = Cache<Contents>;
+
+pub(crate) fn cache() -> ContentsCache {
+    // Generous for an id and a Kustomization with their strings.
+    Cache::new(CACHE_BYTES, |it| 128 * (1 + it.objects.len()) + 4096 * it.children.len())
+}
+
+/// Where a source's files come from. Two sources can have the same.
+struct Origin {
+    repository: String,
+    /// The port of a Git server that is reached over HTTP. SSH has another for the same repository.
+    http_port: Option<u16>,
+    /// The branch or tag, and what is left out.
+    selection: Value,
+}
+
+impl Origin {
+    fn has_repository_of(&self, other: &Self) -> bool {
+        self.repository == other.repository
+            && self.http_port.zip(other.http_port).is_none_or(|(a, b)| a == b)
+    }
+}
+
+impl Repositories for KustomizationController {
+    /// Builds them all, each with the spec that Git gives it, so it does not matter how far they have got.
+    fn declarations<'a>(&'a self, key: &'a Key) -> BoxFuture<'a, Vec<Declaration>> {
+        Box::pin(async move {
+            let Some(own) = self.store.get(key) else { return Vec::new() };
+            let (source, home, mut found) =
+                (source_of_kustomization(&own), self.origin(&own), Vec::new());
+            let is_sibling = |other: &Kustomization| {
+                (source_of_kustomization(other) == source
+                    || self.origin(other).has_repository_of(&home))
+                    && self
+                        .options
+                        .check_reference(&Key::of(other), &source_of_kustomization(other).1)
+                        .is_ok()
+            };
+            let mut live = self.store.filter(|_| true);
+            live.retain(|it| is_sibling(it));
+            live.sort_by_key(|it| Key::of(&**it));
+            let keys: HashSet<_> = live.iter().map(|it| Key::of(&**it)).collect();
+            live.retain(|it| it.meta().deletion_timestamp.is_none());
+            let has_parent = |it: &Arc<Kustomization>| {
+                ApplyBarrier::owner(&**it)
+                    .is_some_and(|owner| owner != Key::of(&**it) && keys.contains(&owner))
+            };
+            let (mut leftovers, roots): (Vec<_>, Vec<_>) = live.into_iter().partition(has_parent);
+            let (mut queue, mut seen) =
+                (roots.into_iter().map(|it| (it, true)).collect::<VecDeque<_>>(), HashSet::new());
+            let newest = self.artifact(&own, &mut Subscriptions::detached().0).ok();
+            while let Some((ks, is_declared)) =
+                queue.pop_front().or_else(|| Some((leftovers.pop()?, false)))
+            {
+                // One whose spec is missing names no source, and may well have meant its parent's.
+                let may_be_sibling = ks.spec.source_ref.name.is_empty() || is_sibling(&ks);
+                if !may_be_sibling || !seen.insert(Key::of(&*ks)) {
+                    continue;
+                }
+                let twin = newest.as_ref().filter(|_| {
+                    source_of_kustomization(&ks) != source
+                        && self.origin(&ks).selection == home.selection
+                });
+                for (objects, children) in self.builds(&ks, twin).await {
+                    queue.extend(children.into_iter().map(|it| (it, is_declared)));
+                    // One that no parent declares any more may well have lost its files too.
+                    if is_declared || !matches!(objects, Declared::Broken) {
+                        found.push(Declaration { owner: self.with_version(&ks), objects });
+                    }
+                }
+            }
+            found
+        })
+    }
+}
+
+impl KustomizationController {
+    fn origin(&self, ks: &Kustomization) -> Origin {
+        let ((kind, key), stores) = (source_of_kustomization(ks), &self.sources.stores);
+        let mut http_port = None;
+        let known = match kind {
+            SourceKind::GitRepository => stores.git.get(&key).and_then(|it| {
+                let url = url::Url::parse(&it.spec.url).ok();
+                http_port =
+                    url.filter(|it| it.scheme().starts_with("http")).and_then(|it| it.port());
+                Some((
+                    repository_place(&it.spec.url)?,
+                    json!([
+                        it.spec.reference,
+                        it.spec.ignore,
+                        it.spec.sparse_checkout,
+                        it.spec.include
+                    ]),
+                ))
+            }),
+            SourceKind::OciRepository => stores.oci.get(&key).map(|it| {
+                (
+                    it.spec.url.clone(),
+                    json!([it.spec.reference, it.spec.ignore, it.spec.layer_selector]),
+                )
+            }),
+            SourceKind::Bucket => stores.buckets.get(&key).map(|it| {
+                (
+                    format!("{} {}", it.spec.endpoint, it.spec.bucket_name),
+                    json!([it.spec.prefix, it.spec.ignore]),
+                )
+            }),
+            _ => None,
+        };
+        let (repository, selection) =
+            known.unwrap_or_else(|| (format!("{kind} {key}"), Value::Null));
+        Origin { repository, http_port, selection }
+    }
+
+    /// What a Kustomization wants of its source, and of a `twin` of that source that has another commit.
+    async fn builds(
+        &self,
+        ks: &Arc<Kustomization>,
+        twin: Option<&Artifact>,
+    ) -> Vec<(Declared, Vec<Arc<Kustomization>>)> {
+        let own = self.artifact(ks, &mut Subscriptions::detached().0).ok();
+        let twin = twin.filter(|twin| own.as_ref().is_none_or(|own| own.revision != twin.revision));
+        let has_this_spec = self.store.get(&Key::of(&**ks)).is_some_and(|live| {
+            (&live.spec.path, source_of_kustomization(&live))
+                == (&ks.spec.path, source_of_kustomization(ks))
+        });
+        let mut found = Vec::new();
+        for (artifact, is_current) in
+            own.iter().map(|it| (it, has_this_spec)).chain(twin.map(|it| (it, false)))
+        {
+            found.push(match self.contents(ks, artifact).await {
+                Ok(it) if is_current => {
+                    (Declared::Current(it.objects.clone()), it.children.clone())
+                }
+                Ok(it) => (Declared::Upcoming(it.objects.clone()), it.children.clone()),
+                Err(_) => (Declared::Broken, Vec::new()),
+            });
+        }
+        if found.is_empty() {
+            found.push((Declared::Broken, Vec::new()));
+        }
+        found
+    }
+
+    async fn contents(
+        &self,
+        ks: &Arc<Kustomization>,
+        artifact: &Artifact,
+    ) -> Result<Arc<Contents>, ReconcileError> {
+        let build_inputs = self.build_inputs(ks, &mut Subscriptions::detached().0).await?;
+        let key = digest::of_json(&(&artifact.digest, &ks.spec, &build_inputs));
+        let build = async {
+            let objects = self.build(ks.clone(), artifact, build_inputs).await?.objects;
+            let ids = ObjectSet::of(objects.iter().map(|object| &object.id));
+            Ok(Contents { children: kustomizations(&objects), objects: Arc::new(ids) })
+        };
+        self.contents.get_or_load(&key, build).await
+    }
+
+    fn with_version(&self, declared: &Arc<Kustomization>) -> Owner {
+        let mut ks = declared.clone();
+        if ks.meta().resource_version.is_none() {
+            let live = self.store.get(&Key::of(&*ks));
+            Arc::make_mut(&mut ks).metadata.resource_version =
+                live.and_then(|it| it.meta().resource_version.clone());
+        }
+        Owner::Kustomization(ks)
+    }
+}
+
+pub(crate) fn is_kustomization(id: &ObjectId) -> bool {
+    id.group_kind() == (&*Kustomization::group(&()), &*Kustomization::kind(&()))
+}
+
+fn kustomizations(objects: &[Object]) -> Vec<Arc<Kustomization>> {
+    let found = objects.iter().filter(|object| is_kustomization(&object.id));
+    let parse = |object: &Object| {
+        let metadata = serde_json::from_value(object.body()["metadata"].clone()).ok()?;
+        let stand_in = || Owner::without_spec(&object.id, &metadata, &Value::Null);
+        match Owner::parse(&object.id, object.body()).or_else(stand_in)? {
+            Owner::Kustomization(ks) => Some(Arc::unwrap_or_clone(ks)),
+            Owner::Release(_) => None,
+        }
+    };
+    let parsed = found.filter_map(parse);
+    // A manifest that was exported from a cluster may still have the version that it had there.
+    let fresh = |mut ks: Kustomization| {
+        ks.metadata.resource_version = None;
+        Arc::new(ks)
+    };
+    parsed.map(fresh).collect()
+}

@@ -1,0 +1,156 @@
+//! Carries out the steps that the state machine chooses. Nothing here decides, and nothing writes status.
+
+mod crds;
+mod deploy;
+mod drift;
+mod hooks;
+mod preflight;
+mod prepare;
+mod prune;
+mod rehearse;
+mod render;
+mod rollback;
+mod survey;
+mod test;
+mod uninstall;
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use pawl_api::Key;
+use pawl_api::helm::HelmRelease;
+use pawl_base::ReconcileError;
+use pawl_base::memory::{Meter, Reserved};
+use pawl_cluster::{Cluster, Object, ObjectId, Progress, WaitError};
+use pawl_controller::Slot;
+use pawl_prune::Owner;
+use pawl_prune::hold::Pending;
+use tokio_util::sync::CancellationToken;
+
+use super::ReleaseController;
+use super::storage::{self, History, Revision};
+use super::target::Target;
+
+pub(crate) use drift::Drift;
+pub(crate) use prune::without;
+
+/// What an action works with.
+pub(crate) struct Work<'a> {
+    pub(crate) controller: &'a ReleaseController,
+    pub(crate) release: Arc<HelmRelease>,
+    pub(crate) cluster: Cluster,
+    pub(crate) history: History,
+    pub(crate) slot: &'a mut Slot,
+    pub(crate) progress: Progress,
+    /// Cancelled when the inputs have changed, so that carrying on would only delay the new ones.
+    pub(crate) overtaken: CancellationToken,
+    /// Reasons and messages of warning events.
+    pub(crate) warnings: Vec<pawl_controller::Event>,
+    /// What an earlier uninstall had to leave, for the next install to answer for.
+    pub(crate) survivors: Vec<ObjectId>,
+    /// The HelmReleases that this one, being new, replaces under another name.
+    pub(crate) predecessors: Vec<Owner>,
+    /// The deletions for which the action has halted.
+    pub(crate) pending: Option<Pending>,
+}
+
+/// A revision that is ready to be stored and rolled out.
+pub(crate) struct Planned {
+    revision: Revision,
+    objects: Vec<Object>,
+    /// Those that it takes from another release, with that release.
+    taken: Vec<(ObjectId, Key)>,
+}
+
+impl Planned {
+    pub(crate) fn ids(&self) -> impl Iterator<Item = ObjectId> {
+        let journal = &self.revision.journal;
+        let ids = self.objects.iter().map(|object| &object.id).chain(&journal.held);
+        ids.cloned().chain(journal.crds())
+    }
+}
+
+/// Why an action did not get to its end.
+#[derive(Debug)]
+pub(crate) enum Halt {
+    /// A verdict on the release.
+    Failed(String),
+    Overtaken,
+    /// No verdict: the action can be taken up again as it stands.
+    Deferred(ReconcileError),
+}
+
+impl Halt {
+    /// A refusal is a verdict, and an outage is not.
+    fn at(what: impl Display, error: impl Into<WaitError>) -> Self {
+        match error.into() {
+            WaitError::Cluster(error) if error.is_outage() => Self::Deferred(error.into()),
+            error => Self::Failed(format!("{what}: {error}")),
+        }
+    }
+}
+
+impl From<pawl_cluster::Error> for Halt {
+    fn from(error: pawl_cluster::Error) -> Self {
+        WaitError::Cluster(error).into()
+    }
+}
+
+impl From<WaitError> for Halt {
+    fn from(error: WaitError) -> Self {
+        match error {
+            WaitError::Cluster(error) if error.is_outage() => Self::Deferred(error.into()),
+            error => Self::Failed(error.to_string()),
+        }
+    }
+}
+
+impl From<storage::Error> for ReconcileError {
+    fn from(error: storage::Error) -> Self {
+        Self::transient("StateError", error.to_string())
+    }
+}
+
+impl From<storage::Error> for Halt {
+    fn from(error: storage::Error) -> Self {
+        Self::Deferred(error.into())
+    }
+}
+
+impl Work<'_> {
+    fn target(&self) -> &Target {
+        self.history.target()
+    }
+
+    fn warn(&mut self, reason: &str, message: String) {
+        self.warnings.push(pawl_controller::Event::new(
+            pawl_controller::Severity::Warning,
+            reason,
+            message,
+        ));
+    }
+
+    fn check_not_overtaken(&self) -> Result<(), Halt> {
+        if self.overtaken.is_cancelled() { Err(Halt::Overtaken) } else { Ok(()) }
+    }
+
+    async fn within_budget<T: Send + 'static>(
+        &self,
+        work: impl Fn(&Meter) -> T + Send + 'static,
+    ) -> Result<Reserved<T>, Halt> {
+        Ok(self.controller.sources.memory().run(&Key::of(&*self.release).namespace, work).await?)
+    }
+
+    /// The objects in a stored manifest, each in the namespace that it goes to.
+    pub(crate) async fn objects_in(&self, manifest: &str) -> Result<Vec<Object>, Halt> {
+        let text = manifest.to_owned();
+        let parsed = self
+            .within_budget(move |meter| super::manifest::parse_within(&text, meter))
+            .await?
+            .value;
+        let mut objects = parsed
+            .map_err(|error| Halt::Failed(format!("cannot read the stored manifest: {error}")))?;
+        self.cluster.place(&mut objects, &self.target().namespace).await?;
+        Ok(objects)
+    }
+}

@@ -1,0 +1,105 @@
+//! Uninstalls a release. Every step can be repeated, so an interrupted uninstall is simply run again.
+
+use pawl_chart::HookEvent;
+use pawl_cluster::ObjectId;
+use pawl_prune::hold::Pending;
+use pawl_prune::{Cause, Request};
+
+use super::{Halt, Work, without};
+use crate::storage::{GoTime, Hook, Removal, Revision, Status};
+
+impl Work<'_> {
+    /// Removes the objects of `revision`, the newest, but for those that a successor has `taken`.
+    /// Returns what the HelmRelease must keep track of. [`Self::forget_release`] comes next.
+    ///
+    /// As in Helm, objects that linger and a failed post-delete hook do not keep the release: nothing
+    /// more could be done about them. They are reported as warnings.
+    pub(crate) async fn uninstall(
+        &mut self,
+        revision: &mut Revision,
+        why: Removal,
+        taken: &[ObjectId],
+    ) -> Result<Vec<ObjectId>, Halt> {
+        let release = self.release.clone();
+        let (options, timeout) =
+            (&release.spec.uninstall, release.spec.timeout_or(release.spec.uninstall.timeout));
+        let runs_on =
+            |event| move |hook: &Hook| !options.disable_hooks && hook.events.contains(&event);
+        if revision.info.status == Status::Uninstalled {
+            return Ok(self.survivors.clone());
+        }
+        let objects = self.held_objects().await?;
+        if revision.info.status != Status::Uninstalling {
+            // The status changes only after these, so that a release whose hook fails can still be upgraded.
+            self.run_hooks(revision, HookEvent::PreDelete, runs_on(HookEvent::PreDelete), timeout)
+                .await?;
+            // What a release has once run with is its own, wherever it came from.
+            if why == Removal::Unwanted && self.history.has_succeeded() {
+                revision.journal.preexisting.clear();
+            }
+            (revision.journal.removal, revision.info.deleted) = (Some(why), GoTime::now());
+            revision.set_status(Status::Uninstalling, "Deletion in progress");
+            self.history.save(revision).await?;
+        }
+        let undone = match why {
+            Removal::Remediation => self.undone(revision).await?,
+            Removal::Unwanted => None,
+        };
+        let request = Request {
+            propagation: options.deletion_propagation,
+            wanted: taken,
+            preexisting: &revision.journal.preexisting,
+            undone: undone.as_ref(),
+            ..Request::new(self.cause_of_uninstall())
+        };
+        let outcome = self.delete_objects(without(objects, taken), request).await?;
+        self.halt_if_leaving(outcome.pending).await?;
+        if !options.disable_wait {
+            let gone = self.await_gone(outcome.deleted, timeout).await;
+            self.carry_on(gone)?;
+        }
+        let hooks = self
+            .run_hooks(revision, HookEvent::PostDelete, runs_on(HookEvent::PostDelete), timeout)
+            .await;
+        self.carry_on(hooks)?;
+        revision.set_status(Status::Uninstalled, "Uninstallation complete");
+        Ok([&outcome.retained, taken].concat())
+    }
+
+    /// Stores that the release is uninstalled, or deletes its history.
+    pub(crate) async fn forget_release(&mut self, revision: &Revision) -> Result<(), Halt> {
+        if !self.release.spec.uninstall.keep_history {
+            self.history.purge().await?;
+        } else if self.history.installed().is_some() {
+            self.history.supersede(revision.version).await?;
+            self.history.save(revision).await?;
+        }
+        Ok(())
+    }
+
+    /// For a HelmRelease that is deleted after an uninstall which had to leave something.
+    pub(crate) async fn delete_survivors(&mut self) -> Result<(), Halt> {
+        let request = Request::new(self.cause_of_uninstall());
+        let outcome = self.delete_objects(self.survivors.clone(), request).await?;
+        self.halt_if_leaving(outcome.pending).await
+    }
+
+    fn cause_of_uninstall(&self) -> Cause {
+        let owner = self.owner();
+        if owner.is_leaving() { owner.cause_of_deletion() } else { Cause::Consequence }
+    }
+
+    /// A HelmRelease that stays can come back to a deletion later. One that goes must wait for it now.
+    async fn halt_if_leaving(&mut self, pending: Pending) -> Result<(), Halt> {
+        if !self.owner().is_leaving() || pending.is_empty() || self.sweep().is_wanted_back().await {
+            return Ok(());
+        }
+        self.halt_for(pending)
+    }
+
+    fn carry_on(&mut self, result: Result<(), Halt>) -> Result<(), Halt> {
+        let Err(Halt::Failed(cause)) = result else { return result };
+        self.warn("UninstallIncomplete", format!("the release is uninstalled, but {cause}"));
+        Ok(())
+    }
+}

@@ -1,0 +1,181 @@
+//! One reconciliation's link with its HelmRelease: it publishes status, and notices when it is out of date.
+
+use std::sync::Arc;
+
+use kube::{Resource, ResourceExt};
+use pawl_api::Key;
+use pawl_api::helm::HelmRelease;
+use pawl_api::meta::generation;
+use pawl_base::ReconcileError;
+use pawl_cluster::Credentials;
+use pawl_cluster::wake::Wakeups;
+use pawl_controller::{Slot, Subscriptions, Supervision, Supervisor};
+use pawl_prune::hold::Pending;
+
+use super::action::Work;
+use super::decide::Request;
+use super::inputs::significant;
+use super::report::Report;
+use super::storage::{Expected, History};
+use super::target::Target;
+use super::{ReleaseController, observe};
+
+pub(crate) struct Pass<'a> {
+    pub(crate) controller: &'a ReleaseController,
+    /// As it was when the pass began.
+    pub(crate) release: Arc<HelmRelease>,
+    pub(crate) report: Report<'a>,
+    pub(crate) subscriptions: &'a mut Subscriptions,
+    /// The deletions for which an action has halted.
+    pub(crate) pending: Option<Pending>,
+    supervision: Supervision,
+}
+
+/// How an action is shown while it runs.
+pub(crate) struct ActionLabel<'a> {
+    pub(crate) text: String,
+    /// The outcome is open, so Ready is Unknown. Otherwise Ready keeps telling what led to the action.
+    pub(crate) is_open: bool,
+    /// The fingerprint of the inputs whose change cuts the action short, if any change does.
+    pub(crate) inputs: Option<&'a str>,
+}
+
+struct Labelled<'s, 'a>(&'s mut Pass<'a>, &'s ActionLabel<'s>);
+
+impl Supervisor for Labelled<'_, '_> {
+    async fn has_new_inputs(&self) -> bool {
+        let Self(pass, ActionLabel { inputs: Some(fingerprint), .. }) = self else { return false };
+        pass.has_new_inputs(fingerprint).await
+    }
+
+    async fn show(&mut self, progress: String) -> Result<(), pawl_cluster::Error> {
+        let Self(pass, label) = self;
+        pass.report.working(&format!("{}: {progress}", label.text), label.is_open);
+        pass.publish().await
+    }
+}
+
+impl<'a> Pass<'a> {
+    pub(crate) fn new(
+        controller: &'a ReleaseController,
+        release: Arc<HelmRelease>,
+        report: &'a mut pawl_controller::Report<HelmRelease>,
+        subscriptions: &'a mut Subscriptions,
+        wakeups: Wakeups,
+    ) -> Self {
+        Self {
+            controller,
+            report: Report::new(report),
+            release,
+            subscriptions,
+            pending: None,
+            supervision: Supervision::new(wakeups),
+        }
+    }
+
+    /// Connects as the release, and reads what Helm has stored for `target`.
+    pub(crate) async fn work<'w>(
+        &self,
+        target: &Target,
+        slot: &'w mut Slot,
+    ) -> Result<Work<'w>, ReconcileError>
+    where
+        'a: 'w,
+    {
+        let cluster = self.controller.access.connect(&Credentials::of(&*self.release)).await?;
+        let (release, status) = (&self.release, &self.report.status);
+        // The status names the storage before any revision is written to it.
+        let expected = match status.storage_namespace {
+            Some(_) => Expected::Revisions(status.history.first().map_or(0, |it| it.version)),
+            None => Expected::Nothing,
+        };
+        // An index that lags hides another client's revisions beyond a gap. A deletion has no second
+        // chance to find them, and a request is how a person says that something was done by hand.
+        let is_routine = release.meta().deletion_timestamp.is_none()
+            && matches!(observe::request(release, status), Request::None);
+        let is_indexed = release.spec.kube_config.is_none();
+        let index = (is_routine && is_indexed).then_some(&*self.controller.index);
+        if is_indexed {
+            self.controller.index.stop_expecting(target);
+        }
+        Ok(Work {
+            controller: self.controller,
+            release: self.release.clone(),
+            history: History::read_cheaply(&cluster, target, expected, index).await?,
+            cluster,
+            slot,
+            progress: self.supervision.progress.clone(),
+            overtaken: self.supervision.overtaken.clone(),
+            warnings: Vec::new(),
+            survivors: self.survivors(),
+            predecessors: Vec::new(),
+            pending: None,
+        })
+    }
+
+    pub(crate) async fn publish(&mut self) -> Result<(), pawl_cluster::Error> {
+        self.controller.store.publish(&mut self.report).await
+    }
+
+    /// Takes what an action has to report.
+    pub(crate) fn take_warnings(&mut self, work: &mut Work) {
+        self.pending = work.pending.take().or(self.pending.take());
+        work.warnings.drain(..).for_each(|warning| {
+            self.report.notify(warning.severity, &warning.reason, &warning.message)
+        });
+    }
+
+    /// Publishes that an action begins.
+    pub(crate) async fn announce_start(
+        &mut self,
+        label: &ActionLabel<'_>,
+    ) -> Result<(), ReconcileError> {
+        self.report.working(&label.text, label.is_open);
+        Ok(self.publish().await?)
+    }
+
+    /// Runs an action, and meanwhile publishes what it waits for and tells it when its inputs are out of date.
+    pub(crate) fn supervise<T>(
+        &mut self,
+        label: &ActionLabel<'_>,
+        action: impl Future<Output = T>,
+    ) -> impl Future<Output = T> {
+        // Boxed first, or each future that it passes through would have room for a copy.
+        let action = Box::pin(action);
+        async move {
+            let mut supervision = self.supervision.clone();
+            let result = supervision.run(Labelled(self, label), action).await;
+            self.supervision = supervision;
+            result
+        }
+    }
+
+    async fn has_new_inputs(&self, fingerprint: &str) -> bool {
+        let Some(present) =
+            self.present().filter(|present| present.meta().deletion_timestamp.is_none())
+        else {
+            return true;
+        };
+        significant(&present.spec) != significant(&self.release.spec)
+            || self
+                .controller
+                .inputs(present, &mut self.subscriptions.fresh())
+                .await
+                .is_ok_and(|new| new.fingerprint != fingerprint)
+    }
+
+    /// Whether the next step should be left to a new pass.
+    pub(crate) fn is_overtaken(&self) -> bool {
+        self.supervision.overtaken.is_cancelled()
+            || self
+                .present()
+                .is_none_or(|present| generation(&*present) != generation(&*self.release))
+    }
+
+    fn present(&self) -> Option<Arc<HelmRelease>> {
+        self.controller
+            .store
+            .get(&Key::of(&*self.release))
+            .filter(|present| present.uid() == self.release.uid())
+    }
+}

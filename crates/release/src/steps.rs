@@ -1,0 +1,349 @@
+//! The loop of a reconciliation: record what has happened, decide, take the step.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use pawl_api::Key;
+use pawl_api::helm::ReleaseAction;
+use pawl_base::ReconcileError;
+use pawl_cluster::Resource;
+use pawl_controller::{Requeue, Severity, Slot};
+
+use super::action::{Halt, Planned, Work};
+use super::decide::{Facts, Rest, State, Step, Strategy, decide};
+use super::inputs::Inputs;
+use super::observe::Observed;
+use super::pass::{ActionLabel, Pass};
+use super::storage::{Action, Removal, Revision, Status};
+use super::target::Target;
+
+/// What follows a step.
+enum Then {
+    Decide,
+    /// The step failed without leaving a trace in Helm's storage, so deciding again would only repeat it.
+    Pause,
+}
+
+impl Pass<'_> {
+    pub(crate) async fn converge(&mut self, slot: &mut Slot) -> Result<Requeue, ReconcileError> {
+        let (controller, release) = (self.controller, self.release.clone());
+        controller.sync_chart(&release, &mut self.report.status.helm_chart).await?;
+        controller.store.check_dependencies(
+            &release,
+            &controller.options,
+            |_| false,
+            self.subscriptions,
+        )?;
+        let inputs = controller.inputs(release.clone(), self.subscriptions).await?;
+        self.report.redactor = inputs.redactor.clone();
+        let target = Target::wanted(&release);
+        if !target.has_valid_name() {
+            let message = format!(
+                "{:?} cannot be a release's name: use lower-case letters, digits, - and .",
+                target.name
+            );
+            return Err(ReconcileError::stalled("InvalidReleaseName", message));
+        }
+        if !self.are_settled(&inputs).await? {
+            return Ok(Requeue::At(Timestamp::now()));
+        }
+        self.check_sole_owner(&target)?;
+        self.await_predecessor(&target)?;
+        self.retire_old_release(&inputs, slot).await?;
+        let predecessors = Box::pin(self.meet_predecessors(&inputs, slot)).await?;
+        self.report.inputs(&inputs);
+
+        let mut work = Work { predecessors, ..self.work(&target, slot).await? };
+        let mut just_remediated = false;
+        loop {
+            self.record(&mut work, &inputs).await?;
+            if self.is_overtaken() {
+                self.report.overtaken();
+                return Ok(Requeue::At(Timestamp::now()));
+            }
+            let now = Timestamp::now();
+            let facts = self.observed(&work, &inputs).facts(just_remediated, now);
+            let step = decide(&facts, now);
+            tracing::debug!(state = ?facts.state, ?step, "decided");
+            if let Step::Rest(rest) = step {
+                return self.rest(rest, &facts, &mut work, &inputs).await;
+            }
+            let result = self.take(step, &facts, &mut work, &inputs).await;
+            self.take_warnings(&mut work);
+            match result {
+                Ok(Then::Decide) | Err(Halt::Overtaken) => {}
+                Ok(Then::Pause) => {
+                    let facts = self.observed(&work, &inputs).facts(false, Timestamp::now());
+                    let rest = match (facts.strategy(), facts.failed_at, step) {
+                        (Strategy::Retry(retry), Some(at), Step::Release(_)) => {
+                            Rest::UntilRetry(retry.due(at))
+                        }
+                        _ => Rest::BackOff,
+                    };
+                    return self.rest(rest, &facts, &mut work, &inputs).await;
+                }
+                Err(Halt::Failed(cause)) => {
+                    return Err(ReconcileError::transient("ReconcileError", cause));
+                }
+                Err(Halt::Deferred(error)) => return Err(error),
+            }
+            just_remediated = match step {
+                Step::Rollback(_) | Step::Uninstall => true,
+                Step::Resume => work
+                    .history
+                    .newest()
+                    .is_some_and(|newest| newest.journal.rolled_back_to.is_some()),
+                _ => false,
+            };
+        }
+    }
+
+    pub(crate) fn observed<'s>(&'s self, work: &'s Work, inputs: &'s Inputs) -> Observed<'s> {
+        Observed { inputs, status: &self.report.status, history: &work.history }
+    }
+
+    async fn take(
+        &mut self,
+        step: Step,
+        facts: &Facts,
+        work: &mut Work<'_>,
+        inputs: &Inputs,
+    ) -> Result<Then, Halt> {
+        let newest = work.history.newest();
+        if let Some(newest) = &newest {
+            self.controller.learn_secrets(newest, inputs).await;
+        }
+        match (step, newest) {
+            (Step::Release(action), _) => self.release(action, facts, work, inputs).await,
+            (Step::Rollback(version), _) => self.roll_back(version, work, inputs).await,
+            (Step::Resume, Some(pending)) => {
+                let action = pending
+                    .journal
+                    .attempt
+                    .as_ref()
+                    .map(|attempt| attempt.action)
+                    .unwrap_or_default();
+                let (planned, label) = (work.resume(pending).await?, self.label(action, inputs));
+                self.announce_start(&label).await.map_err(Halt::Deferred)?;
+                self.supervise(&label, work.deploy(planned, inputs)).await.map(|()| Then::Decide)
+            }
+            (Step::Abandon, Some(pending)) => {
+                work.abandon(pending, inputs).await.map(|()| Then::Decide)
+            }
+            (Step::Unlock, Some(pending)) => {
+                let (was, mut revision) = (pending.info.status, Arc::unwrap_or_clone(pending));
+                revision.set_status(
+                    Status::Failed,
+                    format!("Release unlocked from stale state '{was}'"),
+                );
+                work.history.save(&revision).await?;
+                self.report.unlocked(&revision, was);
+                Ok(Then::Decide)
+            }
+            (Step::Test, Some(deployed)) => self.test(&deployed, work, inputs).await,
+            (Step::Uninstall, Some(failed)) => self.remediate_by_uninstall(failed, work).await,
+            (Step::FinishUninstall, Some(revision))
+                if revision.journal.removal == Some(Removal::Remediation) =>
+            {
+                self.remediate_by_uninstall(revision, work).await
+            }
+            (Step::FinishUninstall, _) => self
+                .uninstall_unwanted(work, &[])
+                .await
+                .map(|()| Then::Decide)
+                .map_err(Halt::Deferred),
+            (Step::Rest(_), _) | (_, None) => Ok(Then::Pause),
+        }
+    }
+
+    fn label<'i>(&self, action: Action, inputs: &'i Inputs) -> ActionLabel<'i> {
+        let spec = &self.release.spec;
+        let timeout = spec.timeout_or(match action {
+            Action::Install => spec.install.timeout,
+            Action::Upgrade => spec.upgrade.timeout,
+            Action::Rollback => spec.rollback.timeout,
+        });
+        let text = format!("Running '{action}' action with timeout of {timeout}");
+        ActionLabel { text, is_open: action != Action::Rollback, inputs: Some(&inputs.fingerprint) }
+    }
+
+    async fn release(
+        &mut self,
+        action: ReleaseAction,
+        facts: &Facts,
+        work: &mut Work<'_>,
+        inputs: &Inputs,
+    ) -> Result<Then, Halt> {
+        let label = self.label(action.into(), inputs);
+        let begun = async {
+            let planned = self.supervise(&label, work.prepare(action, inputs)).await?;
+            if self.is_overtaken() {
+                return Err(Halt::Overtaken);
+            }
+            self.report.attempting(
+                action,
+                facts.state == State::Absent,
+                &work.history.target().storage_namespace,
+            );
+            inputs.warnings.iter().for_each(|warning| {
+                self.report.notify(Severity::Warning, "ValuesOverridden", warning)
+            });
+            self.take_warnings(work);
+            self.begin(planned, &label, work).await
+        };
+        match begun.await {
+            Ok(planned) => {
+                self.supervise(&label, work.deploy(planned, inputs)).await.map(|()| Then::Decide)
+            }
+            Err(Halt::Failed(mut cause)) => {
+                if let Some(newest) =
+                    work.history.newest().filter(|newest| newest.was_abandoned_midway())
+                {
+                    cause += &format!(
+                        ". The objects are as revision {} left them, whose health was never seen",
+                        newest.version
+                    );
+                }
+                // They would be repeated with every try.
+                work.warnings.clear();
+                let subject = format!(
+                    "{} with chart {}@{}",
+                    work.history.target(),
+                    inputs.chart.name,
+                    inputs.chart.version
+                );
+                self.report.refused(action, &subject, &cause, facts.strategy());
+                Ok(Then::Pause)
+            }
+            Err(other) => Err(other),
+        }
+    }
+
+    async fn begin(
+        &mut self,
+        planned: Planned,
+        label: &ActionLabel<'_>,
+        work: &mut Work<'_>,
+    ) -> Result<Planned, Halt> {
+        self.report.list(planned.ids());
+        self.announce_start(label).await.map_err(Halt::Deferred)?;
+        work.begin(&planned).await.map(|()| planned)
+    }
+
+    async fn roll_back(
+        &mut self,
+        version: u32,
+        work: &mut Work<'_>,
+        inputs: &Inputs,
+    ) -> Result<Then, Halt> {
+        let (target, label) =
+            (work.history.load(version).await?, self.label(Action::Rollback, inputs));
+        self.controller.learn_secrets(&target, inputs).await;
+        let post_rendering = self.observed(work, inputs).post_rendering_of(&target);
+        let begun = async {
+            let planned = work.prepare_rollback(&target, post_rendering, inputs).await?;
+            self.begin(planned, &label, work).await
+        };
+        match begun.await {
+            Ok(planned) => {
+                self.supervise(&label, work.deploy(planned, inputs)).await.map(|()| Then::Decide)
+            }
+            Err(Halt::Failed(cause)) => {
+                self.report.remediated(
+                    "Rollback",
+                    &format!("Helm rollback to previous {}", target.title()),
+                    Err(&cause),
+                );
+                self.report.count_failed_rollback(inputs);
+                Ok(Then::Pause)
+            }
+            Err(other) => Err(other),
+        }
+    }
+
+    async fn test(
+        &mut self,
+        deployed: &Revision,
+        work: &mut Work<'_>,
+        inputs: &Inputs,
+    ) -> Result<Then, Halt> {
+        let spec = &inputs.release.spec;
+        let phase = self.observed(work, inputs).phase_of(deployed);
+        self.report.in_sync(deployed, phase);
+        let text =
+            format!("Running 'test' action with timeout of {}", spec.timeout_or(spec.test.timeout));
+        let label = ActionLabel { text, is_open: false, inputs: Some(&inputs.fingerprint) };
+        self.announce_start(&label).await.map_err(Halt::Deferred)?;
+        let run = self.supervise(&label, work.test(deployed.clone())).await?;
+        let policy = &inputs.policy;
+        let blamed = self.observed(work, inputs).blamed_for_tests(deployed);
+        let counts_for = (!policy.ignores_test_failures.of(phase))
+            .then(|| (blamed, policy.strategies.of(blamed)));
+        self.report.tested(deployed, run.results, run.failure.as_deref(), counts_for);
+        Ok(Then::Decide)
+    }
+
+    async fn remediate_by_uninstall(
+        &mut self,
+        failed: Arc<Revision>,
+        work: &mut Work<'_>,
+    ) -> Result<Then, Halt> {
+        let what = format!("Helm uninstall remediation for {}", failed.title());
+        let failure = self
+            .uninstall(Arc::unwrap_or_clone(failed), Removal::Remediation, &[], work)
+            .await
+            .map_err(Halt::Deferred)?;
+        self.report.remediated("Uninstall", &what, failure.as_deref().map_or(Ok(()), Err));
+        Ok(if failure.is_some() { Then::Pause } else { Then::Decide })
+    }
+
+    /// An uninstall or a rollback with `helm` then brings a pass at once.
+    fn expect_no_change(&self, work: &Work<'_>) {
+        let newest =
+            work.history.newest_label().filter(|_| self.release.spec.kube_config.is_none());
+        if let Some(newest) = newest {
+            let (store, key) = (self.controller.store.clone(), Key::of(&*self.release));
+            self.controller
+                .index
+                .expect(work.history.target(), newest, move || store.trigger(&key));
+        }
+    }
+
+    async fn rest(
+        &mut self,
+        rest: Rest,
+        facts: &Facts,
+        work: &mut Work<'_>,
+        inputs: &Inputs,
+    ) -> Result<Requeue, ReconcileError> {
+        Box::pin(self.retry_held(work)).await?;
+        self.expect_no_change(work);
+        let newest = work.history.newest();
+        let phase = newest
+            .as_deref()
+            .map_or(facts.phase(), |newest| self.observed(work, inputs).phase_of(newest));
+        let next = match (rest, &newest) {
+            (Rest::InSync, Some(deployed)) => {
+                self.report.in_sync(deployed, phase);
+                self.check_drift(deployed, work, inputs).await?;
+                Requeue::Interval(self.release.spec.interval)
+            }
+            (Rest::UntilUnlock(until), Some(pending)) => {
+                let secret = work.history.secret(pending.version);
+                self.subscriptions
+                    .add(|waker| work.cluster.subscribe(&Resource::SECRETS, secret, waker));
+                // It may have been finished between reading it and subscribing.
+                let present =
+                    super::storage::History::read(&work.cluster, work.history.target()).await?;
+                let is_still_pending =
+                    present.status_of(pending.version) == Some(pending.info.status);
+                Requeue::At(if is_still_pending { until } else { Timestamp::now() })
+            }
+            (Rest::UntilRetry(due), _) => Requeue::At(due),
+            (Rest::Stalled(_), _) => Requeue::OnChange,
+            (Rest::BackOff, _) | (_, None) => Requeue::Backoff,
+        };
+        self.report.rest(rest, facts, inputs.policy.strategies.of(phase));
+        Ok(next)
+    }
+}

@@ -1,0 +1,90 @@
+//! GitRepository: the files of one commit, with those of the repositories that it includes.
+
+use std::collections::HashSet;
+
+use pawl_api::Key;
+use pawl_api::source::{Artifact, GitRepository, GitRepositoryStatus};
+use pawl_artifact::SourceKind;
+use pawl_base::ReconcileError;
+use pawl_fetch::Update;
+
+use super::reconciler::{Fetch, Fetched, Pass};
+
+const INCLUDE_UNAVAILABLE: &str = "IncludeUnavailable";
+
+impl Fetch for GitRepository {
+    fn interval(&self) -> pawl_api::Duration {
+        self.spec.interval
+    }
+
+    async fn fetch(
+        &self,
+        status: &mut GitRepositoryStatus,
+        pass: &mut Pass<'_>,
+    ) -> Result<Fetched, ReconcileError> {
+        let (spec, sources) = (&self.spec, pass.sources);
+        pawl_fetch::check_git_spec(self)?;
+        let included = included_artifacts(self, pass)?;
+        let digests = |all: &[Artifact]| all.iter().map(|it| it.digest.clone()).collect::<Vec<_>>();
+        let current = pass
+            .current
+            .take()
+            .filter(|_| digests(&included) == digests(&status.included_artifacts));
+
+        let artifact = match pass.slot.idle(sources.fetcher.checkout_unless(self, current)).await? {
+            Update::Unchanged(current) => current,
+            Update::New((revision, mut checkout)) => {
+                for (include, artifact) in spec.include.iter().zip(&included) {
+                    let failed = |why: &dyn std::error::Error| {
+                        let name = &include.repository.name;
+                        ReconcileError::transient(
+                            INCLUDE_UNAVAILABLE,
+                            format!("cannot include GitRepository {name}: {why}"),
+                        )
+                    };
+                    let files = sources.files(artifact).await.map_err(|it| failed(&it))?;
+                    checkout =
+                        checkout.add_included(include, files).await?.map_err(|it| failed(&it))?;
+                }
+                let files =
+                    checkout.into_files(spec.ignore.clone(), sources.fetcher.scratch.clone());
+                // The memory budget bounds this, and large sources take turns in it.
+                let files = pass.slot.idle_if_slow(files).await?;
+                pass.publish_files(&revision, files).await?
+            }
+        };
+        status.included_artifacts = included;
+        status.observed_ignore.clone_from(&spec.ignore);
+        status.observed_include.clone_from(&spec.include);
+        status.observed_recurse_submodules = spec.recurse_submodules;
+        status.observed_sparse_checkout.clone_from(&spec.sparse_checkout);
+        Ok(Fetched::stored(artifact))
+    }
+}
+
+fn included_artifacts(
+    repository: &GitRepository,
+    pass: &mut Pass<'_>,
+) -> Result<Vec<Artifact>, ReconcileError> {
+    let own = Key::of(repository);
+    let includes = |of: &GitRepository| -> Vec<Key> {
+        of.spec.include.iter().map(|include| own.refer(None, &include.repository.name)).collect()
+    };
+    // In a cycle each new artifact would cause another, larger one.
+    let (mut reached, mut seen) = (includes(repository), HashSet::new());
+    while let Some(key) = reached.pop() {
+        if key == own {
+            return Err(ReconcileError::stalled(
+                INCLUDE_UNAVAILABLE,
+                "spec.include leads back to this GitRepository",
+            ));
+        }
+        if seen.insert(key.clone())
+            && let Some(next) = pass.subscriptions.track(&pass.sources.stores.git, &key)
+        {
+            reached.extend(includes(&next));
+        }
+    }
+    let input = |key| pass.input(SourceKind::GitRepository, &key, INCLUDE_UNAVAILABLE);
+    includes(repository).into_iter().map(input).collect()
+}

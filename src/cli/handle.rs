@@ -1,0 +1,121 @@
+//! Reading and patching the object that a command names.
+
+use anyhow::{Context, Result, anyhow, ensure};
+use kube::api::{Api, ApiResource, DynamicObject, Patch, PatchParams};
+use pawl_api::Key;
+use pawl_api::meta::Condition;
+use pawl_api::source::ExternalArtifact;
+use pawl_cluster::deep_json::AnyDepth;
+use serde_json::Value;
+
+use crate::kinds::Kind;
+
+#[derive(clap::Args)]
+pub(super) struct Named {
+    #[arg(ignore_case = true)]
+    pub(super) kind: Kind,
+    pub(super) name: String,
+}
+
+/// One object in the cluster.
+#[derive(Clone)]
+pub(super) struct Handle {
+    pub(super) client: kube::Client,
+    pub(super) resource: ApiResource,
+    pub(super) key: Key,
+}
+
+impl Handle {
+    pub(super) fn new(client: kube::Client, named: &Named) -> Result<Self> {
+        Self::of(client, named.kind.resource(), &named.name)
+    }
+
+    pub(super) fn of(client: kube::Client, resource: ApiResource, name: &str) -> Result<Self> {
+        let key = Key::new(client.default_namespace(), name);
+        [&key.namespace, &key.name].into_iter().try_for_each(|name| check_name(name))?;
+        Ok(Self { client, resource, key })
+    }
+
+    /// A source that this object refers to.
+    pub(super) fn source(&self, kind: &str, key: Key) -> Result<Self> {
+        [&key.namespace, &key.name].into_iter().try_for_each(|name| check_name(name))?;
+        let resource = Kind::named(kind)
+            .with_context(|| format!("{kind} is not a kind of source"))?
+            .resource();
+        Ok(Self { client: self.client.clone(), resource, key })
+    }
+
+    pub(super) fn api(&self) -> Api<AnyDepth> {
+        Api::namespaced_with(self.client.clone(), &self.key.namespace, &self.resource)
+    }
+
+    pub(super) async fn get(&self) -> Result<DynamicObject> {
+        let found = self.api().get(&self.key.name).await;
+        found.map(|AnyDepth(object)| object).map_err(|error| self.explain(error))
+    }
+
+    pub(super) async fn patch(&self, patch: Value) -> Result<DynamicObject> {
+        ensure!(
+            self.resource != ApiResource::erase::<ExternalArtifact>(&()),
+            "{self} is another controller's, and takes no requests"
+        );
+        let params =
+            PatchParams { field_manager: Some("pawl".to_owned()), ..PatchParams::default() };
+        self.api()
+            .patch(&self.key.name, &params, &Patch::Merge(patch))
+            .await
+            .map(|AnyDepth(object)| object)
+            .map_err(|error| self.explain(error))
+    }
+
+    fn explain(&self, error: kube::Error) -> anyhow::Error {
+        match &error {
+            kube::Error::Api(status)
+                if status.is_not_found()
+                    && status.message.contains(&format!("{:?}", self.key.name)) =>
+            {
+                anyhow!("{self} does not exist")
+            }
+            _ => explain(&self.resource, error),
+        }
+    }
+}
+
+impl std::fmt::Display for Handle {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} {}", self.resource.kind, self.key)
+    }
+}
+
+pub(super) fn explain(resource: &ApiResource, error: kube::Error) -> anyhow::Error {
+    match pawl_cluster::Error::from(error) {
+        error if error.is_not_found() => anyhow!(
+            "the cluster has no {} CRD; install it with `pawl crds | kubectl apply --server-side -f -`",
+            resource.kind
+        ),
+        error => error.into(),
+    }
+}
+
+/// Names go into URLs and selectors.
+pub(super) fn check_name(name: &str) -> Result<()> {
+    let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.".contains(&byte));
+    ensure!(
+        is_plain && name.starts_with(|c: char| c.is_ascii_alphanumeric()),
+        "{name:?} is not a valid name"
+    );
+    Ok(())
+}
+
+pub(super) fn conditions(object: &DynamicObject) -> Vec<Condition> {
+    serde_json::from_value(object.data["status"]["conditions"].clone()).unwrap_or_default()
+}
+
+pub(super) fn is_suspended(object: &DynamicObject) -> bool {
+    object.data["spec"]["suspend"] == true
+}
+
+/// An OCI HelmRepository only holds settings, and is never reconciled.
+pub(super) fn is_static(object: &DynamicObject) -> bool {
+    object.data["spec"]["type"] == "oci"
+}

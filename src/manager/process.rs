@@ -1,0 +1,110 @@
+//! The tasks of the process, and what they share.
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use pawl_artifact::Stores;
+use pawl_base::memory::Memory;
+use pawl_cluster::{Cluster, FieldManager};
+use pawl_controller::{Metrics, Reconciler, Recorder, Shard, Store, Stored, Triggers};
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+
+pub(super) struct Process {
+    pub(super) cluster: Cluster,
+    /// The only one to watch, if not all.
+    pub(super) namespace: Option<String>,
+    pub(super) shard: Option<Shard>,
+    pub(super) concurrent: usize,
+    pub(super) memory: Memory,
+    pub(super) metrics: Arc<Metrics>,
+    pub(super) recorder: Recorder,
+    /// Each runs for ever.
+    pub(super) tasks: JoinSet<()>,
+}
+
+/// Whether the process can become ready while a kind's CRD is not installed.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Crd {
+    Required,
+    Optional,
+}
+
+impl Crd {
+    pub(super) fn required_if(is_required: bool) -> Self {
+        if is_required { Self::Required } else { Self::Optional }
+    }
+}
+
+impl Process {
+    pub(super) fn serve(&mut self, listener: TcpListener, router: axum::Router) {
+        self.tasks.spawn(pawl_base::serve(listener, router));
+    }
+
+    pub(super) fn reconcile(&mut self, reconciler: impl Reconciler, triggers: Triggers) {
+        self.tasks.spawn(pawl_controller::run(
+            reconciler,
+            triggers,
+            self.concurrent,
+            self.metrics.clone(),
+        ));
+    }
+
+    /// Returns once all objects of the kind are known.
+    pub(super) async fn follow<K: Stored>(
+        &mut self,
+        manager: FieldManager,
+        crd: Crd,
+    ) -> anyhow::Result<(Arc<Store<K>>, Triggers)> {
+        let (store, triggers) = Store::new(&self.cluster, manager, &self.recorder);
+        self.watch(&store, crd).await?.await;
+        Ok((store, triggers))
+    }
+
+    /// Another source controller need not have every kind, so only our own waits for all their CRDs.
+    pub(super) async fn follow_sources(
+        &mut self,
+        stores: &Stores,
+        are_ours: bool,
+    ) -> anyhow::Result<()> {
+        let crd = Crd::required_if(are_ours);
+        let listings = [
+            self.watch(&stores.charts, Crd::Required).await?,
+            self.watch(&stores.repositories, crd).await?,
+            self.watch(&stores.git, crd).await?,
+            self.watch(&stores.oci, crd).await?,
+            self.watch(&stores.buckets, crd).await?,
+            self.watch(&stores.external, Crd::Optional).await?,
+        ];
+        futures::future::join_all(listings).await;
+        Ok(())
+    }
+
+    /// What it returns waits for the first listing, unless the CRD is optional and missing.
+    async fn watch<K: Stored>(
+        &mut self,
+        store: &Arc<Store<K>>,
+        crd: Crd,
+    ) -> anyhow::Result<BoxFuture<'static, ()>> {
+        let kind = K::kind(&());
+        let is_served = match self.cluster.resource(&K::api_version(&()), &kind).await {
+            Err(pawl_cluster::Error::UnknownKind { .. }) => false,
+            other => other.map(|_| true)?,
+        };
+        if crd == Crd::Required && !is_served {
+            // CRDs that were applied a moment ago take a moment to be served.
+            tracing::warn!(
+                "waiting for the {kind} CRD; install it with `pawl crds | kubectl apply --server-side -f -`"
+            );
+        }
+        let (followed, namespace, shard) =
+            (store.clone(), self.namespace.clone(), self.shard.clone());
+        self.tasks.spawn(async move { followed.follow(namespace.as_deref(), shard).await });
+        let store = store.clone();
+        Ok(Box::pin(async move {
+            if crd == Crd::Required || is_served {
+                store.listed().await;
+            }
+        }))
+    }
+}
