@@ -2,7 +2,7 @@ TARGET ?= $(shell uname -m)-unknown-linux-gnu
 IMAGE = localhost/pawl:dev
 RELEASE = 038cad0
 
-.PHONY: help demo test test-etcd test-nodes test-upgrade test-peers drills drills-etcd drills-workloads chaos bench conformance conformance-kind lint build image dist crds
+.PHONY: help demo test test-tutorial test-etcd test-nodes test-upgrade test-peers drills drills-etcd drills-workloads chaos bench conformance conformance-kind lint build image dist crds
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' Makefile
@@ -12,6 +12,10 @@ demo: ## Show both failure strategies, and a held deletion, on a throw-away cont
 
 test: ## Run all tests against a throw-away cluster; ARGS go to cargo test
 	@scripts/test $(ARGS)
+
+test-tutorial: ## Run the commands of docs/tutorial.md with the binary PAWL, or else with a debug build
+	$(if $(PAWL),,cargo build --locked)
+	PAWL="$${PAWL:-$${CARGO_TARGET_DIR:-target}/debug/pawl}" scripts/test-tutorial
 
 test-etcd: ## Run the cases for every version, size and login of etcd
 	@scripts/test --test conformance -- --ignored rollout::quorum agent::scheduling agent::rehearsing managed:: --skip managed::nodes --skip managed::upgrading --skip managed::next_minor
