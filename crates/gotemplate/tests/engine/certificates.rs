@@ -45,6 +45,20 @@ fn a_signed_certificate_chains_to_its_authority() {
 }
 
 #[test]
+fn rsa_keys_have_the_sizes_and_the_form_of_sprigs() {
+    for (source, bits) in [
+        (r#"{{ genPrivateKey "rsa" }}"#, 4096),
+        (r#"{{ (genCA "root" 1).Key }}"#, 2048),
+        (r#"{{ (genSelfSignedCert "leaf" nil nil 1).Key }}"#, 2048),
+    ] {
+        let block = pem::parse(render(source).unwrap()).unwrap();
+        assert_eq!(block.tag(), "RSA PRIVATE KEY");
+        let pkcs1 = aws_lc_rs::rsa::KeyPair::from_der(block.contents()).unwrap();
+        assert_eq!(8 * pkcs1.public_modulus_len(), bits, "{source}");
+    }
+}
+
+#[test]
 fn an_authority_with_another_key_cannot_sign() {
     let source = r#"{{ $key := genPrivateKey "ecdsa" }}{{ $ca := genCAWithKey "root" 1 $key }}
         {{- $mixed := buildCustomCert (b64enc $ca.Cert) (genPrivateKey "ecdsa" | b64enc) }}

@@ -8,10 +8,9 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 use std::time::{Duration, SystemTime};
 
-use pawl_rsa::Size;
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
-    Issuer, KeyUsagePurpose, SanType, SerialNumber,
+    Issuer, KeyUsagePurpose, RsaKeySize, SanType, SerialNumber,
 };
 
 use super::key::{PrivateKey, encode_pem};
@@ -216,7 +215,7 @@ impl Request {
     }
 
     fn sign(&self, key: Option<PrivateKey>, authority: Option<&Certificate>) -> Result<Pair> {
-        let key = key.map_or_else(|| PrivateKey::generate_rsa(Size::Bits2048), Ok)?;
+        let key = key.map_or_else(|| PrivateKey::generate_rsa(RsaKeySize::_2048), Ok)?;
         let mut params = self.params.clone();
         let mut serial = [0; 16];
         random::fill(&mut serial)?;

@@ -3,9 +3,8 @@
 use aws_lc_rs::encoding::AsDer;
 use aws_lc_rs::signature::{self, EcdsaKeyPair, Ed25519KeyPair};
 use num_bigint::BigUint;
-use pawl_rsa::Size;
 use pem::{EncodeConfig, LineEnding, Pem};
-use rcgen::KeyPair;
+use rcgen::{KeyPair, RsaKeySize};
 
 use crate::functions::random;
 use crate::{Error, Executor, Result, Str};
@@ -38,9 +37,8 @@ impl PrivateKey {
         KeyPair::generate_for(algorithm).map(Self).map_err(Error::new)
     }
 
-    pub(super) fn generate_rsa(size: Size) -> Result<Self> {
-        let der = pawl_rsa::generate(size).map_err(Error::new)?;
-        KeyPair::try_from(der).map(Self).map_err(Error::new)
+    pub(super) fn generate_rsa(size: RsaKeySize) -> Result<Self> {
+        KeyPair::generate_rsa_for(&rcgen::PKCS_RSA_SHA256, size).map(Self).map_err(Error::new)
     }
 
     pub(super) fn from_pem(text: &[u8]) -> Result<Self> {
@@ -104,7 +102,7 @@ pub(super) fn generate_pem(kind: &Str, x: &Executor<'_>) -> Result<String> {
     let is_rsa = matches!(kind.as_bytes(), b"" | b"rsa");
     super::charge(x.budget(), if is_rsa { 800 } else { 5 })?;
     match kind.as_bytes() {
-        _ if is_rsa => PrivateKey::generate_rsa(Size::Bits4096)?.to_pem(),
+        _ if is_rsa => PrivateKey::generate_rsa(RsaKeySize::_4096)?.to_pem(),
         b"ecdsa" => PrivateKey::generate(&rcgen::PKCS_ECDSA_P256_SHA256)?.to_pem(),
         b"ed25519" => PrivateKey::generate(&rcgen::PKCS_ED25519)?.to_pem(),
         b"dsa" => generate_dsa(),
