@@ -1,6 +1,6 @@
 //! Reads the files of a gzipped tar archive into memory.
 
-use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom};
 
 use flate2::bufread::MultiGzDecoder;
 
@@ -8,25 +8,12 @@ use super::{Allowance, File};
 use crate::limits::{MAX_ARCHIVE_BYTES, MAX_PATH_BYTES, Share};
 use crate::{Error, Limit};
 
-/// Each call to inflate has a slow start and end, so it is not called for each header.
-const BUFFER_BYTES: usize = 64 << 10;
-
 pub(super) fn read(bytes: &[u8], allowance: &mut Allowance) -> Result<Vec<File>, Error> {
     if bytes.len() > MAX_ARCHIVE_BYTES {
         return Err(Limit::ArchiveSize.into());
     }
-    let before = allowance.clone();
-    match unpack(BufReader::with_capacity(BUFFER_BYTES, MultiGzDecoder::new(bytes)), allowance) {
-        // The buffer may have run into damage past the archive's end, which Helm does not see.
-        Err(Error::Archive(_)) => {
-            *allowance = before;
-            unpack(BufReader::with_capacity(0, MultiGzDecoder::new(bytes)), allowance)
-        }
-        result => result,
-    }
-}
-
-fn unpack(unpacked: impl Read, allowance: &mut Allowance) -> Result<Vec<File>, Error> {
+    // Not buffered: reading ahead could find damage past the archive's end, which Helm does not see.
+    let unpacked = MultiGzDecoder::new(bytes);
     let share = allowance.share.clone();
     // Headers and long names take room too, so the whole stream is bounded.
     let stream = Forward { reader: unpacked.take(allowance.bytes), position: 0, share };

@@ -82,7 +82,6 @@ fn is_handlebars(metadata: &Metadata) -> Result<bool, Error> {
 }
 
 /// What is left of the limits that a chart shares with its subcharts.
-#[derive(Clone)]
 struct Allowance {
     bytes: u64,
     entries: usize,
