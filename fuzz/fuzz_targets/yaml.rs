@@ -5,7 +5,6 @@ use pawl_yaml::{Scalars, documents, for_each_at_depth, to_json, to_string};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let _ = for_each_at_depth(bytes, 2, Scalars::AsWritten, |_, _| {});
-    // Streaming never takes the reader's shortcut.
     let mut streamed = None;
     let outcome = for_each_at_depth(bytes, 0, Scalars::Typed, |_, value| streamed = Some(value));
     assert_eq!(

@@ -1,8 +1,6 @@
 //! Tokens become documents.
 
 mod collections;
-#[cfg(test)]
-mod shortcut_tests;
 mod tags;
 
 use std::collections::HashMap;
@@ -115,16 +113,6 @@ impl<'a> Reader<'a> {
         self.anchors.clear();
         self.depth = 0;
         let is_first = std::mem::take(&mut self.is_first);
-        if is_first
-            && self.tap.is_none()
-            && self.scanner.take_shortcut(&mut self.cells, self.kept_depth)
-        {
-            return self.eat(Kind::DocumentEnd).map(|_| true);
-        }
-        self.document_from_tokens(is_first)
-    }
-
-    fn document_from_tokens(&mut self, is_first: bool) -> Result<bool, Error> {
         while !is_first && self.eat(Kind::DocumentEnd)? {}
         if self.scanner.peek()? == Kind::StreamEnd {
             return Ok(false);

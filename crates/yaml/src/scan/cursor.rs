@@ -33,25 +33,9 @@ pub(super) struct Cursor<'a> {
     line_start: usize,
 }
 
-/// Where a cursor has been.
-#[derive(Clone, Copy)]
-pub(super) struct Place {
-    at: usize,
-    line: u32,
-    line_start: usize,
-}
-
 impl<'a> Cursor<'a> {
     pub(super) fn new(source: Cow<'a, str>) -> Self {
         Self { source, at: 0, line: 0, line_start: 0 }
-    }
-
-    pub(super) fn place(&self) -> Place {
-        Place { at: self.at, line: self.line, line_start: self.line_start }
-    }
-
-    pub(super) fn return_to(&mut self, place: Place) {
-        Place { at: self.at, line: self.line, line_start: self.line_start } = place;
     }
 
     /// Counted in bytes: only ASCII can precede a token whose column matters.
@@ -83,16 +67,7 @@ impl<'a> Cursor<'a> {
         self.at += rest.iter().position(|&byte| !keep_going(byte)).unwrap_or(rest.len());
     }
 
-    /// Takes eight at a time, as indentation is much of a manifest.
     pub(super) fn skip_spaces(&mut self) {
-        while let Some(word) = self.rest().first_chunk() {
-            let spaces =
-                (u64::from_le_bytes(*word) ^ u64::from_le_bytes([b' '; 8])).trailing_zeros() / 8;
-            self.at += spaces as usize;
-            if spaces < 8 {
-                return;
-            }
-        }
         self.skip_while(|byte| byte == b' ');
     }
 
@@ -125,21 +100,6 @@ impl<'a> Cursor<'a> {
         self.line += 1;
         self.line_start = self.at;
         Some(meaning)
-    }
-
-    /// Whether the rest of the text has no other kind of line break.
-    pub(super) fn has_only_line_feeds(&self) -> bool {
-        memchr::memchr3_iter(b'\r', 0xC2, 0xE2, self.rest()).all(|ahead| self.break_len(ahead) == 0)
-    }
-
-    pub(super) fn take_line_feed(&mut self) {
-        self.at += 1;
-        self.line += 1;
-        self.line_start = self.at;
-    }
-
-    pub(super) fn skip_to_line_feed(&mut self) {
-        self.at += memchr::memchr(b'\n', self.rest()).unwrap_or(self.rest().len());
     }
 
     pub(super) fn skip_to_line_end(&mut self) {

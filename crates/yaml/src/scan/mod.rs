@@ -6,7 +6,6 @@
 mod cursor;
 mod properties;
 mod scalars;
-mod shortcut;
 
 use std::borrow::Cow;
 use std::collections::VecDeque;
@@ -16,7 +15,6 @@ use cursor::{Cursor, is_blank};
 
 use crate::MAX_DEPTH;
 use crate::error::{Error, Problem};
-use crate::node::Cell;
 
 /// A key without `?` must fit on one line and in this many characters.
 const MAX_KEY_CHARS: usize = 1024;
@@ -99,17 +97,6 @@ impl<'a> Scanner<'a> {
 
     pub(crate) fn source(&self) -> &str {
         &self.cursor.source
-    }
-
-    /// Before any token is taken: reads the first document if it is an everyday one, and says whether it was.
-    pub(crate) fn take_shortcut(&mut self, cells: &mut Vec<Cell>, kept_depth: usize) -> bool {
-        let start = self.cursor.place();
-        let is_read = shortcut::document(&mut self.cursor, cells, kept_depth).is_some();
-        if !is_read {
-            self.cursor.return_to(start);
-            cells.clear();
-        }
-        is_read
     }
 
     #[inline]

@@ -78,7 +78,7 @@ pub(super) fn plain(
 /// Bytes that can never end a plain scalar.
 static IS_ORDINARY: [bool; 256] = all_bytes_but(b" \t\r\n:,?[]{}\xC2\xE2");
 
-pub(super) const fn all_bytes_but(mut left_out: &[u8]) -> [bool; 256] {
+const fn all_bytes_but(mut left_out: &[u8]) -> [bool; 256] {
     let mut table = [true; 256];
     while let [byte, rest @ ..] = left_out {
         table[*byte as usize] = false;
