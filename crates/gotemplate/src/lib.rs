@@ -35,7 +35,6 @@ mod strconv;
 mod syntax;
 mod unicode;
 mod value;
-mod word;
 
 pub use budget::{Budget, Limit, Limits};
 pub use error::{Error, ErrorKind, Location, Result};

@@ -135,15 +135,7 @@ pub(crate) fn to_title(c: char) -> char {
 }
 
 /// The length of the run of letters, digits and underscores that `text` starts with.
-#[inline(always)]
 pub(crate) fn name_len(text: &[u8]) -> usize {
-    let ascii =
-        crate::word::run_len(text, |it| it.is_letter() | it.within(b'0', b'9') | it.is(b'_'));
-    if text.get(ascii).is_none_or(u8::is_ascii) { ascii } else { foreign_name_len(text) }
-}
-
-#[cold]
-fn foreign_name_len(text: &[u8]) -> usize {
     let in_name = |&c: &char| c == '_' || is_letter(c) || is_digit(c);
     chars(text).take_while(in_name).map(char::len_utf8).sum()
 }

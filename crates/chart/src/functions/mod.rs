@@ -58,11 +58,9 @@ const NO_VALUE: &[u8] = b"<no value>";
 
 /// `None` if there is nothing to remove.
 pub(crate) fn without_no_value(text: &[u8]) -> Option<Vec<u8>> {
-    static FINDER: LazyLock<memchr::memmem::Finder<'_>> =
-        LazyLock::new(|| memchr::memmem::Finder::new(NO_VALUE));
     let mut kept = Vec::new();
     let mut rest = text;
-    while let Some(at) = FINDER.find(rest) {
+    while let Some(at) = memchr::memmem::find(rest, NO_VALUE) {
         kept.extend_from_slice(&rest[..at]);
         rest = &rest[at + NO_VALUE.len()..];
     }

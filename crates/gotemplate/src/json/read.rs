@@ -177,13 +177,7 @@ impl Reader<'_> {
 
     /// Steps over the characters of a string that stand for themselves and are one byte long.
     fn skip_plain_text(&mut self) {
-        const BLOCK: usize = 16;
-        let is_plain = |byte: u8| (b' '..=0x7f).contains(&byte) & (byte != b'"') & (byte != b'\\');
-        // A branch-free test of a whole block compiles to vector instructions.
-        let (blocks, _) = self.bytes[self.position..].as_chunks::<BLOCK>();
-        let all_plain = |block: &&[u8; BLOCK]| block.iter().fold(true, |all, &b| all & is_plain(b));
-        self.position += BLOCK * blocks.iter().take_while(all_plain).count();
-        self.skip_while(is_plain);
+        self.skip_while(|byte| matches!(byte, b' '..=0x7f) && !matches!(byte, b'"' | b'\\'));
     }
 
     fn escape(&mut self) -> Result<char> {

@@ -94,7 +94,6 @@ impl<'s> Parser<'s> {
         Ok(&rest[..len])
     }
 
-    #[inline(always)]
     fn expect_name_end(&self) -> Result<()> {
         match self.rest() {
             [byte, ..] if is_space(*byte) => Ok(()),
@@ -110,7 +109,6 @@ impl<'s> Parser<'s> {
     }
 
     /// Reads `$name`, if that comes next.
-    #[inline(always)]
     fn variable_name(&mut self) -> Result<Option<&'s [u8]>> {
         let rest = self.rest();
         let [b'$', name @ ..] = rest else { return Ok(None) };
@@ -121,7 +119,6 @@ impl<'s> Parser<'s> {
     }
 
     /// Reads any number of `.name`, and returns whether there were any.
-    #[inline(always)]
     fn fields(&mut self) -> Result<bool> {
         let mut rest = self.rest();
         while let [b'.', name @ ..] = rest
@@ -155,7 +152,6 @@ impl<'s> Parser<'s> {
     }
 
     /// Reads `$x :=` or `$x =`, if that comes next.
-    #[inline(always)]
     fn target(&mut self) -> Result<Slot> {
         self.skip_spaces();
         let start = self.position;
@@ -248,7 +244,6 @@ impl<'s> Parser<'s> {
         Ok(head)
     }
 
-    #[inline(always)]
     fn operand(&mut self) -> Result<()> {
         let at = self.position;
         let len = |parser: &Self| (parser.position - at) as u32;

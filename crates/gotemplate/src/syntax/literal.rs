@@ -4,7 +4,6 @@ use super::Kind;
 
 use super::parser::{Parser, syntax_error};
 use crate::unicode::name_len;
-use crate::word::run_len;
 use crate::{Error, Result, Str, Value, strconv};
 
 /// A literal that does not fit in a node.
@@ -133,7 +132,6 @@ fn quoted_len(text: &[u8], quote: u8) -> Option<(usize, bool)> {
     let mut plain = true;
     let mut index = 1;
     loop {
-        index += run_len(text.get(index..)?, |it| !(it.is(quote) | it.is(b'\\') | it.is(b'\n')));
         match *text.get(index)? {
             b'\n' => return None,
             b'\\' if text.get(index + 1) != Some(&b'\n') => {

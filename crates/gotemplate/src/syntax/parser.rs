@@ -8,11 +8,9 @@ use super::node::Children;
 use super::scope::Scope;
 use super::{Body, Constant, Kind, Node, Slot};
 use crate::error::bounded;
-use crate::word::run_len;
 use crate::{Error, ErrorKind, Functions, Limit, Result, Str, stack, unicode};
 
 const MAX_NESTING: usize = 200;
-const NEAR: usize = 64;
 
 pub(super) struct Parser<'s> {
     pub(super) text: &'s Str,
@@ -114,12 +112,7 @@ impl<'s> Parser<'s> {
     fn text_before_action(&mut self) -> bool {
         let start = self.position;
         let rest = self.rest();
-        // Most texts are shorter than it takes to start a proper search.
-        let near = run_len(&rest[..rest.len().min(NEAR)], |it| !it.is(b'{'));
-        let opening = match &rest[near..] {
-            [b'{', b'{', ..] => Some(near),
-            far => self.opening.find(far).map(|at| near + at),
-        };
+        let opening = self.opening.find(rest);
         let mut len = opening.unwrap_or(rest.len());
         self.position += opening.map_or(len, |len| len + 2);
         if matches!(self.rest(), [b'-', space, ..] if is_space(*space)) {
