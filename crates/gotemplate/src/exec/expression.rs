@@ -109,10 +109,7 @@ impl Executor<'_> {
             Kind::Field { len } => {
                 let path = frame.span(at, len);
                 self.budget.scan(path.len() * PATH_COST)?;
-                match lookup(dot, path, &arguments) {
-                    Some(value) => Ok(Some(value)),
-                    None => self.select(frame, dot.clone(), path, arguments, dot),
-                }
+                self.select(frame, dot.clone(), path, arguments, dot)
             }
             Kind::Variable { slot, len } => {
                 let text = frame.span(at, len);
@@ -123,11 +120,8 @@ impl Executor<'_> {
                     )));
                 }
                 self.budget.scan(text.len() * PATH_COST)?;
-                let variable = &self.variables[frame.base + usize::from(slot.0)];
-                match lookup(variable, &text[next_dot(text, 0)..], &arguments) {
-                    Some(value) => Ok(Some(value)),
-                    None => self.select(frame, variable.clone(), text, arguments, dot),
-                }
+                let variable = self.variables[frame.base + usize::from(slot.0)].clone();
+                self.select(frame, variable, text, arguments, dot)
             }
             Kind::Chain { len } => {
                 let receiver = match arguments.written.next() {
@@ -250,28 +244,6 @@ impl Executor<'_> {
 #[inline]
 fn next_dot(path: &[u8], from: usize) -> usize {
     path[from..].iter().position(|&b| b == b'.').map_or(path.len(), |len| from + len)
-}
-
-/// The common case of [`Executor::select`], which copies nothing on the way: a short path of keys
-/// through maps, without arguments. `None` for anything else.
-#[inline]
-fn lookup(receiver: &Operand, path: &[u8], arguments: &Arguments<'_>) -> Option<Value> {
-    /// Bounds the recursion.
-    const MAX_PATH: usize = 128;
-
-    fn follow(value: &Value, path: &[u8]) -> Option<Value> {
-        if path.is_empty() {
-            return Some(value.clone());
-        }
-        let (name, rest) = path[1..].split_at(next_dot(path, 1) - 1);
-        let map = value.as_map().filter(|_| value.method(name).is_none())?;
-        match map.read().get(name) {
-            Some(found) => follow(found, rest),
-            None => rest.is_empty().then(map.ty().zero),
-        }
-    }
-
-    follow(receiver.as_ref().filter(|_| arguments.is_empty() && path.len() <= MAX_PATH)?, path)
 }
 
 #[inline]

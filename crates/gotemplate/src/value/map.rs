@@ -6,12 +6,9 @@ use std::fmt;
 use std::rc::{Rc, Weak};
 
 use super::release::{Descent, dismantle};
-use super::string::Probe;
 use super::{Str, Type, Value};
 use crate::meter::Held;
 
-/// Up to this size, comparing each key for equality is quicker than a binary search.
-const MAX_SCANNED: usize = 16;
 /// Above this size, inserting into a sorted vector would make filling a map quadratic.
 const MAX_FLAT: usize = 512;
 
@@ -157,8 +154,7 @@ impl Map {
 
 #[inline]
 fn search(entries: &[(Str, Value)], key: &[u8]) -> Result<usize, usize> {
-    let probe = Probe::new(key);
-    entries.binary_search_by(|(candidate, _)| probe.locate(candidate))
+    entries.binary_search_by(|(candidate, _)| candidate.as_bytes().cmp(key))
 }
 
 impl Storage {
@@ -199,13 +195,6 @@ impl Entries {
     #[inline]
     pub fn get(&self, key: &[u8]) -> Option<&Value> {
         match &self.storage {
-            Storage::Flat(entries) if entries.len() <= MAX_SCANNED => {
-                let probe = Probe::new(key);
-                entries
-                    .iter()
-                    .find(|(candidate, _)| probe.matches(candidate))
-                    .map(|(_, value)| value)
-            }
             Storage::Flat(entries) => search(entries, key).ok().map(|at| &entries[at].1),
             Storage::Tree(tree) => tree.get(key),
         }

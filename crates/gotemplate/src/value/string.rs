@@ -17,16 +17,8 @@ pub struct Str(Repr);
 
 #[derive(Clone)]
 enum Repr {
-    /// The bytes past `len` are zero.
-    Inline {
-        len: u8,
-        bytes: [u8; INLINE],
-    },
-    Shared {
-        start: u32,
-        len: usize,
-        buffer: Arc<Buffer>,
-    },
+    Inline { len: u8, bytes: [u8; INLINE] },
+    Shared { start: u32, len: usize, buffer: Arc<Buffer> },
 }
 
 struct Buffer {
@@ -43,14 +35,6 @@ impl Str {
         let mut bytes = [0; INLINE];
         bytes.get_mut(..text.len())?.copy_from_slice(text);
         Some(Self(Repr::Inline { len: text.len() as u8, bytes }))
-    }
-
-    #[inline]
-    fn prefix(&self) -> u64 {
-        match &self.0 {
-            Repr::Inline { bytes, .. } => prefix(bytes),
-            Repr::Shared { .. } => prefix(self),
-        }
     }
 
     /// The bytes.
@@ -158,57 +142,7 @@ impl Eq for Str {}
 impl Ord for Str {
     #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
-        self.prefix().cmp(&other.prefix()).then_with(|| order_of_rest(self, other))
-    }
-}
-
-/// A key to search for. Its first bytes, as one number, settle most comparisons without `memcmp`.
-#[derive(Clone, Copy)]
-pub(super) struct Probe<'a> {
-    prefix: u64,
-    bytes: &'a [u8],
-}
-
-impl<'a> Probe<'a> {
-    #[inline]
-    pub(super) fn new(bytes: &'a [u8]) -> Self {
-        Self { prefix: prefix(bytes), bytes }
-    }
-
-    #[inline]
-    pub(super) fn matches(self, key: &Str) -> bool {
-        key.prefix() == self.prefix
-            && key.len() == self.bytes.len()
-            && order_of_rest(key, self.bytes).is_eq()
-    }
-
-    /// The order of `key` relative to the probe.
-    #[inline]
-    pub(super) fn locate(self, key: &Str) -> Ordering {
-        key.prefix().cmp(&self.prefix).then_with(|| order_of_rest(key, self.bytes))
-    }
-}
-
-/// The order of two strings with the same [`prefix`]. Short ones need no `memcmp`.
-#[inline]
-fn order_of_rest(a: &[u8], b: &[u8]) -> Ordering {
-    if a.len().min(b.len()) <= size_of::<u64>() { a.len().cmp(&b.len()) } else { a.cmp(b) }
-}
-
-/// The first eight bytes, filled up with zeros, in an integer that orders as they do.
-#[inline]
-fn prefix(bytes: &[u8]) -> u64 {
-    let (len, byte) = (bytes.len(), |at: usize| u64::from(bytes[at]) << (56 - 8 * at));
-    if let Some(chunk) = bytes.first_chunk() {
-        u64::from_be_bytes(*chunk)
-    } else if let (Some(head), Some(tail)) = (bytes.first_chunk(), bytes.last_chunk()) {
-        // The two overlap, which saves a loop.
-        let half = |half: &[u8; 4]| u64::from(u32::from_be_bytes(*half));
-        half(head) << 32 | half(tail) << (64 - 8 * len)
-    } else if len > 0 {
-        byte(0) | byte(len / 2) | byte(len - 1)
-    } else {
-        0
+        self.as_bytes().cmp(other.as_bytes())
     }
 }
 
