@@ -38,8 +38,6 @@ fn pair<'a>(x: &Executor<'_>, args: Args<'a>) -> Result<&'a Pair> {
 struct Pair {
     cert: Str,
     key: Str,
-    /// A new authority's key, as checking it again takes longer than signing with it.
-    signer: Option<Box<PrivateKey>>,
 }
 
 impl Pair {
@@ -49,17 +47,13 @@ impl Pair {
             .map_err(|_| Error::new("unable to decode certificate"))
     }
 
-    fn with_issuer<T>(&self, sign: impl FnOnce(&Issuer<'_, &rcgen::KeyPair>) -> T) -> Result<T> {
-        let der = self.der()?;
-        let PrivateKey(key) = match &self.signer {
-            Some(key) => &**key,
-            None => &PrivateKey::from_pem(&self.key)?,
-        };
+    fn issuer(&self) -> Result<Issuer<'static, rcgen::KeyPair>> {
+        let (der, PrivateKey(key)) = (self.der()?, PrivateKey::from_pem(&self.key)?);
         let (_, parsed) = x509_parser::parse_x509_certificate(&der).map_err(unreadable)?;
         if *parsed.public_key().subject_public_key.data != *key.public_key_raw() {
             return Err(Error::new("the authority's key does not match its certificate"));
         }
-        Ok(sign(&Issuer::from_ca_cert_der(&der.as_slice().into(), key).map_err(unreadable)?))
+        Issuer::from_ca_cert_der(&der.as_slice().into(), key).map_err(unreadable)
     }
 }
 
@@ -85,7 +79,6 @@ impl Certificate {
         let pair = Pair {
             cert: decode(cert, "certificate")?.into(),
             key: decode(key, "private key")?.into(),
-            signer: None,
         };
         x509_parser::parse_x509_certificate(&pair.der()?).map_err(unreadable)?;
         PrivateKey::check_pem(&pair.key)?;
@@ -132,7 +125,7 @@ impl Object for Certificate {
 
     fn fields(&self) -> Vec<(&'static str, Value)> {
         match self.pair() {
-            Ok(Pair { cert, key, .. }) => {
+            Ok(Pair { cert, key }) => {
                 vec![("Cert", cert.clone().into()), ("Key", key.clone().into())]
             }
             Err(error) => vec![("Error", error.to_string().into())],
@@ -222,17 +215,11 @@ impl Request {
         params.serial_number = Some(SerialNumber::from_slice(&serial));
         params.use_authority_key_identifier_extension = authority.is_some();
         let signed = match authority {
-            Some(authority) => {
-                authority.pair()?.with_issuer(|issuer| params.signed_by(&key.0, issuer))?
-            }
+            Some(authority) => params.signed_by(&key.0, &authority.pair()?.issuer()?),
             None => params.self_signed(&key.0),
         };
         let signed = signed
             .map_err(|error| Error::new(format_args!("error creating certificate: {error}")))?;
-        Ok(Pair {
-            cert: encode_pem("CERTIFICATE", signed.der()).into(),
-            key: key.to_pem()?.into(),
-            signer: matches!(params.is_ca, IsCa::Ca(_)).then(|| key.into()),
-        })
+        Ok(Pair { cert: encode_pem("CERTIFICATE", signed.der()).into(), key: key.to_pem()?.into() })
     }
 }
