@@ -131,6 +131,10 @@ spec:
                 maxLength: 253
                 minLength: 1
                 type: string
+              suspend:
+                description: Replace and drain no pod. The workload stays as the policy
+                  has set it up, so a rollout pauses.
+                type: boolean
               targetRef:
                 description: The workload, in this namespace.
                 properties:
@@ -227,6 +231,9 @@ spec:
               drainingUntil:
                 description: When the drain ends that the rollout waits for.
                 format: date-time
+                type: string
+              lastHandledReconcileAt:
+                description: The last reconcile request that was handled.
                 type: string
               lastUpdateDuration:
                 description: How long the last update took.
