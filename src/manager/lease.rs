@@ -1,4 +1,7 @@
 //! Leader election by a Lease. Time is measured here, so clocks need not agree.
+//!
+//! kube has no election of its own. This one also gives up at a fixed time after its last renewal, even if a
+//! request hangs, so that two leaders never write at once.
 
 use std::time::Duration;
 

@@ -1,4 +1,7 @@
 //! gRPC calls over one HTTP/2 connection. All requests of a call are sent at once.
+//!
+//! tonic would want to open connections itself, and protoc at build time. pawl makes a few kinds of call,
+//! over a stream that is often a tunnel through the API server.
 
 use std::marker::PhantomData;
 

@@ -1,11 +1,11 @@
 //! Bucket: the objects in a store that speaks S3.
 
 mod s3;
-mod signature;
 
 use std::collections::BTreeMap;
 
 use futures::{StreamExt, TryStreamExt};
+use object_store::aws::AwsCredential;
 use pawl_api::Key;
 use pawl_api::source::{Artifact, Bucket, CloudProvider};
 use pawl_base::memory::{Memory, Reserved};
@@ -18,7 +18,6 @@ use super::scratch::StagedFile;
 use super::versions::given;
 use crate::Update;
 use s3::{Object, S3};
-use signature::Keys;
 
 const FAILED: &str = "BucketOperationFailed";
 const DOWNLOADS_AT_ONCE: usize = 8;
@@ -67,9 +66,10 @@ impl Fetcher {
         }
         let keys = self.secret(&key, spec.secret_ref.as_ref()).await?.map(|secret| {
             let [id, secret] = ["accesskey", "secretkey"].map(|key| secret.require(key));
-            Ok::<_, ReconcileError>(Keys {
-                id: id?.trim().to_owned(),
-                secret: secret?.trim().to_owned(),
+            Ok::<_, ReconcileError>(AwsCredential {
+                key_id: id?.trim().to_owned(),
+                secret_key: secret?.trim().to_owned(),
+                token: None,
             })
         });
         let route =

@@ -1,28 +1,32 @@
 //! Listing and reading the objects of one S3 bucket.
+//!
+//! object_store signs the requests, but cannot do the listing. Its paths drop the slash that marks a key as a folder,
+//! which would turn folders into empty files, and one key such as `a//b` would fail the whole listing.
 
 use std::collections::BTreeMap;
 
 use http::{StatusCode, header};
-use jiff::Timestamp;
+use object_store::aws::{AwsAuthorizer, AwsCredential};
 use pawl_api::source::BucketSpec;
 use pawl_base::ReconcileError;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use roxmltree::{Document, Node};
 use url::Url;
 
 use super::FAILED;
-use super::signature::{Keys, encode};
 use crate::Fetcher;
 use crate::download::{self, Body, Refusal, Reply, Request, Route, Session};
 use crate::files::{self, MOST_FILES};
 use crate::versions::given;
 
 const LARGEST_PAGE_MEBIBYTES: u64 = 16;
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 const DEFAULT_REGION: &str = "us-east-1";
 
 pub(super) struct S3 {
     session: Session,
     place: Place,
-    keys: Option<Keys>,
+    keys: Option<AwsCredential>,
 }
 
 struct Place {
@@ -64,7 +68,7 @@ impl S3 {
     pub(super) async fn open(
         fetcher: &Fetcher,
         spec: &BucketSpec,
-        keys: Option<Keys>,
+        keys: Option<AwsCredential>,
         route: &Route,
     ) -> Result<Self, ReconcileError> {
         let (host, region) = (spec.endpoint.trim_end_matches('/'), given(&spec.region));
@@ -159,10 +163,36 @@ impl S3 {
         let mut request = Request::get(self.place.url(rest)?, most_mebibytes);
         if let Some(keys) = &self.keys {
             let region = self.place.region.as_deref().unwrap_or(DEFAULT_REGION);
-            request = keys.sign(request, region, Timestamp::now())?;
+            request.headers = signed_headers(&request.url, keys, region)?;
         }
         Ok(self.session.fetch(&request).await)
     }
+}
+
+/// The one spelling of a name or a value that both sides sign.
+fn encode(text: &str) -> String {
+    utf8_percent_encode(text, RESERVED).to_string()
+}
+
+fn signed_headers(
+    url: &Url,
+    keys: &AwsCredential,
+    region: &str,
+) -> Result<http::HeaderMap, ReconcileError> {
+    let request =
+        http::Request::get(url.as_str()).body(object_store::client::HttpRequestBody::empty());
+    let mut request = request.map_err(ReconcileError::invalid_url)?;
+    // The signer panics on an access key that does not fit into a header.
+    if http::HeaderValue::try_from(&keys.key_id).is_err() {
+        return Err(ReconcileError::authentication(
+            "the access key holds a character that HTTP does not allow",
+        ));
+    }
+    let signer = AwsAuthorizer::new(keys, "s3", region);
+    signer.try_authorize(&mut request, None).map_err(ReconcileError::authentication)?;
+    let mut headers = request.into_parts().0.headers;
+    headers.values_mut().for_each(|value| value.set_sensitive(true));
+    Ok(headers)
 }
 
 /// Returns the token for the next page, if there is one.
@@ -242,6 +272,14 @@ mod tests {
                 expected
             );
         }
+    }
+
+    #[test]
+    fn an_access_key_that_fits_no_header_is_refused() {
+        let keys = AwsCredential { key_id: "a\nb".into(), secret_key: "c".into(), token: None };
+        let signed =
+            signed_headers(&"https://store.test/b".parse().unwrap(), &keys, DEFAULT_REGION);
+        assert_eq!(signed.unwrap_err().reason, "AuthenticationFailed");
     }
 
     #[test]

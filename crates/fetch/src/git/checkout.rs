@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use gix_object::tree::{EntryKind, EntryRef};
 use pawl_base::ReconcileError;
 use pawl_base::memory::{Memory, Meter, Refused, Reservation, Reserved};
 use url::Url;
 
 use super::FAILED;
-use super::object::{self, Id, Kind, Mode};
+use super::object::{self, Id, Kind};
 use super::pack::{self, Pack};
 use super::remote::{Download, failed};
 use super::submodules::{self, Submodule};
@@ -136,27 +137,27 @@ impl Checkout {
         let pack = self.packs.len() - 1;
         let tree =
             object::tree_of_commit(&self.packs[pack].value.read(Kind::Commit, commit, meter)?);
-        let mut folders = vec![(root.to_owned(), tree.ok_or(pack::Error::Damaged)?)];
+        let mut folders = vec![(root.to_owned(), tree?)];
         let (mut links, mut settings) = (Vec::new(), None);
         while let Some((folder, tree)) = folders.pop() {
-            let mut tree = &self.packs[pack].value.read(Kind::Tree, tree, meter)?[..];
-            while !tree.is_empty() {
-                let entry = object::next_entry(&mut tree).ok_or(pack::Error::Damaged)?;
-                let (path, id) =
-                    (format!("{folder}{}", String::from_utf8_lossy(entry.name)), entry.id);
+            let tree = self.packs[pack].value.read(Kind::Tree, tree, meter)?;
+            for entry in object::entries(&tree) {
+                let EntryRef { mode, filename, oid } = entry?;
+                let (path, id) = (format!("{folder}{filename}"), oid.to_owned());
                 self.count(&path, meter)?;
-                if folder == root && entry.name == b".gitmodules" {
+                if folder == root && filename == ".gitmodules" {
                     settings = Some(id);
                 }
-                match entry.mode {
-                    Mode::Folder if self.enters(&path) => folders.push((path + "/", id)),
-                    Mode::Submodule if self.takes_submodules && self.enters(&path) => {
+                match mode.kind() {
+                    EntryKind::Tree if self.enters(&path) => folders.push((path + "/", id)),
+                    EntryKind::Commit if self.takes_submodules && self.enters(&path) => {
                         links.push((path, id))
                     }
-                    Mode::File { is_executable } if self.takes(&path) => {
+                    EntryKind::Blob | EntryKind::BlobExecutable if self.takes(&path) => {
+                        let is_executable = mode.is_executable();
                         self.leaves.insert(path, Leaf::Packed { pack, id, is_executable });
                     }
-                    Mode::Link if self.enters(&path) => {
+                    EntryKind::Link if self.enters(&path) => {
                         self.leaves.insert(path, Leaf::PackedLink { pack, id });
                     }
                     _ => {}

@@ -57,7 +57,9 @@ enum Form {
 pub enum Error {
     #[error("the server sent damaged data")]
     Damaged,
-    #[error("the server has no {kind} {id}", kind = format!("{:?}", .0).to_lowercase(), id = .1)]
+    #[error("the server sent an object that was made to have the same SHA-1 as another")]
+    Collision,
+    #[error("the server has no {0} {1}")]
     Missing(Kind, Id),
     #[error("a file is larger than the limit of {MOST_MEBIBYTES} MiB")]
     TooLarge,
@@ -99,7 +101,7 @@ impl Pack {
                 Form::Whole(kind) => {
                     let mut hasher = Hasher::new(kind, size);
                     pack.inflate(size, |bytes| hasher.update(bytes))?;
-                    named.push((index, kind, hasher.finish()));
+                    named.push((index, kind, hasher.finish()?));
                 }
                 Form::Delta(base) => {
                     pack.inflate(size, |_| ())?;
@@ -116,7 +118,7 @@ impl Pack {
                 let data = pack.content(index, meter)?;
                 let mut hasher = Hasher::new(kind, data.len() as u64);
                 hasher.update(&data);
-                named.push((index, kind, hasher.finish()));
+                named.push((index, kind, hasher.finish()?));
             }
         }
         pack.forget();
@@ -197,7 +199,7 @@ impl Pack {
             6 => {
                 Form::Delta(Base::Start(start.checked_sub(self.distance()?).ok_or(Error::Damaged)?))
             }
-            7 => Form::Delta(Base::Id(Id(self.bytes()?))),
+            7 => Form::Delta(Base::Id(Id::from(self.bytes::<20>()?))),
             _ => return Err(Error::Damaged),
         };
         Ok((form, size))
@@ -264,7 +266,7 @@ mod tests {
         let version = |n: u32| {
             let text: String =
                 (0..200).map(|line| format!("{} {}\n", line * 7919, line / 25 < n)).collect();
-            (Id::parse(&git("hash-object -w --stdin", &text)[..40]).unwrap(), text)
+            (Id::from_hex(&git("hash-object -w --stdin", &text)[..40]).unwrap(), text)
         };
         let blobs: Vec<_> = (0..8).map(version).collect();
         let list: String = blobs.iter().map(|(id, _)| format!("{id}\n")).collect();

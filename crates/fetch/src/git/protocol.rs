@@ -57,7 +57,7 @@ impl Listing {
                 }
                 ("version", "1") | ("shallow", _) | (_, "capabilities^{}") => {}
                 (id, name) => {
-                    let id = Id::parse(id.as_bytes()).ok_or(Error::Foreign)?;
+                    let id = Id::from_hex(id.as_bytes()).map_err(|_| Error::Foreign)?;
                     listing.references.insert(name.to_owned(), id);
                 }
             }
@@ -157,7 +157,7 @@ mod tests {
     proptest! {
         #[test]
         fn a_listing_is_read_whole_or_not_at_all(
-            references in prop::collection::btree_map("refs/[a-zé/]{1,9}", any::<[u8; 20]>().prop_map(Id), 0..5),
+            references in prop::collection::btree_map("refs/[a-zé/]{1,9}", any::<[u8; 20]>().prop_map(Id::from), 0..5),
             cut: prop::sample::Index,
         ) {
             let mut extra = "\0shallow";
@@ -175,7 +175,7 @@ mod tests {
     #[test]
     fn a_server_is_asked_only_for_what_it_can_do_and_its_complaints_are_passed_on() {
         let plain = Listing::default();
-        let id = Id([0xab; 20]);
+        let id = Id::from([0xab; 20]);
         assert_eq!(
             plain.request(&[id], Depth::Tip),
             format!("0032want {id}\n00000009done\n").as_bytes()

@@ -41,7 +41,7 @@ impl Wanted {
                     "spec.ref.commit must have all 40 hex digits",
                 )
             };
-            Self::Commit(Id::parse(commit.as_bytes()).ok_or_else(short)?, branch)
+            Self::Commit(Id::from_hex(commit.as_bytes()).map_err(|_| short())?, branch)
         } else if let Some(name) = given(&reference.name) {
             Self::Name(name.to_owned())
         } else if let Some(range) = given(&reference.semver) {
