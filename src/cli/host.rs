@@ -1,5 +1,6 @@
 //! What `pawl template` may reach: remote schemas, and no cluster.
 
+use pawl_chart::HostError;
 use pawl_fetch::Fetcher;
 
 pub(super) struct HttpHost;
@@ -11,12 +12,11 @@ impl pawl_chart::Host for HttpHost {
         _: &str,
         _: &str,
         _: &str,
-    ) -> Result<Option<serde_json::Value>, String> {
+    ) -> Result<Option<serde_json::Value>, HostError> {
         Ok(None)
     }
 
-    fn fetch_schema(&self, url: &str) -> Result<Vec<u8>, String> {
-        super::block_on(async || Ok(Fetcher::standalone().schema(url).await?))
-            .map_err(|error| error.to_string())
+    fn fetch_schema(&self, url: &str) -> Result<Vec<u8>, HostError> {
+        Ok(super::block_on(async || Ok(Fetcher::standalone().schema(url).await?))?)
     }
 }

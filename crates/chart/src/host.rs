@@ -2,6 +2,9 @@
 
 use serde_json::Value;
 
+/// Why a host could not answer.
+pub type HostError = Box<dyn std::error::Error + Send + Sync>;
+
 /// What a render may ask of the world outside.
 pub trait Host {
     /// The named object, or for an empty `name` the list of them. An empty `namespace` means all of
@@ -12,10 +15,10 @@ pub trait Host {
         kind: &str,
         namespace: &str,
         name: &str,
-    ) -> Result<Option<Value>, String>;
+    ) -> Result<Option<Value>, HostError>;
 
     /// The document at an `http` or `https` address that a values schema refers to.
-    fn fetch_schema(&self, url: &str) -> Result<Vec<u8>, String>;
+    fn fetch_schema(&self, url: &str) -> Result<Vec<u8>, HostError>;
 
     /// Whether `getHostByName` may ask DNS. Otherwise it gives nothing, as in Helm.
     fn resolves_names(&self) -> bool {
@@ -28,11 +31,11 @@ pub trait Host {
 pub struct Offline;
 
 impl Host for Offline {
-    fn lookup(&self, _: &str, _: &str, _: &str, _: &str) -> Result<Option<Value>, String> {
+    fn lookup(&self, _: &str, _: &str, _: &str, _: &str) -> Result<Option<Value>, HostError> {
         Ok(None)
     }
 
-    fn fetch_schema(&self, _: &str) -> Result<Vec<u8>, String> {
-        Err("remote schemas are turned off".to_owned())
+    fn fetch_schema(&self, _: &str) -> Result<Vec<u8>, HostError> {
+        Err("remote schemas are turned off".into())
     }
 }

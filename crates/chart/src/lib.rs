@@ -49,7 +49,7 @@ pub use chart::Chart;
 pub use error::Error;
 pub use glob::Glob;
 pub use hook::{Hook, HookDeletePolicy, HookEvent};
-pub use host::{Host, Offline};
+pub use host::{Host, HostError, Offline};
 pub use limits::{Limit, MAX_ARCHIVE_BYTES};
 pub use load::IgnoreRules;
 pub use manifest::{CrdFile, Manifest, Rendered, split_manifests};

@@ -148,30 +148,46 @@ impl Metadata {
         }
     }
 
-    pub(crate) fn validate(&self) -> Result<(), String> {
+    pub(crate) fn validate(&self) -> Result<(), Invalid> {
         let aliases = self.dependencies.iter().map(|dependency| &dependency.alias);
         if aliases.chain([&self.name]).any(|name| name.len() > MAX_NAME_BYTES) {
-            return Err(format!("a name is longer than the limit of {MAX_NAME_BYTES} bytes"));
+            return Err(Invalid::LongName);
         }
         if matches!(&*self.name, "" | "." | "..") || self.name.contains('/') {
-            return Err(format!("the name {:?} is not valid", self.name));
+            return Err(Invalid::Name(self.name.clone()));
         }
-        pawl_semver::Version::parse(&self.version).map_err(|error| error.to_string())?;
+        pawl_semver::Version::parse(&self.version)?;
         if !matches!(&*self.chart_type, "" | "application" | "library") {
-            return Err("the type must be application or library".to_owned());
+            return Err(Invalid::Type);
         }
         let mut names = BTreeSet::new();
         for dependency in &self.dependencies {
             let name = dependency.effective_name();
             if !dependency.alias.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) {
-                return Err(format!("the alias {name:?} may have only letters, digits, - and _"));
+                return Err(Invalid::Alias(name.to_owned()));
             }
             if !names.insert(name) {
-                return Err(format!("more than one dependency has the name or alias {name:?}"));
+                return Err(Invalid::Duplicate(name.to_owned()));
             }
         }
         Ok(())
     }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Invalid {
+    #[error("a name is longer than the limit of {MAX_NAME_BYTES} bytes")]
+    LongName,
+    #[error("the name {0:?} is not valid")]
+    Name(String),
+    #[error(transparent)]
+    Version(#[from] pawl_semver::Error),
+    #[error("the type must be application or library")]
+    Type,
+    #[error("the alias {0:?} may have only letters, digits, - and _")]
+    Alias(String),
+    #[error("more than one dependency has the name or alias {0:?}")]
+    Duplicate(String),
 }
 
 fn printable(c: char) -> Option<char> {

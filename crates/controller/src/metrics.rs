@@ -101,6 +101,8 @@ impl Metrics {
     ) {
         self.samplers.0.lock().push(Box::new(move |samples| {
             let kind = K::kind(&());
+            samples.declare(&COMMON);
+            samples.declare(gauges);
             for object in store.filter(|it| store.is_ours(it) && !it.is_static()) {
                 let state = State {
                     conditions: object.conditions().to_vec(),
@@ -142,6 +144,11 @@ fn labels(kind: &str, key: &Key) -> Labels {
 struct Samples(std::collections::BTreeMap<(&'static str, &'static str), Vec<(Labels, i64)>>);
 
 impl Samples {
+    /// A gauge is listed even while there is no object, so that its name can be looked up.
+    fn declare<T>(&mut self, gauges: &[Gauge<T>]) {
+        gauges.iter().for_each(|it| _ = self.0.entry((it.name, it.help)).or_default());
+    }
+
     fn add<T>(&mut self, gauges: &[Gauge<T>], object: &T, labels: &Labels) {
         for Gauge { name, help, read } in gauges {
             self.0.entry((name, help)).or_default().push((labels.clone(), read(object)));

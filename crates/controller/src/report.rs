@@ -261,3 +261,74 @@ impl<K: Stored + Reconciled> Store<K> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use pawl_api::source::Bucket;
+
+    use super::*;
+
+    /// Of an object at generation 2, with a request that has not been answered.
+    fn report(repeat: Repeat) -> Report<Bucket> {
+        let mut object = Bucket::new("a", Default::default());
+        object.metadata.generation = Some(2);
+        object.annotations_mut().insert(REQUESTED_AT.to_owned(), "now".to_owned());
+        Report::new(Arc::new(object), repeat)
+    }
+
+    /// The conditions, the observed generation, whether the request is answered, and the number of events.
+    fn summary(report: &Report<Bucket>) -> (String, i64, bool, usize) {
+        let conditions = report.conditions().iter();
+        let conditions: Vec<_> =
+            conditions.map(|it| format!("{}={}/{}", it.kind, it.status, it.reason)).collect();
+        let status = &report.status.source;
+        (
+            conditions.join(" "),
+            status.observed_generation,
+            status.last_handled_reconcile_at.is_some(),
+            report.unsent.len(),
+        )
+    }
+
+    #[test]
+    fn each_kind_of_error_gives_the_conditions_that_kstatus_expects_and_success_clears_them() {
+        let retrying = "Reconciling=True/ProgressingWithRetry Ready=False/Why";
+        for (kind, conditions, observed, is_answered, events) in [
+            (ErrorKind::Waiting, "Reconciling=True/Progressing Ready=Unknown/Why", 0, false, 0),
+            (ErrorKind::Blocked, retrying, 0, true, 1),
+            (ErrorKind::Transient, retrying, 0, true, 1),
+            (ErrorKind::Stalled, "Stalled=True/Why Ready=False/Why", 2, true, 1),
+        ] {
+            let mut report = report(Repeat::OnNewMessage);
+            for _ in 0..2 {
+                report.fail(&ReconcileError::new(kind, "Why", "because"));
+                assert_eq!(
+                    summary(&report),
+                    (conditions.to_owned(), observed, is_answered, events)
+                );
+            }
+            report.succeed("Done", "done");
+            assert_eq!(summary(&report), ("Ready=True/Done".to_owned(), 2, true, events));
+        }
+    }
+
+    #[test]
+    fn a_new_message_is_an_event_only_if_the_kind_asks_for_that() {
+        for (repeat, events) in [(Repeat::OnNewMessage, 3), (Repeat::OnNewReason, 2)] {
+            let mut report = report(repeat);
+            for (reason, message) in [("A", "first"), ("A", "second"), ("B", "second")] {
+                report.fail(&ReconcileError::transient(reason, message));
+            }
+            assert_eq!(report.unsent.len(), events);
+        }
+    }
+
+    #[test]
+    fn only_events_about_actions_outlive_a_status_that_cannot_be_written() {
+        let mut report = report(Repeat::OnNewMessage);
+        report.notify(Severity::Normal, "Deleted", "a pod");
+        report.fail(&ReconcileError::transient("Why", "because"));
+        report.drop_condition_events();
+        assert_eq!(Vec::from_iter(report.unsent.iter().map(|(it, _)| &it.reason)), ["Deleted"]);
+    }
+}

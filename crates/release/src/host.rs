@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use pawl_api::Key;
 use pawl_artifact::Sources;
 use pawl_base::Cache;
-use pawl_chart::Host;
+use pawl_chart::{Host, HostError};
 use pawl_cluster::{Cluster, Detail};
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
@@ -43,7 +43,7 @@ impl Host for LiveHost {
         kind: &str,
         namespace: &str,
         name: &str,
-    ) -> Result<Option<Value>, String> {
+    ) -> Result<Option<Value>, HostError> {
         let lookup = async {
             let resource = self.cluster.resource(api_version, kind).await?;
             if !name.is_empty() {
@@ -61,7 +61,7 @@ impl Host for LiveHost {
                 json!({ "apiVersion": api_version, "kind": format!("{kind}List"), "metadata": {}, "items": items }),
             ))
         };
-        let found = self.runtime.block_on(lookup).map_err(|error| error.to_string())?;
+        let found = self.runtime.block_on(lookup)?;
         found.iter().filter(|_| kind == "Secret").for_each(|it| self.secrets.looked_up(it));
         Ok(found)
     }
@@ -70,10 +70,10 @@ impl Host for LiveHost {
         self.resolves_names
     }
 
-    fn fetch_schema(&self, url: &str) -> Result<Vec<u8>, String> {
+    fn fetch_schema(&self, url: &str) -> Result<Vec<u8>, HostError> {
         let schemas =
             self.schemas.as_ref().ok_or("the controller runs with --no-remote-schemas")?;
-        self.runtime.block_on(schemas.get(url)).map_err(|error| error.to_string())
+        Ok(self.runtime.block_on(schemas.get(url))?)
     }
 }
 

@@ -52,6 +52,33 @@ fn the_strategy_switches_both_ways_in_one_rollout_and_no_pod_is_repeated() {
 }
 
 #[test]
+fn a_suspended_policy_pauses_the_rollout_until_it_is_resumed() {
+    let Some(etcd) = Etcd::install("3.5", 3, Login::Password) else { return };
+    etcd.policy_says("db", "True/UpToDate", "");
+    for verb in ["reconcile", "suspend", "resume"] {
+        etcd.run(&format!("pawl {verb} rolloutpolicy db")).stdout();
+    }
+    assert_contains(&etcd.run("pawl get rolloutpolicies").stdout(), &["db", "3 of 3 pods"]);
+    let trace = Trace::start(&etcd);
+
+    etcd.run("pawl suspend rolloutpolicy db").stdout();
+    etcd.set("note: second");
+    eventually("the new revision", || {
+        let status = etcd.get("StatefulSet", "db")["status"].clone();
+        (status["updateRevision"] != status["currentRevision"]).then_some(())
+    });
+    etcd.prod("db");
+    assert_eq!(trace.deleted(&etcd), [0; 0]);
+    assert_eq!(strategy(&etcd).to_string(), ON_DELETE);
+    let page = etcd.run("pawl status rolloutpolicy db").stdout();
+    assert_contains(&page, &["RolloutPolicy:", "it is suspended"]);
+
+    etcd.patch(KIND, "db", "spec: {suspend: false}");
+    etcd.await_note("second");
+    assert_eq!(trace.deleted(&etcd).len(), 3);
+}
+
+#[test]
 fn a_rollout_outlasts_a_timeout_waits_for_a_new_learner_and_is_handed_back() {
     let Some(etcd) = Etcd::install("3.4", 3, Login::MutualTls) else { return };
     etcd.lead_from(2);

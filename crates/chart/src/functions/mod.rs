@@ -82,7 +82,9 @@ fn required(_: &mut Executor<'_>, args: Args<'_>) -> Result<Value> {
 
 pub(crate) fn lookup(host: &dyn Host, args: Args<'_>) -> Result<Value> {
     let [api_version, kind, namespace, name] = [0, 1, 2, 3].map(|i| args.text(i).to_str_lossy());
-    let found = host.lookup(&api_version, &kind, &namespace, &name).map_err(Error::new)?;
+    let found = host
+        .lookup(&api_version, &kind, &namespace, &name)
+        .map_err(|error| Error::new(error.to_string()))?;
     Ok(found.as_ref().map_or_else(|| Map::new().into(), from_json))
 }
 

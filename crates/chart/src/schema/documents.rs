@@ -93,7 +93,9 @@ impl Documents {
             Some("urn") => parse(url, &"true".into(), budget),
             Some("http" | "https") => match host.fetch_schema(url) {
                 Ok(bytes) => parse(url, &bytes.into(), budget),
-                Err(problem) => Err(Problem::Remote { url: url.to_owned(), problem }),
+                Err(error) => {
+                    Err(Problem::Remote { url: url.to_owned(), problem: error.to_string() })
+                }
             },
             _ => Err(Problem::Unusable(format!(
                 "it refers to {url}, but may refer only to itself and to http and https addresses"

@@ -1,6 +1,6 @@
 //! What templates see, and the functions that Helm adds.
 
-use pawl_chart::{Capabilities, Host, Offline, RenderOptions, Values};
+use pawl_chart::{Capabilities, Host, HostError, Offline, RenderOptions, Values};
 use serde_json::{Value, json};
 
 use crate::fixture::{Fixture, assert_contains, chart_yaml, options, render};
@@ -137,17 +137,17 @@ impl Host for Cluster {
         kind: &str,
         namespace: &str,
         name: &str,
-    ) -> Result<Option<Value>, String> {
+    ) -> Result<Option<Value>, HostError> {
         match (api_version, kind, namespace, name) {
             ("v1", "Secret", "ns", "db") => {
                 Ok(Some(json!({"data": {"key": "cw=="}, "count": 1_000_000})))
             }
             ("v1", "Secret", ..) => Ok(None),
-            _ => Err("forbidden".to_owned()),
+            _ => Err("forbidden".into()),
         }
     }
 
-    fn fetch_schema(&self, url: &str) -> Result<Vec<u8>, String> {
+    fn fetch_schema(&self, url: &str) -> Result<Vec<u8>, HostError> {
         Offline.fetch_schema(url)
     }
 }

@@ -1,6 +1,6 @@
 use std::sync::Mutex;
 
-use pawl_chart::{Capabilities, Error, Host, Offline, RenderOptions, Values};
+use pawl_chart::{Capabilities, Error, Host, HostError, Offline, RenderOptions, Values};
 use serde_json::{Value, json};
 
 use crate::fixture::{Fixture, assert_contains, options, render};
@@ -69,11 +69,11 @@ struct Server {
 }
 
 impl Host for Server {
-    fn lookup(&self, _: &str, _: &str, _: &str, _: &str) -> Result<Option<Value>, String> {
+    fn lookup(&self, _: &str, _: &str, _: &str, _: &str) -> Result<Option<Value>, HostError> {
         Ok(None)
     }
 
-    fn fetch_schema(&self, url: &str) -> Result<Vec<u8>, String> {
+    fn fetch_schema(&self, url: &str) -> Result<Vec<u8>, HostError> {
         self.requests.lock().unwrap().push(url.to_owned());
         let number: usize = url.split(['/', '.']).nth_back(1).unwrap().parse().unwrap();
         let next = json!({"$ref": format!("{}.json#/rule", number + 1)});
