@@ -1,10 +1,10 @@
 //! `pawl suspend` and `pawl resume`.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::connect::Connection;
-use super::handle::{Handle, Named};
+use super::handle::{Handle, Named, is_suspended};
 use super::{output, reconcile};
 
 #[derive(clap::Args)]
@@ -17,7 +17,12 @@ pub(super) struct ResumeArgs {
 
 pub(super) async fn suspend(named: Named, connection: &Connection) -> Result<()> {
     let handle = Handle::new(connection.client().await?, &named)?;
-    handle.patch(json!({ "spec": { "suspend": true } })).await?;
+    let patched = handle.patch(json!({ "spec": { "suspend": true } })).await?;
+    // The API server drops a field that the installed CRD lacks.
+    ensure!(
+        is_suspended(&patched),
+        "{handle} is NOT suspended, as its CRD is out of date; run `pawl crds | kubectl apply --server-side -f -`"
+    );
     output::success(format_args!("{handle} is suspended"));
     Ok(())
 }

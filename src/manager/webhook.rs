@@ -26,6 +26,8 @@ use tempfile::SpooledTempFile;
 const ROUTE: &str = "/hook";
 /// GitHub's own limit.
 const LARGEST_BODY: usize = 25 << 20;
+/// To the API server. They do not queue behind the controllers', since a Git host waits only seconds.
+const MOST_REQUESTS: usize = 8;
 const TIME_FOR_BODY: Duration = Duration::from_secs(10);
 /// The rest of a body waits on disk until its signature is checked, so uploads need not take turns.
 const BODY_IN_MEMORY: usize = 128 << 10;
@@ -112,8 +114,8 @@ struct Hook {
 }
 
 pub(super) fn router(secret: Secret, cluster: &Cluster, namespace: Option<String>) -> Router {
-    let hook =
-        Arc::new(Hook { secret, cluster: cluster.as_manager(FieldManager::Pawl), namespace });
+    let cluster = cluster.as_manager(FieldManager::Pawl).with_own_limit(MOST_REQUESTS);
+    let hook = Arc::new(Hook { secret, cluster, namespace });
     let answer = async move |headers: HeaderMap, body: Body| {
         pawl_base::plain(hook.answer(&headers, body).await.err().unwrap_or(StatusCode::OK))
     };

@@ -4,8 +4,6 @@ use std::fmt::Display;
 
 use jiff::Timestamp;
 
-const UNSUPPORTED: &str = "UnsupportedField";
-
 /// The reason and the message go into the object's Ready condition.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
@@ -27,6 +25,8 @@ pub enum ErrorKind {
     Throttled(Timestamp),
     /// Only a change to the spec, or to an object that it refers to, can help.
     Stalled,
+    /// The spec asks for something that pawl cannot do, and must not ignore.
+    Unsupported,
 }
 
 impl ReconcileError {
@@ -50,13 +50,12 @@ impl ReconcileError {
         Self::new(ErrorKind::Stalled, reason, message)
     }
 
-    /// The spec asks for something that pawl cannot do, and must not ignore.
     pub fn unsupported(field: impl Display) -> Self {
-        Self::stalled(UNSUPPORTED, format!("pawl does not support {field}"))
-    }
-
-    pub fn is_unsupported(&self) -> bool {
-        self.reason == UNSUPPORTED
+        Self::new(
+            ErrorKind::Unsupported,
+            "UnsupportedField",
+            format!("pawl does not support {field}"),
+        )
     }
 
     /// The message must not quote the URL, which can hold a login.

@@ -47,7 +47,7 @@ impl Resource {
     pub const CONFIG_MAPS: Self = Self::core("configmaps");
     pub const SERVICE_ACCOUNTS: Self = Self::core("serviceaccounts");
     pub const PODS: Self = Self::core("pods");
-    pub const EVENTS: Self = Self::core("events");
+    pub(crate) const EVENTS: Self = Self::core("events");
     pub const CLAIMS: Self = Self::core("persistentvolumeclaims");
     pub const DEPLOYMENTS: Self = Self::of("apps/v1", "deployments");
     pub const REPLICA_SETS: Self = Self::of("apps/v1", "replicasets");

@@ -325,6 +325,13 @@ impl Cluster {
         Ok(call.sending(Method::PATCH, content_type, body))
     }
 
+    /// It is not tried again, since an event is not worth holding up a reconciliation.
+    pub async fn create_event(&self, namespace: &str, event: &Value) -> Result<(), Error> {
+        let call =
+            Call::collection(&Resource::EVENTS, namespace)?.sending(Method::POST, JSON, event);
+        self.send_once(&call.query("fieldManager", self.manager.name())).await.map(drop)
+    }
+
     /// Creates `object`, or replaces it if it carries a resourceVersion. Returns its new resourceVersion.
     pub async fn put(
         &self,

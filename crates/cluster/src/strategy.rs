@@ -105,10 +105,9 @@ fn in_force(original: Value, wanted: Option<UpdateStrategy>) -> Value {
 fn alignment(live: &Value, wanted: Option<UpdateStrategy>) -> Option<Value> {
     let present = without_defaults(&live["spec"]["updateStrategy"]);
     let noted = live["metadata"]["annotations"][ORIGINAL_STRATEGY].as_str();
-    let original = noted.map_or_else(
-        || present.clone(),
-        |text| without_defaults(&serde_json::from_str(text).unwrap_or_default()),
-    );
+    // If someone has damaged the note, the strategy stays as it is, which restarts no pod.
+    let original = noted.and_then(|text| serde_json::from_str(text).ok());
+    let original = original.as_ref().map_or_else(|| present.clone(), without_defaults);
     let note = wanted.map(|_| original.to_string());
     let strategy = in_force(original, wanted);
     let mut patch = json!({ "metadata": {

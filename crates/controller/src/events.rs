@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use parking_lot::Mutex;
 use pawl_api::Key;
 use pawl_base::truncate;
-use pawl_cluster::{Cluster, Resource};
+use pawl_cluster::Cluster;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
@@ -43,6 +43,14 @@ impl Event {
             annotations: Annotations::new(),
         }
     }
+
+    pub(crate) fn log(&self) {
+        let Self { severity, reason, message, .. } = self;
+        match severity {
+            Severity::Normal => tracing::info!(reason, "{message}"),
+            Severity::Warning => tracing::warn!(reason, "{message}"),
+        }
+    }
 }
 
 /// Sends the events of all controllers. Clones share one rate limit.
@@ -68,11 +76,8 @@ impl Recorder {
 
     /// An event that cannot be stored is only logged. The cluster's field manager is named as its source.
     pub(crate) async fn record(&self, cluster: &Cluster, object: ObjectReference, event: Event) {
+        event.log();
         let Event { severity, reason, message, annotations } = event;
-        match severity {
-            Severity::Normal => tracing::info!(reason, "{message}"),
-            Severity::Warning => tracing::warn!(reason, "{message}"),
-        }
         let (now, component) = (Timestamp::now(), cluster.manager().name());
         let time = format!("{now:.0}");
         if let Some(forwarded) = &self.forwarded {
@@ -113,7 +118,7 @@ impl Recorder {
             "source": { "component": component },
             "reportingComponent": component,
         });
-        if let Err(error) = cluster.put(&Resource::EVENTS, &key, &event).await {
+        if let Err(error) = cluster.create_event(&key.namespace, &event).await {
             tracing::debug!(%error, "could not store the event");
         }
     }

@@ -78,8 +78,8 @@ pub(crate) async fn pass<R: Reconciler>(
         kube::Resource::meta(&*object).deletion_timestamp.is_some() || object.is_static();
     match has_finalizer(&*object) {
         false if is_leaving => return Ok(Requeue::OnChange),
-        false if !object.is_suspended() => object = store.add_finalizer(&object).await?,
-        _ => {}
+        false => object = store.add_finalizer(&object).await?,
+        true => {}
     }
     let mut report = Report::new(object.clone(), R::REPEAT_EVENTS);
     let context = Context { object: &object, report: &mut report, slot, subscriptions, wakeups };

@@ -107,7 +107,7 @@ impl<K: Reconciled> Report<K> {
         self.set_with_event(Ready, False, severity, reason, message);
         self.handle_request();
         match kind {
-            ErrorKind::Stalled => self.stall(reason, message),
+            ErrorKind::Stalled | ErrorKind::Unsupported => self.stall(reason, message),
             _ => self.retrying(message),
         }
     }
@@ -228,8 +228,12 @@ impl<K: Reconciled> Report<K> {
         self.annotate = Box::new(annotate);
     }
 
+    /// They still go to the log, which may be all that there is while the status cannot be written.
     pub(crate) fn drop_condition_events(&mut self) {
-        self.unsent.retain(|(_, subject)| *subject == Subject::Action);
+        for (event, _) in self.unsent.extract_if(.., |(_, subject)| *subject == Subject::Condition)
+        {
+            event.log();
+        }
     }
 
     fn queue(&mut self, subject: Subject, severity: Severity, reason: &str, message: &str) {

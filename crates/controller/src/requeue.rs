@@ -27,7 +27,10 @@ impl Requeue {
         match error.kind {
             ErrorKind::Transient => Self::BackoffUpTo(interval),
             ErrorKind::Throttled(until) => Self::Throttled(until, interval),
-            ErrorKind::Waiting | ErrorKind::Blocked | ErrorKind::Stalled => Self::OnChange,
+            ErrorKind::Waiting
+            | ErrorKind::Blocked
+            | ErrorKind::Stalled
+            | ErrorKind::Unsupported => Self::OnChange,
         }
     }
 

@@ -9,23 +9,24 @@ use k8s_openapi::api::core::v1::Secret;
 use pawl_api::Key;
 use pawl_api::etcd::TlsMode;
 use pawl_api::helm::Propagation;
-use pawl_base::{ReconcileError, digest};
+use pawl_base::{Data, ReconcileError, digest};
 use rcgen::ExtendedKeyUsagePurpose::{ClientAuth, ServerAuth};
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, IsCa, Issuer, KeyPair,
     KeyUsagePurpose,
 };
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 use x509_parser::prelude::{GeneralName, X509Certificate};
 
 use super::layout::{self, MOST_MEMBERS, Shard};
-use super::owned::{Entries, Owner, id_of};
+use super::owned::{Entries, Owner, entries_of, id_of};
 
 const AUTHORITY_LIFE: SignedDuration = SignedDuration::from_hours(10 * 365 * 24);
 const LEAF_LIFE: SignedDuration = SignedDuration::from_hours(365 * 24);
 /// For clocks that are behind.
 const BACKDATED: SignedDuration = SignedDuration::from_hours(1);
+const FAILED: &str = "CertificateFailed";
 const CA: &str = "ca.crt";
 const CERTIFICATE: &str = "tls.crt";
 const KEY: &str = "tls.key";
@@ -140,10 +141,9 @@ async fn keep(
 ) -> Result<Entries, ReconcileError> {
     let id = id_of::<Secret>(key);
     let live = owner.find(&id).await?;
-    let old = live
-        .as_ref()
-        .map(|live: &Value| serde_json::from_value(live["data"].clone()).unwrap_or_default());
-    let entries = renew(old).map_err(|why| ReconcileError::transient("CertificateFailed", why))?;
+    let old = live.as_ref().map(Data::of).transpose();
+    let old = old.map_err(|why| ReconcileError::transient(FAILED, why))?.as_ref().map(entries_of);
+    let entries = renew(old).map_err(|why| ReconcileError::transient(FAILED, why))?;
     owner.apply(&id, json!({ "type": "kubernetes.io/tls", "data": entries }), live).await?;
     Ok(entries)
 }

@@ -4,10 +4,12 @@ use std::time::Instant;
 
 use pawl_agent_protocol::Request;
 use pawl_agent_protocol::settings::Settings;
+use pawl_api::Key;
 use pawl_api::helm::HelmRelease;
 use pawl_api::rollout::RolloutPolicy;
 use pawl_base::ReconcileError;
 use pawl_controller::Severity::Normal;
+use serde::Deserialize;
 
 use super::agents::Background;
 use super::certificates::Mounted;
@@ -37,7 +39,7 @@ impl ShardPass<'_> {
         let (owner, shard, spec) = (self.owner, self.shard, &self.shard.etcd.spec);
         settings::write(owner, shard, &inputs.settings).await?;
 
-        let before = self.pinned();
+        let before = self.pinned()?;
         let agent_image = (spec.agent_image.as_deref())
             .or(before.as_ref().map(|it| &*it.agent_image))
             .or(shard.etcd.status.as_ref().and_then(|status| status.agent_image.as_deref()))
@@ -89,8 +91,17 @@ impl ShardPass<'_> {
         held_back.and(self.follow_move(&pinned.storage).await)
     }
 
-    pub(crate) fn pinned(&self) -> Option<Pinned> {
-        serde_json::from_value(self.release.as_ref()?["spec"]["values"].clone()).ok()
+    /// What the HelmRelease has now. Without that, a change of version or storage could not be told, nor made safely.
+    pub(crate) fn pinned(&self) -> Result<Option<Pinned>, ReconcileError> {
+        let values = self.release.as_ref().map(|release| &release["spec"]["values"]);
+        values.map(Pinned::deserialize).transpose().map_err(|error| {
+            let Key { namespace, name } = &self.shard.key;
+            let message = format!(
+                "the values of HelmRelease {namespace}/{name} were changed, and cannot be read: {error}. \
+                 Put back those that `helm get values {name} -n {namespace}` shows"
+            );
+            ReconcileError::transient("ValuesUnreadable", message)
+        })
     }
 
     /// The image and version of the spec, once they may be rolled out.

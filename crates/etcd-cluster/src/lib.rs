@@ -28,9 +28,9 @@ mod version;
 use std::sync::Arc;
 
 use kube::ResourceExt;
-use pawl_api::Key;
 use pawl_api::etcd::{CLUSTER_LABEL, DeletionPolicy, EtcdCluster};
 use pawl_api::helm::Propagation;
+use pawl_api::{Key, Reconciled};
 use pawl_artifact::Sources;
 use pawl_base::ReconcileError;
 use pawl_cluster::{Access, Cluster, Credentials, Detail, FieldManager, ObjectId, Resource, text};
@@ -83,7 +83,10 @@ impl EtcdController {
     /// Kubernetes collects what the object owns. It owns neither the claims nor the CA.
     async fn clean_up(&self, etcd: &EtcdCluster) -> Result<(), ReconcileError> {
         let is_orphaning = etcd.finalizers().iter().any(|name| name == "orphan");
-        if etcd.spec.deletion_policy == Some(DeletionPolicy::Delete)
+        // A cluster that was suspended from the start has made nothing. Claims with its name are an earlier cluster's.
+        let has_run = !etcd.conditions().is_empty();
+        if has_run
+            && etcd.spec.deletion_policy == Some(DeletionPolicy::Delete)
             && !is_orphaning
             && self.access.lost(&Credentials::of(etcd)).await?.is_none()
         {

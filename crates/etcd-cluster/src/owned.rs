@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::{Resource as _, ResourceExt};
 use pawl_api::Key;
 use pawl_api::etcd::{CLUSTER_LABEL, EtcdCluster};
-use pawl_base::{ReconcileError, digest};
+use pawl_base::{Data, ReconcileError, digest};
 use pawl_cluster::{ApplyOptions, Cluster, Object, ObjectId, items};
 use serde_json::{Value, json};
 
@@ -21,6 +21,10 @@ pub(crate) struct Owner<'a> {
     pub(crate) etcd: &'a EtcdCluster,
     /// As the object's ServiceAccount.
     pub(crate) cluster: Cluster,
+}
+
+pub(crate) fn entries_of(data: &Data) -> Entries {
+    data.iter().map(|(name, value)| (name.to_owned(), ByteString(value.to_vec()))).collect()
 }
 
 pub(crate) fn id_of<K: kube::Resource<DynamicType = ()>>(key: Key) -> ObjectId {
@@ -133,10 +137,7 @@ impl Owner<'_> {
             .secret(&key)
             .await?
             .ok_or_else(|| unusable("does not exist".to_owned()))?;
-        let entries: Entries = data
-            .iter()
-            .map(|(name, value)| (name.to_owned(), ByteString(value.to_vec())))
-            .collect();
+        let entries = entries_of(&data);
         match keys.iter().find(|key| !entries.contains_key(**key)) {
             Some(missing) => Err(unusable(format!("has no key {missing}"))),
             None => Ok(entries),

@@ -37,7 +37,14 @@ pub(crate) async fn converge(
         subscriptions.add(|waker| owner.cluster.subscribe_to_offspring(&resource, &key, waker));
     }
     let request = etcd.annotations().get(RESTORE);
-    let restore: Option<Restore> = request.and_then(|text| serde_json::from_str(text).ok());
+    let restore = request.map(|text| serde_json::from_str::<Restore>(text)).transpose();
+    let restore = restore.unwrap_or_else(|error| {
+        report.warn(
+            "InvalidRestoreRequest",
+            &format!("The annotation {RESTORE} is dropped: {error}. Use `pawl etcd restore`"),
+        );
+        None
+    });
 
     // If one name is taken, nothing is made.
     let mut memories = controller.memories.of(etcd).await;

@@ -6,7 +6,7 @@ use pawl_agent_protocol::schedule::{parse_schedule, schedule};
 use pawl_agent_protocol::settings::{Credentials, Keys, Settings, WithKeys};
 use pawl_api::Key;
 use pawl_api::etcd::{EtcdCluster, Store};
-use pawl_base::ReconcileError;
+use pawl_base::{Data, ReconcileError};
 use serde_json::json;
 
 use super::layout::Shard;
@@ -79,10 +79,10 @@ pub(crate) async fn stop_plain_uploads(
 ) -> Result<(), ReconcileError> {
     let backup = owner.etcd.spec.backup.as_ref();
     let Some(encryption) = backup.and_then(|it| it.store.encryption.clone()) else { return Ok(()) };
-    let stored = owner.find(&id_of::<Secret>(shard.part("agent"))).await?.unwrap_or_default();
-    let file =
-        serde_json::from_value(stored["data"][FILE].clone()).unwrap_or(ByteString(Vec::new()));
-    let mut settings: Settings = serde_json::from_slice(&file.0).unwrap_or_default();
+    let stored = owner.find(&id_of::<Secret>(shard.part("agent"))).await?;
+    let read = |secret| serde_json::from_slice::<Settings>(Data::of(&secret).ok()?.get(FILE)?).ok();
+    // An agent that cannot read its settings uploads nothing.
+    let Some(mut settings) = stored.and_then(read) else { return Ok(()) };
     match settings.backup.as_mut().filter(|it| it.spec.store.encryption.is_none()) {
         Some(backup) => {
             backup.spec.store.encryption = Some(encryption);

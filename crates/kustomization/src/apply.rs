@@ -180,10 +180,10 @@ impl Applier<'_> {
     ) -> Result<DryRun, pawl_cluster::Error> {
         if facts.treatment == Treatment::Force && can_recreate(&object.id, error) {
             return Ok(match sweep.may_recreate(object, Recreation::InPlace).await? {
-                Clearance::Granted => DryRun::Immutable { has_finalizer: false },
+                Clearance::Granted => DryRun::Immutable { is_held: false },
                 Clearance::Held(pending) => {
                     held.add(pending);
-                    DryRun::Immutable { has_finalizer: true }
+                    DryRun::Immutable { is_held: true }
                 }
             });
         }

@@ -24,9 +24,9 @@ impl Sweep<'_> {
         }
         let held = judged.iter().filter(|it| matches!(it.verdict(), Verdict::Hold(_)));
         staying.extend(held.filter_map(Judged::as_owner).map(|owner| (owner, true)));
-        while let Some((owner, has_finalizer)) = staying.pop() {
+        while let Some((owner, is_held)) = staying.pop() {
             for other in judged.iter_mut().filter(|it| it.is_due()) {
-                if has_finalizer && owner.depends_on(&other.id) {
+                if is_held && owner.depends_on(&other.id) {
                     other.keep_for(User::Staying, format!("is a dependency of {owner}"));
                 } else if owner.reads_from(&other.id) || self.connects_with(&owner, &other.id) {
                     other.keep_for(User::Staying, format!("is needed by {owner}"));

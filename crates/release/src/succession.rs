@@ -161,8 +161,11 @@ impl Pass<'_> {
         for name in [wanted].into_iter().chain(names) {
             let place =
                 Target { name, namespace: String::new(), storage_namespace: storage.clone() };
-            let newest =
-                History::read(&cluster, &place).await.ok().and_then(|history| history.newest());
+            let newest = match History::read(&cluster, &place).await {
+                // pawl can read what it has written, so this is another client's.
+                Err(super::storage::Error::Decode(..)) => continue,
+                history => history?.newest(),
+            };
             if let Some(ours) = newest.filter(|newest| newest.attempt_by(&owner).is_some()) {
                 return Ok(Some(Target { namespace: ours.namespace.clone(), ..place }));
             }

@@ -96,6 +96,15 @@ impl Reconciler for RolloutController {
         Requeue::after(error, BETWEEN_CHECKS)
     }
 
+    /// Whoever waits for the workload quotes `blockedBy` as the cause.
+    fn while_suspended(&self, report: &mut pawl_controller::Report<RolloutPolicy>) {
+        self.sessions.lock().remove(&Key::of(report.object()));
+        report.remove(ConditionType::Reconciling);
+        let status = &mut report.status;
+        (status.next_step, status.draining_until) = (None, None);
+        status.blocked_by = Some("it is suspended; `pawl resume` lifts that".to_owned());
+    }
+
     fn forget(&self, key: &Key) {
         self.sessions.lock().remove(key);
         self.metrics.forget(key);

@@ -200,7 +200,7 @@ fn report_success<K: Source>(report: &mut Report<K>, fetched: Fetched) {
 
 fn report_failure<K: Source>(report: &mut Report<K>, error: &ReconcileError) {
     // The spec may ask for a signature to be checked, so an artifact that was not checked must not be used.
-    if error.is_unsupported() {
+    if error.kind == ErrorKind::Unsupported {
         K::common_mut(&mut report.status).artifact = None;
         report.remove(ArtifactInStorage);
     }

@@ -125,11 +125,8 @@ impl Catalog {
         loop {
             let waiting = || self.all::<Kustomization>().filter(|it| !seen.contains(&self.key(it)));
             // One may get its variables from another.
-            let is_supplied = |it: &&Object| {
-                self.parse(it).is_ok_and(|ks| {
-                    self.build_inputs(&ks).is_ok_and(|(_, missing)| missing.is_empty())
-                })
-            };
+            let is_supplied =
+                |it: &&Object| self.parse(it).is_ok_and(|ks| self.build_inputs(&ks).1.is_empty());
             let Some(next) = waiting().find(is_supplied).or_else(|| waiting().next()).cloned()
             else {
                 return failures;
@@ -163,7 +160,7 @@ impl Catalog {
             ));
             return Ok(Vec::new());
         }
-        let (build_inputs, missing) = self.build_inputs(&ks)?;
+        let (build_inputs, missing) = self.build_inputs(&ks);
         missing
             .iter()
             .for_each(|name| output::progress(format_args!("! {id} is built without {name}")));
@@ -189,21 +186,25 @@ impl Catalog {
     }
 
     /// Also gives the objects that are required but not here.
-    fn build_inputs(&self, ks: &Kustomization) -> Result<(BuildInputs, Vec<String>)> {
+    fn build_inputs(&self, ks: &Kustomization) -> (BuildInputs, Vec<String>) {
         let (mut found, mut missing) = (BuildInputs::default(), Vec::new());
         for source in ks.spec.post_build.iter().flat_map(|it| &it.substitute_from) {
             let key = Key::of(ks).refer(None, &source.name);
             match self.find(&source.kind.to_string(), &key) {
                 Some(object) => {
-                    let data = Data::of(object.body())
-                        .with_context(|| format!("cannot take variables from {}", object.id))?;
+                    let (data, unreadable) = Data::readable_part(object.body());
+                    missing.extend(
+                        unreadable
+                            .iter()
+                            .map(|why| format!("a part of {} {key}: {why}", source.kind)),
+                    );
                     found.add_variables(source.kind, &data);
                 }
                 None if source.optional => {}
                 None => missing.push(format!("{} {key}", source.kind)),
             }
         }
-        Ok((found, missing))
+        (found, missing)
     }
 }
 

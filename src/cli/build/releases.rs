@@ -58,9 +58,10 @@ async fn render(
                 object.id, source.kind
             ));
         }
-        let data = found.map(|it| Data::of(it.body())).transpose();
-        let data =
-            data.with_context(|| format!("cannot take values from {} {key}", source.kind))?;
+        let (data, unreadable) = found.map(|it| Data::readable_part(it.body())).unzip();
+        for why in unreadable.into_iter().flatten() {
+            output::progress(format_args!("! in {} {key}, {why}", source.kind));
+        }
         values.insert((source.kind, source.name.clone()), data);
     }
     let (source, chart) = match chart_object(&release).context("it names no chart")? {

@@ -67,6 +67,7 @@ fn a_suspended_policy_pauses_the_rollout_until_it_is_resumed() {
         let status = etcd.get("StatefulSet", "db")["status"].clone();
         (status["updateRevision"] != status["currentRevision"]).then_some(())
     });
+    etcd.until_object("HelmRelease", "db", |it| it.message("Ready").contains("it is suspended"));
     etcd.prod("db");
     assert_eq!(trace.deleted(&etcd), [0; 0]);
     assert_eq!(strategy(&etcd).to_string(), ON_DELETE);

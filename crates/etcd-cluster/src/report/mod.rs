@@ -83,7 +83,7 @@ impl<'a> Report<'a> {
 
     /// A shard in trouble matters more than a change that cannot be made.
     pub(crate) fn add_failure(&mut self, ReconcileError { reason, message, kind }: ReconcileError) {
-        self.is_stalled |= kind == ErrorKind::Stalled;
+        self.is_stalled |= matches!(kind, ErrorKind::Stalled | ErrorKind::Unsupported);
         self.verdict = match &self.verdict {
             Verdict(False, first, other) if *other != message && *first != reason => {
                 Verdict(False, first, format!("{other}. Also, {message}"))
@@ -98,7 +98,7 @@ impl<'a> Report<'a> {
         let (mut backed_up, mut verified) = (Vec::new(), Vec::new());
         self.common.status.agent_image = passes
             .iter()
-            .find_map(ShardPass::pinned)
+            .find_map(|pass| pass.pinned().ok()?)
             .map(|it| it.agent_image)
             .or(self.common.status.agent_image.take());
         self.common.status.shards.clear();
@@ -145,6 +145,10 @@ impl<'a> Report<'a> {
                 None => self.common.remove(kind),
             }
         }
+    }
+
+    pub(crate) fn warn(&mut self, reason: &str, message: &str) {
+        self.common.notify(Warning, reason, message);
     }
 
     /// Sets Ready to the verdict.

@@ -31,11 +31,16 @@ pub(super) fn tree_of_commit(commit: &[u8]) -> Result<Id, Error> {
     CommitRefIter::from_bytes(commit, Sha1).tree_id().map_err(|_| Error::Damaged)
 }
 
-/// A name that could lead out of its folder counts as damage.
+/// An unknown mode counts as damage, and so does a name that could lead out of its folder.
 pub(super) fn entries(tree: &[u8]) -> impl Iterator<Item = Result<EntryRef<'_>, Error>> {
     let is_plain = |name: &[u8]| !matches!(name, b"" | b"." | b"..") && !name.contains(&b'/');
+    let is_valid = move |entry: &EntryRef| {
+        let mode = entry.mode;
+        is_plain(entry.filename)
+            && (mode.is_blob_or_symlink() || mode.is_tree() || mode.is_commit())
+    };
     TreeRefIter::from_bytes(tree, Sha1)
-        .map(move |entry| entry.ok().filter(|it| is_plain(it.filename)).ok_or(Error::Damaged))
+        .map(move |entry| entry.ok().filter(is_valid).ok_or(Error::Damaged))
 }
 
 #[cfg(test)]

@@ -48,7 +48,7 @@ pub(crate) enum DryRun {
     Differs,
     /// Only a new object can have the change, and deleting the old one may be held.
     Immutable {
-        has_finalizer: bool,
+        is_held: bool,
     },
     /// An object that is due to be pruned has its port or host.
     BlockedByStale,
@@ -81,8 +81,8 @@ pub(crate) fn need(wanted: &Wanted) -> Need {
     match (wanted.treatment, wanted.dry_run) {
         (Treatment::LeaveAlone, _) => Need::Skip,
         (Treatment::CreateOnly, _) if wanted.exists => Need::Skip,
-        (Treatment::Force, DryRun::Immutable { has_finalizer: true }) => Need::Hold,
-        (Treatment::Force, DryRun::Immutable { has_finalizer: false }) => Need::Recreate,
+        (Treatment::Force, DryRun::Immutable { is_held: true }) => Need::Hold,
+        (Treatment::Force, DryRun::Immutable { is_held: false }) => Need::Recreate,
         (_, DryRun::Immutable { .. } | DryRun::Refused) => Need::Fail,
         (_, DryRun::Same) if wanted.exists => Need::Nothing,
         (_, DryRun::Same | DryRun::Differs | DryRun::BlockedByStale) => Need::Write,

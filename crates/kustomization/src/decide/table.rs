@@ -23,7 +23,7 @@ fn what_is_applied_pruned_or_left() {
 #[rustfmt::skip]
 fn how_an_object_is_written() {
     use Treatment::{Apply, CreateOnly, Force, LeaveAlone};
-    let immutable = |has_finalizer| DryRun::Immutable { has_finalizer };
+    let immutable = |is_held| DryRun::Immutable { is_held };
     for (rule, treatment, exists, dry_run, expected) in [
         ("a missing object is created", Apply, false, DryRun::Same, Need::Write),
         ("an unchanged one is not written", Apply, true, DryRun::Same, Need::Nothing),

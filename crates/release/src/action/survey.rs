@@ -57,8 +57,8 @@ impl Work<'_> {
         let (mut added, mut taken) = (Vec::new(), Vec::new());
         let held_identities: HashSet<_> = held.iter().map(ObjectId::identity).collect();
         for Object { id, .. } in objects {
-            let has_finalizer = held_identities.contains(&id.identity());
-            if has_finalizer && !is_foreign {
+            let is_held = held_identities.contains(&id.identity());
+            if is_held && !is_foreign {
                 continue;
             }
             let live = self
@@ -68,12 +68,12 @@ impl Work<'_> {
                 .map_err(|error| Halt::at(format!("cannot read {id}"), error))?;
             let Some(live) = live.filter(|live| live["metadata"]["deletionTimestamp"].is_null())
             else {
-                added.extend((!held.is_empty() && !has_finalizer).then(|| id.clone()));
+                added.extend((!held.is_empty() && !is_held).then(|| id.clone()));
                 continue;
             };
             let is_ours = marks::is_of_release(&live, self.target());
             let other = marks::release_of(&live).filter(|_| !is_ours);
-            if !has_finalizer && !may_take_over && !is_ours {
+            if !is_held && !may_take_over && !is_ours {
                 let whose =
                     other.map_or("no release".to_owned(), |other| format!("release {other}"));
                 return Err(Halt::Failed(format!(
@@ -81,7 +81,7 @@ impl Work<'_> {
                 )));
             }
             taken.extend(other.map(|other| (id.clone(), other)));
-            if !has_finalizer || install_began.is_some_and(|began| is_older(&live, began)) {
+            if !is_held || install_began.is_some_and(|began| is_older(&live, began)) {
                 preexisting.push(id.clone());
             }
             let adopted = self.cluster.adopt_fields(id, &live).await;
