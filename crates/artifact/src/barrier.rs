@@ -1,6 +1,6 @@
-//! Tells when the objects of a Kustomization are between two revisions.
+//! Detects when a Kustomization is partway through applying a new revision.
 //!
-//! A HelmRelease or Kustomization among them then waits, so that it never acts on a mix of two commits.
+//! A HelmRelease or Kustomization that it manages then waits, so as never to act on a mix of two commits.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -26,8 +26,8 @@ impl ApplyBarrier {
         Some(Key::new(labels.get(NAMESPACE_LABEL)?, labels.get(NAME_LABEL)?))
     }
 
-    /// Whether it is applying, or is on its way to a new revision. With `of_source`, which is its own source,
-    /// also if it has failed to apply that revision. If so, the task is woken when that may have changed.
+    /// Whether the Kustomization `key` is applying a revision, or is about to. If `of_source` is its source, a revision
+    /// that it has not applied successfully counts too. On `true`, the task is woken when the answer may change.
     pub fn is_changing(
         &self,
         key: &Key,
@@ -46,7 +46,7 @@ impl ApplyBarrier {
         look(&mut subscriptions.fresh()) && look(subscriptions)
     }
 
-    /// The Kustomization whose next revision may change this one's spec. Those in a circle cannot wait for each other.
+    /// The Kustomization that applies `ks`. `None` if `ks` is its own ancestor, since waiting would then deadlock.
     pub fn parent(&self, ks: &Kustomization) -> Option<Key> {
         let (own, mut seen) = (Key::of(ks), HashSet::new());
         let ancestors =
@@ -62,7 +62,7 @@ impl ApplyBarrier {
             .filter(|it| !it.spec.suspend && it.meta().deletion_timestamp.is_none())
     }
 
-    /// Its source has a revision that it has not tried.
+    /// Whether the Kustomization's source has a revision that it has not attempted yet.
     fn is_due(&self, ks: &Kustomization, subscriptions: &mut Subscriptions) -> bool {
         let ((kind, source), status) = (source_of_kustomization(ks), ks.status.as_ref());
         let attempted = status.and_then(|status| status.last_attempted_revision.as_ref());
@@ -70,7 +70,7 @@ impl ApplyBarrier {
             Availability::Ready(artifact) | Availability::Stale(artifact, _) if Some(&artifact.revision) != attempted)
     }
 
-    /// Whether all that it waits for will end by itself, at the latest with a timeout.
+    /// Whether the Kustomization will get to apply without help: it is not stalled or blocked by a failed dependency.
     fn can_proceed(
         &self,
         ks: &Kustomization,
@@ -81,7 +81,7 @@ impl ApplyBarrier {
         if let Some(verdict) = known.get(&own) {
             return *verdict;
         }
-        // This is what a cycle finds.
+        // Record `false` first, so that a dependency cycle counts as unable to proceed.
         known.insert(own.clone(), false);
         if ConditionType::Stalled.is_true(ks.conditions()) {
             return false;

@@ -1,4 +1,4 @@
-//! Gives the clients the credentials that are kept in the cluster.
+//! The [`CredentialStore`] that reads Secrets and ServiceAccounts from the cluster.
 
 use futures::future::BoxFuture;
 use pawl_api::Key;

@@ -13,7 +13,7 @@ use super::{SourceKind, Sources};
 use crate::storage::Folder;
 
 impl Sources {
-    /// Makes these files the source's artifact, unless they are. Its loss wakes the caller.
+    /// Publishes `files` as the source's artifact, unless it is up to date. The caller is woken if its file is lost.
     pub async fn publish(
         &self,
         source: &ExternalArtifact,

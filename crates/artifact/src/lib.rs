@@ -1,4 +1,4 @@
-//! Finding, reading and storing the artifacts of sources. Controllers meet here, and never import each other.
+//! Finds, reads and stores the artifacts of sources. Controllers share this crate instead of importing each other.
 
 mod barrier;
 mod credentials;

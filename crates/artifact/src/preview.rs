@@ -1,4 +1,4 @@
-//! A HelmChart's chart for a command, which has no controller to make an artifact of it.
+//! Fetches a HelmChart's chart for a CLI command, which has no controller to build the artifact.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use pawl_controller::Subscriptions;
 use super::{Availability, SOURCE_UNAVAILABLE, SourceKind, Sources, source_of_chart};
 
 impl Sources {
-    /// What a HelmChart asks for, for a command. The stores need not follow the cluster.
+    /// Fetches the chart once. It reads the source objects itself, so the stores need no running watch.
     pub async fn pull_once(&self, chart: &HelmChart) -> Result<Arc<Chart>, ReconcileError> {
         let ((kind, key), Self { stores, fetcher, .. }) = (source_of_chart(chart), self);
         let unreadable = |error| ReconcileError::transient(SOURCE_UNAVAILABLE, error);

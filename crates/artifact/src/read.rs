@@ -35,7 +35,8 @@ impl Sources {
         if let Some(chart) = self.fetcher.charts.get(&artifact.digest) {
             return Ok(chart);
         }
-        // Before the load begins: a source that refills the file shares that load, and would wait for us.
+        // Locate the file before starting the cache load. `locate` may wait for the source to fetch the chart again,
+        // and that fetch shares the load, so the two would deadlock.
         let file = self.artifacts.locate(artifact).await;
         let archive = self.open(artifact, file, LARGEST_CHART_MEBIBYTES);
         self.fetcher.load_chart(artifact.namespace(), &artifact.digest, archive).await
@@ -58,7 +59,7 @@ impl Sources {
     }
 }
 
-/// Another source controller may be set to another algorithm than ours.
+/// Opens the file and checks its digest. Accepts SHA-384 and SHA-512 too, which another source controller may use.
 async fn verified(path: PathBuf, artifact: &Artifact) -> Result<File, ReadError> {
     let expected = artifact.digest.clone();
     blocking(move || {

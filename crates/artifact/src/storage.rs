@@ -18,7 +18,7 @@ use super::{Availability, Source, SourceKind};
 
 /// Downloads in progress. The dot keeps them from being served.
 const SCRATCH: &str = ".partial";
-/// How long a reader waits for a lost file that is being made again.
+/// How long a reader waits for a source to recreate a lost file.
 const REFILL_PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct Artifacts {
@@ -27,7 +27,7 @@ pub struct Artifacts {
     advertised: String,
     /// The sources to wake when a file is found missing, by its path.
     keepers: Subscribers,
-    /// By folder.
+    /// One lock per folder, held while its source may be recreating a lost file.
     refills: KeyedSemaphore,
 }
 
@@ -61,7 +61,7 @@ impl Artifacts {
         blocking(move || digest_of_file(&file)).await.is_ok_and(|found| found == artifact.digest)
     }
 
-    /// Where an artifact's file is, if it is in this folder. One that is on its way back is waited for.
+    /// The path of an artifact's file, if it is stored here. Waits briefly if its source is recreating it.
     pub async fn locate(&self, artifact: &Artifact) -> Option<PathBuf> {
         let file = self.file(&artifact.path)?;
         if !file.is_file() {
@@ -89,7 +89,7 @@ impl Artifacts {
         format!("http://{}/{path}", self.advertised)
     }
 
-    /// Makes `staged` an object's artifact. Of its older files only `previous` stays, for readers that are under way.
+    /// Makes `staged` an object's artifact, and deletes its older files except `previous`, which may still be in use.
     pub async fn publish(
         &self,
         folder: &Folder,
@@ -182,7 +182,7 @@ fn subfolders(folder: &Path) -> Vec<String> {
     folders.filter_map(|entry| entry.file_name().into_string().ok()).collect()
 }
 
-/// Names come from upstream, and end up in a path and a URL.
+/// Sanitizes a file name, which comes from upstream and ends up in a path and a URL.
 fn file_name(name: &str) -> String {
     let safe = |c: char| if c.is_ascii_alphanumeric() || "+-._:".contains(c) { c } else { '_' };
     truncate(name.trim_start_matches('.'), 200).chars().map(safe).collect()

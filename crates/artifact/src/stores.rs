@@ -64,16 +64,16 @@ impl From<api::SourceKind> for SourceKind {
     }
 }
 
-/// What a source has for those who consume it.
+/// Whether a source has an artifact that its consumers can use.
 #[derive(Debug, PartialEq)]
 pub enum Availability {
     /// There is no such object.
     Missing,
-    /// It has not dealt with its present spec yet.
+    /// The source has not been reconciled for its current spec yet.
     Pending,
-    /// It has no artifact that fits its spec. Holds the cause.
+    /// The source has no artifact for its current spec. Holds the cause.
     Failed(String),
-    /// Its last fetch failed for this cause. The artifact from before still fits the spec.
+    /// The last fetch failed with this cause, but the previous artifact still matches the spec.
     Stale(Artifact, String),
     Ready(Artifact),
 }
@@ -107,7 +107,7 @@ macro_rules! sources {
         }
 
         impl Stores {
-            /// They stay empty until they follow the cluster.
+            /// The stores are empty until their watches are started.
             pub fn new(cluster: &Cluster, recorder: &Recorder) -> (Self, AllTriggers) {
                 $(let $store = Store::new(cluster, FieldManager::Source, recorder);)*
                 let external = Store::new(cluster, FieldManager::Source, recorder).0;
@@ -182,7 +182,7 @@ fn availability_in<K: Stored>(
 }
 
 impl Stores {
-    /// What a source has now. The task is woken when that may have changed.
+    /// The source's current availability. The task is woken when it may have changed.
     pub fn availability(
         &self,
         kind: SourceKind,
@@ -190,7 +190,7 @@ impl Stores {
         subscriptions: &mut Subscriptions,
     ) -> Availability {
         let availability = self.own_availability(kind, key, subscriptions);
-        // Only a chart that lags makes its source's changes wake the task; any other changes itself.
+        // Subscribe to the chart's source only if the chart lags. Otherwise watching the chart itself is enough.
         let mut lags = || {
             kind == SourceKind::HelmChart
                 && self.chart_lags(key, &mut Subscriptions::detached().0)
@@ -203,7 +203,8 @@ impl Stores {
         }
     }
 
-    /// Whether a chart is not of its source's present files. The commit that changed those may have changed its values too.
+    /// Whether a HelmChart has not yet seen its source's current revision.
+    /// Consumers then wait, since the same commit may have changed both the chart and their values.
     fn chart_lags(&self, key: &Key, subscriptions: &mut Subscriptions) -> bool {
         let Some(chart) = self.charts.get(key).filter(|chart| !chart.spec.suspend) else {
             return false;
@@ -215,7 +216,7 @@ impl Stores {
                 Availability::Ready(present) | Availability::Stale(present, _) if Some(&present.revision) == seen)
     }
 
-    /// Reads what [`Self::availability`] needs into stores that follow nothing.
+    /// Reads the objects that [`Self::availability`] needs, for stores that have no running watch.
     pub async fn fetch(&self, kind: SourceKind, key: &Key) -> Result<(), pawl_cluster::Error> {
         self.fetch_one(kind, key).await?;
         match self
@@ -249,7 +250,7 @@ pub fn source_of_kustomization(ks: &Kustomization) -> (SourceKind, Key) {
 /// A failed fetch leaves the last artifact usable, unless the spec has changed since.
 fn availability(generation: i64, is_suspended: bool, status: &SourceStatus) -> Availability {
     let conditions = &status.conditions;
-    // Suspending changes the generation, and then nothing catches up with it.
+    // Suspending bumps the generation, and a suspended source never observes it.
     let is_current = |observed| observed == generation || is_suspended;
     let failure = ConditionType::Ready
         .find_if(False, conditions)
@@ -265,7 +266,7 @@ fn availability(generation: i64, is_suspended: bool, status: &SourceStatus) -> A
     }
 }
 
-/// It has no observedGeneration: whoever publishes the artifact also writes the spec.
+/// Checks no generation: an ExternalArtifact has no observedGeneration, as its publisher also writes the spec.
 fn external_availability(source: &ExternalArtifact) -> Availability {
     let Some(status) = &source.status else { return Availability::Pending };
     judge(status.artifact.as_ref(), ConditionType::Ready.find_if(False, &status.conditions))
@@ -291,7 +292,7 @@ mod tests {
         let time = "2030-01-01T00:00:00Z";
         let artifact =
             json!({ "path": "", "url": "", "revision": "", "digest": "", "lastUpdateTime": time });
-        // At generation 2: is it suspended, what has it observed, and its conditions with their generations.
+        // All cases are at generation 2: suspended, observedGeneration, conditions with their generations, expected.
         let cases: [(_, _, &[_], _); 8] = [
             (false, 2, &[("Ready", "True", 2)], "Ready"),
             (false, 1, &[("Ready", "True", 1)], "Pending"),

@@ -1,4 +1,4 @@
-//! Parse once: values shared by digest, bounded by their size in bytes.
+//! An LRU cache of parsed values, keyed by digest and bounded by their total size.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -28,7 +28,7 @@ impl<V> Cache<V> {
         Self { limit, size_of, table: Mutex::new(Table { clock: 0, entries: HashMap::new() }) }
     }
 
-    /// Only what has been loaded already.
+    /// Returns the value if it is cached. Never loads it.
     pub fn get(&self, key: &str) -> Option<Arc<V>> {
         let is_known = self.table.lock().entries.contains_key(key);
         is_known.then(|| self.touch(key).get().cloned())?

@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use serde_json::Value;
 
-/// It has no `Debug`, so that it cannot reach a log.
+/// Does not implement `Debug`, so that the entries cannot end up in a log.
 #[derive(Clone, Default)]
 pub struct Data(BTreeMap<String, Vec<u8>>);
 

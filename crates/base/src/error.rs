@@ -15,9 +15,9 @@ pub struct ReconcileError {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorKind {
-    /// Nothing is wrong. Another object is on its way, and a watch will tell when it is there.
+    /// Nothing is wrong: another object is not ready yet. A watch triggers the next reconciliation.
     Waiting,
-    /// Another object is missing or has failed, and a watch will tell when that changes.
+    /// Another object is missing or has failed. A watch triggers the next reconciliation.
     Blocked,
     /// Trying again may help.
     Transient,
@@ -71,7 +71,7 @@ impl ReconcileError {
         Self::transient("StorageOperationFailed", format!("cannot use the storage folder: {error}"))
     }
 
-    /// For an error whose cause lies upstream. No watch tells when that is fixed, so it must be retried.
+    /// Makes the error retryable, with a new reason. Use it for upstream failures, whose end no watch reports.
     pub fn transient_as(self, reason: &'static str) -> Self {
         let is_throttled = matches!(self.kind, ErrorKind::Throttled(_));
         Self { reason, kind: if is_throttled { self.kind } else { ErrorKind::Transient }, ..self }

@@ -29,12 +29,12 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
     match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
         Ok(result) => result,
         Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        // Only a runtime that is shutting down cancels it, and that drops this task next.
+        // The work is cancelled only when the runtime shuts down, and the runtime then drops this task too.
         Err(Err(_)) => std::future::pending().await,
     }
 }
 
-/// Runs bounded CPU work that cannot be awaited. The other tasks of this thread move to another.
+/// Runs short CPU work from synchronous code, after moving this thread's other tasks to another thread.
 pub fn without_stalling_others<T>(work: impl FnOnce() -> T) -> T {
     match Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
         Ok(RuntimeFlavor::MultiThread) => tokio::task::block_in_place(work),
@@ -42,7 +42,7 @@ pub fn without_stalling_others<T>(work: impl FnOnce() -> T) -> T {
     }
 }
 
-/// An error with its causes, leaving out those that the text already holds.
+/// Formats an error with its chain of causes, skipping each cause that the text already includes.
 pub fn with_causes(error: &dyn std::error::Error) -> String {
     let mut text = error.to_string();
     for cause in
@@ -55,7 +55,7 @@ pub fn with_causes(error: &dyn std::error::Error) -> String {
     text
 }
 
-/// Reads a part of a resource as another type that is written in the same way, as a kustomization's are.
+/// Converts a part of a resource to another type with the same JSON form, such as a kustomize type.
 pub fn recast<T: serde::de::DeserializeOwned>(
     part: &impl serde::Serialize,
 ) -> serde_json::Result<T> {

@@ -1,9 +1,9 @@
 //! Keeps secrets out of messages.
 //!
-//! A template can change a secret in any way, so searching a message for the secret cannot work. But a
-//! server can only repeat what it was sent. So every word that was rendered from secret inputs counts
-//! as secret, unless it also occurs in a public input, such as the chart. Where the API server quotes a
-//! value, that is shown only if all of it is known to be public.
+//! A template can transform a secret in any way, so searching a message for the secret cannot
+//! work. But a server can only repeat what it was sent. So every word that was rendered from
+//! secret inputs counts as secret, unless it also occurs in a public input, such as the chart. A
+//! value that the API server quotes is shown only if all of it is known to be public.
 
 mod quotes;
 mod taint;
@@ -26,7 +26,7 @@ pub use taint::Taint;
 pub const MASK: &str = "***";
 /// A server may cut a value or add to it. Sharing this many bytes with a secret word makes a word secret.
 const SHARED_BYTES: usize = 8;
-/// Shared bytes are found in pieces of this size, so a shorter word must match as a whole.
+/// Words are compared in windows of this many bytes, so a shorter word must match as a whole.
 const PIECE: usize = 5;
 
 /// Masks what may be secret in a message. It masks nothing until it has learnt of a secret input.
@@ -35,15 +35,15 @@ const PIECE: usize = 5;
 #[derive(Clone, Default)]
 pub struct Redactor(Arc<RwLock<Option<Vocabulary>>>);
 
-/// Words by their hashes.
+/// The known public and secret words, stored as hashes.
 #[derive(Default)]
 struct Vocabulary {
     public: HashSet<u64>,
-    /// In lower case.
+    /// Hashed in lower case.
     secret: HashSet<u64>,
-    /// The same words as one text, in which parts of them can be found.
+    /// The secret words joined into one text, for substring searches.
     secret_text: String,
-    /// Neighbours in a secret input. They give away a secret that is made of public words.
+    /// Pairs of adjacent words in a secret input. They identify a secret that consists only of public words.
     secret_pairs: HashSet<u64>,
 }
 
@@ -110,7 +110,7 @@ impl Vocabulary {
         self.occurs_in_public(word) || (word.is_common() && !self.occurs_in_secret(word))
     }
 
-    /// A common word in a sentence is the sentence's own, and masking it would give it away.
+    /// Common words never count: they belong to the message's own wording, so masking one would reveal the secret.
     fn is_secret(&self, word: &Word) -> bool {
         self.occurs_in_secret(word) && !word.is_common() && !self.occurs_in_public(word)
     }
@@ -150,7 +150,7 @@ impl Vocabulary {
     }
 }
 
-/// Neighbouring spans get one mask, since what parts them may belong to the secret too.
+/// Adjacent spans share one mask, since the separator between them may be part of the secret too.
 fn masked(message: &str, mut spans: Vec<Range<usize>>) -> String {
     spans.sort_by_key(|span| span.start);
     let (mut result, mut done) = (String::new(), 0);

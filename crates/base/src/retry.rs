@@ -18,7 +18,7 @@ impl Backoff {
         Self::new(Duration::from_millis(200), Duration::from_secs(10))
     }
 
-    /// Between listings of a whole kind, which are dear.
+    /// Between LIST requests for a whole kind, which are expensive.
     pub fn between_listings() -> Self {
         Self::new(Duration::from_millis(800), Duration::from_secs(15))
     }
@@ -44,7 +44,7 @@ impl Backoff {
     }
 }
 
-/// An interval give or take 5%, so that objects made together drift apart.
+/// The interval plus or minus 5%, so that objects created together do not keep reconciling together.
 pub fn jittered(interval: Duration) -> Duration {
     let mut once = ExponentialBackoffBuilder::new()
         .with_initial_interval(interval)
@@ -54,12 +54,12 @@ pub fn jittered(interval: Duration) -> Duration {
     once.next_backoff().unwrap_or(interval)
 }
 
-/// Up to a tenth longer than a server asked for, so that those it told at once do not return at once.
+/// The pause that a server asked for, plus up to 10%, so that throttled clients do not all retry at once.
 pub fn at_least(pause: Duration) -> Duration {
     jittered(pause) + pause / 20
 }
 
-/// Tries a few times while the error is one that may pass.
+/// Retries a few times, with backoff, while `may_pass` says that the error is transient.
 pub async fn briefly<T, E, F: Future<Output = Result<T, E>>>(
     may_pass: impl Fn(&E) -> bool,
     mut attempt: impl FnMut() -> F,

@@ -30,7 +30,7 @@ pub async fn serve(listener: TcpListener, router: Router) {
     }
 }
 
-/// A response whose body repeats its status, for those who see only the body.
+/// A response whose body repeats its status, for clients that show only the body.
 pub fn plain(status: StatusCode) -> (StatusCode, String) {
     (status, format!("{status}\n"))
 }

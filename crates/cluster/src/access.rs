@@ -8,7 +8,7 @@ use serde::de::IgnoredAny;
 use super::remote::Remotes;
 use super::{Cluster, ObjectId, Resource};
 
-/// What an object's spec says about it.
+/// The kubeconfig and ServiceAccount that an object's spec names.
 pub struct Credentials<'a> {
     pub owner: Key,
     pub kube_config: Option<&'a KubeConfig>,
@@ -51,7 +51,7 @@ impl Access {
         }
     }
 
-    /// The kubeconfig Secret or the ServiceAccount that is needed.
+    /// The kubeconfig Secret that the credentials depend on, or else their ServiceAccount.
     pub fn needed(&self, credentials: &Credentials<'_>) -> Option<ObjectId> {
         Some(match credentials.kube_config.and_then(|config| config.secret_ref.as_ref()) {
             Some(secret) => {
@@ -61,7 +61,7 @@ impl Access {
         })
     }
 
-    /// What is [`Self::needed`], if that no longer exists.
+    /// Names the object from [`Self::needed`] if it no longer exists.
     pub async fn lost(
         &self,
         credentials: &Credentials<'_>,

@@ -1,5 +1,5 @@
-//! Takes over the fields that came before: from Helm's CLI for a release, from kubectl for a Kustomization,
-//! and from Flux under client-side apply.
+//! Takes over fields from earlier field managers:
+//! the Helm CLI for a release, kubectl for a Kustomization, and Flux when it used client-side apply.
 //!
 //! Server-side apply removes a field only when its last owner drops it. Without this, a field that the
 //! old manager set would outlive its removal from the manifest.
@@ -50,7 +50,7 @@ impl Cluster {
     }
 }
 
-/// The owners with our predecessors' fields moved into our entry, or `None` if there are no such fields.
+/// `managedFields` with the earlier managers' fields moved into our Apply entry. `None` if there are none to move.
 fn folded(live: &Value, manager: FieldManager) -> Option<Vec<Value>> {
     let came_before = |name: &str| match manager {
         FieldManager::Helm => name == "helm",
@@ -89,7 +89,7 @@ fn folded(live: &Value, manager: FieldManager) -> Option<Vec<Value>> {
     Some(others)
 }
 
-/// Splits a field set into what is taken over and what stays with its owner, so that no apply removes it.
+/// Splits a field set into the fields to take over, and those left with their manager so that no apply removes them.
 fn split(fields: &Value) -> (Option<Value>, Option<Value>) {
     let (mut adopted, mut spared) = (Map::new(), Map::new());
     for (name, inner) in fields.as_object().into_iter().flatten() {

@@ -1,4 +1,4 @@
-//! The one applier.
+//! Server-side apply. Every object of a release or Kustomization is applied through this module.
 
 pub(crate) mod foreign;
 
@@ -13,7 +13,7 @@ use super::{Cluster, Error, Object, ObjectId};
 
 const MOST_AMENDMENTS: usize = 50;
 
-/// Flux's names, for good: under others, the fields that Flux applied could never be removed.
+/// Keep Flux's manager names: under any other name, an apply could never remove the fields that Flux applied.
 #[derive(Clone, Copy)]
 pub enum FieldManager {
     Helm,
@@ -52,7 +52,7 @@ impl Cluster {
         self.apply_with_workarounds(object, options, |_| true).await
     }
 
-    /// The object as an apply would leave it. A dry run may tidy `managedFields`, but this writes nothing at all.
+    /// The object as an apply would leave it. Unlike a dry-run `apply`, this never migrates `managedFields`.
     pub async fn preview(&self, object: &Object, lenient: bool) -> Result<Value, Error> {
         let options = ApplyOptions { dry_run: true, lenient };
         match self.apply_with_workarounds(object, options, |it| !is_about_another_version(it)).await
@@ -98,7 +98,7 @@ impl Cluster {
             .sending(Method::PATCH, "application/apply-patch+yaml", object.body())
             .query("fieldManager", self.manager.name())
             .query("force", "true")
-            // An apply always refuses unknown fields. Else the server parses it again, for keys that come twice.
+            // Apply rejects unknown fields anyway. Validation would only add a second parse, to find duplicate keys.
             .query("fieldValidation", "Ignore");
         if options.dry_run {
             call = call.query("dryRun", "All");
@@ -145,7 +145,7 @@ impl Cluster {
     }
 }
 
-/// The API server quotes what it cannot accept.
+/// Masks a Secret's values in an error, since the API server quotes the values that it rejects.
 fn without_secret_values(mut error: Error, object: &Object) -> Error {
     if let (Error::Refused(status), true) = (&mut error, object.id.is_secret()) {
         if let Some((before, _)) = status.message.split_once(", got ") {

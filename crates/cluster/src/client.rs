@@ -1,4 +1,4 @@
-//! The connection to an API server, which sits out the answers that ask for a pause.
+//! A Kubernetes client that retries after a 429, 503 or 504, and honours `Retry-After`.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,15 +11,15 @@ use parking_lot::Mutex;
 use pawl_base::retry::{self, Backoff};
 
 const RETRIES: usize = 4;
-/// A longer pause is left to a later pass, which holds no slot while it waits.
+/// A longer `Retry-After` fails the request, so that the object waits in the queue instead of holding a worker slot.
 const LONGEST_SLEEP: Duration = Duration::from_secs(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 
-/// Until when a method and path must not be asked for again, and the answer that said so. Other
-/// requests go on, since the server may only be short of room for one kind.
+/// For each method and path: when its `Retry-After` ends, and the status that came with it.
+/// Other requests are not paused, since the server may be overloaded for only one kind.
 type Pauses = Mutex<HashMap<(Method, String), (Instant, StatusCode)>>;
 
-/// kube's own retries would go on for minutes, past every timeout.
+/// Builds the client with kube's own retries off, since those would go on for minutes, past every timeout.
 pub fn connect(mut config: kube::Config) -> kube::Result<kube::Client> {
     config.default_retry = false;
     let namespace = config.default_namespace.clone();
@@ -29,7 +29,7 @@ pub fn connect(mut config: kube::Config) -> kube::Result<kube::Client> {
     Ok(kube::Client::new(patient, namespace))
 }
 
-/// An answer with this code has been asked for again already.
+/// Whether this client retries the status code itself, so that callers need not.
 pub(crate) fn asks_for_pause(code: u16) -> bool {
     matches!(code, 429 | 503 | 504)
 }

@@ -1,4 +1,4 @@
-//! Reads JSON of any depth. The API server stores 10,000 levels, and serde_json reads 127.
+//! Parses JSON of any depth. The API server stores up to 10,000 levels, but serde_json stops at 127.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-/// Twice what the YAML reader admits, so all that pawl can apply is read back whole.
+/// Twice the YAML parser's depth limit, so that anything pawl can apply is read back in full.
 const DEEPEST: usize = 2 * pawl_yaml::MAX_DEPTH;
 
 /// Lists and maps below [`DEEPEST`] levels read as null, so the object can still be judged and deleted.
@@ -60,7 +60,7 @@ impl Resource for AnyDepth {
     }
 }
 
-/// Takes off the outer levels until what is inside them is shallow enough for serde_json.
+/// Parses the outer levels one at a time, until the rest is shallow enough for serde_json.
 fn level_by_level(json: &RawValue) -> serde_json::Result<Value> {
     let text = json.get();
     serde_json::from_str(text).or_else(|_| match text.starts_with('[') {

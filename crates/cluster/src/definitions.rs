@@ -17,7 +17,7 @@ impl Cluster {
         let kinds: Vec<_> = crds.iter().flat_map(|(_, crd)| served_kinds(crd)).collect();
         self.wait_for(Goal::Healthy(&HealthRules::default()), crds, TIME_TO_ESTABLISH, progress)
             .await?;
-        // Discovery follows a moment later, and cannot be watched.
+        // Discovery lags a moment behind the CRD and cannot be watched, so poll it.
         let (mut backoff, began) = (Backoff::between_requests(), Instant::now());
         for (api_version, kind) in &kinds {
             while let Err(error) = self.resource(api_version, kind).await {

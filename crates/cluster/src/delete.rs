@@ -9,7 +9,7 @@ use super::request::{Call, JSON};
 use super::{Cluster, Error, ObjectId};
 
 impl Cluster {
-    /// Deletes an object, if there is one. With a `uid`, only the one that was looked at.
+    /// Deletes an object if it exists. With a `uid`, a newer object of the same name is left alone.
     pub async fn delete(
         &self,
         id: &ObjectId,

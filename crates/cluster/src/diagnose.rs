@@ -12,17 +12,17 @@ use super::request::{Call, Page};
 use super::{Cluster, ObjectId, Resource};
 use crate::wake::{Subscription, Waker};
 
-/// Enough pods to meet a troubled one, without reading all of a large DaemonSet.
+/// Enough pods to find a failing one, without listing all of a large DaemonSet.
 const SAMPLE: &str = "100";
 
 impl Cluster {
-    /// Wakes `waker` when the diagnosis may have changed: pods and events are named after their owner.
+    /// Wakes `waker` when the object's pods or events change. They are matched by name prefix.
     pub(crate) fn subscribe_to_symptoms(&self, id: &ObjectId, waker: &Waker) -> [Subscription; 2] {
         [Resource::PODS, Resource::EVENTS]
             .map(|resource| self.subscribe_to_offspring(&resource, &id.key(), waker))
     }
 
-    /// Best effort: what may not be read is passed over.
+    /// Finds out why an object is not healthy. Best effort: pods and events that cannot be read are skipped.
     pub(crate) async fn diagnose(&self, id: &ObjectId, live: &Value) -> Option<String> {
         if let Some(failure) = condition(live, "ReplicaFailure", "True") {
             let is_hold = failure["reason"] == "FailedDelete";
@@ -47,7 +47,7 @@ impl Cluster {
         {
             return Some(cause);
         }
-        // The newest pod is of the newest template; an older one may fail for a reason that is already fixed.
+        // Use the newest pod, which has the newest template. An older pod may fail for a reason that is already fixed.
         let Some(pod) = pods.iter().min_by_key(|pod| Reverse(pod.metadata.creation_timestamp))
         else {
             return self.last_warning(id, live["metadata"]["uid"].as_str()?).await;

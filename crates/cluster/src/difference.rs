@@ -35,8 +35,8 @@ pub fn changed_paths(before: &Value, after: &Value) -> Vec<String> {
 
 /// The paths in `live` that people have added since a time, each with the tool that they used.
 ///
-/// `owned` is the object after a dry-run apply, in which we own all that the manifest sets. Controllers add
-/// fields all the time, so only the tools that people edit with count.
+/// `owned` is the result of a dry-run apply, in which our manager owns every field of the manifest.
+/// Only kubectl and k9s count as people, since controllers add fields all the time.
 pub fn added_by_hand(
     owned: &Value,
     live: &Value,
@@ -56,7 +56,7 @@ pub fn added_by_hand(
             let mut paths = Vec::new();
             collect(&owner["fieldsV1"], ours, live, "", &mut paths);
             paths.retain(|path| {
-                // Removing what `kubectl rollout restart` leaves would restart the pods again.
+                // Keep the annotation of `kubectl rollout restart`: removing it would restart the pods again.
                 !path.starts_with("/status")
                     && !path.ends_with("last-applied-configuration")
                     && !path.ends_with("kubectl.kubernetes.io~1restartedAt")
@@ -67,8 +67,8 @@ pub fn added_by_hand(
     added
 }
 
-/// The result of a dry run, without what `stored` set and only a predecessor still owns. An upgrade takes
-/// those fields over first, and so removes them.
+/// Removes from a dry run's result the fields that `stored` set and that only an earlier Helm manager still owns.
+/// A real upgrade adopts those fields first, and so removes them.
 pub fn without_leftovers(mut applied: Value, stored: &Value) -> Value {
     let (owners, mut paths) = (items(&applied["metadata"]["managedFields"]), Vec::new());
     let is_related = |owner: &&Value| {
@@ -85,7 +85,7 @@ pub fn without_leftovers(mut applied: Value, stored: &Value) -> Value {
     applied
 }
 
-/// Removing an item moves those behind it, so paths are removed from the back.
+/// Sorts paths for removal, last first, since removing a list item shifts the indexes after it.
 pub(crate) fn last_first(mut paths: Vec<&str>) -> Vec<&str> {
     paths.sort_by_key(|path| {
         std::cmp::Reverse(path.split('/').map(|token| (token.len(), token)).collect::<Vec<_>>())
@@ -110,7 +110,7 @@ pub(crate) fn applied_fields(live: &Value, manager: FieldManager) -> &Value {
     ours.map_or(&Value::Null, |ours| &ours["fieldsV1"])
 }
 
-/// Walks two field sets along the value that they describe.
+/// Collects the paths in `value` that the field set `theirs` owns and `ours` does not.
 fn collect(theirs: &Value, ours: &Value, value: &Value, path: &str, found: &mut Vec<String>) {
     for (step, inner) in theirs.as_object().into_iter().flatten() {
         let Some((token, value)) = follow(step, value) else { continue };
@@ -125,7 +125,7 @@ fn collect(theirs: &Value, ours: &Value, value: &Value, path: &str, found: &mut 
     }
 }
 
-/// A field set names a field by `f:`, a list item by its keys with `k:`, and a set's member by `v:`.
+/// Follows one key of a field set into `value`: `f:` is a field, `k:` a list item by its keys, `v:` a set's member.
 fn follow<'a>(step: &str, value: &'a Value) -> Option<(String, &'a Value)> {
     let (kind, name) = step.split_once(':')?;
     if kind == "f" {

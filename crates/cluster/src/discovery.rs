@@ -16,10 +16,10 @@ use super::{Cluster, Error, Object, ObjectId};
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
                           application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList";
-/// The server's version can change while its APIs do not.
+/// How long discovery is cached at most, since the server's version can change while the APIs' ETag stays the same.
 const VERSION_LIFETIME: Duration = Duration::from_secs(300);
 
-/// The place of one kind in the API.
+/// An API resource: what it takes to build the URLs of one kind.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Resource {
     pub(crate) api_version: Cow<'static, str>,
@@ -28,7 +28,7 @@ pub struct Resource {
 }
 
 impl Resource {
-    /// Of a kind whose place is known without discovery.
+    /// The resource of a kind that is known at compile time, and so needs no discovery.
     pub fn of_kind<
         K: kube::Resource<DynamicType = (), Scope = k8s_openapi::NamespaceResourceScope>,
     >() -> Self {
@@ -182,12 +182,12 @@ struct ResponseKind {
 #[derive(Default)]
 pub(crate) struct Discovery {
     known: parking_lot::Mutex<Option<Arc<Apis>>>,
-    /// When the last successful check began. Holding it is the right to check.
+    /// When the last successful refresh began. The lock allows only one refresh at a time.
     checked: tokio::sync::Mutex<Option<Instant>>,
 }
 
 impl Cluster {
-    /// The APIs as they are now. Callers that come together share one conditional request.
+    /// Refreshes discovery and returns the result. Concurrent callers share one conditional request.
     pub async fn apis(&self) -> Result<Arc<Apis>, Error> {
         let (discovery, asked) = (&self.shared.discovery, Instant::now());
         let mut checked = discovery.checked.lock().await;
@@ -225,7 +225,7 @@ impl Cluster {
         Ok(Arc::new(apis))
     }
 
-    /// Looks in what is known, and only on a miss asks the server again.
+    /// Looks in the cached discovery, and refreshes it only on a miss.
     async fn look_up(
         &self,
         api_version: &str,
@@ -248,12 +248,12 @@ impl Cluster {
         self.look_up(api_version, |apis| apis.exactly(api_version, kind)).await?.ok_or_else(unknown)
     }
 
-    /// For objects of an old manifest, whose API version may have been removed since.
+    /// Falls back to any served version of the kind, since an old manifest's API version may have been removed.
     pub async fn resource_in_any_version(&self, id: &ObjectId) -> Result<Option<Resource>, Error> {
         self.look_up(&id.api_version, |apis| apis.in_any_version(id)).await
     }
 
-    /// Takes the namespace from the id of a cluster-scoped object. An API that is down leaves it as it is.
+    /// Clears the namespace in `id` if its kind is cluster-scoped. Changes nothing if the kind's API is unavailable.
     pub async fn fit_scope(&self, id: &mut ObjectId) -> Result<(), Error> {
         match self.resource_in_any_version(id).await {
             Ok(Some(resource)) if !resource.namespaced => id.namespace.clear(),
@@ -263,8 +263,8 @@ impl Cluster {
         Ok(())
     }
 
-    /// Gives namespaced objects a namespace, `default` if they name none, and takes it from the others.
-    /// A kind that is not served goes by its CRD among `objects`, or else counts as namespaced.
+    /// Sets `default` as the namespace of namespaced objects that have none, and clears that of cluster-scoped objects.
+    /// The scope comes from a CRD among `objects`, or else from discovery. An unknown kind counts as namespaced.
     pub async fn place(&self, objects: &mut [Object], default: &str) -> Result<(), Error> {
         for index in 0..objects.len() {
             let id = &objects[index].id;

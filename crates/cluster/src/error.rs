@@ -1,4 +1,4 @@
-//! Why a request to the API server came to nothing.
+//! Errors of requests to the API server.
 
 use pawl_base::{ReconcileError, with_causes};
 
@@ -28,7 +28,7 @@ impl Error {
         }
     }
 
-    /// The server prints a whole pod template between a field's name and what is wrong with it.
+    /// The message without a long quoted value, such as the whole pod template that the server prints for one field.
     pub fn brief(&self) -> String {
         const LONGEST_QUOTE: usize = 200;
         let message = self.to_string();
@@ -45,7 +45,7 @@ impl Error {
         self.code() == Some(404)
     }
 
-    /// The 404 for an object that is missing gives its name.
+    /// Whether a 404 is for the resource path itself. The 404 for a missing object includes the object's name.
     pub(crate) fn is_unknown_path(&self) -> bool {
         let names_it = |status: &kube::core::Status| {
             status.details.as_ref().is_some_and(|it| !it.name.is_empty())
@@ -53,14 +53,14 @@ impl Error {
         matches!(self, Self::Refused(status) if status.code == 404 && !names_it(status))
     }
 
-    /// The API server passes etcd's refusal on as an internal error.
+    /// Whether etcd rejected the object for its size, which the API server reports as an internal error.
     fn is_too_large(&self) -> bool {
         const PHRASES: [&str; 2] =
             ["etcdserver: request is too large", "send message larger than max"];
         matches!(self, Self::Refused(status) if PHRASES.iter().any(|it| status.message.contains(it)))
     }
 
-    /// The request was not judged, so it says nothing about what was asked for.
+    /// Whether the server could not process the request, so that the error says nothing about the request itself.
     pub fn is_outage(&self) -> bool {
         match self {
             _ if self.is_too_large() => false,
@@ -72,22 +72,22 @@ impl Error {
         }
     }
 
-    /// Of a watch. 504 is also the answer to a position that etcd no longer has, after a restore.
+    /// Whether a watch must give up its resourceVersion. After an etcd restore, an unknown version gets a 504.
     pub(crate) fn has_lost_position(&self) -> bool {
         !self.is_outage() || self.code() == Some(504)
     }
 
-    /// The name now belongs to another object than the one whose UID the request gave.
+    /// Whether a UID precondition failed, because another object now has the name.
     pub(crate) fn is_other_object(&self) -> bool {
         self.code() == Some(409) && self.to_string().contains("UID in ")
     }
 
-    /// The object itself is wrong, whatever quotas and admission controllers may say later.
+    /// Whether the object itself is invalid, as opposed to being denied by a quota or an admission controller.
     pub fn is_invalid_object(&self) -> bool {
         let Self::Refused(status) = self else { return false };
         let says = |words| status.message.contains(words);
         let by_admission = says("admission webhook") || says("ValidatingAdmissionPolicy");
-        // An earlier object of the same release may yet give the port or address up.
+        // A port or IP that is in use may yet be freed by another object of the same release.
         let is_taken = says("already allocated");
         // Server-side apply reports a field that the schema lacks as an internal error.
         !by_admission
@@ -97,7 +97,7 @@ impl Error {
                 || says("failed to create typed patch object"))
     }
 
-    /// Only deleting the object and making it again would get this change in.
+    /// Whether the change is to an immutable field, and so needs the object to be deleted and recreated.
     pub fn is_immutable_field(&self) -> bool {
         const PHRASES: [&str; 5] = [
             "is immutable",

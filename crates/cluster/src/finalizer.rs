@@ -26,13 +26,13 @@ pub fn finalizer_removal(object: &impl kube::Resource) -> Value {
     with_finalizers(object, names.filter(|name| *name != FINALIZER).collect())
 }
 
-/// The list is replaced as a whole, so the patch must fail if it has changed since.
+/// A merge patch replaces the whole list, so include the resourceVersion to fail if the list has changed.
 fn with_finalizers(object: &impl kube::Resource, finalizers: Vec<&str>) -> Value {
     json!({ "metadata": { "resourceVersion": object.resource_version(), "finalizers": finalizers } })
 }
 
 impl Cluster {
-    /// Takes pawl's finalizer off an object that others may be writing to.
+    /// Removes pawl's finalizer, retrying on conflicts with other writers.
     pub async fn remove_finalizer(&self, resource: &Resource, key: &Key) -> Result<(), Error> {
         let attempt = async || match self.get::<DynamicObject>(resource, key).await? {
             Some(object) if has_finalizer(&object) => {

@@ -1,4 +1,4 @@
-//! The objects of one kind as they are listed and then change, through any outage.
+//! Lists and watches the objects of one kind, and recovers from any outage.
 
 use std::fmt::Debug;
 
@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 
 use super::Cluster;
 
-/// A page is held several times over while it is parsed.
+/// A small page size, since parsing a page holds several copies of it in memory.
 const PAGE: u32 = 100;
 
 impl Cluster {
@@ -39,7 +39,7 @@ impl Cluster {
         let (mut events, mut backoff) = (start(), Backoff::between_listings());
         while let Some(event) = events.next().await {
             match event {
-                // Each listing begins with these, even one that is bound to fail.
+                // These events do not reset the backoff, since a listing that later fails sends them too.
                 Ok(event @ (Event::Init | Event::InitApply(_))) => take(Some(event)),
                 Ok(event) => {
                     backoff.reset();
@@ -58,7 +58,8 @@ impl Cluster {
     }
 }
 
-/// The watcher lists again after a 410 inside a watch, but would ask for these positions for ever.
+/// Whether the watcher must be restarted. It relists by itself only after a 410 event within a watch, and after these
+/// errors would retry the same resourceVersion for ever.
 fn has_lost_its_place(error: &watcher::Error) -> bool {
     match error {
         watcher::Error::WatchStartFailed(kube::Error::Api(status))

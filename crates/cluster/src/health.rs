@@ -1,4 +1,4 @@
-//! The one health reader: a pure function of an object's status, by the conventions known as kstatus.
+//! Computes an object's health from its status alone, following the kstatus conventions.
 
 use pawl_api::helm::HealthCheck;
 use pawl_base::ReconcileError;
@@ -54,7 +54,7 @@ impl CustomCheck {
         compiled.collect()
     }
 
-    /// An expression that cannot be evaluated usually reads a status that is not there yet.
+    /// An expression that cannot be evaluated counts as in progress, since it usually reads a status not yet written.
     fn judge(&self, live: &Value) -> Health {
         let verdicts = [
             (
@@ -131,13 +131,13 @@ impl Health {
     }
 }
 
-// Each rule below gives `None` when it has no objection.
+// Each rule below returns `None` if it finds nothing wrong.
 
 fn any_kind(live: &Value) -> Option<Health> {
     if live["metadata"]["deletionTimestamp"].is_string() {
         return in_progress("it is being deleted");
     }
-    // It waits for a person, so waiting for it would only end in a timeout.
+    // An object that is Held needs a person's approval, so fail now instead of waiting for the timeout.
     let ready = condition(live, "Ready", "Unknown")
         .filter(|it| it["observedGeneration"] == live["metadata"]["generation"]);
     if let Some(held) = condition(live, "Held", "True")
@@ -199,7 +199,7 @@ fn deployment(live: &Value) -> Option<Health> {
 fn stateful_set(live: &Value) -> Option<Health> {
     let (strategy, status) = (&live["spec"]["updateStrategy"], &live["status"]);
     let on_delete = strategy["type"] == "OnDelete";
-    // Without a RolloutPolicy, nothing is going to replace its pods.
+    // With OnDelete and no RolloutPolicy, nothing will replace the pods, so there is no rollout to wait for.
     if on_delete && !is_governed(live) {
         return None;
     }

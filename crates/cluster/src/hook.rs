@@ -15,13 +15,13 @@ use super::watches::{GIVE_UP_AFTER, RENEW_AFTER};
 use super::{Cluster, Error, Health, ObjectId, Progress, WaitError, text};
 
 type States = futures::stream::BoxStream<'static, Option<Value>>;
-/// Where the next watch goes on, so that no state is missed between two. `None` if the server has forgotten it.
+/// The resourceVersion from which the next watch resumes, so that no change is missed. `None` if it has expired.
 type Position = Arc<Mutex<Option<String>>>;
 
 impl Cluster {
     /// Waits for a hook's Job or Pod to end.
     ///
-    /// Its watch has whole objects: one that is deleted as it ends could not be read afterwards.
+    /// The watch delivers whole objects, because a hook that is deleted when it ends could not be read afterwards.
     pub async fn wait_for_hook(
         &self,
         id: &ObjectId,
@@ -51,7 +51,7 @@ impl Cluster {
             let state = tokio::select! {
                 Some(state) = states.next() => state?,
                 () = explainer.keep_explaining(self, &hooks, progress) => continue,
-                // A silent watch does not prove that the hook still runs.
+                // Read once more before timing out, in case the watch has silently stalled.
                 () = sleep_until(deadline) => match self.find(id).await? {
                     Some(live) if !matches!(Health::of_hook(&live), Health::InProgress(_)) => Some(live),
                     _ => return Err(WaitError::TimedOut(timeout, self.explain(&[&hook]).await)),
@@ -96,11 +96,11 @@ impl Cluster {
         watches.flatten()
     }
 
-    /// The object as it is now, and its states from there.
+    /// Reads the object's current state, then watches it from there.
     async fn catch_up(&self, id: &ObjectId, position: Position) -> Result<States, Error> {
         let live = self.find(id).await?;
         let later = match live {
-            // Without a position, a watch begins with the present state.
+            // A watch without a resourceVersion begins with the current state.
             Some(_) => self.watch_one(id, String::new(), position).await?,
             None => futures::stream::empty().boxed(),
         };

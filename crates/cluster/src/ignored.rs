@@ -18,7 +18,7 @@ impl<'a> IgnoredFields<'a> {
         rules.iter().map(compile).collect::<Result<_, _>>().map(Self)
     }
 
-    /// JSON pointers. The empty one stands for the whole object.
+    /// The JSON pointers to ignore in `object`. An empty pointer means the whole object.
     pub fn of(&self, object: &Value) -> Vec<&'a str> {
         let chosen = self.0.iter().filter(|(matcher, _)| matcher.matches(object));
         chosen.flat_map(|(_, paths)| paths.iter().map(String::as_str)).collect()

@@ -17,14 +17,14 @@ pub fn of<'a>(objects: impl IntoIterator<Item = &'a ObjectId>) -> Inventory {
     Inventory { entries: entries.collect() }
 }
 
-/// The same for every version of an object.
+/// The ID of an inventory entry. It does not depend on the API version.
 pub fn entry_id(id: &ObjectId) -> String {
     format!("{}_{}_{}_{}", id.namespace, id.name.replace(':', COLON), id.group(), id.kind)
 }
 
 pub fn objects(inventory: Option<&Inventory>) -> Vec<ObjectId> {
     let read = |entry: &InventoryEntry| {
-        // Only a name can hold an underscore.
+        // Only the name can contain an underscore, so split the other parts off both ends.
         let (namespace, rest) = entry.id.split_once('_')?;
         let (rest, kind) = rest.rsplit_once('_')?;
         let (name, group) = rest.rsplit_once('_')?;

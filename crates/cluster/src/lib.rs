@@ -60,12 +60,12 @@ pub use request::{Detail, Patch};
 pub use tunnel::exchange;
 pub use wait::{Goal, Progress, WaitError};
 
-/// Requests in flight to one API server, watches aside.
+/// The limit on concurrent requests to one API server, not counting watches.
 const MOST_REQUESTS: usize = 32;
-/// Kubernetes shortens a long name before it adds a pod's suffix.
+/// How much of an owner's name is sure to start its pods' names, since Kubernetes truncates long names.
 const STABLE_PREFIX: usize = 40;
 
-/// A cluster, as one user sees it.
+/// A client for one cluster, acting as one user.
 #[derive(Clone)]
 pub struct Cluster {
     shared: Arc<Shared>,
@@ -112,12 +112,12 @@ impl Cluster {
         Self { impersonated: None, ..self.clone() }
     }
 
-    /// The same cluster, written to under another name.
+    /// The same cluster, with another field manager for writes.
     pub fn as_manager(&self, manager: FieldManager) -> Self {
         Self { manager, ..self.clone() }
     }
 
-    /// The same cluster, with a limit of its own on requests in flight. Other requests cannot then hold these up.
+    /// The same cluster, with a separate limit on concurrent requests, so that other callers cannot delay these.
     pub fn with_own_limit(&self, most_requests: usize) -> Self {
         Self { in_flight: Arc::new(Throttle::new(most_requests)), ..self.clone() }
     }
@@ -131,7 +131,7 @@ impl Cluster {
         self.shared.watches.subscribe(resource, Match::Exact, key, waker)
     }
 
-    /// The same for the objects that are named after `owner`.
+    /// Like [`Self::subscribe`], for the objects whose names start with `owner`'s, such as a workload's pods.
     pub fn subscribe_to_offspring(
         &self,
         resource: &Resource,

@@ -7,7 +7,7 @@ use pawl_api::meta::ExtraMetadata;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-/// Where an object is. Compare by [`ObjectId::identity`]: one object can be seen through several versions.
+/// Identifies an object. Compare by [`ObjectId::identity`], since one object can be served in several API versions.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ObjectId {
@@ -29,7 +29,7 @@ impl ObjectId {
         }
     }
 
-    /// The group that holds the object today: the kinds of `extensions` moved to others.
+    /// The API group, with the kinds of the old `extensions` group mapped to the groups that they moved to.
     pub fn group(&self) -> &str {
         match (group_of(&self.api_version), self.kind.as_str()) {
             ("extensions", "Ingress" | "NetworkPolicy") => "networking.k8s.io",
@@ -150,7 +150,6 @@ impl Object {
         }
     }
 
-    /// Removes what is at a JSON pointer.
     pub(crate) fn remove(&mut self, pointer: &str) {
         super::difference::remove(&mut self.body, pointer);
     }
@@ -163,8 +162,8 @@ impl Object {
         }
     }
 
-    /// Removes a field that the API server names as in `.spec.ports[port=80].typo`, from every item of
-    /// each list on the way. Returns whether there was one.
+    /// Removes a field by the API server's path syntax, such as `.spec.ports[port=80].typo`.
+    /// List selectors are ignored, so the field is removed from every item. Returns whether anything was removed.
     pub(crate) fn drop_field(&mut self, path: &str) -> bool {
         path != ".metadata" && drop_field(&mut self.body, path)
     }

@@ -8,7 +8,7 @@ use super::{Cluster, Error, Resource};
 const NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 
 impl Cluster {
-    /// `None` outside a pod, and without the right to read it.
+    /// `None` if the process is not in a pod, or may not read its pod.
     pub async fn own_pod(&self) -> Result<Option<Value>, Error> {
         let (Ok(namespace), Ok(name)) =
             (std::fs::read_to_string(NAMESPACE_FILE), std::env::var("HOSTNAME"))

@@ -26,7 +26,7 @@ impl Cluster {
     }
 }
 
-/// The excepted kinds are nothing but their data, so a new one could not take the old one's place.
+/// Whether recreating the object would fix the error. Never for the kinds whose deletion destroys their data.
 pub fn can_recreate(id: &ObjectId, error: &Error) -> bool {
     let holds_data = id.is_crd()
         || matches!(

@@ -10,7 +10,7 @@ use super::Cluster;
 
 const MOST_CLUSTERS: usize = 256;
 const LARGEST_PARSED: usize = 8 << 20;
-/// Each request is tried four times, and its object should soon say that the cluster is out of reach.
+/// Short, since each request is tried four times and the status should soon report an unreachable cluster.
 const TIME_TO_CONNECT: Duration = Duration::from_secs(5);
 
 /// No variant quotes the kubeconfig: it holds credentials.
@@ -50,7 +50,7 @@ impl Remotes {
 }
 
 fn read(text: &[u8]) -> Result<Kubeconfig, Error> {
-    // Aliases can make a few lines into more than any kubeconfig.
+    // YAML aliases can expand a small file into a huge document, so check the expanded size first.
     if pawl_yaml::footprint::of_documents(text) > LARGEST_PARSED {
         return Err(Error::Malformed);
     }

@@ -1,4 +1,4 @@
-//! Plain requests to the API server. Every one goes out as the cluster's user.
+//! Basic requests to the API server. Each is sent as the [`Cluster`]'s user, with impersonation if that is set.
 
 use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE};
@@ -20,7 +20,7 @@ use super::{Cluster, Error, ObjectId, Resource};
 use crate::deep_json;
 
 const PAGE: &str = "500";
-/// A kubeconfig can name a server that never stops sending.
+/// Limits a response's size, since a tenant's kubeconfig can name a server that never stops sending.
 const LARGEST_ANSWER: usize = 128 << 20;
 const UNSAFE_IN_PATH: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
@@ -49,7 +49,7 @@ pub(crate) struct Call {
     query: Vec<(&'static str, String)>,
     headers: Vec<(http::HeaderName, HeaderValue)>,
     body: Bytes,
-    /// It neither creates an object nor names a resourceVersion.
+    /// The request is not a create and has no resourceVersion precondition, so a 409 can be retried.
     is_unconditional: bool,
 }
 
@@ -140,7 +140,7 @@ impl Call {
     }
 }
 
-/// The API server decodes a path before it routes it, so escaping alone would not keep these in place.
+/// Escapes a name for a URL path. The API server unescapes before routing, so `/`, `%`, `.` and `..` are refused.
 fn segment(name: &str) -> Result<String, Error> {
     if matches!(name, "" | "." | "..") || name.contains(['/', '%']) {
         return Err(Error::BadName(name.to_owned()));
@@ -154,7 +154,7 @@ pub(crate) struct Page<T> {
     pub(crate) items: Option<Vec<T>>,
 }
 
-/// An object that lacks the `spec` that its type needs asks for nothing, so it is left out.
+/// Parses one item of a list. An object that fails to parse and has no `spec` is skipped, since it requests nothing.
 fn read_item<T: DeserializeOwned>(
     item: &RawValue,
     resource: &Resource,
@@ -180,7 +180,7 @@ impl Cluster {
     pub(crate) async fn send(&self, call: &Call) -> Result<Response<Bytes>, Error> {
         let may_pass = |error: &Error| match error.code() {
             Some(500) => !error.is_invalid_object(),
-            // With no version of ours in it, the conflict was between the server's own writes, as to a quota.
+            // We sent no resourceVersion, so the conflict is internal to the server, as in a ResourceQuota update.
             Some(409) => call.is_unconditional && !error.is_other_object(),
             Some(code) if asks_for_pause(code) => false,
             _ => error.is_outage(),
@@ -227,11 +227,11 @@ impl Cluster {
         optional(self.json(&Call::object(resource, key)?).await)
     }
 
-    /// Reads an object through whichever version of its kind is served. No such kind, no such object.
+    /// Reads an object through any served version of its kind. `None` if the object or its kind does not exist.
     pub async fn find(&self, id: &ObjectId) -> Result<Option<Value>, Error> {
         let Some(known) = self.resource_in_any_version(id).await? else { return Ok(None) };
         match self.json(&Call::object(&known, &id.key())?).await {
-            // The version has gone since discovery, but the object may live on under another.
+            // The API version was removed after discovery, but the object may be served in another version.
             Err(error) if error.is_unknown_path() => {
                 self.apis().await?;
                 match self.resource_in_any_version(id).await? {

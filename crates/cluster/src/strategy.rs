@@ -1,5 +1,5 @@
-//! The `updateStrategy` of a StatefulSet under a RolloutPolicy. The applier and the policy's controller
-//! both take it from here, so that neither sees the other's write as drift.
+//! Overrides the `updateStrategy` of a StatefulSet that has a RolloutPolicy.
+//! The applier and the policy's controller both compute it here, so that neither sees the other's write as drift.
 
 use pawl_api::Key;
 use pawl_api::rollout::{ORIGINAL_STRATEGY, UpdateStrategy};
@@ -22,14 +22,14 @@ impl Cluster {
         Ok(Some(object))
     }
 
-    /// Gives a live StatefulSet the strategy that its policies ask for, or its own if there are none.
-    /// Returns whether that changed it.
+    /// Sets a live StatefulSet's strategy to the one its policies ask for, or restores the original if it has no
+    /// policy. Returns whether the StatefulSet changed.
     pub async fn align_strategy(&self, key: &Key, live: &Value) -> Result<bool, Error> {
         let Some(patch) = alignment(live, self.strategy_for(key).await?) else { return Ok(false) };
         self.merge(&Resource::STATEFUL_SETS, key, &patch).await.map(|()| true)
     }
 
-    /// Gives a StatefulSet its own strategy back, whatever policies there are.
+    /// Restores a StatefulSet's original strategy, regardless of policies.
     pub async fn restore_strategy(&self, key: &Key) -> Result<(), Error> {
         let live = self.get(&Resource::STATEFUL_SETS, key).await?;
         match live.and_then(|live| alignment(&live, None)) {
@@ -38,7 +38,7 @@ impl Cluster {
         }
     }
 
-    /// Of two policies that disagree, the one that deletes nothing wins.
+    /// The strategy that the StatefulSet's policies ask for. If they disagree, OnDelete wins, as it restarts no pod.
     async fn strategy_for(&self, set: &Key) -> Result<Option<UpdateStrategy>, Error> {
         let id = ObjectId::new("apps/v1", "StatefulSet", set.clone());
         let policies = match self.policies_for(&id).await {
@@ -62,7 +62,7 @@ impl Cluster {
         let ("apps", kind @ ("StatefulSet" | "Deployment")) = id.group_kind() else {
             return Ok(Vec::new());
         };
-        // A release's ServiceAccount need not know of policies to be bound by them.
+        // List without impersonation: policies apply even if the release's ServiceAccount may not read them.
         let own = Self { impersonated: None, ..self.clone() };
         let listed = own.list(&Resource::ROLLOUT_POLICIES, &id.namespace, "", Detail::Whole).await;
         let mut policies: Vec<Value> = optional(listed)?.unwrap_or_default();
@@ -82,7 +82,7 @@ fn named(name: &Value) -> UpdateStrategy {
     serde_json::from_value(name.clone()).unwrap_or_default()
 }
 
-/// The same for a manifest and for what the API server makes of it.
+/// Normalizes a strategy, so that a manifest compares equal to its live form with the server's defaults.
 fn without_defaults(strategy: &Value) -> Value {
     let mut plain = json!({ "type": strategy["type"].as_str().filter(|it| !it.is_empty()).unwrap_or("RollingUpdate") });
     for (field, default) in [("maxUnavailable", 1), ("partition", 0)] {
@@ -101,7 +101,7 @@ fn in_force(original: Value, wanted: Option<UpdateStrategy>) -> Value {
     }
 }
 
-/// A merge patch, if one is needed.
+/// The merge patch that sets the wanted strategy and records the original one. `None` if nothing would change.
 fn alignment(live: &Value, wanted: Option<UpdateStrategy>) -> Option<Value> {
     let present = without_defaults(&live["spec"]["updateStrategy"]);
     let noted = live["metadata"]["annotations"][ORIGINAL_STRATEGY].as_str();

@@ -9,11 +9,11 @@ use super::Error;
 
 /// The API server gives up on a request after a minute.
 const TIMEOUT: Duration = Duration::from_secs(70);
-/// How many times as long as its last piece of work a [`BackgroundLimiter`] rests.
+/// A [`BackgroundLimiter`] pauses for this multiple of the time that its last job took.
 const REST: u32 = 4;
 const LONGEST_REST: Duration = Duration::from_secs(2);
 
-/// Requests in flight: only so many, and none for ever.
+/// Limits the number of concurrent requests, and the time that each may take.
 pub(crate) struct Throttle(Semaphore);
 
 impl Throttle {
@@ -21,7 +21,7 @@ impl Throttle {
         Self(Semaphore::new(most))
     }
 
-    /// The client sits out a `Retry-After` inside `request`, so a busy server gets fewer new ones.
+    /// The permit stays held during a `Retry-After` wait inside `request`, so a busy server gets fewer new requests.
     pub(crate) async fn run<T>(
         &self,
         request: impl Future<Output = kube::Result<T>>,
@@ -32,7 +32,7 @@ impl Throttle {
     }
 }
 
-/// For work that can wait: one piece at a time, and the slower the server, the rarer.
+/// Runs low-priority jobs one at a time, with pauses that grow as the server gets slower.
 pub(crate) struct BackgroundLimiter(Mutex<Instant>);
 
 impl BackgroundLimiter {

@@ -1,4 +1,4 @@
-//! Into a pod, through the API server: it works from anywhere, and with no more than the user's rights.
+//! Port forwarding and exec through the API server. Both work from outside the cluster, with only the user's rights.
 
 use std::future::ready;
 use std::io;
@@ -18,7 +18,7 @@ use tokio_util::io::{CopyToBytes, SinkWriter, StreamReader};
 use super::request::Call;
 use super::{Cluster, Error, Resource};
 
-// Each message begins with the number of its channel.
+// Each WebSocket message begins with a channel number.
 const PORT_DATA: u8 = 0;
 const EXEC_STATUS: u8 = 3;
 
@@ -35,12 +35,12 @@ impl Cluster {
         let incoming = incoming
             .map_err(io::Error::other)
             .try_filter(|message| ready(message.is_binary() && message.len() > 1))
-            // The data and the error channel each open by naming the port.
+            // Skip the first message of the data channel and of the error channel, which only names the port.
             .skip(2)
             .and_then(move |message| {
                 let mut channel = message.into_data();
                 let data = channel.split_off(1);
-                // The runtime's own text names a sandbox, and so differs for each pod.
+                // Use a fixed message: the container runtime's own names a sandbox, and so differs for each pod.
                 let closed = || io::Error::other(format!("port {port} is closed"));
                 ready((channel[..] == [PORT_DATA]).then_some(data).ok_or_else(closed))
             });

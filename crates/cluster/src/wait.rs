@@ -1,4 +1,4 @@
-//! Waits for objects to be healthy, done or gone. Watches wake it; it polls nothing.
+//! Waits for objects to become healthy or be deleted. It relies on watches, and polls only for kinds not yet served.
 
 mod deadline;
 mod jobs;
@@ -16,16 +16,16 @@ use crate::wake::{self, Subscription, Version, Waker, Wakeups};
 use deadline::Deadline;
 use jobs::JobWatches;
 
-/// A short wait is not worth explaining.
+/// How long to wait before the first progress message, so that short waits skip the diagnosis.
 const EXPLAIN_AFTER: Duration = Duration::from_secs(1);
-/// Pods and events change in bursts.
+/// Limits the rate of progress messages, since pods and events change in bursts.
 const BETWEEN_EXPLANATIONS: Duration = Duration::from_secs(1);
-/// A controller changes an object several times in a row, and one reading does for them all.
+/// Debounces reads, since a controller often changes an object several times in a row.
 const TIME_TO_SETTLE: Duration = Duration::from_millis(50);
 const BETWEEN_POLLS: Duration = Duration::from_secs(3);
 const MOST_EXPLAINED: usize = 5;
 
-/// Where a wait says what it is waiting for.
+/// The channel on which a wait publishes what it is waiting for.
 pub type Progress = watch::Sender<String>;
 
 #[derive(Clone, Copy)]
@@ -51,7 +51,7 @@ pub(crate) struct Lagging {
     pub(crate) reason: String,
 }
 
-/// One that is read again only when it has changed.
+/// An object being waited for. It is read again only when its watch reports a change.
 struct Awaited {
     object: Lagging,
     /// `None` while its kind is not served.
@@ -60,7 +60,7 @@ struct Awaited {
 }
 
 impl Lagging {
-    /// Half of an object is its managedFields, and a thousand may be waiting.
+    /// Drops `managedFields` to save memory: they are half of an object, and a thousand objects may be waiting.
     pub(crate) fn new(id: ObjectId, mut live: Value, reason: String) -> Self {
         if let Some(metadata) = live.get_mut("metadata").and_then(Value::as_object_mut) {
             metadata.remove("managedFields");
@@ -98,7 +98,7 @@ impl Goal<'_> {
 }
 
 impl Cluster {
-    /// Waits until each object, given as it was last seen or as null, has reached the goal.
+    /// Waits until each object has reached the goal. Each comes with its last known state, or null if there is none.
     pub async fn wait_for(
         &self,
         goal: Goal<'_>,
@@ -168,7 +168,7 @@ impl Cluster {
         }
     }
 
-    /// Reads those that have changed, and drops those that have reached the goal.
+    /// Reads the objects that have changed, and removes from `awaited` those that have reached the goal.
     async fn read_again(
         &self,
         goal: Goal<'_>,
@@ -197,7 +197,8 @@ impl Cluster {
                 }
                 Health::Failed(reason) => {
                     object.reason = reason;
-                    // A Deployment's own deadline for progress knows nothing of drains.
+                    // Ignore a failure during a drain, since a Deployment's progress deadline
+                    // does not allow for drains.
                     if !deadline.is_draining(&object.id).await {
                         return Err(WaitError::Failed(self.explain(&[object]).await));
                     }
@@ -222,7 +223,7 @@ impl Cluster {
     }
 }
 
-/// Keeps a wait's progress message true, at a limited rate.
+/// Keeps a wait's progress message up to date, at a limited rate.
 pub(crate) struct Explainer {
     pub(crate) waker: Waker,
     symptoms: Wakeups,
@@ -255,7 +256,7 @@ impl Explainer {
             self.subscriptions = explained
                 .map(|object| cluster.subscribe_to_symptoms(&object.id, &self.waker))
                 .collect();
-            // Listing pods and events is dear, and a slow server is itself why many wait.
+            // Rate-limit this: listing pods and events is expensive, and many waits at once may mean a slow server.
             let explanation = cluster
                 .shared
                 .explaining

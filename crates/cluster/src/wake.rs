@@ -33,7 +33,7 @@ impl Wakeups {
         }
     }
 
-    /// Forgets the wake-ups so far. Call it before reading the facts that they were about.
+    /// Discards pending wake-ups. Call it before reading the state, so that no later change is missed.
     pub fn clear(&mut self) {
         self.0.mark_unchanged();
     }
@@ -54,22 +54,22 @@ pub struct Subscribers(Arc<Mutex<Table>>);
 struct Table {
     last_id: u64,
     listeners: BTreeMap<(Match, Key, u64), Listener>,
-    /// Changes up to this one have been told to those who listened then.
+    /// The version of the last change that was delivered. A new listener may have missed any change up to it.
     reached: Version,
 }
 
 struct Listener {
     waker: Waker,
-    /// The newest change that it may not know of.
+    /// The version of the newest change that the listener may not have seen.
     unread: Version,
 }
 
-/// A resourceVersion. Those of one resource grow, wherever they are numbers.
+/// A numeric resourceVersion. These increase within one resource, so they can be compared.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version(u128);
 
 impl Version {
-    /// Later than any that was read.
+    /// Compares as newer than any real version.
     pub const UNKNOWN: Self = Self(u128::MAX);
 
     pub fn parse(text: &str) -> Option<Self> {
@@ -119,7 +119,7 @@ impl Subscribers {
             .for_each(|(_, listener)| listener.tell(version));
     }
 
-    /// Anything may have changed, up to `reached`.
+    /// Wakes every listener, for when any change up to `reached` may have been missed.
     pub(crate) fn wake_all(&self, reached: Version) {
         let mut table = self.0.lock();
         table.reached = reached;
@@ -132,8 +132,8 @@ impl Subscribers {
 }
 
 impl Subscription {
-    /// Whether the object may have changed since it was seen, even if that was before subscribing.
-    /// Each change is told once.
+    /// Whether the object may have changed after version `seen`, even before the subscription began.
+    /// Each change is reported once.
     pub(crate) fn take_change(&self, seen: Version) -> bool {
         let mut table = self.subscribers.0.lock();
         table.listeners.get_mut(&self.entry).is_some_and(|it| std::mem::take(&mut it.unread) > seen)

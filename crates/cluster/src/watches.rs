@@ -1,4 +1,4 @@
-//! Shared watches. They see only metadata, keep nothing, and only wake those who then read for themselves.
+//! Shared metadata-only watches. They cache nothing: they wake subscribers, which then read the objects themselves.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -16,9 +16,9 @@ use super::request::{Call, Detail, Page};
 use super::{Error, Resource};
 use crate::wake::{Match, Subscribers, Subscription, Version, Waker};
 
-/// A watch that nobody needs any more ends when it is next renewed.
+/// How long one watch request lasts. A watch without subscribers is not renewed.
 pub(crate) const RENEW_AFTER: Duration = Duration::from_secs(120);
-/// A connection can die without a word.
+/// A client-side timeout for a watch, since a connection can die silently.
 pub(crate) const GIVE_UP_AFTER: Duration = Duration::from_secs(150);
 
 #[derive(Clone)]
@@ -74,12 +74,13 @@ impl Watches {
                 Ok(Err(error)) if error.has_lost_position() => {
                     tracing::debug!(resource = %resource.plural, %error, "the watch broke");
                     sleep(backoff.next()).await;
-                    // Where even listing is forbidden, this makes the subscribers poll.
+                    // The listing failed too, perhaps as forbidden.
+                    // Waking everyone on each retry falls back to polling.
                     if position.take().is_none() {
                         subscribers.wake_all(Version::UNKNOWN);
                     }
                 }
-                // After an outage it goes on where it was, so nobody has to read again.
+                // After an outage, resume from the same resourceVersion, so that no subscriber has to read again.
                 _ => sleep_until(began + backoff.next()).await,
             }
             let mut running = self.running.lock();
@@ -105,7 +106,7 @@ impl Watches {
                     Call::collection(resource, "")?.detail(Detail::Metadata).query("limit", "1");
                 let page: Page<Changed> = self.client.request(call.build(None)?).await?;
                 let now = page.metadata.resource_version.unwrap_or_default();
-                // What happened before this point is seen by reading.
+                // The watch will miss earlier changes, so make every subscriber read its object.
                 subscribers.wake_all(version(&now));
                 position.insert(now)
             }

@@ -1,4 +1,4 @@
-//! Changes that a client-side apply gets in, and that server-side apply alone would refuse for ever.
+//! Workarounds for changes that client-side apply accepts, but that server-side apply would always reject.
 
 pub(crate) mod version;
 
@@ -9,7 +9,7 @@ use super::request::Call;
 use super::{Cluster, Error, Object};
 
 impl Cluster {
-    /// Deals with the cause of a refusal, and returns whether applying `object` again can help.
+    /// Tries to remove the cause of a rejected apply. Returns whether to apply `object` again.
     pub(crate) async fn work_around(
         &self,
         object: &mut Object,
@@ -36,7 +36,8 @@ impl Cluster {
         Ok(options.lenient && unknown.filter(|path| object.drop_field(path)).count() > 0)
     }
 
-    /// The server filled `rollingUpdate` in, so no manager owns it, and it rules out any other type.
+    /// Changes the strategy type away from RollingUpdate. The server's default `rollingUpdate` forbids any other type,
+    /// and an apply cannot remove that field because no manager owns it.
     async fn leave_rolling_update(
         &self,
         object: &mut Object,
@@ -65,7 +66,7 @@ impl Cluster {
     }
 }
 
-/// A container gets the last value of a variable. An earlier one stays if another refers to it.
+/// Removes duplicate `env` entries, of which the last wins. An earlier entry stays if a `$(NAME)` refers to it.
 fn drop_overridden_variables(value: &mut Value) -> bool {
     let mut dropped = false;
     if let Some(variables) = value.get_mut("env").and_then(Value::as_array_mut) {

@@ -21,7 +21,7 @@ pub fn replicas(workload: &Value) -> usize {
     workload["spec"]["replicas"].as_u64().and_then(|it| it.try_into().ok()).unwrap_or(1)
 }
 
-/// Those that a StatefulSet should have.
+/// The pod ordinals that a StatefulSet should have.
 pub fn ordinals(set: &Value) -> Range<usize> {
     let first = set["spec"]["ordinals"]["start"].as_u64().and_then(|it| it.try_into().ok());
     let first: usize = first.unwrap_or(0);

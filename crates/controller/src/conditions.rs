@@ -1,4 +1,4 @@
-//! The one condition writer.
+//! Reads and edits status conditions. Every controller sets its conditions through this module.
 
 use jiff::Timestamp;
 use pawl_api::meta::{Condition, ConditionStatus, whole_seconds};
@@ -7,7 +7,7 @@ use pawl_base::truncate;
 /// The CRDs' limit on a message.
 const LONGEST_MESSAGE: usize = 32_768;
 
-/// The conditions that pawl sets, in the order in which a status lists them.
+/// The conditions that pawl sets. A status lists Stalled, Reconciling and Ready first, then the rest by name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ConditionType {
     Stalled,
@@ -71,7 +71,7 @@ pub struct Conditions<'a> {
 }
 
 impl Conditions<'_> {
-    /// Returns whether this is news. If it is not, the transition time stays.
+    /// Returns whether the status, reason or message changed. If not, `lastTransitionTime` stays as it was.
     pub fn set(
         &mut self,
         kind: ConditionType,
@@ -111,7 +111,7 @@ impl Conditions<'_> {
     }
 }
 
-/// The `Held` condition, if the hold keeps the change itself from being made.
+/// The `Held` condition, if the held deletion blocks the reconciliation, which Ready shows by having the same reason.
 pub fn blocking_hold(conditions: &[Condition]) -> Option<&Condition> {
     let ready = ConditionType::Ready.find_if(ConditionStatus::Unknown, conditions)?;
     ConditionType::Held.find(conditions).filter(|held| held.reason == ready.reason)

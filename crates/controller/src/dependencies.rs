@@ -1,4 +1,4 @@
-//! `dependsOn`: who must be ready first, and who must be gone first.
+//! `dependsOn`: checks that an object's dependencies are ready, and finds its dependents for ordering deletions.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -36,7 +36,7 @@ impl Dependent for Kustomization {
 }
 
 impl<K: Dependent> Store<K> {
-    /// `is_behind` can rule out a dependency that is Ready.
+    /// Fails unless all dependencies are ready. `is_behind` rejects a Ready dependency that lacks the needed revision.
     pub fn check_dependencies(
         &self,
         object: &K,
@@ -44,7 +44,8 @@ impl<K: Dependent> Store<K> {
         is_behind: impl Fn(&K) -> bool,
         subscriptions: &mut Subscriptions,
     ) -> Result<(), ReconcileError> {
-        // One that is not blocked is not woken, or each upgrade would make all its dependents unready.
+        // Subscribe to the dependencies only if blocked.
+        // Otherwise each upgrade of one would make its dependents unready.
         self.find_blocker(object, options, &is_behind, &mut subscriptions.fresh())
             .or_else(|_| self.find_blocker(object, options, &is_behind, subscriptions))
     }
@@ -67,7 +68,7 @@ impl<K: Dependent> Store<K> {
             let field = format!("spec.dependsOn[{index}].readyExpr");
             let source = object.depends_on()[index].ready_expr.as_deref();
             let expression = Expression::of_optional(&field, source)?;
-            // Even true or false would give the other namespace's values away, a bit at a time.
+            // Even a boolean result would leak the other namespace's values, one bit at a time.
             if expression.is_some()
                 && options.no_cross_namespace_refs
                 && key.namespace != own.namespace
@@ -104,7 +105,7 @@ impl<K: Dependent> Store<K> {
         Ok(())
     }
 
-    /// The way from one object to another along `dependsOn`, last first.
+    /// A `dependsOn` path from `from` to `to`, in reverse order.
     fn path(&self, from: &Key, to: &Key, subscriptions: &mut Subscriptions) -> Option<Vec<Key>> {
         let (mut paths, mut seen) = (vec![vec![from.clone()]], HashSet::new());
         while let Some(path) = paths.pop() {
@@ -120,7 +121,7 @@ impl<K: Dependent> Store<K> {
         None
     }
 
-    /// Those that depend on this one, leaving out those that it depends on in turn.
+    /// The objects that depend on `object` and have pawl's finalizer, except those in a dependency cycle with it.
     pub fn dependents(&self, object: &K, subscriptions: &mut Subscriptions) -> Vec<Arc<K>> {
         let own = Key::of(object);
         let found = self.filter(|other| dependencies(other).any(|key| key == own));

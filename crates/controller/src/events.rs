@@ -16,7 +16,7 @@ use super::Annotations;
 
 const LONGEST_MESSAGE: usize = 4096;
 const MOST_WAITING: usize = 1000;
-/// For one object and reason, so that a flood of failures does not hide the success that ends it.
+/// The limit is per object and reason, so that a flood of failures does not suppress the success that ends it.
 const MOST_IN_A_WINDOW: u32 = 10;
 const WINDOW_SECONDS: i64 = 600;
 
@@ -74,7 +74,7 @@ impl Recorder {
         (Self { forwarded: Some(sender), ..Self::default() }, receiver)
     }
 
-    /// An event that cannot be stored is only logged. The cluster's field manager is named as its source.
+    /// Logs, forwards and stores an event, with the field manager as its source. A failure to store it is only logged.
     pub(crate) async fn record(&self, cluster: &Cluster, object: ObjectReference, event: Event) {
         event.log();
         let Event { severity, reason, message, annotations } = event;
@@ -94,7 +94,7 @@ impl Recorder {
                 tracing::warn!("an event is not forwarded, as too many are waiting");
             }
         }
-        // The limit spares etcd. notification-controller has one of its own.
+        // The rate limit protects etcd. It skips forwarded events, since notification-controller has its own.
         if !self.is_within_limit(&object, &reason, now) {
             return;
         }

@@ -1,4 +1,4 @@
-//! The kit that every controller is built from.
+//! The framework that every controller is built on.
 //!
 //! A controller implements [`Reconciler`], and [`run`] does the rest: it keeps a task for each object, adds and
 //! removes the finalizer, honours `spec.suspend`, writes the status and the events of the [`Report`], counts

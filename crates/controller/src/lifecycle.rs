@@ -1,4 +1,4 @@
-//! One pass over an object, as far as it is the same for every kind.
+//! The part of a pass (one reconciliation of one object) that is the same for every kind.
 //!
 //! The finalizer is on the object before [`Reconciler::reconcile`] is first called, and stays until
 //! [`Reconciler::finalize`] says that the cleanup is done. The process can die at any point, so both must be
@@ -18,14 +18,14 @@ use super::{Gauge, Repeat, Report, Requeue, Slot, Store, Stored, Subscriptions};
 pub trait Reconciler: Send + Sync + 'static {
     type Kind: Stored + Reconciled;
 
-    /// When a failure that goes on gets another event.
+    /// When a persistent failure gets another event.
     const REPEAT_EVENTS: Repeat = Repeat::OnNewMessage;
     /// Metrics for each object, besides those that all kinds have.
     const GAUGES: &[Gauge<Self::Kind>] = &[];
 
     fn store(&self) -> &Arc<Store<Self::Kind>>;
 
-    /// Makes the world match the spec, and says in the report how that went. An error is put there for it.
+    /// Makes the actual state match the spec, and records the result in the report. The caller reports an error.
     fn reconcile(
         &self,
         context: Context<'_, Self::Kind>,
@@ -40,7 +40,7 @@ pub trait Reconciler: Send + Sync + 'static {
     /// When to try again. [`Requeue::after`] is the usual answer.
     fn retry(object: &Self::Kind, error: &ReconcileError) -> Requeue;
 
-    /// Is called in place of `reconcile`, for what a status must say even then.
+    /// Called instead of `reconcile` for a suspended object, for status updates that must happen anyway.
     fn while_suspended(&self, _report: &mut Report<Self::Kind>) {}
 
     /// Drops what is kept in memory about an object that has gone, or has moved to another shard.
@@ -54,18 +54,18 @@ pub struct Context<'a, K: Reconciled> {
     pub report: &'a mut Report<K>,
     pub slot: &'a mut Slot,
     pub subscriptions: &'a mut Subscriptions,
-    /// Fires for whatever has happened since this pass began.
+    /// Fires for any trigger or subscribed change since this pass began.
     pub wakeups: Wakeups,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Cleanup {
-    /// The finalizer may go.
+    /// The finalizer can be removed.
     Done,
     Unfinished(Requeue),
 }
 
-/// An error means that the object itself could not be written.
+/// Runs one pass. Fails only if the object's finalizer or status could not be written.
 pub(crate) async fn pass<R: Reconciler>(
     reconciler: &R,
     mut object: Arc<R::Kind>,
@@ -110,7 +110,7 @@ pub(crate) async fn pass<R: Reconciler>(
     Ok(requeue)
 }
 
-/// The patch names a resourceVersion, so it is made from the newest one that is known.
+/// Builds the patch from the store's newest copy of the object, since it has a resourceVersion precondition.
 async fn remove_finalizer<K: Stored>(store: &Store<K>, object: &K) -> Result<(), Error> {
     match store.get(&Key::of(object)).filter(|present| present.uid() == object.uid()) {
         Some(present) => store.remove_finalizer(&present).await,

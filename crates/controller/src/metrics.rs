@@ -46,7 +46,7 @@ const COMMON: [Gauge<State>; 4] = [
     },
 ];
 
-/// What is known even of an object that cannot be read.
+/// The inputs of the common gauges, which are known even for an object that cannot be parsed.
 struct State {
     conditions: Vec<Condition>,
     is_suspended: bool,
@@ -139,7 +139,7 @@ fn labels(kind: &str, key: &Key) -> Labels {
     [("kind", kind.to_owned()), ("name", key.name.clone()), ("namespace", key.namespace.clone())]
 }
 
-/// The values of one scrape, by each gauge's name and help, since a gauge's lines must stand together.
+/// The values of one scrape, grouped by gauge, since the text format needs each gauge's lines together.
 #[derive(Default)]
 struct Samples(std::collections::BTreeMap<(&'static str, &'static str), Vec<(Labels, i64)>>);
 

@@ -126,7 +126,7 @@ impl<R: Reconciler> Queue<R> {
 
             let delay = requeue.delay(&mut backoff);
             let is_woken = tokio::time::timeout(delay, wakeups.next()).await.is_ok();
-            // A retry counts as routine, so that what keeps failing does not get ahead of changes.
+            // A retry gets routine priority, so that an object that keeps failing does not delay changed objects.
             is_routine = !is_woken && !matches!(requeue, Requeue::At(_));
             if is_woken || !requeue.is_retry() {
                 backoff.reset();

@@ -22,11 +22,11 @@ type Annotator<S> = Box<dyn Fn(&S) -> Annotations + Send + Sync>;
 #[derive(Clone, Copy)]
 pub enum Repeat {
     OnNewMessage,
-    /// For a kind whose messages follow every twitch of a pod.
+    /// For a kind whose messages change with every small change of a pod.
     OnNewReason,
 }
 
-/// Every message that is given to it is redacted.
+/// Collects the status and events of one pass. Every message passed to it is redacted.
 pub struct Report<K: Reconciled> {
     pub status: K::Status,
     pub redactor: Redactor,
@@ -39,12 +39,12 @@ pub struct Report<K: Reconciled> {
     unsent: Vec<(Event, Subject)>,
 }
 
-/// What an event tells of.
+/// What an event reports.
 #[derive(PartialEq)]
 enum Subject {
-    /// Something that was done. No later pass would tell of it.
+    /// An action that was taken. The event is sent even if the status write fails, as no later pass would repeat it.
     Action,
-    /// A change of a condition. If the status cannot be written, the next pass finds the same change.
+    /// A changed condition. If the status write fails, the event is dropped, since the next pass finds the same change.
     Condition,
 }
 
@@ -70,7 +70,7 @@ impl<K: Reconciled> Report<K> {
         generation(&*self.object)
     }
 
-    /// The token of the reconcile request that the pass found.
+    /// The value of the `requestedAt` annotation when the pass began.
     pub fn request(&self) -> Option<&String> {
         self.object.annotations().get(REQUESTED_AT)
     }
@@ -92,11 +92,11 @@ impl<K: Reconciled> Report<K> {
         self.set(Ready, Unknown, reason, message);
     }
 
-    /// Giving it the same error again changes nothing.
+    /// Records an error in the conditions. Calling it again with the same error changes nothing.
     pub fn fail(&mut self, ReconcileError { reason, message, kind }: &ReconcileError) {
         if *kind == ErrorKind::Waiting {
             self.progress(reason, message);
-            // A hold waits for a person, who may be the one waiting for the answer to a request.
+            // A hold lasts until a person approves, and that person may be waiting for this reconcile request.
             if blocking_hold(self.conditions()).is_some() {
                 self.handle_request();
             }
@@ -112,7 +112,7 @@ impl<K: Reconciled> Report<K> {
         }
     }
 
-    /// Work is under way. This and the next three leave Ready as it is.
+    /// Marks work as under way. This method, `retrying`, `stall` and `settle` leave Ready as it is.
     pub fn reconciling(&mut self, message: &str) {
         self.remove(Stalled);
         self.set(Reconciling, True, "Progressing", message);
@@ -142,7 +142,7 @@ impl<K: Reconciled> Report<K> {
         *K::common_status(&mut self.status).observed_generation = self.generation();
     }
 
-    /// Tells whoever has asked for a reconciliation that the status holds the answer.
+    /// Copies the request annotations into the status, which tells the requester that they have been handled.
     pub fn handle_request(&mut self) {
         if let Some(token) = self.request().cloned() {
             *K::common_status(&mut self.status).last_handled_reconcile_at = Some(token);
@@ -152,8 +152,8 @@ impl<K: Reconciled> Report<K> {
         }
     }
 
-    /// Sets Held to a reason and a message, or removes it. The message holds the token for `pawl approve`,
-    /// which must not be masked, so the caller redacts the rest.
+    /// Sets or removes the Held condition.
+    /// The caller must redact the message, since redacting it here could mask the token for `pawl approve`.
     pub fn hold(&mut self, hold: Option<(&str, String)>) {
         let Some((reason, message)) = hold else { return self.remove(Held) };
         if self.conditions_at(Timestamp::now()).set(Held, True, reason, &message) {
@@ -172,7 +172,7 @@ impl<K: Reconciled> Report<K> {
         self.set_since(Timestamp::now(), kind, status, reason, message)
     }
 
-    /// The same, with the transition time that the condition gets if it has changed.
+    /// Like [`Self::set`], with the `lastTransitionTime` to use if the condition changes.
     pub fn set_since(
         &mut self,
         time: Timestamp,
@@ -185,7 +185,7 @@ impl<K: Reconciled> Report<K> {
         self.conditions_at(time).set(kind, status, reason, &message)
     }
 
-    /// Sets a condition, with an event if that is news. Returns whether it is.
+    /// Sets a condition, and queues an event if it changed as [`Repeat`] defines. Returns whether it queued one.
     pub fn set_with_event(
         &mut self,
         kind: ConditionType,
@@ -220,7 +220,7 @@ impl<K: Reconciled> Report<K> {
         self.queue(Subject::Condition, severity, reason, message);
     }
 
-    /// Each event from now on gets the annotations that this gives for the status of that moment.
+    /// Sets a function that computes each later event's annotations from the status at that time.
     pub fn annotate_events(
         &mut self,
         annotate: impl Fn(&K::Status) -> Annotations + Send + Sync + 'static,

@@ -17,7 +17,7 @@ pub enum Requeue {
     Backoff,
     /// With backoff, but at least as often as this interval.
     BackoffUpTo(pawl_api::Duration),
-    /// The same, but not before the time that a server has asked for.
+    /// Like `BackoffUpTo`, but not before the time that a server has asked for.
     Throttled(Timestamp, pawl_api::Duration),
 }
 

@@ -11,7 +11,7 @@ use serde_json::json;
 #[derive(Clone)]
 pub struct Shard {
     matcher: Arc<Matcher>,
-    /// Tells it from other shards in a name.
+    /// A short hash of the selector, for names that must differ between shards.
     pub id: String,
 }
 

@@ -1,9 +1,8 @@
 //! Shares a controller's workers between namespaces and target clusters.
 //!
-//! The objects of one namespace that act on one cluster form a group. A pass needs one of its
-//! group's slots and one of the shared ones, at which namespaces take turns. It gives the shared
-//! one up after a second, so a group whose cluster or webhook hangs holds up only itself.
-//! A pass that only waits gives both back.
+//! The objects of one namespace that target one cluster form a group. A pass needs one of its group's slots and one
+//! shared slot, for which namespaces take turns. It releases the shared slot after a second, so a group whose cluster
+//! or webhook hangs delays only itself. A pass that is only waiting releases both slots.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -15,13 +14,13 @@ use pawl_base::memory::Reservation;
 use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio::time::timeout;
 
-/// How long a pass counts against other groups.
+/// How long a pass keeps its shared slot.
 const TIME_SLICE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Group {
     pub namespace: String,
-    /// The Secret with the kubeconfig, unless it is the controller's own cluster.
+    /// The name of the kubeconfig Secret. `None` for the controller's own cluster.
     pub(crate) remote_cluster: Option<String>,
 }
 
@@ -29,17 +28,17 @@ pub struct Slots {
     count: usize,
     shared: Arc<Semaphore>,
     groups: PerKey<Group, GroupSlots>,
-    /// Only the holder waits for a shared slot, so namespaces take turns.
+    /// A pass holds its namespace's lock while it waits for a shared slot, so that namespaces take turns.
     namespaces: PerKey<String, Mutex<()>>,
-    /// Only the holder waits for a shared slot, so a change is behind one routine pass at most.
+    /// A routine pass holds this while it waits for a shared slot, so a changed object waits behind at most one.
     routine: Mutex<()>,
 }
 
 struct GroupSlots {
     free: Arc<Semaphore>,
-    /// Newcomers queue here one by one, so that work which is under way gets the next free slot.
+    /// New passes wait for a slot one at a time, so that a pass resuming from `idle` does not queue behind them all.
     newcomers: Mutex<()>,
-    /// Routine work queues here first, so that only one piece of it is ever ahead of a change.
+    /// Routine passes queue here first, so that at most one of them is ahead of a changed object.
     routine: Mutex<()>,
 }
 
@@ -62,12 +61,12 @@ impl Slots {
         Self { count, shared: Arc::new(Semaphore::new(count)), groups, namespaces, routine }
     }
 
-    /// For a command, which has nobody to take turns with.
+    /// Takes a slot for a CLI command, which has no competing work.
     pub async fn take(&self) -> Slot {
         self.take_for(Group::default(), std::future::ready(())).await
     }
 
-    /// The work is routine, and lets changes go first, until `is_urgent` ends.
+    /// Waits for a slot. The pass has routine priority, behind changed objects, until `is_urgent` completes.
     pub(crate) async fn take_for(&self, group: Group, is_urgent: impl Future<Output = ()>) -> Slot {
         let namespace = self.namespaces.get(group.namespace.clone(), Mutex::default);
         let slots = self.groups.get(group, || GroupSlots {
@@ -108,7 +107,7 @@ impl Held {
 }
 
 impl Slot {
-    /// Lets others work while `wait` runs.
+    /// Releases the slot while `wait` runs, and takes one again afterwards.
     pub async fn idle<T>(&mut self, wait: impl Future<Output = T>) -> T {
         self.held = None;
         let result = wait.await;
@@ -117,7 +116,7 @@ impl Slot {
         result
     }
 
-    /// Lets others work once `work` turns out to be slow. Something else must bound how much of it runs.
+    /// Releases the slot if `work` outlasts the time slice. The caller must limit such work by other means.
     pub async fn idle_if_slow<T>(&mut self, work: impl Future<Output = T>) -> T {
         let mut work = pin!(work);
         match timeout(TIME_SLICE, &mut work).await {
@@ -126,7 +125,7 @@ impl Slot {
         }
     }
 
-    /// Keeps the memory of what the pass has rendered reserved, until the pass ends or says otherwise.
+    /// Keeps the reservation for the pass's rendered objects until the pass ends, or until the next call replaces it.
     pub fn keep(&mut self, reservation: Option<Reservation>) {
         self.memory = reservation.and_then(Reservation::unless_small);
     }
@@ -193,7 +192,7 @@ mod tests {
         let mut hanging = [take("a/remote").await, take("a/remote").await];
         drop([take("a").await, take("b").await]);
         assert!(poll!(pin!(take("a/remote"))).is_pending());
-        // Slow work that is bounded otherwise makes room in its group too.
+        // `idle_if_slow` releases the group's slot too.
         hanging[0].idle_if_slow(async { drop(take("a/remote").await) }).await;
     }
 }

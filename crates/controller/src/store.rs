@@ -1,7 +1,6 @@
 //! All objects of one kind, kept current by a watch and by our own writes.
 //!
-//! Because a write's answer goes into the store, a pass never sees a status older than the one
-//! that the pass before it wrote.
+//! The response to each write goes into the store, so a pass never sees an older status than the previous pass wrote.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -30,7 +29,7 @@ use tokio::sync::{mpsc, watch};
 use super::unreadable::{self, Parsed, ReadError, Unreadable};
 use super::{Event, Recorder, Severity, Shard};
 
-/// Requests in flight for one kind, its watch aside.
+/// The limit on concurrent requests for one kind, not counting its watch.
 const MOST_REQUESTS: usize = 16;
 
 pub trait Stored:
@@ -60,17 +59,17 @@ pub struct Store<K> {
     cluster: Cluster,
     recorder: Recorder,
     objects: RwLock<HashMap<Key, Arc<K>>>,
-    /// These exist, but are not in `objects`. Lock that first.
+    /// Objects that exist but cannot be parsed. Lock order: `objects` first, then this.
     unreadable: RwLock<HashMap<Key, Arc<Unreadable<K>>>>,
     subscribers: Subscribers,
     triggers: mpsc::UnboundedSender<Key>,
     listed: watch::Sender<bool>,
     shard: OnceLock<Shard>,
-    /// Since when each has not been Ready by our own writes, and whether it is again.
+    /// For the time-to-ready metric: when we first wrote each object as not Ready, and whether it has recovered.
     unready: Mutex<HashMap<Key, (Instant, bool)>>,
 }
 
-/// The keys of objects that came, went, or changed in more than their status.
+/// The keys of objects that were created, deleted, or changed in more than their status.
 pub type Triggers = mpsc::UnboundedReceiver<Key>;
 
 impl<K: Stored> Store<K> {
@@ -106,7 +105,7 @@ impl<K: Stored> Store<K> {
         self.unreadable.read().get(key).map(|object| object.read_error.clone())
     }
 
-    /// The objects that exist, but that [`Self::filter`] cannot give.
+    /// The objects that exist but cannot be parsed, and that [`Self::filter`] therefore leaves out.
     pub fn unreadable(&self) -> Vec<Arc<Unreadable<K>>> {
         self.unreadable.read().values().cloned().collect()
     }
@@ -120,7 +119,7 @@ impl<K: Stored> Store<K> {
         self.subscribers.add(Match::Exact, key.clone(), waker)
     }
 
-    /// Reads one object into a store that follows nothing.
+    /// Reads one object from the API server into the store, without relying on the watch.
     pub async fn fetch(&self, key: &Key) -> Result<Option<Arc<K>>, Error> {
         let found = self.cluster.get(&pawl_cluster::Resource::of_kind::<K>(), key).await?;
         found.map(|object| Ok(self.put(readable(object)?, true))).transpose()
@@ -131,7 +130,7 @@ impl<K: Stored> Store<K> {
         _ = self.triggers.send(key.clone());
     }
 
-    /// Whether it is for this process to reconcile.
+    /// Whether the object is in this process's shard.
     pub fn is_ours(&self, object: &K) -> bool {
         self.shard.get().is_none_or(|shard| shard.contains(object))
     }
@@ -185,7 +184,8 @@ impl<K: Stored> Store<K> {
         self.put_over(object, may_add, None)
     }
 
-    /// `earlier` gives way even to a lower version: the cluster's etcd may have been restored.
+    /// Like [`Self::put`], but replaces `earlier`, the entry from before a relist, even with a lower resourceVersion,
+    /// since the cluster's etcd may have been restored.
     fn put_over(&self, mut object: K, may_add: bool, earlier: Option<&K>) -> Arc<K> {
         object.meta_mut().managed_fields = None;
         let (key, object) = (Key::of(&object), Arc::new(object));
@@ -201,7 +201,7 @@ impl<K: Stored> Store<K> {
             Some(old) => differs_beyond_status(&**old, &object),
             // The answer to a write must not bring back an object whose deletion was seen since.
             None if !may_add => return object,
-            // The watch tells when it can be read again.
+            // Leave an unreadable object to the watch, which reports when it can be parsed again.
             None if self.unreadable.read().contains_key(&key) => return object,
             None => true,
         };
@@ -214,7 +214,7 @@ impl<K: Stored> Store<K> {
         object
     }
 
-    /// Any change triggers, since a pass that was under way may have written a status since.
+    /// Triggers a pass even for a status change, since a running pass may have overwritten the error status.
     fn put_unreadable(&self, key: Key, object: Arc<Unreadable<K>>) {
         let mut objects = self.objects.write();
         objects.remove(&key);
@@ -236,7 +236,7 @@ impl<K: Stored> Store<K> {
         }
     }
 
-    /// All of the pass for an object that cannot be read: its status says so, and it can be deleted.
+    /// The whole pass for an object that cannot be parsed: reports the error, or removes the finalizer on deletion.
     pub(crate) async fn refuse_unreadable(&self, key: &Key) -> Result<(), Error> {
         let Some(object) = self.unreadable.read().get(key).cloned() else { return Ok(()) };
         let (head, mut message) = (&object.head, object.message());
@@ -249,7 +249,7 @@ impl<K: Stored> Store<K> {
         let Some(patch) = patch else { return Ok(()) };
         let kind = if is_deleted { Patch::Merge } else { Patch::MergeStatus };
         let written = match patch_object::<K>(&self.cluster, key, kind, &patch).await {
-            // It has changed, and the watch will trigger another pass.
+            // The object has changed or gone, and the watch will trigger another pass.
             Err(error) if matches!(error.code(), Some(404 | 409)) => return Ok(()),
             other => other?,
         };
@@ -322,7 +322,7 @@ impl<K: Stored> Store<K> {
         }
     }
 
-    /// How long an object was not Ready, once, when it is Ready again.
+    /// If the object has become Ready again, returns how long it was not. Each recovery is returned once.
     pub(crate) fn take_recovery(&self, key: &Key) -> Option<Duration> {
         let mut unready = self.unready.lock();
         unready.get(key).filter(|(_, is_over)| *is_over)?;

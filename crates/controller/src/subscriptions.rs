@@ -7,7 +7,7 @@ use pawl_cluster::wake::{self, Subscription, Waker, Wakeups};
 
 use super::{Store, Stored};
 
-/// They last until the end of the object's next pass.
+/// The subscriptions of one pass. They stay active until the end of the object's next pass.
 pub struct Subscriptions {
     waker: Waker,
     active: Vec<Subscription>,
@@ -18,7 +18,7 @@ impl Subscriptions {
         Self { waker, active: Vec::new() }
     }
 
-    /// For work that is done once, outside any task.
+    /// For one-off work outside an object's task.
     pub fn detached() -> (Self, Wakeups) {
         let (waker, wakeups) = wake::channel();
         (Self::new(waker), wakeups)

@@ -4,7 +4,7 @@ use pawl_cluster::wake::Wakeups;
 use pawl_cluster::{Error, Progress};
 use tokio_util::sync::CancellationToken;
 
-/// A pass, while one of its actions runs.
+/// The callbacks that a pass provides while one of its actions runs.
 pub trait Supervisor: Send {
     fn has_new_inputs(&self) -> impl Future<Output = bool> + Send;
 
@@ -12,11 +12,11 @@ pub trait Supervisor: Send {
     fn show(&mut self, progress: String) -> impl Future<Output = Result<(), Error>> + Send;
 }
 
-/// How an action and its pass reach each other.
+/// The channels between a running action and its pass.
 #[derive(Clone)]
 pub struct Supervision {
     pub progress: Progress,
-    /// Cancelled when the inputs have changed, so that carrying on would only delay the new ones.
+    /// Cancelled when the inputs have changed, so that the action can stop and the next pass can begin.
     pub overtaken: CancellationToken,
     wakeups: Wakeups,
 }
@@ -36,7 +36,7 @@ impl Supervision {
             let _done = done.drop_guard_ref();
             action.await
         };
-        // It stops only between writes: one that was dropped midway could land after a later one.
+        // This loop is never cancelled during a write, since a dropped request could take effect after a later one.
         let watch = async {
             loop {
                 tokio::select! {

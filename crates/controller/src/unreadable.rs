@@ -1,6 +1,6 @@
 //! Objects that the API server admits but that do not fit their type, such as one without `spec`.
 //!
-//! Each is read by itself, so that it breaks no listing and no watch.
+//! Each object is parsed separately, so that one bad object does not break the listing or the watch.
 
 use std::borrow::Cow;
 
@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 use super::conditions::{ConditionType, Conditions};
 
 pub(crate) const REASON: &str = "InvalidObject";
-/// serde_json reads a few levels more, which `managedFields` needs to describe these.
+/// A little below serde_json's limit, since `managedFields` nests a few levels deeper than the fields it describes.
 const DEEPEST: usize = 120;
 
 #[derive(Clone, Debug)]
@@ -55,7 +55,7 @@ impl<K> Parsed<K> {
 
 impl<'de, K: Resource<DynamicType = ()> + DeserializeOwned> Deserialize<'de> for Parsed<K> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        // Raw text is passed over without recursion, so its depth does not matter.
+        // `RawValue` is read without recursion, so any depth is accepted.
         let raw = Box::<RawValue>::deserialize(deserializer)?;
         if let Ok(object) = serde_json::from_str(raw.get()) {
             return Ok(Self::Readable(object));
@@ -64,7 +64,7 @@ impl<'de, K: Resource<DynamicType = ()> + DeserializeOwned> Deserialize<'de> for
         let mut body: Value = serde_json::from_slice(&shallow).map_err(D::Error::custom)?;
         let mut metadata = ObjectMeta::deserialize(&body["metadata"]).map_err(D::Error::custom)?;
         let read_error = match K::deserialize(&body) {
-            // Only values can be that deep, and cleaning up needs none.
+            // Only Helm values can be this deep, and finalizing does not need them.
             Ok(object) if metadata.deletion_timestamp.is_some() => {
                 return Ok(Self::Readable(object));
             }
@@ -84,12 +84,12 @@ impl<K: Resource<DynamicType = ()>> Unreadable<K> {
         format!("pawl cannot read this {}: {}", K::kind(&()), self.read_error)
     }
 
-    /// The status may be what cannot be read. It then counts as having none.
+    /// The status conditions, or none if they are the part that cannot be parsed.
     pub(crate) fn conditions(&self) -> Vec<Condition> {
         Vec::deserialize(&self.status["conditions"]).unwrap_or_default()
     }
 
-    /// The merge patch that makes the status say so, unless it does. The rest of the status stays.
+    /// The merge patch that reports the parse error in the status, or `None` if the status is up to date.
     pub(crate) fn status_patch(&self, now: Timestamp) -> Option<Value> {
         let (generation, metadata) = (generation(&self.head), &self.head.metadata);
         let mut list = self.conditions();
@@ -100,7 +100,7 @@ impl<K: Resource<DynamicType = ()>> Unreadable<K> {
         let mut status = json!({ "conditions": list, "observedGeneration": generation });
         let is_new =
             ["conditions", "observedGeneration"].iter().any(|it| status[it] != self.status[it]);
-        // Whoever asked for a pass waits for this. Not every kind has the field.
+        // Acknowledge a reconcile request, since the requester waits for that. Not every kind has this field.
         let request = metadata.annotations.as_ref().and_then(|all| all.get(REQUESTED_AT));
         let request = request.filter(|it| self.status["lastHandledReconcileAt"] != **it);
         request.inspect(|it| status["lastHandledReconcileAt"] = json!(it));

@@ -18,9 +18,9 @@ use tokio::task::JoinSet;
 
 use super::Error;
 
-/// etcd cuts a watch's answers to about the size of its largest request, which is 1.5 MiB by default.
+/// A generous limit: etcd fragments watch responses at about its request size limit, 1.5 MiB by default.
 const LARGEST_ANSWER: usize = 32 << 20;
-/// A flag for compression, and the length.
+/// The size of a gRPC message's prefix: a compression flag and the length.
 const PREFIX: usize = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,17 +88,17 @@ impl Channel {
     }
 }
 
-/// It ends with the connection, so the client must outlive it.
+/// The responses of a streaming call. The stream ends with the connection, so keep the client alive.
 pub struct Answers<T> {
     body: Incoming,
-    /// The trailers, or the headers of an answer without a message.
+    /// The headers that hold `grpc-status`: the trailers, or the headers of a response without a body.
     verdict: HeaderMap,
     unread: BytesMut,
     kind: PhantomData<T>,
 }
 
 impl<T: Message + Default> Answers<T> {
-    /// Cancelling it loses no message.
+    /// Cancel safe: dropping the future loses no message.
     pub async fn next(&mut self) -> Result<Option<T>, Error> {
         loop {
             if let Some(message) = unframe(&mut self.unread)? {
@@ -126,7 +126,7 @@ fn frame(messages: &[impl Message]) -> Result<Bytes, Error> {
     Ok(frames.into())
 }
 
-/// Takes the first message off, if it is all there.
+/// Removes and decodes the first message in the buffer, if it is complete.
 fn unframe<T: Message + Default>(unread: &mut BytesMut) -> Result<Option<T>, Error> {
     let Some(&[is_compressed, length @ ..]) = unread.first_chunk::<PREFIX>() else {
         return Ok(None);
@@ -158,7 +158,8 @@ fn not_etcd(cause: impl ToString) -> Error {
     Error::NotEtcd(cause.to_string())
 }
 
-/// HTTP/2 keeps only the text of what went wrong below it. Under TLS 1.3, that includes a refused client certificate.
+/// Classifies a connection error by its text, which is all that the HTTP/2 layer keeps of the cause.
+/// With TLS 1.3, a rejected client certificate shows up here too.
 fn broken(error: &dyn std::error::Error) -> Error {
     match with_causes(error) {
         text if text.contains("received fatal alert") => Error::Tls(text),

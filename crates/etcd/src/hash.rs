@@ -12,7 +12,7 @@ use super::{Client, Error, KeyValue};
 
 const FIRST_PAGE: i64 = 16;
 const LONGEST_PAGE: i64 = 1000;
-/// Pages grow while they have fewer bytes than this.
+/// The page limit doubles while pages are smaller than this, and halves otherwise.
 const PAGE_BYTES: usize = 2 << 20;
 
 #[derive(PartialEq)]
@@ -52,7 +52,7 @@ impl fmt::Display for KeysHash {
 }
 
 impl Client {
-    /// By this member's own database, which must have reached the revision.
+    /// Hashes all keys at `revision` in this member's local database, which must have reached that revision.
     pub async fn hash_keys(&mut self, revision: i64) -> Result<KeysHash, Error> {
         let (key, range_end) = (vec![0], vec![0]);
         let mut request =
@@ -60,7 +60,7 @@ impl Client {
         let (mut hash, mut count) = (Context::new(&SHA256), 0);
         loop {
             let page: Page = match self.call("/etcdserverpb.KV/Range", &request).await {
-                // Large values after small ones can make an answer too long to be taken.
+                // The response may have exceeded the size limit because of large values. Retry with a small page.
                 Err(Error::NotEtcd(_)) if request.limit > FIRST_PAGE => {
                     request.limit = FIRST_PAGE;
                     continue;

@@ -9,7 +9,7 @@ use super::messages::{
 };
 use super::{Answers, Client, Error};
 
-/// As both ends of a range, it means all keys.
+/// Used as both `key` and `range_end`, this selects all keys.
 const ALL: [u8; 1] = [0];
 
 impl Client {
@@ -34,7 +34,7 @@ impl Client {
         Ok(self.call::<TxnResponse>("/etcdserverpb.KV/Txn", &request).await?.header.revision)
     }
 
-    /// It returns at once, and frees the space later.
+    /// Returns at once. etcd frees the space in the background.
     pub async fn compact(&mut self, revision: i64) -> Result<(), Error> {
         self.call("/etcdserverpb.KV/Compact", &CompactionRequest { revision }).await
     }
@@ -65,9 +65,9 @@ impl Client {
     }
 }
 
-/// etcd refuses a transaction that changes a key twice, but overlooks two ways to do so, and so
-/// a revision may hold either: a deletion of all keys from one on and then a put, or a put and
-/// then a deletion in nested transactions.
+/// Turns the events of one revision into the operations of one transaction.
+/// etcd refuses a transaction that changes a key twice, but misses two cases, which a revision can therefore hold:
+/// an open-ended range delete followed by a put, and a put followed by a delete in nested transactions.
 fn operations(events: Vec<Event>) -> Vec<Operation> {
     let last: HashMap<_, _> =
         events.iter().enumerate().map(|(at, it)| (it.kv.key.clone(), at)).collect();

@@ -31,7 +31,7 @@ pub enum Error {
 }
 
 impl Error {
-    /// Other certificates or another login are needed.
+    /// Whether the call failed because of the TLS certificates or the login.
     pub fn is_about_credentials(&self) -> bool {
         match self {
             Self::Tls(_) => true,
@@ -40,13 +40,13 @@ impl Error {
         }
     }
 
-    /// etcd gives many of its errors the same code.
+    /// Matches on the message, since etcd uses the same gRPC code for many errors.
     fn says(&self, words: &str) -> bool {
         matches!(self, Self::Refused { message, .. } if message.contains(words))
     }
 }
 
-/// It has no `Debug`, so that it cannot reach a log.
+/// Does not implement `Debug`, so that the password cannot end up in a log.
 #[derive(Clone, PartialEq)]
 pub struct Login {
     pub user: String,
@@ -56,7 +56,7 @@ pub struct Login {
 /// One connection to one member. No call has a time limit of its own.
 pub struct Client {
     channel: Channel,
-    /// Until it has been used.
+    /// `Some` until the client has authenticated.
     login: Option<Login>,
 }
 
@@ -73,7 +73,7 @@ impl Client {
         Ok(Self { channel, login })
     }
 
-    /// Logging in takes quorum, so this does it only for a version that insists.
+    /// Authenticating needs quorum, so this first tries without. Only some etcd versions require it for Status.
     pub async fn status(&mut self) -> Result<Status, Error> {
         const METHOD: &str = "/etcdserverpb.Maintenance/Status";
         match self.channel.call(METHOD, &()).await {
@@ -89,12 +89,12 @@ impl Client {
         Ok(list.members)
     }
 
-    /// Returns once the member, backed by a quorum, has applied all that was committed before this call.
+    /// Makes a linearizable read: returns once the member has applied everything committed before this call.
     pub async fn catch_up(&mut self) -> Result<(), Error> {
         let read =
             RangeRequest { key: b"health".to_vec(), range_end: Vec::new(), count_only: true };
         match self.call("/etcdserverpb.KV/Range", &read).await {
-            // Rights to the key are checked after the member has caught up.
+            // etcd checks permissions only after the member has caught up, so a denial counts as success.
             Err(Error::Refused { code: Code::PERMISSION_DENIED, .. }) => Ok(()),
             result => result,
         }

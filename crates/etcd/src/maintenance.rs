@@ -1,4 +1,4 @@
-//! The calls that look after members and their databases.
+//! Calls for membership changes and database maintenance.
 
 use super::messages::{
     Alarm, AlarmRequest, AlarmResponse, AuthStatus, MemberAddRequest, MemberRequest, SnapshotPiece,
@@ -28,12 +28,12 @@ impl Client {
         self.call("/etcdserverpb.Cluster/MemberRemove", &MemberRequest { id }).await
     }
 
-    /// The member serves nothing meanwhile.
+    /// The member serves no requests while it defragments.
     pub async fn defragment(&mut self) -> Result<(), Error> {
         self.call("/etcdserverpb.Maintenance/Defragment", &()).await
     }
 
-    /// etcd takes no write while one is raised.
+    /// Clears the NOSPACE alarms, which make etcd refuse writes.
     pub async fn clear_space_alarms(&mut self) -> Result<(), Error> {
         const METHOD: &str = "/etcdserverpb.Maintenance/Alarm";
         let raised: AlarmResponse = self.call(METHOD, &()).await?;
@@ -44,12 +44,12 @@ impl Client {
         Ok(())
     }
 
-    /// It changes with users and roles, which no watch tells of.
+    /// The auth revision changes when users or roles do, which no watch reports.
     pub async fn auth_status(&mut self) -> Result<AuthStatus, Error> {
         self.call("/etcdserverpb.Auth/AuthStatus", &()).await
     }
 
-    /// The database, and then its SHA-256.
+    /// Streams the database, followed by its SHA-256.
     pub async fn snapshot(&mut self) -> Result<Answers<SnapshotPiece>, Error> {
         self.logged_in().await?.stream("/etcdserverpb.Maintenance/Snapshot", &[()]).await
     }

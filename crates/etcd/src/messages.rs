@@ -13,7 +13,7 @@ pub struct Header {
     pub revision: i64,
 }
 
-/// What a member knows by itself.
+/// A member's local view of its status.
 #[derive(Clone, Message)]
 pub struct Status {
     #[prost(message, required, tag = "1")]
@@ -22,7 +22,7 @@ pub struct Status {
     pub version: String,
     #[prost(int64, tag = "3")]
     pub size: i64,
-    /// Zero if it knows of none.
+    /// The leader's ID, or zero if the member knows of no leader.
     #[prost(uint64, tag = "4")]
     pub leader: u64,
     #[prost(uint64, tag = "5")]
@@ -40,7 +40,7 @@ pub struct Status {
 }
 
 impl Status {
-    /// The cluster's alarms, such as NOSPACE. The Alarm call gives the same, at the price of a raft entry.
+    /// The cluster's alarms, such as NOSPACE. The Alarm call returns the same, but costs a Raft entry.
     pub fn alarms(&self) -> impl Iterator<Item = &str> {
         self.errors
             .iter()
@@ -52,7 +52,7 @@ impl Status {
 pub struct Member {
     #[prost(uint64, tag = "1")]
     pub id: u64,
-    /// Empty until it has first started.
+    /// Empty until the member has started for the first time.
     #[prost(string, tag = "2")]
     pub name: String,
     #[prost(string, repeated, tag = "3")]
@@ -122,7 +122,7 @@ pub(crate) struct Alarm {
 
 #[derive(Clone, Copy, PartialEq, Message)]
 pub struct AuthStatus {
-    /// Switching it on does not change the revision.
+    /// Enabling authentication does not change `revision`.
     #[prost(bool, tag = "2")]
     pub is_enabled: bool,
     #[prost(uint64, tag = "3")]
@@ -178,12 +178,12 @@ pub(crate) struct WatchCreateRequest {
 pub struct Changes {
     #[prost(bool, tag = "4")]
     pub is_cancelled: bool,
-    /// Zero unless the watch began before it.
+    /// Nonzero if the watch's start revision has been compacted.
     #[prost(int64, tag = "5")]
     pub compact_revision: i64,
     #[prost(string, tag = "6")]
     pub cancel_reason: String,
-    /// The next answer may go on with the same revision.
+    /// The next response may hold more events of the same revision.
     #[prost(bool, tag = "7")]
     pub is_fragment: bool,
     #[prost(message, repeated, tag = "11")]
@@ -196,7 +196,7 @@ pub(crate) struct TxnRequest {
     pub(crate) success: Vec<Operation>,
 }
 
-/// One of the three.
+/// Exactly one of the fields is set.
 #[derive(Message)]
 pub(crate) struct Operation {
     #[prost(message, optional, tag = "2")]
@@ -245,7 +245,7 @@ pub(crate) struct LeaseGrantRequest {
     pub(crate) id: i64,
 }
 
-/// For revoking, renewing and asking, and an entry of the list.
+/// The request of LeaseRevoke, LeaseKeepAlive and LeaseTimeToLive. Also an entry in the list of leases.
 #[derive(Message)]
 pub(crate) struct LeaseRequest {
     #[prost(int64, tag = "1")]
@@ -254,7 +254,7 @@ pub(crate) struct LeaseRequest {
     pub(crate) with_keys: bool,
 }
 
-/// For renewing and asking.
+/// The response of LeaseKeepAlive and LeaseTimeToLive.
 #[derive(Message)]
 pub struct Lease {
     #[prost(int64, tag = "2")]

@@ -1,4 +1,4 @@
-//! TLS to a member that the stream already leads to, so that no host name is checked.
+//! TLS for connections to etcd. The host name is not verified, since the stream already leads to the member.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,13 +15,13 @@ use tokio_rustls::client::TlsStream;
 
 use super::Error;
 
-/// etcd greets at once. Another server may wait for us to speak.
+/// How long to wait for the server's first bytes. etcd sends them at once, but another server may never do so.
 const TIME_TO_GREET: Duration = Duration::from_secs(3);
 
-/// All in PEM. It has no `Debug`, so that it cannot reach a log.
+/// PEM data. Does not implement `Debug`, so that the key cannot end up in a log.
 #[derive(Clone, PartialEq)]
 pub struct Tls {
-    /// Without one, any certificate is taken, as it must be for etcd's `--auto-tls`.
+    /// The CA certificate. If `None`, any server certificate is accepted, which etcd's `--auto-tls` requires.
     pub authority: Option<Vec<u8>>,
     /// The client's certificate and key.
     pub identity: Option<(Vec<u8>, Vec<u8>)>,
@@ -36,7 +36,8 @@ impl Tls {
         let connector = TlsConnector::from(Arc::new(self.config()?));
         let greeted = async {
             let mut stream = connector.connect(name, stream).await?;
-            // TLS 1.3 refuses a client's certificate after the handshake, and writing first could lose the alert.
+            // TLS 1.3 rejects a client certificate only after the handshake.
+            // Read first, as a write could lose the alert.
             if let Ok(greeting) = tokio::time::timeout(TIME_TO_GREET, stream.fill_buf()).await {
                 greeting?;
             }
@@ -66,7 +67,7 @@ impl Tls {
             .with_custom_certificate_verifier(Arc::new(verifier));
         let mut config = match &self.identity {
             Some((chain, key)) => {
-                // The parser's error can quote the key.
+                // Drop the parser's error, which can quote the key.
                 let key = PrivateKeyDer::from_pem_slice(key)
                     .map_err(|_| failed("the client's key is not in PEM"))?;
                 let chain = certificates(chain, "the client's certificate")?;

@@ -44,14 +44,14 @@ pub struct Route {
     pub(crate) proxy: Option<Url>,
 }
 
-/// A turn at one server, which must be over by a deadline.
+/// A permit to use one server, and the deadline for all requests made under that permit.
 pub struct Visit {
     pub deadline: Instant,
     pub timeout: pawl_api::Duration,
     _permit: Permit,
 }
 
-/// The requests of one visit.
+/// An HTTP client for the requests of one [`Visit`].
 pub struct Session {
     client: Arc<Client>,
     scratch: Scratch,
@@ -68,7 +68,7 @@ pub struct Request {
 }
 
 pub struct Reply<T> {
-    /// Where the redirects led.
+    /// The final URL, after redirects.
     pub url: Url,
     pub headers: HeaderMap,
     pub body: T,
@@ -86,7 +86,7 @@ pub struct Error {
 #[derive(Debug)]
 pub struct Refusal {
     pub status: StatusCode,
-    /// Where the redirects led.
+    /// The final URL, after redirects.
     pub url: Url,
     pub headers: HeaderMap,
     pub text: String,
@@ -160,7 +160,7 @@ impl Downloader {
         Self { clients, servers: KeyedSemaphore::new(MOST_PER_SERVER), scratch }
     }
 
-    /// The time spent in line for the server does not count against `timeout`.
+    /// Waits for a permit for the server. The wait does not count against `timeout`.
     pub(crate) async fn visit(&self, server: &Url, timeout: pawl_api::Duration) -> Visit {
         let permit = self.servers.acquire(authority(server)).await;
         Visit { deadline: Instant::now() + timeout.get(), timeout, _permit: permit }
@@ -198,7 +198,7 @@ impl Downloader {
 }
 
 impl Session {
-    /// Whether there is an answer of any kind, at the first try and soon.
+    /// Whether the server responds within five seconds, with any status. Does not retry.
     pub async fn answers(&self, url: Url) -> bool {
         let answer = tokio::time::timeout(Duration::from_secs(5), self.client.get(url).send());
         matches!(answer.await, Ok(Ok(_)))
@@ -233,7 +233,7 @@ impl Session {
         result.map_err(|cause| Error { url: printable(&request.url), cause })
     }
 
-    /// Follows redirects. Credentials do not follow one to another server.
+    /// Follows redirects, and drops the Authorization header if one leads to another origin.
     async fn send(&self, mut request: Request) -> Result<Response, Cause> {
         for _ in 0..=MOST_REDIRECTS {
             let mut builder = self.client.request(request.method.clone(), request.url.clone());

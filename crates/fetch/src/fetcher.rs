@@ -1,4 +1,4 @@
-//! What it takes to fetch from upstream. Each kind of source adds its methods.
+//! The state that all fetches share. The module of each source kind adds its own methods to [`Fetcher`].
 
 use std::sync::Arc;
 
@@ -14,9 +14,9 @@ use super::helm::{self, Index, IndexStore};
 use super::scratch::{Scratch, StagedFile};
 use super::secrets::CredentialStore;
 
-/// It publishes nothing and reads no source object, so commands can use it too.
+/// Fetches from upstream. It publishes no artifact and looks up no source object, so CLI commands can use it too.
 pub struct Fetcher {
-    /// Without it, only what needs no Secret can be fetched.
+    /// If `None`, only sources that need no Secret can be fetched.
     pub(crate) credentials: Option<Box<dyn CredentialStore>>,
     pub(crate) stored_indexes: Option<Arc<dyn IndexStore>>,
     pub(crate) downloader: Downloader,
@@ -26,7 +26,7 @@ pub struct Fetcher {
     pub charts: Cache<Chart>,
 }
 
-/// What a look upstream finds.
+/// The result of checking upstream for changes.
 pub enum Update<T> {
     /// The artifact from before is still current.
     Unchanged(Artifact),
@@ -55,7 +55,7 @@ pub enum ReadError {
 }
 
 impl Fetcher {
-    /// For a command that has no cluster.
+    /// For a CLI command that runs without a cluster.
     pub fn standalone() -> Self {
         Self::new(Memory::unlimited(), Scratch(std::env::temp_dir()), None, None)
     }
@@ -103,7 +103,7 @@ impl Fetcher {
         Ok(session.fetch(&Request::get(url, most_mebibytes)).await?.body)
     }
 
-    /// Makes files within the memory budget. `work` may be run more than once.
+    /// Runs `work` with a [`Spool`] to store files in, within the memory budget. `work` may run more than once.
     pub async fn with_spool<T: Send + 'static>(
         &self,
         namespace: &str,

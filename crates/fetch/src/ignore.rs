@@ -1,7 +1,6 @@
 //! `.sourceignore` and `spec.ignore`: which files stay out of an artifact.
 //!
-//! The patterns are Git's, with the difference that Flux has: `!` also brings back a file whose
-//! folder is ignored.
+//! The patterns are those of .gitignore, except that, as in Flux, `!` also re-includes a file in an ignored folder.
 
 use pawl_base::ReconcileError;
 use pawl_base::memory::Meter;
@@ -14,7 +13,7 @@ const MOST_RULES: usize = 2000;
 const LONGEST_RULE: usize = 512;
 
 const OF_GIT: &str = ".git/ .gitattributes .gitignore .gitmodules";
-/// These apply only where there is no rule of the user's own.
+/// Default patterns, which apply only if the user has defined no rule.
 const BY_DEFAULT: &str = "*.flv *.gif *.jpeg *.jpg *.png *.tar.gz *.wmv *.zip \
     .circleci/ .drone.yml .github/ .gitlab-ci.yml .travis.yml appveyor.yml cloudbuild.yaml \
     codeship-services.yml codeship-steps.yml .flux.yaml .goreleaser.yml .sops.yaml";
@@ -44,7 +43,7 @@ impl Rules {
         mut files: Vec<(&str, &[u8])>,
         spec: Option<&str>,
     ) -> Result<Self, ReconcileError> {
-        // Those in deeper folders have the later word, and the spec has the last.
+        // Later rules win, so put deeper files after shallower ones, and `spec.ignore` last.
         files.sort_by_key(|(path, _)| path.len());
         let mut rules = Vec::new();
         for (path, text) in files.into_iter().chain(spec.map(|text| (FILE, text.as_bytes()))) {
@@ -115,7 +114,7 @@ impl Rule {
     fn matches(&self, file: &str) -> bool {
         let Some(path) = file.strip_prefix(&self.folder) else { return false };
         let names: Vec<&str> = path.split('/').collect();
-        // How many names the steps so far may have taken, in ascending order.
+        // Each possible number of path segments that the steps so far have matched, in ascending order.
         let mut taken = vec![0];
         for step in &self.steps {
             match (step, taken.first()) {

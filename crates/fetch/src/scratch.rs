@@ -1,4 +1,4 @@
-//! Files that are being made.
+//! Temporary files for downloads and for artifacts that are being built.
 
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use pawl_base::{blocking, digest};
 use tempfile::{NamedTempFile, TempPath};
 
-/// The folder for them.
+/// The folder for temporary files.
 #[derive(Clone)]
 pub struct Scratch(pub PathBuf);
 

@@ -9,7 +9,7 @@ use url::Url;
 use super::Fetcher;
 use super::download::Route;
 
-/// Where the objects that hold credentials are. `None` is for one that does not exist.
+/// Looks up the Secrets and ServiceAccounts that hold credentials. `None` means that the object does not exist.
 pub trait CredentialStore: Send + Sync {
     fn secret<'a>(&'a self, key: &'a Key) -> BoxFuture<'a, Result<Option<Data>, ReconcileError>>;
 
@@ -20,7 +20,7 @@ pub trait CredentialStore: Send + Sync {
     ) -> BoxFuture<'a, Result<Option<Vec<LocalRef>>, ReconcileError>>;
 }
 
-/// The default one is empty, and stands for no Secret at all.
+/// The data of a Secret. The default value is empty, and stands for no Secret.
 #[derive(Default)]
 pub struct Credentials {
     key: Option<Key>,
@@ -59,7 +59,7 @@ impl Credentials {
         Ok(Some((self.require("username")?, self.text("password").unwrap_or_default())))
     }
 
-    /// Its certificates, under their present names or their older ones. Returns whether it has any.
+    /// Adds the Secret's certificates to `route`, accepting the legacy key names too. Returns whether there were any.
     pub(crate) fn add_certificates(&self, route: &mut Route) -> Result<bool, ReconcileError> {
         let [authorities, certificate, key] =
             [("ca.crt", "caFile"), ("tls.crt", "certFile"), ("tls.key", "keyFile")]
@@ -80,7 +80,7 @@ impl Credentials {
             return Err(invalid());
         }
         if let Some((user, password)) = self.login()? {
-            // A URL takes a percent sign for the start of an escape.
+            // Escape `%`, which the URL would otherwise read as the start of a percent-encoding.
             let [user, password] = [user, password].map(|text| text.replace('%', "%25"));
             url.set_username(&user)
                 .and(url.set_password(Some(&password)))
@@ -103,7 +103,6 @@ impl Fetcher {
         Ok(Some(Credentials { key: Some(key), data }))
     }
 
-    /// The image pull Secrets of a ServiceAccount.
     pub async fn pull_secrets(&self, account: &Key) -> Result<Vec<Credentials>, ReconcileError> {
         let mut secrets = Vec::new();
         for name in

@@ -3,7 +3,7 @@
 use pawl_base::ReconcileError;
 use pawl_semver::{Constraints, Version};
 
-/// Of versions that differ only in their build, the last wins.
+/// Among versions that differ only in build metadata, the last wins.
 pub(crate) fn newest<T>(
     range: &Constraints,
     candidates: impl Iterator<Item = (Version, T)>,
@@ -12,7 +12,7 @@ pub(crate) fn newest<T>(
     admitted.max_by(|a, b| a.0.cmp(&b.0)).map(|(_, found)| found)
 }
 
-/// A tag is a version only with all three numbers: `1.2` is one that moves, and `2030` a year.
+/// A tag counts as a version only if it has all three numbers: `1.2` is a floating tag, and `2030` may be a year.
 pub(crate) fn of_tag(tag: &str) -> Option<Version> {
     Version::parse_strict(tag.strip_prefix('v').unwrap_or(tag)).ok()
 }
@@ -26,7 +26,7 @@ pub(crate) fn range(field: &str, text: &str) -> Result<Constraints, ReconcileErr
     })
 }
 
-/// A field that is set to the empty string is not set.
+/// Treats an empty string as unset.
 pub(crate) fn given(field: &Option<String>) -> Option<&str> {
     field.as_deref().filter(|text| !text.is_empty())
 }

@@ -17,7 +17,7 @@ use super::decide::{self, DryRun, Need, Treatment, Wanted};
 pub(crate) const FAILED: &str = "ReconciliationFailed";
 const DRY_RUNS_AT_ONCE: usize = 8;
 
-/// Each stage is in the cluster before the next is tried, even in a dry run.
+/// Each stage is applied before the next stage's dry run, which may depend on it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Stage {
     Definitions,
@@ -34,7 +34,7 @@ impl Stage {
             ("rbac.authorization.k8s.io", "ClusterRole" | "Role") | ("", "ServiceAccount") => {
                 Self::Prerequisites
             }
-            // It decides how its workload is applied.
+            // A RolloutPolicy affects how its workload is applied, so it must exist first.
             ("pawl.dev", "RolloutPolicy") => Self::Prerequisites,
             (_, kind) if kind.ends_with("Class") => Self::Prerequisites,
             _ => Self::Rest,
@@ -42,7 +42,8 @@ impl Stage {
     }
 }
 
-/// By stage, then as Helm would. A release comes after all that it reads, and webhooks after what serves them.
+/// Orders by stage, then by Helm's install order. HelmReleases and Kustomizations come after the objects that they
+/// read, and webhook configurations after the workloads that serve them.
 pub(crate) fn order(a: &ObjectId, b: &ObjectId) -> std::cmp::Ordering {
     let rank = |id: &ObjectId| {
         let lateness = match id.group() {
@@ -57,7 +58,7 @@ pub(crate) fn order(a: &ObjectId, b: &ObjectId) -> std::cmp::Ordering {
 
 pub(crate) struct Planned {
     object: Object,
-    /// Null if there is none.
+    /// The live object, or null if it does not exist.
     live: Value,
     treatment: Treatment,
     need: Need,
@@ -80,7 +81,7 @@ pub(crate) struct Applier<'a> {
     pub(crate) cluster: &'a Cluster,
     pub(crate) spec: &'a KustomizationSpec,
     pub(crate) ignored: IgnoredFields<'a>,
-    /// What is due to be pruned, and so may make way for a new object.
+    /// The objects due to be pruned. They may be deleted early if they conflict with a new object.
     pub(crate) stale: &'a [ObjectId],
     pub(crate) request: Option<&'a str>,
 }
@@ -99,7 +100,7 @@ impl Applier<'_> {
             trial.map_err(|error| refusal("a dry run of", &id, origin.as_deref(), &error))
         });
         let (mut trials, mut plan) = (trials.buffered(DRY_RUNS_AT_ONCE).boxed(), Vec::new());
-        // Judging a deletion takes requests, which must not queue behind dry runs that nobody polls.
+        // Finish the dry runs first. Suspended ones would hold request permits that judging a deletion needs.
         let mut tried = Vec::new();
         while let Some(trial) = trials.try_next().await? {
             let is_hopeless = trial.1.need == Need::Fail
@@ -169,7 +170,7 @@ impl Applier<'_> {
             || (is_conflict(error) && !self.stale.is_empty())
     }
 
-    /// What a deletion could do about a refusal.
+    /// Checks whether recreating the object, or deleting a stale one, would fix a failed dry run.
     async fn way_out(
         &self,
         object: &Object,
@@ -196,14 +197,14 @@ impl Applier<'_> {
         Replacement { object, options, stale, preexisting: &[], request }
     }
 
-    /// Whether there are edits with kubectl to undo. An ignored field may be among them.
+    /// Whether to adopt fields that were set with kubectl. Never if the object has ignored fields, which may be those.
     fn takes_over(&self, object: &Object, live: &Value) -> bool {
         self.cluster.has_fields_to_adopt(live)
             && !(MERGE.is_on(object.body()) || MERGE.is_on(live))
             && self.ignored.of(object.body()).is_empty()
     }
 
-    /// Returns what it did, as Flux words it.
+    /// Writes the object, and returns a line for each change, in Flux's wording.
     pub(crate) async fn carry_out(
         &self,
         planned: &mut Planned,

@@ -1,4 +1,4 @@
-//! Files and a spec become objects. No I/O but reading those files.
+//! Builds a Kustomization's objects from its source's files and its spec. No I/O except reading those files.
 
 mod secrets;
 
@@ -110,7 +110,7 @@ fn substitution(
         (true, true) => Mode::Lenient,
         (true, false) => Mode::Strict,
         (false, true) => return None,
-        // Losing the last variable must not put `${name}` itself in place of a password or a path.
+        // Check even without variables, so that removing the last one cannot leave a literal `${name}` as a password.
         (false, false) => Mode::CheckOnly,
     };
     Some(Substitution { variables, mode })
@@ -123,7 +123,8 @@ pub(crate) fn entries(data: &Data) -> Vec<(String, String)> {
         .collect()
 }
 
-/// Server-side apply tracks `data` alone, so a key that left `stringData` would never be removed.
+/// Moves a Secret's `stringData` into `data`.
+/// Server-side apply tracks only `data`, so a key dropped from `stringData` would never be removed.
 pub fn encode_string_data(object: &mut Value) {
     let is_secret = object["apiVersion"] == "v1" && object["kind"] == "Secret";
     let texts = object["stringData"]
@@ -131,7 +132,7 @@ pub fn encode_string_data(object: &mut Value) {
         .filter(|_| is_secret && (object["data"].is_null() || object["data"].is_object()));
     let encode =
         |(name, text): (&String, &Value)| Some((name.clone(), BASE64.encode(text.as_str()?)));
-    // What is not text is left for the API server to refuse.
+    // Leave a value that is not a string for the API server to reject.
     let Some(encoded) =
         texts.and_then(|texts| texts.iter().map(encode).collect::<Option<Vec<_>>>())
     else {

@@ -52,7 +52,7 @@ impl KustomizationController {
         Ok(self.build_reserved(ks, artifact, build_inputs).await?.value)
     }
 
-    /// With the memory that it takes to apply the objects.
+    /// Builds the objects, and reserves the memory needed to apply them.
     pub(crate) async fn build_reserved(
         &self,
         ks: Arc<Kustomization>,
@@ -69,7 +69,7 @@ impl KustomizationController {
             let built =
                 build::run(&BuildFiles(&files, meter), &ks.spec, build_inputs.clone(), gates)?;
             let bytes: usize = built.objects.iter().map(|it| footprint::of_value(it.body())).sum();
-            // A refusal is seen by the budget, which then throws the result away.
+            // Ignoring a refusal is safe: `Memory::run` notices it and discards this attempt.
             _ = meter.settle(APPLIED_COPIES * bytes);
             Ok(built)
         });

@@ -27,7 +27,8 @@ use super::build::{BUILD_FAILED, BuildInputs};
 use super::report::{HEALTH_CHECK_FAILED, Report};
 use super::{KustomizationController, siblings};
 
-/// Each failure changes the status, so two Kustomizations that watch each other would otherwise spin.
+/// A pause after a failure. Each failure changes the status, so two Kustomizations that watch each other would
+/// otherwise trigger each other in a busy loop.
 const BETWEEN_FAILURES: std::time::Duration = std::time::Duration::from_secs(1);
 
 pub(crate) struct Pass<'a> {
@@ -36,16 +37,16 @@ pub(crate) struct Pass<'a> {
     pub(crate) ks: Arc<Kustomization>,
     pub(crate) report: Report<'a>,
     pub(crate) subscriptions: &'a mut Subscriptions,
-    /// A deletion waits, so changes to other objects wake this one.
+    /// True if a deletion is pending, so that changes to other objects trigger this Kustomization.
     pub(crate) follows_others: bool,
     wakeups: Wakeups,
 }
 
-/// A pass that waits for the health of what it made of these inputs.
+/// A pass during its health checks, with the inputs that it applied.
 struct Checking<'s, 'a> {
     pass: &'s mut Pass<'a>,
     inputs: (&'s Artifact, &'s BuildInputs),
-    /// The deletions that wait, and their outline when the check began.
+    /// The pending deletions, and their [`Pending::outline`] when the health checks began.
     owed: (&'s Pending, Vec<Value>),
 }
 
@@ -121,7 +122,7 @@ impl<'a> Pass<'a> {
         let objects = self.build(&artifact, build_inputs.clone(), &cluster, slot).await?;
         let ids: Vec<_> = objects.iter().map(|object| object.id.clone()).collect();
         let stale = self.stale(&cluster, &ids).await?;
-        // A sibling may have failed to build for a passing reason, whose end changes no object.
+        // Poll, since a sibling's build may have failed for a transient reason, whose end changes no object.
         let look_again = Requeue::BackoffUpTo(ks.spec.interval);
         let (mut sweep, mut held) = (controller.sweep(&ks, &cluster), Pending::default());
         if let Some(due) = self.report.next_routine_pass(ks.spec.interval) {
@@ -140,7 +141,7 @@ impl<'a> Pass<'a> {
         let listed = inventory::of(ids.iter().chain(&stale));
         let managed =
             self.apply(&cluster, objects, (listed, &stale), (&mut sweep, &mut held), slot).await?;
-        // What this pass builds or waits for from here on may need the memory.
+        // Release the build's memory, which sibling builds and the releases that this pass waits for may need.
         slot.keep(None);
         if !stale.is_empty() {
             self.publish().await?;
@@ -178,7 +179,8 @@ impl<'a> Pass<'a> {
         Ok(next)
     }
 
-    /// A commit can change the files, and through the parent also the spec. They must come together.
+    /// Whether the spec is current for a new revision. One commit can change both the files and, through the parent
+    /// Kustomization, this spec, and the two must be applied together.
     async fn has_settled_spec(&mut self, artifact: &Artifact) -> Result<bool, ReconcileError> {
         let is_new =
             self.report.status.last_attempted_revision.as_ref() != Some(&artifact.revision);
@@ -320,7 +322,7 @@ impl<'a> Pass<'a> {
         slot: &mut Slot,
     ) -> Result<bool, ReconcileError> {
         let owed = (owed, owed.outline().await);
-        // Releases that hold still wait for this.
+        // Publish the Applied condition now, since HelmReleases wait for it at the `ApplyBarrier`.
         self.publish().await?;
         let mut supervision = Supervision::new(self.wakeups.clone());
         let (progress, overtaken) = (supervision.progress.clone(), supervision.overtaken.clone());

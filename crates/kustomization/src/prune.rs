@@ -24,7 +24,7 @@ use super::pass::Pass;
 
 const FAILED: &str = "PruneFailed";
 const SKIPPED: &str = "PruneSkipped";
-/// After this, pruning goes ahead without knowing a new release's objects. Stored data is held anyway.
+/// How long pruning waits for HelmReleases to render. Going ahead after that still holds any stored data.
 const TIME_TO_RENDER: Duration = Duration::from_secs(30);
 
 impl KustomizationController {
@@ -34,8 +34,8 @@ impl KustomizationController {
         Sweep::new((&self.owners, &self.access, Some(self)), owner, marks, cluster)
     }
 
-    /// Adds to the inventory the objects that owners which are being deleted leave to this one. Returns whether
-    /// there were any.
+    /// Adds to the inventory the objects that terminating owners have offered to this Kustomization.
+    /// Returns whether there were any.
     pub(crate) fn accept_offers(&self, report: &mut Report<Kustomization>) -> bool {
         let offered = self.owners.take_offers(&Key::of(report.object()));
         if !offered.is_empty() {
@@ -45,7 +45,8 @@ impl KustomizationController {
         !offered.is_empty()
     }
 
-    /// A commit can move an object into a chart. Only when a release has rendered does its inventory show that.
+    /// Waits for the applied HelmReleases to render.
+    /// A commit can move an object into a chart, and the release's inventory shows that only after rendering.
     pub(crate) async fn await_rendering(&self, applied: &[(ObjectId, Value)]) {
         let (releases, (mut subscriptions, mut changes)) =
             (&self.owners.releases, Subscriptions::detached());
@@ -54,7 +55,7 @@ impl KustomizationController {
                 let applied = live["metadata"]["generation"].as_i64().unwrap_or_default();
                 let is_pending = |it: Arc<HelmRelease>| !has_rendered(&it, applied);
                 subscriptions.track(releases, &id.key());
-                // The store may not have heard of a new one yet, and never hears of some.
+                // The store may not have seen a new release yet. If it never does, the timeout ends the wait.
                 let is_new = live["status"]["conditions"].is_null();
                 while releases.get(&id.key()).map_or(is_new, is_pending) {
                     changes.next().await;
@@ -65,7 +66,7 @@ impl KustomizationController {
     }
 }
 
-/// Whether a release has got as far with this generation as it will without help.
+/// Whether the release has attempted generation `applied`, or cannot: it has failed, is suspended or is being deleted.
 fn has_rendered(release: &HelmRelease, applied: i64) -> bool {
     let Some(status) = &release.status else { return release.spec.suspend };
     let has_failed = ConditionType::Ready.find_if(False, &status.conditions).is_some_and(|it| {
@@ -89,7 +90,7 @@ impl Pass<'_> {
     ) -> Result<Vec<ObjectId>, ReconcileError> {
         let built: HashSet<_> = built.iter().map(ObjectId::identity).collect();
         let mut listed = inventory::objects(self.report.status.inventory.as_ref());
-        // A kind counts as namespaced until its CRD is there.
+        // Correct the scope, since a kind was recorded as namespaced if its CRD did not exist yet.
         for id in &mut listed {
             cluster.fit_scope(id).await?;
         }
@@ -112,7 +113,7 @@ impl Pass<'_> {
         }
     }
 
-    /// What cannot go yet stays in the inventory. `held` is what applying has held.
+    /// Prunes `stale`. What cannot be deleted yet stays in the inventory. `held` has the recreations held during apply.
     pub(crate) async fn prune(
         &mut self,
         sweep: &mut Sweep<'_>,
@@ -131,7 +132,8 @@ impl Pass<'_> {
         for why in &outcome.left {
             self.report.notify(Severity::Warning, SKIPPED, &format!("Not deleted: {why}"));
         }
-        // Whoever asks what an owner that is going still has must also find what is terminating.
+        // A terminating Kustomization keeps its whole inventory, so that other owners still find
+        // its terminating objects.
         if !self.owner().is_leaving() {
             self.report.status.inventory =
                 Some(inventory::of(wanted.iter().chain(&outcome.retained)));

@@ -21,7 +21,7 @@ pub(crate) struct Report<'a> {
     common: &'a mut pawl_controller::Report<Kustomization>,
     /// The digest of the manifests, once they are built.
     pub(crate) digest: Option<String>,
-    /// The source's revision and the one that it was made from, once they are known.
+    /// The source's revision and the origin revision from the artifact's metadata, once they are known.
     revision: Option<(String, Option<String>)>,
     began: Instant,
 }
@@ -45,7 +45,7 @@ impl<'a> Report<'a> {
         Self { common, digest: None, revision: None, began: Instant::now() }
     }
 
-    /// A routine pass leaves Ready alone, or it would unsettle all that depend on it.
+    /// Starts a pass for `artifact`. A routine pass leaves Ready as it is, so as not to block the dependents.
     pub(crate) fn begin(&mut self, artifact: &Artifact) {
         let revision = &artifact.revision;
         self.revision = Some((revision.clone(), artifact.metadata.get(ORIGIN).cloned()));
@@ -65,8 +65,9 @@ impl<'a> Report<'a> {
         }
     }
 
-    /// When to compare again, if the same manifests succeeded a short while ago and nobody has asked.
-    /// Any change to the source's status wakes all who use it, and so does a restart.
+    /// When the next drift check is due, if this pass can skip it: the same manifests succeeded
+    /// recently, and no reconcile was requested. Early passes are common, since a restart or any
+    /// change to the source's status triggers one.
     pub(crate) fn next_routine_pass(&self, interval: pawl_api::Duration) -> Option<Timestamp> {
         let (status, last) = (&self.status, self.status.history.first()?);
         let is_settled = ConditionType::Ready.is_true(&status.conditions)
@@ -80,7 +81,7 @@ impl<'a> Report<'a> {
         (is_settled && Timestamp::now() < due).then_some(due)
     }
 
-    /// Releases hold still from here until `applied`, even across failures and restarts.
+    /// Sets Applied to Unknown. HelmReleases then wait until `applied`, even across failures and restarts.
     pub(crate) fn applying(&mut self) {
         self.set(
             ConditionType::Applied,
@@ -100,7 +101,7 @@ impl<'a> Report<'a> {
         self.status.last_attempted_revision = self.revision.clone().map(|(revision, _)| revision);
     }
 
-    /// A revision that has failed before it was applied.
+    /// Records the revision as attempted. If it failed before being applied, also clears the old Applied=True.
     fn attempted(&mut self) {
         let revision = self.revision.clone().map(|(revision, _)| revision);
         if revision.is_some() && revision != self.status.last_attempted_revision {
@@ -137,7 +138,7 @@ impl<'a> Report<'a> {
         self.conclude(SUCCEEDED);
     }
 
-    /// For a pass that has only pruned: a hold may have come or gone.
+    /// Refreshes Ready's message after a pass that only pruned, since a hold may have begun or ended.
     pub(crate) fn restate_success(&mut self) {
         let Some((revision, _)) = &self.revision else { return };
         let message = self.success(revision);
@@ -151,7 +152,7 @@ impl<'a> Report<'a> {
         )
     }
 
-    /// For an error that is more than a wait.
+    /// Records a failure. Not for `Waiting` errors.
     pub(crate) fn failed(&mut self, error: &ReconcileError) {
         self.fail(error);
         if error.reason == HEALTH_CHECK_FAILED {

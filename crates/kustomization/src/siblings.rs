@@ -26,18 +26,18 @@ pub(crate) struct Contents {
     children: Vec<Arc<Kustomization>>,
 }
 
-/// One commit can make every Kustomization of a source prune, and each asks about all the others.
+/// Builds are cached, since one commit can make every Kustomization of a source prune, and each checks all the others.
 pub(crate) type ContentsCache = Cache<Contents>;
 
 pub(crate) fn cache() -> ContentsCache {
-    // Generous for an id and a Kustomization with their strings.
+    // Generous size estimates for an object ID and for a Kustomization.
     Cache::new(CACHE_BYTES, |it| 128 * (1 + it.objects.len()) + 4096 * it.children.len())
 }
 
-/// Where a source's files come from. Two sources can have the same.
+/// Where a source's files come from. Two source objects can have the same origin.
 struct Origin {
     repository: String,
-    /// The port of a Git server that is reached over HTTP. SSH has another for the same repository.
+    /// The port of an HTTP Git server. An SSH port is ignored, since it differs for the same repository.
     http_port: Option<u16>,
     /// The branch or tag, and what is left out.
     selection: Value,
@@ -51,7 +51,7 @@ impl Origin {
 }
 
 impl Repositories for KustomizationController {
-    /// Builds them all, each with the spec that Git gives it, so it does not matter how far they have got.
+    /// Builds each sibling with its spec from Git, so the result does not depend on which have reconciled yet.
     fn declarations<'a>(&'a self, key: &'a Key) -> BoxFuture<'a, Vec<Declaration>> {
         Box::pin(async move {
             let Some(own) = self.store.get(key) else { return Vec::new() };
@@ -81,7 +81,7 @@ impl Repositories for KustomizationController {
             while let Some((ks, is_declared)) =
                 queue.pop_front().or_else(|| Some((leftovers.pop()?, false)))
             {
-                // One whose spec is missing names no source, and may well have meant its parent's.
+                // A Kustomization whose spec cannot be parsed names no source, so assume that it uses its parent's.
                 let may_be_sibling = ks.spec.source_ref.name.is_empty() || is_sibling(&ks);
                 if !may_be_sibling || !seen.insert(Key::of(&*ks)) {
                     continue;
@@ -92,7 +92,8 @@ impl Repositories for KustomizationController {
                 });
                 for (objects, children) in self.builds(&ks, twin).await {
                     queue.extend(children.into_iter().map(|it| (it, is_declared)));
-                    // One that no parent declares any more may well have lost its files too.
+                    // Ignore a broken Kustomization that no parent declares any more:
+                    // its files were probably removed too.
                     if is_declared || !matches!(objects, Declared::Broken) {
                         found.push(Declaration { owner: self.with_version(&ks), objects });
                     }
@@ -141,7 +142,7 @@ impl KustomizationController {
         Origin { repository, http_port, selection }
     }
 
-    /// What a Kustomization wants of its source, and of a `twin` of that source that has another commit.
+    /// Builds `ks` from its own source, and from `twin`: an equivalent source's artifact that may be at another commit.
     async fn builds(
         &self,
         ks: &Arc<Kustomization>,
@@ -212,7 +213,7 @@ fn kustomizations(objects: &[Object]) -> Vec<Arc<Kustomization>> {
         }
     };
     let parsed = found.filter_map(parse);
-    // A manifest that was exported from a cluster may still have the version that it had there.
+    // A manifest exported from a cluster may still have a resourceVersion, which means nothing here.
     let fresh = |mut ks: Kustomization| {
         ks.metadata.resource_version = None;
         Arc::new(ks)

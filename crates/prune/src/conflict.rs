@@ -1,4 +1,5 @@
-//! A renamed object is refused while its old self has the host or the port. The old one then makes way.
+//! Resolves conflicts after a rename.
+//! If the old object still has a host or port that the new one needs, the old object is deleted first.
 
 use pawl_base::{digest, retry};
 use pawl_cluster::{
@@ -12,10 +13,11 @@ use super::decide::{Cause, Verdict};
 use super::listings::is_terminating;
 use super::sweep::{Request, Sweep};
 
-/// On an object that made way in vain: a digest of the attempt, which is not made again.
+/// Set on an old object that was restored because deleting it did not help.
+/// Holds a digest of that attempt, so that it is not repeated.
 const RESTORED: &str = "pawl.dev/restored-after";
 
-/// A new object, and what may make way for it.
+/// A new object, and the old objects that may be deleted to resolve a conflict with it.
 pub struct Replacement<'a> {
     pub object: &'a Object,
     pub options: ApplyOptions,
@@ -26,7 +28,7 @@ pub struct Replacement<'a> {
     pub request: Option<&'a str>,
 }
 
-/// Whether another object may be the cause of a refusal.
+/// Whether a rejected apply may be due to a conflict with another object.
 pub fn is_conflict(error: &Error) -> bool {
     let Error::Refused(status) = error else { return false };
     let says = |words| status.message.contains(words);
@@ -40,7 +42,7 @@ impl Replacement<'_> {
 }
 
 impl Sweep<'_> {
-    /// The stale object that a refusal blames, if it may be deleted.
+    /// Finds the stale object that the error names as the conflict, if that object may be deleted.
     pub async fn blocker(
         &mut self,
         replacement: &Replacement<'_>,
@@ -61,7 +63,7 @@ impl Sweep<'_> {
             };
             let was_tried =
                 judged.live["metadata"]["annotations"][RESTORED] == replacement.digest();
-            // Data could not be brought back.
+            // Never pick an object with stored data, which could not be restored if the apply still fails.
             if is_blamed
                 && !was_tried
                 && judged.verdict() == Verdict::Delete
@@ -73,8 +75,8 @@ impl Sweep<'_> {
         Ok(None)
     }
 
-    /// Applies an object that was refused, after deleting what is in its way. Returns what it deleted.
-    /// If the object is still refused, that is made again.
+    /// Deletes the stale objects that conflict with a rejected object, applies it again, and returns what was deleted.
+    /// If it is still rejected, the deleted objects are restored.
     pub async fn replace(
         &mut self,
         replacement: &Replacement<'_>,
@@ -117,7 +119,7 @@ impl Sweep<'_> {
             let (timeout, progress) = (self.scope.owner.timeout(), Progress::default());
             slot.idle(self.cluster.wait_for(Goal::Gone, vec![(id, live)], timeout, &progress))
                 .await?;
-            // A webhook learns of the deletion a moment later.
+            // Retry, since an admission webhook sees the deletion only a moment later.
             let apply = || self.cluster.apply(replacement.object, replacement.options);
             match retry::briefly(is_conflict, apply).await {
                 Ok(applied) => return Ok(applied),
@@ -128,7 +130,7 @@ impl Sweep<'_> {
     }
 }
 
-/// A refusal also quotes the new object's name and namespace, so those alone prove nothing.
+/// Whether the message names `old`. It also quotes `new`'s name and namespace, so a match on those does not count.
 fn names(message: &str, old: &ObjectId, new: &ObjectId) -> bool {
     let is_distinct = old.name != new.name && old.name != new.namespace;
     has_word(message, &format!("{}/{}", old.namespace, old.name))

@@ -84,7 +84,7 @@ impl Sweep<'_> {
         container: &mut Judged,
         request: &Request<'_>,
     ) -> Result<Option<(User, String)>, Unchecked> {
-        // Two owners that are deleted together may each wait for the other, so a wait has an end.
+        // Limit the wait, since two owners that are deleted together may each wait for the other.
         let deleted_at = scope.owner.meta().deletion_timestamp.as_ref();
         let deadline = deleted_at.and_then(|at| at.0.checked_add(scope.owner.timeout().get()).ok());
         let is_patient = deadline.is_none_or(|deadline| Timestamp::now() < deadline);
@@ -92,7 +92,7 @@ impl Sweep<'_> {
 
         let is_owner_itself = id.identity() == scope.owner.id().identity();
         if is_terminating(object) {
-            // It needs its Secrets and its ServiceAccount to clean up.
+            // A terminating HelmRelease or Kustomization needs its Secrets and ServiceAccount to clean up.
             let is_busy = Owner::is_kind(id) && !is_owner_itself;
             return Ok(is_busy.then(|| (leaving, "is being deleted".to_owned())));
         }
@@ -111,7 +111,7 @@ impl Sweep<'_> {
         let mut others = self.owners.storing(id, object);
         others.retain(|owner| !owner.is(&scope.owner) && owner.cluster() == scope.cluster_id);
         others.extend(self.wanting(scope, (id, object)).await?.into_iter().map(|(owner, _)| owner));
-        // An owner inside a Namespace goes with it, unless it is wanted itself.
+        // Ignore owners inside the Namespace, which are deleted with it unless someone else wants them.
         others.retain(|owner| {
             !is_namespace(&container.id)
                 || owner.key().namespace != container.id.name
@@ -127,7 +127,7 @@ impl Sweep<'_> {
         Ok(Some((user, format!("{owner} wants"))))
     }
 
-    /// The objects of a CRD, but for those that are going anyway.
+    /// A CRD's custom resources, except those that are terminating or will be deleted before the CRD.
     pub(crate) async fn instances(
         &mut self,
         scope: &Scope,

@@ -1,4 +1,4 @@
-//! Gathers the facts about one object, as far as they can still change the verdict.
+//! Gathers the facts about one object, skipping those that can no longer change the verdict.
 
 use pawl_api::helm::Propagation;
 use pawl_cluster::{Cluster, Error, ObjectId, inventory};
@@ -13,24 +13,24 @@ use super::owners::{Declaration, Declared};
 use super::stored_data::DataAtRisk;
 use super::sweep::{Request, Sweep};
 
-/// The owner whose objects are judged: that of the sweep, or one that would be deleted by it.
+/// The owner whose objects are being judged: the sweep's own, or a nested owner that the sweep would delete.
 #[derive(Clone)]
 pub(crate) struct Scope {
     pub(crate) owner: Owner,
     pub(crate) ownership: Ownership,
     pub(crate) is_leaving: bool,
-    /// With pawl's own rights, so that a tenant needs none to look.
+    /// Without impersonation, so that these checks need no extra rights for the tenant.
     pub(crate) cluster: Cluster,
     pub(crate) cluster_id: ClusterId,
 }
 
-/// The facts, with what a message or an action needs to know of them.
+/// An object's facts, with the details needed to act on the verdict or to explain it.
 pub(crate) struct Judged {
     pub(crate) id: ObjectId,
     pub(crate) live: Value,
     pub(crate) facts: Facts,
     pub(crate) next_owner: Option<Owner>,
-    /// How it is in use.
+    /// A phrase for messages that says how the object is in use.
     pub(crate) usage: String,
     pub(crate) broken_sibling: Option<Owner>,
     pub(crate) data: Vec<DataAtRisk>,
@@ -164,12 +164,12 @@ impl Sweep<'_> {
             };
             match owner.is(&scope.owner) {
                 false => found.push((owner.clone(), next_owner)),
-                // A later commit than the one being applied has the object again.
+                // A newer commit than the one being applied has the object again.
                 true if !scope.is_leaving => entitled.push((owner.clone(), NextOwner::Expected)),
                 true => {}
             }
         }
-        // An inventory may be a commit behind, so it counts only where Git has no say.
+        // An inventory may be a commit behind, so use it only for owners that are leaving or not declared in Git.
         let is_declared = |owner: &Owner| declarations.iter().any(|it| it.owner.is(owner));
         let listing = self.owners.listing(&entry).into_iter();
         let listing = listing.filter(|owner| owner.is_leaving() || !is_declared(owner));
@@ -187,7 +187,8 @@ impl Sweep<'_> {
         Ok(entitled)
     }
 
-    /// Another tenant cannot keep an object alive by naming it.
+    /// Whether `other` has the right to take the object over, so that a tenant cannot block a
+    /// deletion just by naming it.
     async fn may_take(&self, other: &Owner, scope: &Scope, id: &ObjectId) -> Result<bool, Error> {
         if self.owners.is_trusted(other, &scope.owner) {
             return Ok(true);
@@ -198,7 +199,7 @@ impl Sweep<'_> {
         }
     }
 
-    /// A release's objects come from its chart, so no broken folder can be where they went.
+    /// Looks for a broken owner that the object may have moved to. Skips a release, whose objects come from its chart.
     async fn find_broken_sibling(
         &mut self,
         scope: &Scope,

@@ -1,8 +1,8 @@
 //! Deletions that wait for a person: the condition `Held`, and the approvals that release them.
 //!
-//! Each risk has a token, made from the UID of the object at stake. The condition shows one digest of all
-//! tokens, and `pawl approve` adds that to an annotation. The controller then replaces it with the tokens, so
-//! that the approval still covers the rest when a part has been deleted.
+//! Each risk has a token, derived from the UID of the object at risk. The condition shows one digest of all tokens,
+//! which `pawl approve` adds to an annotation. The controller then replaces the digest with the tokens, so that the
+//! approval still covers the remaining objects after some have been deleted.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -23,7 +23,7 @@ const BEFORE_LIST: &str = "Not deleted: ";
 const AFTER_LIST: &str = ". To delete, run ";
 const BEFORE_DIGEST: &str = " (change ";
 
-/// Stands for one risk in an approval.
+/// Identifies one risk in an approval.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Token(String);
 
@@ -41,7 +41,7 @@ impl Token {
     }
 }
 
-/// What a person has agreed to, on an owner or on the one that pruned it.
+/// The approved tokens, from the owner's own annotation and from the parent that pruned the owner.
 pub(crate) struct Approvals(HashSet<String>);
 
 impl Approvals {
@@ -63,23 +63,23 @@ pub(crate) struct Hold {
     pub(crate) tokens: Vec<Token>,
 }
 
-/// An object whose change may end a wait, with the version that was judged. That is `None` if there was none.
+/// An object whose change may end a wait, with the resourceVersion that was judged (`None` if it did not exist).
 pub(crate) struct Watched {
     pub(crate) cluster: Cluster,
     pub(crate) id: ObjectId,
     pub(crate) version: Option<String>,
 }
 
-/// The deletions that an owner still owes.
+/// An owner's deletions that are held or waiting.
 #[derive(Default)]
 pub struct Pending {
     pub(crate) holds: Vec<Hold>,
-    /// Why each of the others waits.
+    /// A message for each deletion that waits for something other than an approval.
     pub(crate) waits: Vec<String>,
     pub(crate) watched: Vec<Watched>,
     /// The risks of these deletions, approved or not.
     pub(crate) at_stake: Vec<Token>,
-    /// One of them was stopped before its risks were known.
+    /// A deletion was postponed or failed, so `at_stake` may be incomplete.
     pub(crate) is_under_way: bool,
 }
 
@@ -88,12 +88,12 @@ impl Pending {
         self.holds.is_empty() && self.waits.is_empty()
     }
 
-    /// Whether a wait may end without a change to any object.
+    /// Whether to poll, because a wait may end without a change to any watched object.
     pub fn needs_another_look(&self) -> bool {
         self.is_under_way || self.holds.iter().any(|hold| hold.reason == Reason::PruneDeferred)
     }
 
-    /// Changes when a person or a commit changes what is waited for, and not with a status.
+    /// A fingerprint of the watched objects. It changes with their spec, annotations or deletion, but not their status.
     pub async fn outline(&self) -> Vec<Value> {
         let mut outline = Vec::new();
         for Watched { cluster, id, .. } in self.distinct_watched() {
@@ -117,7 +117,7 @@ impl Pending {
         self.is_under_way |= other.is_under_way;
     }
 
-    /// For an owner that cannot go on without these deletions.
+    /// The pending deletions as an error, for an owner that cannot continue without them.
     pub fn to_error(&self, owner: &Owner) -> Option<ReconcileError> {
         let held = self.reason().map(|reason| ReconcileError {
             reason: reason.name(),
@@ -140,7 +140,7 @@ impl Pending {
         self.holds.iter().flat_map(|hold| &hold.tokens).collect()
     }
 
-    /// One token is its own digest.
+    /// The digest of all tokens. A single token is its own digest.
     fn digest(&self) -> Option<Token> {
         let tokens = self.tokens();
         match tokens.len() {
@@ -163,7 +163,7 @@ impl Pending {
         format!("{BEFORE_LIST}{}{}", parts.join("; "), way_out.unwrap_or_default())
     }
 
-    /// Arranges for the owner's next pass to come when any of this may have changed.
+    /// Updates the approvals, and subscribes to the watched objects so that a change triggers the owner's next pass.
     pub async fn follow(
         &self,
         owner: &Owner,
@@ -173,7 +173,7 @@ impl Pending {
         self.update_approvals(owner, home).await?;
         let own = owner.id();
         for watched in self.distinct_watched() {
-            // Its own status would wake it.
+            // Skip the owner itself, or its own status writes would wake it.
             if watched.id.identity() != own.identity() {
                 watched.follow(subscriptions).await?;
             }
@@ -181,7 +181,8 @@ impl Pending {
         Ok(())
     }
 
-    /// The change of the annotation brings the pass that acts on it.
+    /// Expands an approved digest into its tokens, and drops tokens that are no longer at stake, so that they cannot
+    /// cover a later commit. Changing the annotation triggers the next pass.
     async fn update_approvals(&self, owner: &Owner, home: &Cluster) -> Result<(), Error> {
         let Some(present) = owner.annotation(APPROVED) else { return Ok(()) };
         let approved = match self.digest() {
@@ -190,7 +191,7 @@ impl Pending {
                 let tokens = self.tokens().into_iter().map(|it| it.0.as_str());
                 json!(earlier.chain(tokens).collect::<Vec<_>>().join(","))
             }
-            // An approval that was not needed after all must not cover some later commit.
+            // Not all risks are known yet, so keep every approval for now.
             _ if self.is_under_way => return Ok(()),
             _ => {
                 let at_stake: HashSet<_> = self.at_stake.iter().map(|it| it.0.as_str()).collect();
@@ -223,7 +224,7 @@ impl Watched {
         let mut task = None;
         subscriptions
             .add(|waker| cluster.subscribe(&resource, id.key(), task.insert(waker.clone())));
-        // It may have changed between the judgement and the subscription.
+        // The object may have changed after it was judged and before the subscription began.
         let has_changed = match version {
             Some(seen) => match cluster.find(id).await {
                 Err(error) if error.is_outage() => return Err(error),
@@ -237,7 +238,7 @@ impl Watched {
     }
 }
 
-/// Has the task woken when an object is no longer as it was read.
+/// Wakes the task when the object changes from `live`.
 pub async fn wake_on_change(
     cluster: &Cluster,
     (id, live): (&ObjectId, &Value),

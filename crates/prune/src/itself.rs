@@ -12,7 +12,7 @@ const RBAC: &str = "rbac.authorization.k8s.io";
 #[derive(Default)]
 pub(crate) struct OwnInstallation {
     crds: std::sync::OnceLock<Vec<String>>,
-    /// `None` outside a pod.
+    /// The controller's ServiceAccount. `None` outside a pod, or if the pod uses `default`.
     account: OnceCell<Option<Key>>,
 }
 
@@ -32,7 +32,7 @@ impl OwnInstallation {
             let served = self.crds.get_or_init(|| pawl_api::crds().iter().map(name).collect());
             return Ok(served.contains(&id.name));
         }
-        // Someone's own manifests for pawl need not have the label.
+        // Custom manifests for pawl may lack the label, so also recognise objects by pawl's ServiceAccount.
         let Some(home) = home else { return Ok(false) };
         let Some(account) = self.account.get_or_try_init(|| own_account(home)).await? else {
             return Ok(false);
@@ -55,7 +55,7 @@ async fn own_account(home: &Cluster) -> Result<Option<Key>, Error> {
     let account = |pod: Value| {
         Key::new(text(&pod["metadata"]["namespace"]), text(&pod["spec"]["serviceAccountName"]))
     };
-    // Other workloads share a namespace's default account.
+    // Ignore the `default` ServiceAccount, which other workloads share.
     Ok(home.own_pod().await?.map(account).filter(|account| account.name != "default"))
 }
 

@@ -1,4 +1,4 @@
-//! The one way in which a release or a Kustomization deletes an object.
+//! Safe deletion. Every object that a release or a Kustomization deletes goes through this crate.
 //!
 //! A [`Sweep`] gathers the facts about each object, [`decide`] judges them, and the sweep acts on the verdict.
 

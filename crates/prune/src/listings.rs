@@ -1,4 +1,4 @@
-//! The metadata of whole kinds, each listed at most once in a sweep.
+//! Caches metadata listings, so that a sweep does not list a kind again for each object.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use super::facts::Scope;
 /// An object of which only the metadata has been read.
 pub(crate) type Listed = (ObjectId, Value);
 
-/// Why pawl could not look.
+/// Why pawl could not check what a deletion would affect.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Unchecked {
     #[error("pawl lacks the right to list {0}")]
@@ -23,7 +23,7 @@ pub(crate) enum Unchecked {
     Failed(#[from] Error),
 }
 
-/// By UID, in the order of their names.
+/// The listed objects in name order, with an index by UID.
 #[derive(Default)]
 pub(crate) struct Listing {
     pub(crate) objects: Vec<Listed>,
@@ -52,14 +52,14 @@ impl Listings {
             return Ok(known.clone());
         }
         let listed = match scope.cluster.list(&resource, namespace, "", Detail::Metadata).await {
-            // The version may have gone since discovery, while its objects live on under another.
+            // The API version may have been removed after discovery, while another version still serves the objects.
             Err(error)
                 if error.is_not_found()
                     && self.is_outdated(scope, &id(Key::new("", "")), &resource).await? =>
             {
                 return Box::pin(self.of(scope, (api_version, kind), namespace)).await;
             }
-            // Some kinds can only be created.
+            // Some kinds cannot be listed, only created.
             Err(error) if matches!(error.code(), Some(404 | 405)) => Vec::new(),
             Err(error) if error.code() == Some(403) => {
                 let place = if namespace.is_empty() { "the cluster" } else { namespace };
@@ -112,7 +112,7 @@ impl Listings {
         Ok(false)
     }
 
-    /// After deletions, what was listed before them is out of date.
+    /// Clears the cache, which is out of date after deletions.
     pub(crate) fn forget(&mut self) {
         self.0.clear();
     }

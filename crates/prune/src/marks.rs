@@ -31,16 +31,16 @@ impl Mark {
     }
 }
 
-/// Neither applied nor pruned.
+/// Whether the object is marked to be neither applied nor pruned.
 pub fn is_left_alone(object: &Value) -> bool {
     [Mark("reconcile", "disabled"), Mark("ssa", "Ignore")].iter().any(|mark| mark.is_on(object))
 }
 
-/// What makes an object one owner's. It can bear those of a Kustomization and of a release at once.
+/// The labels and annotations that tie an object to an owner. It can have a Kustomization's and a release's at once.
 #[derive(Clone, Debug)]
 pub enum Ownership {
     Kustomization(Key),
-    /// With the HelmRelease behind it.
+    /// The Helm release, and the key of its HelmRelease.
     Release(Target, Key),
 }
 
@@ -83,7 +83,7 @@ impl Ownership {
         json!({ "metadata": metadata })
     }
 
-    /// The merge patch that takes them off. A chart or a manifest may set `managed-by` itself, so that stays.
+    /// The merge patch that removes these marks, except `managed-by`, which a chart or manifest may set itself.
     pub(crate) fn removal(&self) -> Value {
         let mut patch = self.patch();
         let maps = patch["metadata"].as_object_mut().into_iter().flat_map(|it| it.values_mut());
@@ -95,7 +95,7 @@ impl Ownership {
     }
 }
 
-/// A label's value is shorter than a name can be.
+/// Truncates a name to a valid label value, which has at most 63 characters.
 pub fn label_value(name: &str) -> &str {
     truncate(name, 63).trim_end_matches(['-', '.'])
 }

@@ -10,13 +10,13 @@ use super::sweep::{Request, Sweep};
 use super::target::Target;
 
 impl Sweep<'_> {
-    /// An owner that is held goes on running, as does the sweep's own. What they run on must stay as well.
+    /// Keeps the sources, credentials and dependencies of owners that keep running: held ones, and the sweep's own.
     pub(crate) fn keep_for_the_staying(&self, judged: &mut [Judged], request: &Request<'_>) {
         let (own, mut staying) = (&self.scope.owner, Vec::new());
         if self.scope.cluster_id.is_none() && !self.scope.is_leaving {
             let is_itself = |it: &&mut Judged| it.id.identity() == own.id().identity();
             let itself = judged.iter_mut().find(is_itself);
-            // It would take along all that Git still has.
+            // A Kustomization that pruned itself would also delete all its objects that are still in Git.
             if let Some(itself) = itself.filter(|_| !request.wanted.is_empty()) {
                 itself.keep_for(User::Staying, "still has objects in Git".to_owned());
             }
@@ -38,7 +38,7 @@ impl Sweep<'_> {
         }
     }
 
-    /// An owner that is deleted needs its credentials until it has gone. Returns the owners that are waited for.
+    /// Keeps the credentials of owners that are being deleted until their cleanup ends. Returns those owners.
     pub(crate) fn keep_for_the_leaving(&self, judged: &mut [Judged]) -> Vec<ObjectId> {
         let is_in_time = |owner: &Owner| {
             let since = owner.meta().deletion_timestamp.as_ref();
@@ -50,7 +50,7 @@ impl Sweep<'_> {
         let leaving = leaving.filter_map(Judged::as_owner);
         let leaving: Vec<_> =
             leaving.filter(|it| it.deletes_its_objects() && is_in_time(it)).collect();
-        // A binding never waits, and an account that has lost it can clean up nothing.
+        // Role bindings are deleted at once, and a ServiceAccount without its binding is not worth keeping for cleanup.
         let bindings = judged.iter().filter(|it| it.facts.is_role_binding && it.is_due());
         let unbound: Vec<_> =
             bindings.flat_map(|it| items(&it.live["subjects"])).cloned().collect();
@@ -81,7 +81,8 @@ impl Sweep<'_> {
     }
 }
 
-/// The release would be left to this heir, which has never had it and so would not uninstall it.
+/// Whether deleting `old` now would leave its release to `next_owner`, which never installed it
+/// and so would not uninstall it.
 fn would_inherit(next_owner: &Owner, old: &Owner) -> bool {
     let (Owner::Release(next_owner), Owner::Release(old)) = (next_owner, old) else { return false };
     Target::recorded(next_owner).is_none()
@@ -97,7 +98,8 @@ impl Judged {
         self.verdict() == Verdict::Delete && self.facts.standing != ObjectState::Terminating
     }
 
-    /// An owner that is being deleted waits too, since this use ends with a deletion of its own.
+    /// Marks the object as in use. Clears `owner_is_leaving`, so that even an owner that is being deleted waits instead
+    /// of abandoning the object: the use ends with another of that owner's deletions.
     fn keep_for(&mut self, user: User, usage: String) {
         (self.facts.user, self.facts.owner_is_leaving, self.usage) = (Some(user), false, usage);
     }

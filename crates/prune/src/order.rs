@@ -6,12 +6,12 @@ use jiff::Timestamp;
 use pawl_api::Key;
 use pawl_controller::{Dependent, Store, Subscriptions};
 
-/// They are still deleted one by one, so those that depend on one get this long to follow.
+/// Objects that are deleted together get separate requests, so wait this long for the dependents' deletions.
 const DELETED_TOGETHER: Duration = Duration::from_secs(3);
 
 /// What an object that is being deleted waits for.
 pub enum DeletionOrder {
-    /// The task is woken when this one has gone.
+    /// Wait for this dependent to be deleted. The task is woken when it is gone.
     After(Key),
     NotBefore(Timestamp),
     Now,

@@ -1,4 +1,4 @@
-//! A HelmRelease or a Kustomization, as far as deleting its objects goes.
+//! The owner of objects: a HelmRelease or a Kustomization, with what pruning needs to know about it.
 
 use std::fmt;
 use std::sync::Arc;
@@ -37,7 +37,7 @@ impl Owner {
         is_of_kind::<HelmRelease>(id) || is_of_kind::<Kustomization>(id)
     }
 
-    /// `None` for another kind, and for one that cannot be read.
+    /// `None` if the object is of another kind, or cannot be parsed.
     pub fn parse(id: &ObjectId, live: &Value) -> Option<Self> {
         if is_of_kind::<HelmRelease>(id) {
             return HelmRelease::deserialize(live).ok().map(|it| Self::Release(Arc::new(it)));
@@ -46,7 +46,7 @@ impl Owner {
         parsed.ok().map(|it| Self::Kustomization(Arc::new(it)))
     }
 
-    /// Stands in for one whose spec cannot be read. It is taken to act on the controller's own cluster.
+    /// A placeholder for an owner whose spec cannot be parsed. It is assumed to target the controller's own cluster.
     pub fn without_spec(id: &ObjectId, metadata: &ObjectMeta, status: &Value) -> Option<Self> {
         let source = json!({ "kind": "GitRepository", "name": "" });
         let spec = json!({ "interval": "1h", "prune": false, "sourceRef": source });
@@ -118,7 +118,7 @@ impl Owner {
         kube_config.map(|config| (owner.namespace, config.clone()))
     }
 
-    /// Every object that it answers for.
+    /// The objects that this owner manages.
     pub fn inventory(&self) -> Option<&Inventory> {
         match self {
             Self::Release(it) => it.status.as_ref()?.inventory.as_ref(),

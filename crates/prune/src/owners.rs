@@ -16,7 +16,7 @@ use super::itself::OwnInstallation;
 use super::owner::{Owner, id_of, lists};
 use super::target::Target;
 
-/// The reason of a HelmRelease whose release belongs to another.
+/// The condition reason of a HelmRelease whose Helm release belongs to another HelmRelease.
 pub const RELEASE_CONFLICT: &str = "ReleaseConflict";
 
 /// What the controllers of releases and of Kustomizations share.
@@ -24,7 +24,7 @@ pub struct Owners {
     pub releases: Arc<Store<HelmRelease>>,
     /// `None` if Kustomizations are not reconciled here.
     kustomizations: Option<Arc<Store<Kustomization>>>,
-    /// Objects that a Kustomization is asked to list. The owner that asks does so again after a restart.
+    /// Objects that each Kustomization has been asked to add to its inventory. After a restart, they are offered again.
     offers: Mutex<HashMap<Key, Vec<ObjectId>>>,
     pub(crate) itself: OwnInstallation,
     options: Options,
@@ -37,17 +37,17 @@ pub trait Repositories: Send + Sync {
 }
 
 pub struct Declaration {
-    /// With the spec that Git gives it. It need not exist yet; if it does, this has its resourceVersion.
+    /// The owner with its spec from Git. It may not exist yet; if it does, this has the live resourceVersion.
     pub owner: Owner,
     pub objects: Declared,
 }
 
 pub enum Declared {
-    /// What it wants as it stands in the cluster.
+    /// The objects that the owner wants with its current spec and revision.
     Current(Arc<ObjectSet>),
-    /// What it will want, once it exists and has its new spec and commit.
+    /// The objects that the owner will want once it exists and has its new spec and revision.
     Upcoming(Arc<ObjectSet>),
-    /// It cannot be built, so it may want anything.
+    /// The build fails, so the owner may want any object.
     Broken,
 }
 
@@ -61,7 +61,7 @@ impl Declaration {
 pub struct ObjectSet(HashSet<String>);
 
 impl ObjectSet {
-    /// A build gives a namespace to cluster-scoped kinds that it does not know, so each is also kept without.
+    /// Also stores each ID without its namespace, since a build adds one to cluster-scoped kinds that it does not know.
     pub fn of<'a>(ids: impl IntoIterator<Item = &'a ObjectId>) -> Self {
         let both = |id: &ObjectId| {
             [id, &ObjectId { namespace: String::new(), ..id.clone() }].map(inventory::entry_id)
@@ -93,7 +93,7 @@ impl Owners {
         }
     }
 
-    /// Those whose inventory has this entry.
+    /// The owners whose inventory has this entry.
     pub fn listing(&self, entry_id: &str) -> Vec<Owner> {
         let releases = self.releases.filter(|it| {
             lists(it.status.as_ref().and_then(|status| status.inventory.as_ref()), entry_id)
@@ -114,7 +114,7 @@ impl Owners {
         self.kustomizations.as_ref()?.get(key).map(Owner::Kustomization)
     }
 
-    /// Whether this process would answer an offer to it.
+    /// Whether this process reconciles the Kustomization, and so would see an offer to it.
     pub(crate) fn takes_offers(&self, key: &Key) -> bool {
         let store = self.kustomizations.as_ref();
         store.is_some_and(|store| store.get(key).is_some_and(|it| store.is_ours(&it)))
@@ -163,7 +163,7 @@ impl Owners {
         let chart = |it: &HelmRelease| it.spec.chart.as_ref().map(|it| it.spec.chart.clone());
         let is_unready = |new: &HelmRelease| {
             new.status.as_ref().is_none_or(|status| {
-                // That refusal ends only when the old one goes.
+                // A ReleaseConflict ends only when the old HelmRelease is deleted, so do not wait for it.
                 let waits_for_old = ConditionType::Ready
                     .find(&status.conditions)
                     .is_some_and(|it| it.reason == RELEASE_CONFLICT);
@@ -191,7 +191,7 @@ impl Owners {
         found.into_iter().map(Owner::Release).collect()
     }
 
-    /// Whether it is being deleted, or will be because a Kustomization above it is.
+    /// Whether the owner is being deleted, or will be because an ancestor Kustomization is.
     pub(crate) fn is_going(&self, owner: &Owner) -> bool {
         let present = match owner {
             Owner::Kustomization(_) => self.kustomization(&owner.key()),
@@ -205,7 +205,7 @@ impl Owners {
         owner.is_leaving() || above.any(|it| it.is_leaving())
     }
 
-    /// Whether `other` can do all that `own` can anyway: it is of the same tenant, or has the controller's rights.
+    /// Whether `other` already has all of `own`'s rights: it is in the same namespace, or uses the controller's rights.
     pub(crate) fn is_trusted(&self, other: &Owner, own: &Owner) -> bool {
         let account = other.credentials().service_account.filter(|name| !name.is_empty());
         let is_confined = self.options.no_cross_namespace_refs
@@ -215,7 +215,7 @@ impl Owners {
     }
 }
 
-/// An owner that has lost its spec still has its objects.
+/// Placeholders for owners that cannot be parsed, since those still own the objects in their inventory.
 fn stand_ins<K: Stored>(store: &Store<K>) -> impl Iterator<Item = Owner> {
     let stand_in = |it: Arc<Unreadable<K>>| {
         Owner::without_spec(&id_of::<K>(Key::of(&it.head)), &it.head.metadata, &it.status)

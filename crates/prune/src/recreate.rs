@@ -20,9 +20,9 @@ pub enum Clearance {
 /// How an object is made again. It matters only for a StatefulSet.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Recreation {
-    /// It leaves its pods and claims to the new one.
+    /// Orphans the pods and claims, for the new StatefulSet to adopt.
     InPlace,
-    /// It goes as in an uninstall, so its selector is free to change.
+    /// Deletes the pods too, as an uninstall does, so that the selector can change.
     Afresh,
 }
 
@@ -42,7 +42,7 @@ fn refusal(judged: &Judged) -> Error {
 }
 
 impl Sweep<'_> {
-    /// Changes nothing. It fails if the new object is invalid, or if the old one may never be deleted.
+    /// Checks whether the object may be recreated. Fails if the new one is invalid or the old one must not be deleted.
     pub async fn may_recreate(
         &mut self,
         object: &Object,
@@ -89,10 +89,10 @@ impl Sweep<'_> {
         slot.idle(self.cluster.wait_for(Goal::Gone, deleted, timeout, &progress)).await
     }
 
-    /// Returns the object if it was deleted. One that may not go is left, and the hook is applied over it.
+    /// Returns the object if it was deleted. If it must not be deleted, it stays, and the hook is applied over it.
     pub async fn delete_hook(&mut self, id: &ObjectId) -> Result<Option<Value>, Error> {
         let Some(live) = find(&self.cluster, id).await? else { return Ok(None) };
-        // A hook may have the name of an ordinary object, whose data its policy does not cover.
+        // A hook may share its name with an ordinary object, whose data the hook's delete policy must not destroy.
         let cause = if marks::is_managed(&live) { Cause::Recreation } else { Cause::Hook };
         let (scope, request) = (self.scope.clone(), Request::new(cause));
         let judged = Box::pin(self.judge(&scope, (id.clone(), live), &request)).await?;

@@ -26,7 +26,7 @@ type Kind = (&'static str, &'static str);
 
 const CLAIM: Kind = ("v1", "PersistentVolumeClaim");
 const VOLUME: Kind = ("v1", "PersistentVolume");
-/// The kinds that are stored data or can lead to some. All but the first three have a namespace.
+/// The kinds that hold stored data, or whose deletion can cascade to it. The first three are cluster-scoped.
 const CARRIERS: [Kind; 7] = [
     VOLUME,
     ("v1", "Namespace"),
@@ -40,7 +40,7 @@ const CARRIERS: [Kind; 7] = [
 /// One thing that would be lost.
 pub(crate) struct DataAtRisk {
     pub(crate) id: ObjectId,
-    /// What it is, if its name does not say.
+    /// A phrase for messages that explains the risk, where the object's name does not.
     pub(crate) remark: Option<String>,
     pub(crate) token: Token,
     pub(crate) consent: Consent,
@@ -68,7 +68,7 @@ impl DataAtRisk {
 }
 
 impl Sweep<'_> {
-    /// Without `cascades`, the garbage collector is told to leave what the object owns.
+    /// The stored data that deleting the object would destroy. `cascades` is false if its dependents are orphaned.
     pub(crate) fn stored_data<'s>(
         &'s mut self,
         scope: &'s Scope,
@@ -76,7 +76,7 @@ impl Sweep<'_> {
         cascades: bool,
     ) -> BoxFuture<'s, Result<Vec<DataAtRisk>, Unchecked>> {
         Box::pin(async move {
-            // A Kustomization can have itself among its objects.
+            // Guard against cycles: a Kustomization can be in its own inventory.
             if is_terminating(live) || !self.visiting.insert(uid(live).to_owned()) {
                 return Ok(Vec::new());
             }
@@ -128,7 +128,7 @@ impl Sweep<'_> {
         Ok(found)
     }
 
-    /// The carriers that Kubernetes or a controller deletes because this object goes.
+    /// The objects of the [`CARRIERS`] kinds that Kubernetes or a controller would delete along with this object.
     async fn taken_along(
         &mut self,
         scope: &Scope,
@@ -138,7 +138,8 @@ impl Sweep<'_> {
         let is_custom = id.group().contains('.') && !id.group().ends_with(".k8s.io");
         let (kinds, namespace) = match id.namespace.as_str() {
             _ if is_namespace(id) => (&CARRIERS[3..], id.name.as_str()),
-            // Only an operator makes releases or namespaces, and listing them for each object is dear.
+            // For a built-in kind, check only claims.
+            // Only operators create the other kinds, and listings are expensive.
             namespace if !is_custom => (&CARRIERS[6..], namespace),
             "" => (&CARRIERS[..], ""),
             namespace => (&CARRIERS[3..], namespace),
@@ -211,7 +212,7 @@ impl Sweep<'_> {
         Ok(found)
     }
 
-    /// `None` if there is no data. Otherwise consent is given only if it is for all of it.
+    /// Whether all of the data at risk is approved for deletion. `None` if no data is at risk.
     pub(crate) async fn consent_to(
         &mut self,
         scope: &Scope,
@@ -255,7 +256,7 @@ impl Sweep<'_> {
         Ok(allows(&read_and_watch(&scope.cluster, &namespace, watched).await?))
     }
 
-    /// Looks at the sweep's owner, and at each HelmRelease and Kustomization above it.
+    /// Whether the sweep's owner, or any HelmRelease or Kustomization above it, is annotated to allow deleting data.
     async fn owners_allow(&mut self, watched: &mut Vec<Watched>) -> Result<bool, Error> {
         let mut objects = vec![json!({ "metadata": self.scope.owner.meta() })];
         let mut seen = HashSet::from([inventory::entry_id(&self.scope.owner.id())]);
@@ -277,7 +278,7 @@ impl Sweep<'_> {
     }
 }
 
-/// Null for an object that is not there or may not be read, and so allows nothing.
+/// Returns null if the object is missing or may not be read. A null object grants no consent.
 async fn read_and_watch(
     cluster: &Cluster,
     id: &ObjectId,
@@ -312,7 +313,7 @@ fn is_ephemeral(claim: &Value) -> bool {
     })
 }
 
-/// Whether an object's policy has its controller delete a claim that it need not own.
+/// Whether a StatefulSet's or EtcdCluster's policy deletes this claim, which need not have an owner reference.
 fn deletes_claim((id, live): (&ObjectId, &Value), (claim_id, claim): &Listed) -> bool {
     let spec = &live["spec"];
     if is_of_kind::<EtcdCluster>(id) {

@@ -31,7 +31,7 @@ pub struct Sweep<'a> {
     pub(crate) scope: Scope,
     pub(crate) approvals: Approvals,
     pub(crate) listings: Listings,
-    /// The UIDs on the way down to the data that is being looked for.
+    /// The UIDs of the objects that the search for stored data is currently inside, to detect cycles.
     pub(crate) visiting: HashSet<String>,
     declarations: Option<Arc<[Declaration]>>,
 }
@@ -42,12 +42,12 @@ pub struct Request<'a> {
     pub propagation: Propagation,
     /// What the owner itself still wants.
     pub wanted: &'a [ObjectId],
-    /// What was there before a failed attempt took it over.
+    /// The objects that existed before a failed attempt took them over.
     pub preexisting: &'a [ObjectId],
     pub undone: Option<&'a Undone>,
 }
 
-/// The failed attempt that a remediation undoes. The data that it made needs no approval.
+/// The failed attempt that a remediation undoes. Data that the attempt created can be deleted without approval.
 ///
 /// This is stored in revisions.
 #[derive(Clone, Serialize, Deserialize)]
@@ -55,21 +55,21 @@ pub struct Request<'a> {
 pub struct Undone {
     /// When it began, by the API server's clock.
     pub since: Timestamp,
-    /// The objects that it brought in. `None` for an install, which brought in all.
+    /// The objects that the attempt added. `None` for an install, which added all of them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub added: Option<Vec<ObjectId>>,
 }
 
 #[derive(Default)]
 pub struct Outcome {
-    /// As they were last seen.
+    /// The deleted objects, as they were last seen.
     pub deleted: Vec<(ObjectId, Value)>,
-    /// The owner must keep track of these, and ask again. Some may be on their way out.
+    /// Objects that the owner must keep in its inventory and sweep again. Some may already be terminating.
     pub retained: Vec<ObjectId>,
     pub pending: Pending,
     /// A sentence for each object that is left behind for good.
     pub left: Vec<String>,
-    /// A sentence for each refusal. Its object is among the retained.
+    /// A message for each deletion that failed. Those objects are also in `retained`.
     pub failures: Vec<String>,
 }
 
@@ -88,14 +88,14 @@ impl Undone {
 }
 
 impl Owner {
-    /// Why the objects of an owner that is being deleted go.
+    /// The cause for deleting this owner's objects: whether a parent pruned the owner, or a person deleted it.
     pub fn cause_of_deletion(&self) -> Cause {
         if self.annotation(PRUNED).is_some() { Cause::Consequence } else { Cause::Requested }
     }
 }
 
 impl<'a> Sweep<'a> {
-    /// `cluster` is as the owner connects to it.
+    /// `cluster` must use the owner's credentials.
     pub fn new(
         (owners, access, repositories): (&'a Owners, &'a Access, Option<&'a dyn Repositories>),
         owner: Owner,
@@ -132,8 +132,8 @@ impl<'a> Sweep<'a> {
         self.declarations.insert(found.into()).clone()
     }
 
-    /// Deletes in the given order, but Namespaces and CRDs last: what they hold decides about them.
-    /// A refusal concerns one object, and only an outage ends the sweep.
+    /// Deletes in the given order, but Namespaces and CRDs last, since their verdict depends on what is left in them.
+    /// An error for one object is recorded in the outcome; only an outage ends the sweep.
     pub async fn run(
         &mut self,
         ids: Vec<ObjectId>,
@@ -150,7 +150,7 @@ impl<'a> Sweep<'a> {
                 }
             }
             self.keep_for_the_staying(&mut judged, request);
-            // The next sweep must see them again.
+            // Keep the awaited owners in the inventory, so that the next sweep sees them again.
             outcome.retained.extend(self.keep_for_the_leaving(&mut judged));
             for judged in judged {
                 let id = judged.id.clone();
@@ -163,8 +163,8 @@ impl<'a> Sweep<'a> {
         Ok(outcome)
     }
 
-    /// Whether the owner was pruned, and a later commit has brought it back. It must then go for its
-    /// successor to be made, and leave to that one what it could not delete.
+    /// Whether the owner was pruned and a later commit has added it back. Its deletion must then finish so that it can
+    /// be recreated, and the new owner takes over the objects that could not be deleted.
     pub async fn is_wanted_back(&self) -> bool {
         let owner = &self.scope.owner;
         owner.cause_of_deletion() == Cause::Consequence
@@ -189,7 +189,7 @@ impl<'a> Sweep<'a> {
         }
     }
 
-    /// Gives an object of the sweep's owner other marks. Returns false if it has no such object.
+    /// Moves an object from the sweep's owner to `marks`. Returns false if it is gone, terminating or someone else's.
     pub async fn relabel(&self, id: &ObjectId, marks: &Ownership) -> Result<bool, Error> {
         let live = find(&self.cluster, id).await?.filter(|live| !is_terminating(live));
         match live {
@@ -259,7 +259,7 @@ impl<'a> Sweep<'a> {
         Ok(())
     }
 
-    /// Returns false if it `must_be_unchanged`, and is not.
+    /// Returns false, without deleting, if `must_be_unchanged` is set and the object has changed since it was judged.
     pub(crate) async fn delete(
         &self,
         Judged { id, live, facts, data, .. }: &Judged,
@@ -271,7 +271,7 @@ impl<'a> Sweep<'a> {
             return Ok(true);
         }
         if Owner::is_kind(id) && facts.cause != Cause::Requested {
-            // It then holds whatever data turns up beyond what was agreed to here.
+            // Pass the approved tokens on to the pruned owner. Its own sweep then holds any data beyond those.
             let agreed = Token::join(data.iter().map(|datum| &datum.token));
             let note = json!({ "metadata": { "annotations": { PRUNED: agreed } } });
             patch(&self.scope.cluster.as_manager(FieldManager::Pawl), id, &note).await?;
@@ -294,7 +294,7 @@ impl Outcome {
             return Err(error);
         }
         let failure = format!("cannot delete {id}: {error}");
-        // It is still owed, so its approval must last.
+        // The deletion will be retried, so its approval must be kept.
         self.pending.is_under_way = true;
         self.pending.waits.push(failure.clone());
         self.failures.push(failure);
@@ -313,7 +313,7 @@ impl Judged {
         }
     }
 
-    /// All of its risks, approved or not.
+    /// The tokens of all the object's risks, approved or not.
     pub(crate) fn tokens(&self) -> Vec<Token> {
         let deferral =
             self.broken_sibling.iter().map(|_| Token::new(Reason::PruneDeferred, uid(&self.live)));
@@ -359,7 +359,7 @@ impl Judged {
     }
 }
 
-/// No object can have a name that the API server refuses.
+/// Like [`Cluster::find`], but an invalid name counts as not found, since no object can have it.
 pub(crate) async fn find(cluster: &Cluster, id: &ObjectId) -> Result<Option<Value>, Error> {
     match cluster.find(id).await {
         Err(Error::BadName(_)) => Ok(None),

@@ -31,7 +31,7 @@ impl Target {
         }
     }
 
-    /// This is asked of every HelmRelease in each pass, so it rules most out without allocating.
+    /// Runs for every HelmRelease in each pass, so it first compares names, which needs no allocation.
     pub fn is_wanted_by(&self, release: &HelmRelease) -> bool {
         let name = release.spec.release_name.as_ref().or(release.metadata.name.as_ref());
         let may_be_shortened = self.name.len() == LONGEST_NAME;

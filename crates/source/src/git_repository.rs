@@ -48,7 +48,7 @@ impl Fetch for GitRepository {
                 }
                 let files =
                     checkout.into_files(spec.ignore.clone(), sources.fetcher.scratch.clone());
-                // The memory budget bounds this, and large sources take turns in it.
+                // Release the slot if this is slow. The memory budget limits how many large checkouts run at once.
                 let files = pass.slot.idle_if_slow(files).await?;
                 pass.publish_files(&revision, files).await?
             }
@@ -70,7 +70,7 @@ fn included_artifacts(
     let includes = |of: &GitRepository| -> Vec<Key> {
         of.spec.include.iter().map(|include| own.refer(None, &include.repository.name)).collect()
     };
-    // In a cycle each new artifact would cause another, larger one.
+    // Refuse a cycle of includes, in which each new artifact would trigger another, larger one.
     let (mut reached, mut seen) = (includes(repository), HashSet::new());
     while let Some(key) = reached.pop() {
         if key == own {

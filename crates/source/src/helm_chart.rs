@@ -12,7 +12,7 @@ use pawl_fetch::helm::pull::{self, NOT_FOUND};
 
 use super::reconciler::{Fetch, Fetched, Pass};
 
-/// In the artifact's metadata: the digest of what it was made from, if that is not the artifact itself.
+/// The metadata key for the digest of a packaged chart's input. Unset if the artifact is the pulled chart itself.
 const ORIGIN: &str = "pawl.dev/origin-digest";
 
 impl Fetch for HelmChart {

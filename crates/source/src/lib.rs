@@ -18,7 +18,7 @@ use pawl_controller::{Metrics, Triggers};
 
 use reconciler::{Fetch, SourceReconciler};
 
-/// Sources at work at once, of each kind. One that waits for a download does not count.
+/// Concurrent reconciliations per source kind. One that is waiting for a download does not count.
 const CONCURRENT: usize = 8;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(3600);
 
@@ -52,7 +52,7 @@ fn reconcile<K: Fetch>(
     )
 }
 
-/// Removes the artifacts of objects that went without their finalizer.
+/// Periodically removes the artifacts of objects that were deleted without being finalized.
 async fn sweep(sources: Arc<Sources>) {
     loop {
         for kind in SourceKind::RECONCILED {

@@ -43,7 +43,7 @@ pub(crate) struct Fetched {
     pub(crate) artifact: Artifact,
     pub(crate) reason: &'static str,
     pub(crate) message: String,
-    /// The reason for a warning event, if the message holds a surprise.
+    /// If set, the event is a warning with this reason.
     pub(crate) warning: Option<&'static str>,
 }
 
@@ -76,7 +76,7 @@ impl Pass<'_> {
         self.publish(&format!("{}.tar.gz", digest::hex_of(revision)), revision, staged).await
     }
 
-    /// The artifact of another source that this one is made from. Its changes wake this one.
+    /// The artifact of another source that this source is built from. A change to that source triggers a new pass.
     pub(crate) fn input(
         &mut self,
         kind: SourceKind,
@@ -127,7 +127,7 @@ impl<K: Fetch> Reconciler for SourceReconciler<K> {
         let is_for_this_spec = ArtifactInStorage
             .find(report.conditions())
             .is_some_and(|stored| stored.observed_generation == report.generation());
-        // Readers wait for a lost file while it is being made again, but not for a source that is failing.
+        // Make readers of a lost file wait for this fetch, unless the source is already failing.
         let _refill = match Ready.is_true(report.conditions()) {
             true => Some(artifacts.refilling(&folder).await),
             false => None,
@@ -172,7 +172,7 @@ impl<K: Fetch> Reconciler for SourceReconciler<K> {
 
     fn retry(source: &K, error: &ReconcileError) -> Requeue {
         match error.kind {
-            // Its content is too large, and no watch tells when upstream has changed.
+            // The content exceeds the memory limit. Retry anyway, since no watch reports a change upstream.
             ErrorKind::Blocked => Requeue::BackoffUpTo(source.interval()),
             _ => Requeue::after(error, source.interval()),
         }

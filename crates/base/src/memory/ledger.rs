@@ -1,4 +1,4 @@
-//! Who holds how much of the memory budget, and who may have more. No I/O.
+//! Tracks each namespace's share of the memory budget, and decides whether a reservation may grow. No I/O.
 
 use std::collections::HashMap;
 
@@ -13,7 +13,7 @@ impl Ledger {
         Self { total, used: 0, by_namespace: HashMap::new() }
     }
 
-    /// The most for one piece of work. With the caches, that fills the part that large work may use.
+    /// The largest single reservation. Together with full caches, it fills the three quarters open to large work.
     pub(super) fn largest(&self) -> usize {
         self.total / 2
     }
@@ -33,7 +33,7 @@ impl Ledger {
 
     /// Lets a reservation of `held` bytes grow to `wanted`, if there is room.
     ///
-    /// The last quarter is kept for small work, and the last eighth for other namespaces.
+    /// Only small work may use the last quarter of the budget, and no namespace may hold more than seven eighths.
     pub(super) fn grow(&mut self, namespace: &str, held: usize, wanted: usize) -> bool {
         let more = wanted.saturating_sub(held);
         let ceiling = if self.is_small(wanted) { self.total } else { self.total / 4 * 3 };

@@ -1,4 +1,4 @@
-//! The account of one attempt at a piece of work.
+//! Counts the memory that one attempt at a render, build or fetch uses.
 
 use std::io;
 use std::sync::Arc;
@@ -9,10 +9,10 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::{Memory, Reservation, STEP};
 
-/// A render that takes longer needs one of its namespace's places for slow ones.
+/// A render that runs longer than this needs one of its namespace's permits for slow renders.
 const QUICK: Duration = Duration::from_secs(1);
 
-/// Work asks it before it allocates. Clones share the account.
+/// Work reports each allocation to the meter beforehand, and may be refused. Clones share one account.
 #[derive(Clone)]
 pub struct Meter(Arc<Mutex<Account>>);
 
@@ -31,7 +31,8 @@ pub(super) enum Lack {
     SlowPlace,
 }
 
-/// The work should end. Its result is thrown away, so nobody sees what it makes of this error.
+/// The meter refused an allocation, so the work should stop.
+/// The attempt's result is discarded, so it does not matter how the work reports this error.
 #[derive(Debug, thiserror::Error)]
 #[error("there is no memory for it")]
 pub struct Refused;
@@ -48,24 +49,24 @@ impl Meter {
         Self(Arc::new(Mutex::new(Account { reservation, charged, began, slow_place, lacked })))
     }
 
-    /// For work that shares the process with no other.
+    /// A meter without a limit, for work that has the process to itself.
     pub fn unlimited() -> Self {
         Self::new(Reservation::empty(&Memory::unlimited(), ""), None)
     }
 
-    /// For what stays in memory.
+    /// Accounts for bytes that stay allocated.
     pub fn charge(&self, bytes: usize) -> Result<(), Refused> {
         let mut account = self.0.lock();
         account.charged = account.charged.saturating_add(bytes);
         account.cover(0)
     }
 
-    /// For what is freed again before the next charge.
+    /// Ensures room for temporary bytes, which are freed before the next charge.
     pub fn make_room(&self, bytes: usize) -> Result<(), Refused> {
         self.0.lock().cover(bytes)
     }
 
-    /// Says that only this much is still in use, whatever was charged before.
+    /// Resets the charged total to `bytes`, the amount that is still in use.
     pub fn settle(&self, bytes: usize) -> Result<(), Refused> {
         let mut account = self.0.lock();
         account.charged = bytes;
@@ -82,7 +83,7 @@ impl Meter {
 
     pub fn for_kustomize(&self) -> pawl_kustomize::Quota {
         let meter = self.clone();
-        // A build has each object in two forms for a while.
+        // Half as much again, because a build briefly holds each object in two representations.
         std::rc::Rc::new(move |bytes| meter.charge(bytes.saturating_add(bytes / 2)).is_ok())
     }
 

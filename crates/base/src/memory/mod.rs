@@ -1,8 +1,8 @@
 //! The one memory budget of the process, from which renders, builds and fetches reserve.
 //!
-//! Work cannot know its size beforehand, so its reservation grows as it goes. If there is no room,
-//! it ends, frees all that it has, waits for a larger reservation, and starts again. So nothing
-//! waits while it holds memory that it could give back.
+//! Work does not know its size in advance, so its reservation grows as it runs. If there is no room, the work stops,
+//! frees its memory, waits for a larger reservation and starts again. Thus no work waits for memory while holding
+//! memory that it could free.
 
 mod ledger;
 mod meter;
@@ -22,16 +22,16 @@ use meter::Lack;
 
 pub use meter::{Meter, Refused};
 
-/// The reason in a condition.
+/// The condition reason for a lack of memory.
 pub const SHORTAGE: &str = "InsufficientMemory";
-/// A pass has each object as it is wanted, as it is live, and as a dry run or an older revision has it.
+/// A reconciliation holds three copies of each object: desired, live, and from a dry run or an older revision.
 pub const APPLIED_COPIES: usize = 3;
 /// Reservations grow by this much.
 const STEP: usize = 1 << 20;
-/// Passes that wait for their objects hold memory for as long as their timeouts allow.
+/// How long to wait for memory. It is long, since other reconciliations keep theirs while they wait for readiness.
 const PATIENCE: Duration = Duration::from_secs(300);
 const LARGEST_CACHE: usize = 64 << 20;
-/// Slow renders give up their workers, so this is what bounds their threads.
+/// A slow render releases its worker slot, so this limit is what bounds the number of render threads.
 const SLOW_RENDERS_PER_NAMESPACE: usize = 4;
 
 #[derive(Clone)]
@@ -40,7 +40,7 @@ pub struct Memory(Arc<Shared>);
 struct Shared {
     ledger: Mutex<Ledger>,
     freed: Notify,
-    /// By namespace and by whether the work is small. Only the holder asks, so namespaces take turns.
+    /// One queue per namespace and size class. Only the head of a queue asks for memory, so namespaces take turns.
     queues: PerKey<(String, bool), tokio::sync::Mutex<()>>,
     slow_places: PerKey<String, Semaphore>,
 }
@@ -82,7 +82,7 @@ impl From<Refused> for ReconcileError {
 }
 
 impl Memory {
-    /// A quarter of the process's limit is left for the objects that it watches, and for itself.
+    /// Budgets three quarters of `limit`. The rest is for the watch caches and the process's own overhead.
     pub fn within(limit: usize) -> Self {
         let (freed, queues, slow_places) = Default::default();
         Self(Arc::new(Shared {
@@ -93,7 +93,7 @@ impl Memory {
         }))
     }
 
-    /// For a command, which works on one thing at a time.
+    /// No limit, for a CLI command, which works on one thing at a time.
     pub fn unlimited() -> Self {
         Self::within(usize::MAX / 2)
     }
@@ -130,7 +130,7 @@ impl Memory {
         tokio::time::timeout(PATIENCE, wait).await.map_err(|_| Shortage::Busy(bytes))
     }
 
-    /// Runs `work` off the async threads, again if it was refused something that it can wait for.
+    /// Runs `work` off the async threads. If it is refused memory or a slow-render permit, waits and runs it again.
     pub async fn run<T: Send + 'static>(
         &self,
         namespace: &str,
@@ -139,7 +139,7 @@ impl Memory {
         Ok(self.run_on(namespace, (), move |(), meter| work(meter)).await?.1)
     }
 
-    /// The same for work on `state`, which an attempt must leave fit for the next.
+    /// Like [`Self::run`], with a `state` that all attempts share. A failed attempt must leave `state` reusable.
     pub async fn run_on<S: Send + 'static, T: Send + 'static>(
         &self,
         namespace: &str,
@@ -180,7 +180,8 @@ impl Reservation {
         Self { memory: memory.clone(), namespace: namespace.to_owned(), bytes: 0 }
     }
 
-    /// Small results count as the process's own, so that any number of ordinary objects can wait.
+    /// Releases a small reservation, which then counts as process overhead, so that any number of ordinary objects can
+    /// wait for readiness without using up the budget.
     pub fn unless_small(self) -> Option<Self> {
         (self.bytes > STEP).then_some(self)
     }
@@ -209,7 +210,7 @@ impl Drop for Reservation {
 }
 
 impl<T> Reserved<T> {
-    /// For a command, which has no budget.
+    /// Wraps a value without reserving memory, for a CLI command, which has no budget.
     pub fn for_free(value: T) -> Self {
         Self { value, reservation: Reservation::empty(&Memory::unlimited(), "") }
     }

@@ -13,7 +13,7 @@ static LEAD_IN: LazyLock<Option<Regex>> = LazyLock::new(|| {
 pub(super) struct Quote {
     /// Without the quotation marks.
     pub(super) span: Range<usize>,
-    /// Otherwise it is a number or a structure.
+    /// False for a number or a structure.
     pub(super) is_string: bool,
 }
 
@@ -42,7 +42,7 @@ pub fn quoted(mut message: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// Up to the closing quote, or to the end of a message that was cut.
+/// The length up to the closing quote, or to the end if the message was truncated.
 fn string_length(text: &str) -> usize {
     let mut is_escaped = false;
     let closes = |byte| {
@@ -53,7 +53,7 @@ fn string_length(text: &str) -> usize {
     text.bytes().position(closes).unwrap_or(text.len())
 }
 
-/// Up to the first space or line break outside of brackets and strings.
+/// The length up to the first space or line break outside of brackets and strings.
 fn structure_length(text: &str) -> usize {
     let (mut position, mut depth) = (0, 0_usize);
     while let Some(byte) = text.as_bytes().get(position) {

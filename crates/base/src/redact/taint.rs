@@ -1,4 +1,4 @@
-//! Works out which words of a render or build may be secret: first all that could be, then without the public ones.
+//! Finds the words of a render or build that may be secret: collects all candidates, then removes the public ones.
 
 use std::collections::HashSet;
 
@@ -19,7 +19,7 @@ pub struct Taint {
     names: Vec<String>,
 }
 
-/// A [`Taint`] from which public inputs are being struck out.
+/// A [`Taint`] together with the public inputs whose words are to be removed from it.
 pub struct Screening {
     taint: Taint,
     public: HashSet<u64>,
@@ -34,7 +34,7 @@ impl Taint {
         });
     }
 
-    /// Keys are left out. They are judged where they reach the output.
+    /// Adds the scalars in `value` as secrets. Map keys are skipped, and count only if they appear in the output.
     pub fn add_secret_value(&mut self, value: &Value) {
         match value {
             Value::Array(items) => items.iter().for_each(|item| self.add_secret_value(item)),
@@ -43,12 +43,12 @@ impl Taint {
         }
     }
 
-    /// A text that secret inputs may have gone into.
+    /// Adds rendered text that may contain secret inputs.
     pub fn add_output(&mut self, text: &str) {
         with_decoded(text, |text| self.add_words(text));
     }
 
-    /// A Kubernetes object that secret inputs may have gone into.
+    /// Adds a rendered Kubernetes object that may contain secret inputs.
     pub fn add_object(&mut self, object: &Value) {
         visit(object, &mut |text| self.add_output(text));
         let name = object["metadata"]["name"].as_str().filter(|name| is_valid_name(name));
@@ -87,7 +87,8 @@ impl Screening {
     }
 
     pub(super) fn add_to(mut self, vocabulary: &mut Vocabulary) {
-        // A name is often made with a hash or by chance, and the inventory shows it anyway.
+        // An object's name is public unless it contains a secret input.
+        // Names often have a hash or a random suffix, and the inventory shows them anyway.
         for name in std::mem::take(&mut self.taint.names) {
             let is_secret = |word: &str| {
                 self.taint.input_words.contains(&folded(word))
@@ -112,7 +113,7 @@ fn pairs(text: &str) -> impl Iterator<Item = u64> {
     words(text).zip(words(text).skip(1)).map(|(first, second)| second.pair_with(&first))
 }
 
-/// Gives the text, and each part of it that is text in base64, decoded. A server may decode it too.
+/// Calls `take` with the text, and with the decoding of each base64 part, since a server may decode that too.
 fn with_decoded(text: &str, mut take: impl FnMut(&str)) {
     take(text);
     let parts = text.split(|c: char| !(c.is_ascii_alphanumeric() || c == '+' || c == '/'));
@@ -125,7 +126,7 @@ fn with_decoded(text: &str, mut take: impl FnMut(&str)) {
     }
 }
 
-/// Gives each key and scalar as text.
+/// Calls `take` with each key and scalar as text.
 fn visit(value: &Value, take: &mut impl FnMut(&str)) {
     match value {
         Value::Array(items) => items.iter().for_each(|item| visit(item, take)),

@@ -8,7 +8,7 @@ use super::{Redactor, Taint, quoted};
 
 const CHART: &str = "kind: Service\nmetadata:\n  name: web-db\n# A horse needs no battery\ntype: Nodeport\nport: 70000";
 
-/// A redactor for an object that `secret` went into as `rendered`.
+/// A redactor for an object in which `secret` was rendered as `rendered`.
 fn redactor(secret: &str, rendered: &str) -> Redactor {
     let mut taint = Taint::default();
     taint.add_secret(secret);

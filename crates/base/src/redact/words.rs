@@ -13,7 +13,7 @@ static COMMON: LazyLock<HashSet<u64>> =
 pub(super) struct Word<'a> {
     pub(super) text: &'a str,
     pub(super) span: Range<usize>,
-    /// What parts it from the word before.
+    /// The separator between the previous word and this one.
     gap: &'a str,
 }
 
@@ -55,7 +55,7 @@ impl Word<'_> {
         std::iter::once(self.text).chain(escape.and_then(|length| self.text.get(length..)))
     }
 
-    /// Any message may have it.
+    /// Whether the word is so short or common that any message may contain it.
     pub(super) fn is_common(&self) -> bool {
         self.text.len() <= 2 || COMMON.contains(&folded(self.text))
     }
@@ -64,7 +64,7 @@ impl Word<'_> {
         self.is_common() && self.text.chars().all(char::is_alphabetic)
     }
 
-    /// The hash of two neighbours, without what quoting or wrapping changes between them.
+    /// Hashes this word with the previous one, ignoring the whitespace, quotes and backslashes between them.
     pub(super) fn pair_with(&self, previous: &Self) -> u64 {
         let gap = self.gap.chars().filter(|c| !c.is_whitespace() && !"\"'\\".contains(*c));
         hash_folded(previous.text.chars().chain([' ']).chain(gap).chain(self.text.chars()))
@@ -77,7 +77,7 @@ pub(super) fn exact(word: &str) -> u64 {
     hasher.finish()
 }
 
-/// The same for any case.
+/// A case-insensitive hash.
 pub(super) fn folded(word: &str) -> u64 {
     hash_folded(word.chars())
 }

@@ -7,9 +7,9 @@ use crate::json::items;
 use crate::{Cluster, Error, Object, difference};
 
 impl Cluster {
-    /// The object with pawl's finalizer, if applying it without would remove that.
+    /// The object with pawl's finalizer added, if applying it as it is would remove that finalizer.
     ///
-    /// The applier owns the finalizer if a manifest once listed it, or if Flux or an earlier pawl
+    /// That happens if our field manager owns the finalizer: a manifest once listed it, or Flux or an earlier pawl
     /// merged the controller's entry in `managedFields` into the applier's.
     pub(super) async fn with_our_finalizer(
         &self,
@@ -35,7 +35,8 @@ pub(crate) fn finalizer_field() -> String {
     format!("v:\"{FINALIZER}\"")
 }
 
-/// The object without its placeholders, if it has any. Applying one would wipe what a controller has filled in.
+/// The object without an empty `caBundle` or an aggregated ClusterRole's `rules`, if it has such a placeholder.
+/// Applying one would wipe what a controller has filled in.
 pub(super) fn without_placeholders(object: &Object) -> Option<Object> {
     let body = object.body();
     let bundles = match object.id.group_kind() {

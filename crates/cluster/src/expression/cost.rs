@@ -1,4 +1,4 @@
-//! The most that an expression can cost for an input, found before it runs, since it cannot be stopped.
+//! Estimates an upper bound on a CEL expression's cost before it runs, since evaluation cannot be interrupted.
 //!
 //! A step is one operation, or [`NODE_BYTES`] of data that is copied or scanned. So steps bound memory too.
 
@@ -11,12 +11,12 @@ use serde_json::Value;
 use super::shape::{NODE_BYTES, Shape};
 
 pub(super) const MOST_STEPS: u64 = 500_000;
-/// The values of the input that estimating may look at. Each is far cheaper than a step.
+/// How many input values the estimate itself may visit. A visit is far cheaper than a step.
 const MOST_VISITED: u64 = 4 * MOST_STEPS;
-/// Sizes of a compiled regular expression. The last is the most that CEL compiles.
+/// The size classes of a compiled regular expression. The last is the largest that CEL compiles.
 const PATTERN_BYTES: [usize; 7] =
     [4 << 10, 16 << 10, 64 << 10, 256 << 10, 1 << 20, 4 << 20, 10 << 20];
-/// The longest that a number is written.
+/// The most bytes that a number takes as text.
 const LONGEST_NUMBER: u64 = 512;
 
 /// `None` if it may take more than [`MOST_STEPS`]. Each field of `variables` is a variable.
@@ -28,9 +28,9 @@ pub(super) fn estimate(expression: &IdedExpr, variables: &Value) -> Option<u64> 
 
 struct Estimate<'a> {
     input: Shape<'a>,
-    /// The variables of the loops around this place, innermost last.
+    /// The loop variables in scope, innermost last.
     bound: Vec<(&'a str, Shape<'a>)>,
-    /// How often those loops get here.
+    /// How many times the enclosing loops evaluate the current expression.
     rounds: u64,
     steps: u64,
     visited: u64,
@@ -56,7 +56,7 @@ impl<'a> Estimate<'a> {
         self.copy(&shape).map(|_| shape)
     }
 
-    /// A part of the input is only borrowed.
+    /// Charges for a copy, unless the value is part of the input, which is only borrowed.
     fn taken(&mut self, shape: Shape<'a>) -> Option<Shape<'a>> {
         if matches!(shape, Shape::Input(_)) { Some(shape) } else { self.made(shape) }
     }
@@ -66,11 +66,11 @@ impl<'a> Estimate<'a> {
         let shape = match &expression.expr {
             Expr::Literal(LiteralValue::String(text)) => Shape::text(text.inner().len() as u64),
             Expr::Literal(LiteralValue::Bytes(data)) => Shape::text(data.inner().len() as u64),
-            // No type of message is declared, so making one fails at once.
+            // No message types are declared, so a struct literal fails at once.
             Expr::Literal(_) | Expr::Struct(_) | Expr::Unspecified => Shape::SCALAR,
             Expr::Ident(name) => match self.bound.iter().rfind(|(bound, _)| bound == name) {
                 Some((_, shape)) => shape.clone(),
-                // A leading dot looks past the loops' variables.
+                // A name with a leading dot skips the loop variables, and refers to the input.
                 None => self.input.field(name.trim_start_matches('.')),
             },
             Expr::Select(select) => match self.of(&select.operand)? {
@@ -102,7 +102,8 @@ impl<'a> Estimate<'a> {
         Some(Shape::List { length, bytes, item: item.into() })
     }
 
-    /// Only macros make these. Each round adds to a list or updates a scalar, and can read neither.
+    /// Only macros produce comprehensions.
+    /// Each iteration appends to a list or updates a scalar, and the user's expression cannot read that accumulator.
     fn comprehension(&mut self, fold: &'a ComprehensionExpr) -> Option<Shape<'a>> {
         let (range, start) = (self.of(&fold.iter_range)?, self.of(&fold.accu_init)?);
         let (length, outer, mut end) = (range.length(), self.rounds, start.clone());
@@ -191,13 +192,13 @@ impl<'a> Estimate<'a> {
             ) => Shape::text(text.text_length()),
             // The remaining operators give a number or a truth value.
             _ if name.starts_with(['_', '!', '-', '@']) => Shape::SCALAR,
-            // No other function gives more than it gets.
+            // No other function returns more bytes than its arguments have.
             _ => Shape::Any(bytes),
         };
         self.made(result)
     }
 
-    /// Each search compiles its pattern anew, and at worst runs all of it for each byte.
+    /// Each `matches` call compiles its pattern again, and at worst runs the whole automaton for each byte of text.
     fn search(&mut self, text_length: u64, pattern: Option<&str>) -> Option<Shape<'a>> {
         let is_too_small = |bytes: usize| {
             pattern.is_none_or(|pattern| {

@@ -16,7 +16,7 @@ const LONGEST: usize = 4096;
 
 static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut environment = Env::stdlib();
-    // Only a name that is declared twice can fail, and the tests use each extension.
+    // Adding an extension fails only if a name is declared twice, which the tests would catch.
     _ = environment.add_extension(extensions::strings);
     _ = environment.add_extension(extensions::encoders);
     Arc::new(environment)
@@ -70,7 +70,7 @@ impl Expression {
         without_stalling_others(|| {
             let program =
                 ENVIRONMENT.compile(source).map_err(|it| Error::Syntax(it.to_string()))?;
-            // What is too costly for no input is too costly for all.
+            // Reject early: an expression that is too costly for an empty input is too costly for any input.
             cost::estimate(program.expression(), &Value::Null).ok_or(Error::TooCostly)?;
             Ok(Self { program: Arc::new(program), source: source.into() })
         })
@@ -93,7 +93,7 @@ impl Expression {
         })
     }
 
-    /// Whether the expression has this as a field or as a string of its own.
+    /// Whether `key` appears in the source as a field name or string literal, so that quoting it leaks no input.
     fn spells(&self, key: &str) -> bool {
         let is_word = |c: char| c.is_alphanumeric() || c == '_';
         let is_field = |(at, _): (usize, &str)| {

@@ -4,12 +4,12 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
-/// What a value takes besides its text.
+/// The size of a value, not counting its text.
 pub(super) const NODE_BYTES: u64 = 32;
 
 #[derive(Clone)]
 pub(super) enum Shape<'a> {
-    /// One of these parts of the input. Nothing at all if there are none.
+    /// One of these input values. An empty list means that there is no value.
     Input(Rc<[&'a Value]>),
     List {
         length: u64,
@@ -61,7 +61,7 @@ impl<'a> Shape<'a> {
         }
     }
 
-    /// How many values the other methods look at.
+    /// The number of input values that this shape may stand for, and that each other method has to visit.
     pub(super) fn breadth(&self) -> u64 {
         if let Self::Input(values) = self { values.len() as u64 } else { 0 }
     }
@@ -84,7 +84,7 @@ impl<'a> Shape<'a> {
         }
     }
 
-    /// What any index gives.
+    /// The shape of an element at an unknown index or key.
     pub(super) fn element(&self) -> Self {
         match self {
             Self::Input(values) => {
@@ -108,7 +108,7 @@ impl<'a> Shape<'a> {
         Self::Input(items.collect()).or(key, visited)
     }
 
-    /// A bound on both.
+    /// A shape that bounds both `self` and `other`.
     pub(super) fn or(self, other: Self, visited: &mut u64) -> Self {
         *visited += self.breadth() + other.breadth();
         match (self, other) {

@@ -91,7 +91,7 @@ views! {
         pub failure_threshold: i64,
     }
 
-    /// Also one source of a projected volume, which has no name.
+    /// Also used for a source of a projected volume, which has no name.
     pub struct Volume {
         pub name: String,
         pub persistent_volume_claim: Option<ClaimRef>,

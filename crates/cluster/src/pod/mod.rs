@@ -1,4 +1,4 @@
-//! What a pod says of itself, and the two ways in which pawl changes one.
+//! Helpers for reading a pod's status, patching its metadata and deleting it.
 
 mod fields;
 mod problem;
@@ -13,9 +13,9 @@ use serde_json::{Value, json};
 use super::{Cluster, Error, ObjectId, Resource};
 pub use fields::*;
 
-/// After this long with nothing running, a pod is taken to be stuck, as it is for want of a volume.
+/// A pod with no running container after this long counts as stuck, for example on a missing volume.
 const TIME_TO_START: SignedDuration = SignedDuration::from_mins(5);
-/// A claim takes a moment to be bound.
+/// How long a pod may stay unschedulable, since its PersistentVolumeClaim takes a moment to bind.
 const TIME_TO_SCHEDULE: SignedDuration = SignedDuration::from_mins(1);
 
 impl Pod {
@@ -27,7 +27,7 @@ impl Pod {
         Key::new(&self.metadata.namespace, self.name())
     }
 
-    /// In its StatefulSet.
+    /// The pod's ordinal in its StatefulSet.
     pub fn ordinal(&self) -> Option<usize> {
         self.name().rsplit('-').next()?.parse().ok()
     }
@@ -44,7 +44,7 @@ impl Pod {
         self.metadata.annotations.get(name).map(String::as_str)
     }
 
-    /// Of its StatefulSet's template.
+    /// The revision of the StatefulSet template that the pod was created from.
     pub fn revision(&self) -> Option<&str> {
         self.label("controller-revision-hash")
     }
@@ -69,7 +69,7 @@ impl Pod {
         self.condition("Ready", True).is_some()
     }
 
-    /// Since when its Ready condition has had this status, if it has.
+    /// When the Ready condition changed to `status`. `None` if it has another status.
     pub fn readiness_since(&self, status: ConditionStatus) -> Option<Timestamp> {
         self.condition("Ready", status)?.last_transition_time
     }
@@ -120,7 +120,7 @@ impl Pod {
         }
     }
 
-    /// Merges into its metadata, unless another pod has taken its name.
+    /// Merge-patches the pod's metadata. The UID in the patch keeps it from changing a newer pod of the same name.
     pub async fn patch_metadata(
         &self,
         cluster: &Cluster,
@@ -133,7 +133,7 @@ impl Pod {
         }
     }
 
-    /// Not an eviction: a disruption budget would refuse the very pods that are broken.
+    /// Deletes instead of evicting, since a PodDisruptionBudget would block the eviction of a broken pod.
     pub async fn delete(&self, cluster: &Cluster) -> Result<(), Error> {
         let id = ObjectId::new("v1", "Pod", self.key());
         cluster.delete(&id, Some(self.uid()), Propagation::Background).await
@@ -141,7 +141,7 @@ impl Pod {
 }
 
 impl ContainerState {
-    /// What it waits for, unless that is only its start.
+    /// Why the container is waiting, unless it is just starting normally.
     fn blocker(&self) -> Option<&Waiting> {
         let is_starting = |reason| matches!(reason, "" | "ContainerCreating" | "PodInitializing");
         self.waiting.as_ref().filter(|waiting| !is_starting(&*waiting.reason))

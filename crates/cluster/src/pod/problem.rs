@@ -6,7 +6,7 @@ use pawl_api::meta::ConditionStatus::{False, True};
 use super::{ContainerStatus, Pod};
 use crate::json::reason_and_message;
 
-/// For a kubelet to confirm a pod's end, after its grace period.
+/// How long after the grace period the kubelet may take to confirm that a pod has stopped.
 const TIME_TO_CONFIRM: SignedDuration = SignedDuration::from_mins(1);
 
 impl Pod {
@@ -21,10 +21,10 @@ impl Pod {
         unscheduled.or_else(|| self.lost_node()).or_else(|| containers.find_map(container_problem))
     }
 
-    /// Says so if its node does not answer. The pod shows that, so no right to read nodes is needed.
+    /// A message if the pod's node seems unreachable. Inferred from the pod alone, so it needs no right to read nodes.
     pub fn lost_node(&self) -> Option<String> {
         let (metadata, node) = (&self.metadata, self.spec.node_name.as_ref()?);
-        // Kubernetes then changes this one condition, and leaves the rest as the kubelet last wrote it.
+        // For an unreachable node, Kubernetes sets only Ready to False, and leaves ContainersReady as it was.
         let is_overruled = self.condition("Ready", False).is_some()
             && self.condition("ContainersReady", True).is_some()
             && self.spec.readiness_gates.is_empty();
@@ -43,7 +43,7 @@ impl Pod {
     }
 }
 
-/// A termination message is left out: it can be the container's log.
+/// Leaves out the termination message, which can contain the container's log.
 fn container_problem(container: &ContainerStatus) -> Option<String> {
     let ContainerStatus { name, image, state, last_state, .. } = container;
     if container.ready {

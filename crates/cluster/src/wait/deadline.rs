@@ -1,4 +1,4 @@
-//! When a wait gives up. Draining is no failure, so the timeout starts anew after each drain that holds a workload up.
+//! The deadline of a wait. The timeout restarts after each RolloutPolicy drain, since draining pods is not a failure.
 
 use std::time::Duration;
 
@@ -19,10 +19,10 @@ pub(super) struct Deadline<'a> {
     workloads: Vec<Workload>,
 }
 
-/// One whose policies have been looked up.
+/// A workload whose RolloutPolicies have been looked up.
 struct Workload {
     id: ObjectId,
-    /// To each of them, with the version that was read.
+    /// A subscription to each policy, with the resourceVersion that was read.
     policies: Vec<(Subscription, Version)>,
     draining_until: Option<Instant>,
 }
@@ -42,7 +42,8 @@ impl<'a> Deadline<'a> {
         ends.filter_map(|end| end.checked_add(self.timeout)).fold(self.at, Instant::max)
     }
 
-    /// A Deployment does not show that it has a policy, so that is looked for only when the time is up.
+    /// Reads the object's policies again if they may have changed. A Deployment has no annotation that reveals a
+    /// policy, so its policies are first looked up when the deadline passes.
     pub(super) async fn follow(&mut self, Lagging { id, live, .. }: &Lagging) {
         let is_news = match self.workloads.iter().find(|it| it.id.identity() == id.identity()) {
             Some(known) => known.policies.iter().any(|(it, seen)| it.take_change(*seen)),
@@ -53,7 +54,7 @@ impl<'a> Deadline<'a> {
         }
     }
 
-    /// Reads the object's policies. If that fails, the deadline stays.
+    /// Reads the object's policies, and extends the deadline if one is draining. A failed read changes nothing.
     pub(super) async fn is_draining(&mut self, id: &ObjectId) -> bool {
         if matches!(self.goal, Goal::Gone) {
             return false;

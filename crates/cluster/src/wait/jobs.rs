@@ -1,5 +1,5 @@
-//! Follows each awaited Job on a watch of its own. Its time to live can remove it the moment it
-//! ends, and then only the watch tells whether it completed.
+//! Watches each awaited Job separately.
+//! `ttlSecondsAfterFinished` can delete a Job the moment it ends, and then only the watch shows whether it completed.
 
 use std::collections::HashMap;
 
@@ -61,7 +61,7 @@ impl<'a> JobWatches<'a> {
                 && matches!(self.watch_of(object), Some(Watch::Forbidden)))
     }
 
-    /// The health of a Job that was just read as `live`, unless that state itself tells it.
+    /// The Job's health according to its watch, or `None` if the caller should judge it from `live`.
     pub(super) fn verdict(&self, object: &Lagging, live: Option<&Value>) -> Option<Health> {
         match (self.watch_of(object)?, live) {
             (Watch::Ended(health), _) => Some(health.clone()),
@@ -76,7 +76,7 @@ impl<'a> JobWatches<'a> {
     }
 }
 
-/// A Job that has ended keeps its result while it is being removed.
+/// Ignores `deletionTimestamp` for a finished Job, so that it keeps its result while it is being deleted.
 pub(super) fn judge(rules: &HealthRules, live: &Value) -> Health {
     let mut live = live.clone();
     let is_deleted = live.pointer_mut("/metadata/deletionTimestamp").map(Value::take).is_some();

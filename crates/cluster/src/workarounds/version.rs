@@ -12,7 +12,8 @@ use crate::{Cluster, Error, Object};
 
 const MERGE_PATCH: &str = "application/merge-patch+json";
 
-/// A field that the manifest itself gets wrong is reported with the "typed patch object".
+/// Whether the error comes from converting to another API version.
+/// An unknown field in the manifest itself is reported with "typed patch object" instead.
 pub(crate) fn is_about_another_version(refusal: &str) -> bool {
     (refusal.contains("field not declared in schema") && !refusal.contains("typed patch object"))
         || refusal.contains("convert CR to an invalid group/version")
@@ -27,13 +28,13 @@ impl Cluster {
         let patch = json!({ "metadata": { "resourceVersion": version, "managedFields": owners } });
         let resource = self.resource(&object.id.api_version, &object.id.kind).await?;
         match self.merge(&resource, &object.id.key(), &patch).await {
-            // It has changed since it was read, so the next round reads it again.
+            // The object changed after it was read. The next attempt reads it again.
             Err(error) if error.code() == Some(409) => Ok(true),
             result => result.map(|()| true),
         }
     }
 
-    /// What an apply would give after the migration, except that dropped fields stay. It writes nothing.
+    /// Approximates an apply after the migration by a dry-run merge patch, which does not remove dropped fields.
     pub(crate) async fn preview_migrated(&self, object: &Object) -> Result<Value, Error> {
         let resource = self.resource(&object.id.api_version, &object.id.kind).await?;
         let call = Call::object(&resource, &object.id.key())?;

@@ -7,10 +7,10 @@ use std::os::unix::fs::FileExt;
 use super::{Error, damaged};
 
 const MAGIC: u32 = 0xED0C_DAED;
-/// A page's number, flags, count of elements, and count of further pages.
+/// The size of a page header: page number, flags, element count and overflow page count.
 const HEADER: usize = 16;
 const ELEMENT: usize = 16;
-/// A bucket's root page and its sequence. With no root, its one page follows.
+/// The size of a bucket header: root page and sequence. If the root is 0, the bucket's only page follows inline.
 const BUCKET: usize = 16;
 const BRANCH: u16 = 1;
 const LEAF: u16 = 2;
@@ -23,9 +23,9 @@ type Visitor<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> Result<(), Error>;
 pub(super) struct Bolt {
     file: File,
     meta: Meta,
-    /// By page. A tree that reaches one twice is damaged, and might never end.
+    /// Which pages have been read. A tree that reaches a page twice is damaged, and may contain a cycle.
     is_seen: Vec<bool>,
-    /// Names and headers.
+    /// Each bucket's name and header.
     buckets: Vec<(Vec<u8>, Vec<u8>)>,
 }
 
@@ -50,7 +50,7 @@ pub fn begins_like_database(head: &[u8]) -> bool {
 
 impl Bolt {
     pub(super) fn open(file: File) -> Result<Self, Error> {
-        // A crash can tear one meta page. The other then holds the transaction before.
+        // A crash can leave one meta page half written. The other then holds the previous transaction.
         let first = Meta::read(&file, 0);
         let sizes = (12..=16).map(|bits| 1 << bits);
         let second =
@@ -73,7 +73,7 @@ impl Bolt {
         Ok(Self { buckets, ..bolt })
     }
 
-    /// A tree's pages are scattered, and on a network volume each read takes a round trip.
+    /// Reads the file sequentially to warm the page cache, since scattered reads are slow on a network volume.
     pub(super) fn read_ahead(&self) -> io::Result<()> {
         let (mut piece, mut at) = (vec![0; 1 << 20], 0);
         while let count @ 1.. = self.file.read_at(&mut piece, at)? {
@@ -103,7 +103,7 @@ impl Bolt {
         }
     }
 
-    /// After all buckets have been visited: none of their pages may be up for reuse.
+    /// Checks that no page in use is on the free list. Call it after visiting all buckets.
     pub(super) fn check_free_pages(&mut self) -> Result<(), Error> {
         if self.meta.free_list == NO_FREE_LIST {
             return Ok(());
@@ -157,7 +157,7 @@ impl Bolt {
         Ok(())
     }
 
-    /// Reads a page, with those that it runs on into.
+    /// Reads a page and its overflow pages, and marks them as seen.
     fn claim(&mut self, number: u64) -> Result<Vec<u8>, Error> {
         let Meta { page_size, pages, .. } = self.meta;
         let wrong = || damaged(format!("page {number} of the database is garbled"));

@@ -15,16 +15,16 @@ use bolt::Bolt;
 pub use bolt::begins_like_database;
 
 const DATABASE: &str = "member/snap/db";
-/// A revision, an underscore and a position within it. A deletion has a `t` after that.
+/// The length of a revision key: main revision, `_` and sub-revision. A tombstone's key has an extra `t`.
 const REVISION_KEY: usize = 17;
-/// An alarm is its own key, in protobuf, and ends with its kind.
+/// The end of a CORRUPT alarm's key. The key is the alarm in protobuf, whose last field is the alarm type.
 const CORRUPT: [u8; 2] = [0x10, 2];
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{0}")]
     Damaged(String),
-    /// It says nothing about the data.
+    /// An I/O error, which does not mean that the data is damaged.
     #[error("cannot read the data: {0}")]
     Unreadable(io::Error),
     #[error("another process has the database open")]
@@ -45,7 +45,8 @@ fn damaged<T>(what: impl Into<String>) -> Result<T, Error> {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Database {
     pub revision: i64,
-    /// That of its last entry, which is what etcdutl counts a bump from. Compaction can leave it lower.
+    /// The revision of the last entry, to which etcdutl adds a revision bump.
+    /// After compaction it can be lower than `revision`.
     pub last_entry: i64,
     pub members: usize,
     pub has_corruption_alarm: bool,
@@ -57,7 +58,7 @@ pub struct Checked {
     pub member_id: u64,
     pub database: Database,
     pub committed_index: u64,
-    /// No replay of the log can lead beyond it.
+    /// An upper bound on the revision after etcd has replayed the WAL.
     pub highest_revision: i64,
 }
 
@@ -77,7 +78,7 @@ pub fn check(data: &Path) -> Result<Checked, Error> {
     let database = read_database(&database_in(data))?;
     let log = wal::read(&data.join("member/wal"), &data.join("member/snap"))?;
     let applied = database.applied_index;
-    // etcd would start, and then skip as many writes as the log is short.
+    // If the WAL is behind the database, etcd would start, but skip new writes until the WAL has caught up.
     let Some(unapplied) = log.last_index.checked_sub(applied) else {
         return damaged(format!(
             "the WAL ends at entry {}, before the database's {applied}",
@@ -114,7 +115,7 @@ pub fn read_database(path: &Path) -> Result<Database, Error> {
     summarize(path)
 }
 
-/// Each put that a database or a snapshot still holds, from the oldest on.
+/// Visits each put that a database or snapshot still holds, oldest first.
 pub fn visit_writes(path: &Path, visit: &mut dyn FnMut(&KeyValue)) -> Result<(), Error> {
     open(path)?.visit(b"key", &mut |key, value| {
         check_entry(key, value)?;
@@ -125,7 +126,7 @@ pub fn visit_writes(path: &Path, visit: &mut dyn FnMut(&KeyValue)) -> Result<(),
     })
 }
 
-/// Reads only a few pages.
+/// Reads the revision, members and alarms without checking the whole database.
 pub fn summarize(path: &Path) -> Result<Database, Error> {
     let (mut bolt, mut found) = (open(path)?, Database::default());
     let number = |bytes: &[u8]| bytes.first_chunk().map_or(0, |bytes| i64::from_be_bytes(*bytes));
@@ -166,7 +167,8 @@ fn open(path: &Path) -> Result<Bolt, Error> {
     }
 }
 
-/// bbolt has no checksums, but an entry names its own revision. A deletion and a bump name none.
+/// bbolt has no data checksums, so compare an entry's `mod_revision` with its key.
+/// Tombstones and the entries of a revision bump have no `mod_revision`.
 fn check_entry(key: &[u8], value: &[u8]) -> Result<(), Error> {
     #[derive(Message)]
     struct Stamp {

@@ -34,14 +34,14 @@ struct Record {
     data: Bytes,
 }
 
-/// The member's ID in metadata, and a snapshot's index.
+/// Decodes protobuf field 1: the member ID of a metadata record, or the index of a snapshot record.
 #[derive(Message)]
 struct First {
     #[prost(uint64, tag = "1")]
     number: u64,
 }
 
-/// An entry's index, and the committed index in a state.
+/// Decodes protobuf field 3: the index of an entry record, or the commit index of a state record.
 #[derive(Message)]
 struct Third {
     #[prost(uint64, tag = "3")]
@@ -96,7 +96,7 @@ pub(super) fn read(folder: &Path, snapshots: &Path) -> Result<Log, Error> {
 }
 
 impl Reader {
-    /// A crash can tear the last record, which was then never acknowledged. etcd cuts it off.
+    /// Accepts a half-written record at the end of the last file: it was never acknowledged, and etcd truncates it.
     fn read_file(&mut self, path: &Path, is_last: bool) -> Result<(), Error> {
         let file = File::open(path)?;
         let (size, mut file, mut at) = (file.metadata()?.len(), BufReader::new(file), 0);
@@ -157,7 +157,7 @@ fn is_intact(snapshot: &Path) -> io::Result<bool> {
     Ok(file.is_ok_and(|file| !file.data.is_empty() && crc32c::crc32c(&file.data) == file.checksum))
 }
 
-/// The files that are named by two hexadecimal numbers, in their order.
+/// The files named `HEX-HEX.extension`, sorted by those two numbers.
 fn numbered(folder: &Path, extension: &str) -> io::Result<Vec<((u64, u64), PathBuf)>> {
     let entries = match std::fs::read_dir(folder) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),

@@ -21,11 +21,11 @@ use s3::{Object, S3};
 
 const FAILED: &str = "BucketOperationFailed";
 const DOWNLOADS_AT_ONCE: usize = 8;
-/// A larger object stays on disk, and takes a file descriptor instead.
+/// A larger object is kept on disk, where it costs a file descriptor instead of memory.
 const LARGEST_IN_MEMORY: u64 = 1 << 20;
 
 impl Fetcher {
-    /// Costs one listing if `current` is of the present objects.
+    /// Downloads the bucket's files, unless its listing shows that `current` is up to date.
     pub async fn bucket_files_unless(
         &self,
         bucket: &Bucket,
@@ -92,14 +92,14 @@ impl Fetcher {
     }
 }
 
-/// The same as Flux computes, so that taking over from it changes no chart's version.
+/// Computed as Flux does, so that migrating from Flux changes no chart's version.
 fn revision(objects: &BTreeMap<String, Object>) -> String {
     let lines: String =
         objects.iter().map(|(key, object)| format!("{key} {}\n", object.tag)).collect();
     digest::of(lines.as_bytes())
 }
 
-/// The revision is of what was read, as objects may change after they are listed.
+/// The revision is computed from the downloaded objects, since they may have changed after the listing.
 async fn download(
     store: &S3,
     listed: BTreeMap<String, Object>,

@@ -30,7 +30,7 @@ pub(super) struct S3 {
 }
 
 struct Place {
-    /// With the scheme.
+    /// Includes the URL scheme.
     endpoint: String,
     bucket: String,
     region: Option<String>,
@@ -51,7 +51,7 @@ impl Place {
             Some(region) if host == "s3.amazonaws.com" => &format!("s3.{region}.amazonaws.com"),
             _ => host,
         };
-        // These want the bucket in the host's name. Their certificates cover no name with a dot.
+        // These providers want the bucket in the host name, but their certificates cover no bucket name with a dot.
         let is_hosted = [".amazonaws.com", ".aliyuncs.com"].iter().any(|it| host.ends_with(it));
         let url =
             match is_hosted && !bucket.contains(|c: char| "._".contains(c) || c.is_uppercase()) {
@@ -102,7 +102,7 @@ impl S3 {
             let query = format!("?{resume}encoding-type=url&list-type=2&prefix={}", encode(prefix));
             let page = match self.send::<Vec<u8>>(&query, LARGEST_PAGE_MEBIBYTES).await? {
                 Ok(reply) => reply.body,
-                // A store that is asked in the wrong region names the right one.
+                // An error for a request to the wrong region names the right region.
                 Err(error) => match error.refusal().and_then(region_in) {
                     Some(region) if self.place.region.is_none() => {
                         self.place.region = Some(region);
@@ -169,7 +169,7 @@ impl S3 {
     }
 }
 
-/// The one spelling of a name or a value that both sides sign.
+/// The canonical percent-encoding, which client and server must agree on for the signature to match.
 fn encode(text: &str) -> String {
     utf8_percent_encode(text, RESERVED).to_string()
 }
@@ -200,7 +200,7 @@ fn read_page(page: &[u8], objects: &mut BTreeMap<String, Object>) -> Option<Opti
     let document = Document::parse(str::from_utf8(page).ok()?).ok()?;
     let root =
         Some(document.root_element()).filter(|root| root.has_tag_name("ListBucketResult"))?;
-    // XML cannot hold every key, but not every store encodes them when asked to.
+    // We ask for URL-encoded keys, since XML cannot hold every character, but some stores ignore that.
     let key = |text: &str| match field(root, "EncodingType") {
         Some(_) => percent_encoding::percent_decode_str(&text.replace('+', " "))
             .decode_utf8_lossy()
@@ -214,7 +214,7 @@ fn read_page(page: &[u8], objects: &mut BTreeMap<String, Object>) -> Option<Opti
             Object { tag, size: field(entry, "Size")?.parse().ok()? },
         );
     }
-    // A part of the objects must never pass for all of them.
+    // A truncated page without a token is an error, so that a partial listing is never taken as complete.
     match field(root, "IsTruncated") {
         Some("true") => field(root, "NextContinuationToken").map(|token| Some(token.to_owned())),
         _ => Some(None),
@@ -247,7 +247,7 @@ fn code(error: &download::Error) -> Option<String> {
     error_field(error.refusal()?, "Code")
 }
 
-/// Adds the error's code. The rest of the answer can repeat the access key.
+/// Adds only the S3 error code to the message, since the rest of the response can contain the access key.
 fn explain(error: download::Error) -> ReconcileError {
     let code = code(&error);
     let mut failure = error.into_error(FAILED);

@@ -10,10 +10,10 @@ use tar::EntryType;
 
 use super::{ENTRY_BYTES, Entry, Error, Files, MOST_MEBIBYTES, Spool, clean};
 
-/// `tar` holds all of a long name or an extended header in memory.
+/// Limits a long name or an extended header, which the `tar` crate reads into memory whole.
 const LARGEST_HEADER: u64 = 1 << 20;
 
-/// Gives only as many bytes as are left.
+/// A reader that fails once it has read more bytes than the shared counter allows.
 struct LimitedReader<'a, R>(R, &'a Cell<u64>);
 
 impl<R: Read> Read for LimitedReader<'_, R> {
@@ -30,7 +30,7 @@ impl<R: Read> Read for LimitedReader<'_, R> {
 impl Files {
     /// Devices and pipes are left out.
     pub fn unpack(packed: impl Read, spool: &mut Spool) -> Result<Self, Error> {
-        // Headers take room too, so the whole stream is bounded.
+        // Bound the whole decompressed stream, since headers do not count toward the limit on file sizes.
         let stream = MultiGzDecoder::new(packed).take(2 * (MOST_MEBIBYTES << 20));
         let (left, mut files) = (Cell::new(LARGEST_HEADER), Self::default());
         let mut archive = tar::Archive::new(LimitedReader(stream, &left));
@@ -43,7 +43,7 @@ impl Files {
             Ok::<_, Error>(())
         });
         let mut rest = archive.into_inner().0;
-        // The checksum is at the end.
+        // Read to the end, so that the gzip checksum is verified.
         let result = result.and_then(|()| Ok(io::copy(&mut rest, &mut io::sink())?));
         if rest.limit() == 0 { Err(Error::TooLarge) } else { result.map(|_| files) }
     }
@@ -60,7 +60,7 @@ impl Files {
         match entry.header().entry_type() {
             _ if path.ends_with('/') => Ok(()),
             EntryType::Symlink => self.link(&path, &target),
-            // A hard link names an earlier entry, from the root.
+            // A hard link's target is an earlier entry, relative to the archive's root.
             EntryType::Link => match clean(&target).and_then(|it| self.entries.get(&it)).cloned() {
                 Some(earlier) => self.add(&path, earlier),
                 None => self.link(&path, &format!("/{target}")),

@@ -1,4 +1,4 @@
-//! What a file holds. Most of a large source stays on disk, and only what a build reads comes into memory.
+//! File contents. Most of a large source stays on disk, and only what a build reads is loaded into memory.
 
 use std::fs;
 use std::io::{self, Cursor, Read, Seek};
@@ -39,7 +39,7 @@ impl File {
         Self { content: Content::Memory(data.into()), is_executable: false }
     }
 
-    /// It stays readable after the path is removed.
+    /// The file stays readable after its path is removed.
     pub fn open(path: &Path) -> io::Result<Self> {
         let file = fs::File::open(path)?;
         let section = Section { size: file.metadata()?.len(), file: file.into(), start: 0 };
@@ -64,7 +64,7 @@ impl File {
         }
     }
 
-    /// A copy, which is charged to `meter`.
+    /// Returns a copy of the content, and charges it to `meter`.
     pub fn read(&self, meter: &Meter) -> io::Result<Vec<u8>> {
         meter.charge(self.size() as usize)?;
         let mut data = vec![0; self.size() as usize];
@@ -81,7 +81,7 @@ impl Read for Section {
     }
 }
 
-/// Keeps the files of one source: the first in memory, and the rest in one nameless file.
+/// Stores the files of one source: in memory up to [`IN_MEMORY_BYTES`], and the rest in one unlinked temporary file.
 pub struct Spool<'a> {
     pub meter: &'a Meter,
     scratch: &'a Scratch,

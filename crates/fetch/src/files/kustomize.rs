@@ -1,4 +1,4 @@
-//! An artifact as the files of a build.
+//! Exposes an artifact's files to a kustomize build.
 
 use std::io::{self, ErrorKind};
 
@@ -12,7 +12,7 @@ use super::{Files, clean};
 pub struct BuildFiles<'a>(pub &'a Files, pub &'a Meter);
 
 impl BuildFiles<'_> {
-    /// A bad link is never "not found": a build may pass over what does not exist.
+    /// A bad link is never reported as `NotFound`, because a build may silently skip a missing file.
     fn resolve(&self, path: &str) -> io::Result<String> {
         let outside = || io::Error::new(ErrorKind::PermissionDenied, "it is outside the source");
         let path = clean(path).filter(|_| !path.starts_with('/')).ok_or_else(outside)?;
@@ -35,7 +35,7 @@ impl pawl_kustomize::Files for BuildFiles<'_> {
         let text = file.ok_or(ErrorKind::NotFound)?.read(self.1)?;
         let reading = footprint::of_reading(&text);
         self.1.make_room(reading)?;
-        // Decryption expands a file's aliases before the build counts them.
+        // Decryption expands YAML aliases before the build charges for them, so make room if there may be an anchor.
         if text.contains(&b'&') {
             self.1.make_room(reading + footprint::of_documents(&text))?;
         }

@@ -1,12 +1,12 @@
-//! Symbolic links. They stay links in an artifact and are followed only when a path is read, so
-//! they take no memory, and a bad one matters only to whoever reads it.
+//! Symbolic links. An artifact keeps them as links, and follows them only when a path is read.
+//! So they take no extra memory, and a bad link fails only the reader of that path.
 
 use super::{Entry, Error, File, Files, LONGEST_PATH, MOST_FILES, is_within, join};
 
-/// As in Linux.
+/// How many links one lookup may follow. Linux has the same limit.
 const MOST_HOPS: usize = 40;
 
-/// A link that cannot be followed, by its path.
+/// A link that cannot be followed. Each variant holds the link's path.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum BadLink {
     #[error("the symbolic link {0} leads out of the source")]
@@ -20,7 +20,7 @@ pub enum BadLink {
 }
 
 impl Files {
-    /// The same place by a path without links. `path` is clean, and need not exist.
+    /// Resolves every link in `path`, which must be clean but need not exist.
     pub(crate) fn resolve(&self, path: &str) -> Result<String, BadLink> {
         let (mut real, mut hops) = (String::new(), 0);
         for name in path.split('/').filter(|name| !name.is_empty()) {
@@ -36,7 +36,7 @@ impl Files {
 
     fn acquire(&self, folder: &str, name: &str, hops: &mut usize) -> Result<String, BadLink> {
         let link = join(folder, name);
-        // An include can put a folder where a link was.
+        // `spec.include` can put a folder at the path of a link. The folder then wins.
         let target = match self.entries.get(&link) {
             Some(Entry::Link(target)) if !self.is_folder(&link) => target,
             _ => return Ok(link),
@@ -61,7 +61,7 @@ impl Files {
         if exists && !target.is_empty() { Ok(real) } else { Err(BadLink::Dangling(link)) }
     }
 
-    /// Visits all that is in a folder and below, through links too, by the paths from it.
+    /// Visits every file below `folder`, following links. Paths are relative to `folder`.
     pub fn walk<E: From<Error>>(
         &self,
         folder: &str,
@@ -71,7 +71,7 @@ impl Files {
         self.walk_below(("", &folder), &mut Vec::new(), &mut 0, &mut visit)
     }
 
-    /// `way` has the links that led here. A few links can lead to any number of paths, so those are counted.
+    /// `way` holds the links followed so far. `count` limits the paths visited, since a few links can multiply them.
     fn walk_below<E: From<Error>>(
         &self,
         (prefix, folder): (&str, &str),

@@ -24,7 +24,7 @@ pub const LONGEST_PATH: usize = 4096;
 /// What an entry takes in memory besides its path and content.
 pub const ENTRY_BYTES: usize = 160;
 
-/// By paths that are clean: they have no empty part, `.` or `..`. The root is the empty path.
+/// Entries keyed by clean paths, which have no empty, `.` or `..` segment. The root is the empty path.
 #[derive(Clone, Debug, Default)]
 pub struct Files {
     entries: BTreeMap<String, Entry>,
@@ -76,23 +76,23 @@ impl Files {
         rest.map_while(move |(path, entry)| Some((path.strip_prefix(&prefix)?, entry)))
     }
 
-    /// The regular files in a folder and below, in order, by their paths from it. No link is followed.
+    /// The regular files below `folder`, sorted, with paths relative to it. No link is followed.
     pub(crate) fn under(&self, folder: &str) -> impl Iterator<Item = (&str, &File)> + use<'_> {
         self.entries_under(folder).filter_map(|(path, entry)| Some((path, entry.file()?)))
     }
 
-    /// For a path without links. A folder exists if something is in it.
+    /// `path` must contain no links. A folder exists only if it has an entry.
     fn is_folder(&self, path: &str) -> bool {
         path.is_empty() || self.entries_under(path).next().is_some()
     }
 
-    /// For a path without links.
+    /// The names of the folder's direct children. `folder` must contain no links.
     fn names_in(&self, folder: &str) -> Vec<String> {
         let names = self.entries_under(folder).filter_map(|(path, _)| path.split('/').next());
         std::collections::BTreeSet::from_iter(names).into_iter().map(str::to_owned).collect()
     }
 
-    /// What they count for in a cache: their memory, and an eighth of their disk space.
+    /// The size that a cache counts: the memory used, or an eighth of the total size if that is more.
     pub fn weight(&self) -> usize {
         let in_memory = |(path, entry): (&String, &Entry)| {
             ENTRY_BYTES
@@ -113,7 +113,7 @@ impl Files {
     }
 
     pub fn link(&mut self, path: &str, target: &str) -> Result<(), Error> {
-        // No archive can hold such a target. It leads nowhere, and so does the root of the machine.
+        // A tar archive cannot store such a target. Use `/` instead, which cannot be followed either.
         let is_odd = target.is_empty() || target.contains('\0') || target.len() > LONGEST_PATH;
         self.add(path, Entry::Link(if is_odd { "/" } else { target }.to_owned()))
     }
@@ -168,7 +168,7 @@ impl Files {
     }
 }
 
-/// A path as [`Files`] has it, or `None` if it leads out of the root. A leading `/` means that root.
+/// Normalizes a path, or returns `None` if it leads out of the artifact. A leading `/` means the artifact's root.
 pub fn clean(path: &str) -> Option<String> {
     let mut parts = Vec::new();
     for part in path.split('/') {
@@ -182,7 +182,7 @@ pub fn clean(path: &str) -> Option<String> {
     Some(parts.join("/"))
 }
 
-/// Both are clean.
+/// Both arguments must be clean paths.
 pub fn join(folder: &str, path: &str) -> String {
     if folder.is_empty() || path.is_empty() {
         [folder, path].concat()

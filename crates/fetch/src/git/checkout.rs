@@ -23,18 +23,18 @@ const MOST_PATH_BYTES: usize = 128 << 20;
 const MOST_SUBMODULES: usize = 100;
 
 pub struct Checkout {
-    /// The only folders to take, if any are named.
+    /// The folders of `spec.sparseCheckout`. If empty, everything is checked out.
     sparse: Vec<String>,
     takes_submodules: bool,
     packs: Vec<Reserved<Pack>>,
     leaves: BTreeMap<String, Leaf>,
     path_bytes: usize,
-    /// Those that are still to be added.
+    /// The submodules that have not been fetched yet.
     submodules: Vec<Submodule>,
     timeout: Duration,
     memory: Memory,
     namespace: String,
-    /// For the leaves.
+    /// The memory reserved for `leaves`.
     reservations: Vec<Reservation>,
 }
 
@@ -94,7 +94,7 @@ impl Checkout {
         }
     }
 
-    /// Adds leaves within the memory budget. Adding the same ones again changes nothing.
+    /// Runs `add` within the memory budget. It may run more than once, so it must be idempotent.
     async fn grow(
         self,
         add: impl Fn(&mut Self, &Meter) -> Result<(), Error> + Send + 'static,
@@ -123,7 +123,7 @@ impl Checkout {
         walked.await?.map_err(|error| failed(&url, error))
     }
 
-    /// Gives `read` the whole timeout, and leaves none of the objects that it read in memory.
+    /// Runs `read` with a fresh timeout, then clears the packs' object caches.
     fn with_packs<T>(&mut self, read: impl FnOnce(&mut Self) -> T) -> T {
         let deadline = Instant::now() + self.timeout;
         self.packs.iter_mut().for_each(|pack| pack.value.extend_deadline(deadline));
@@ -132,7 +132,7 @@ impl Checkout {
         result
     }
 
-    /// The commit is in the newest pack.
+    /// Adds the paths of a commit, which must be in the pack that was added last.
     fn walk(&mut self, (url, commit): (&Url, Id), root: &str, meter: &Meter) -> Result<(), Error> {
         let pack = self.packs.len() - 1;
         let tree =
@@ -169,7 +169,7 @@ impl Checkout {
         meter.make_room(8 * settings.len())?;
         let listed = submodules::parse(&String::from_utf8_lossy(&settings));
         for (path, commit) in links {
-            // Git also passes over a link that .gitmodules does not list.
+            // Like Git, skip a submodule that .gitmodules does not list.
             let Some(link) = listed.get(&path[root.len()..]) else { continue };
             let url = submodules::resolve(url, link)
                 .ok_or_else(|| Error::NoSubmoduleUrl(path.clone()))?;
@@ -204,7 +204,7 @@ impl Checkout {
         Ok(self.submodules.pop())
     }
 
-    /// A mistyped folder would otherwise give an artifact without it, and its objects would be pruned.
+    /// Fails if a sparse folder is not in the commit. Otherwise a typo would drop the folder and prune its objects.
     pub(crate) fn check_sparse_folders(&self) -> Result<(), ReconcileError> {
         match self
             .sparse

@@ -1,4 +1,4 @@
-//! A delta: an object written as pieces of another, and new bytes between them.
+//! Git deltas, which encode an object as ranges copied from a base object, and inserted bytes.
 
 use pawl_base::memory::Meter;
 
@@ -20,7 +20,7 @@ pub(super) fn apply(base: &[u8], mut delta: &[u8], meter: &Meter) -> Result<Vec<
     (result.len() as u64 == size).then_some(result).ok_or(Error::Damaged)
 }
 
-/// Seven bits to a byte, the lowest first.
+/// Reads a varint: seven bits per byte, least significant first.
 fn size(delta: &mut &[u8]) -> Option<u64> {
     let mut size = 0;
     for shift in (0..63).step_by(7) {
@@ -38,7 +38,7 @@ fn piece<'a, 'd: 'a>(base: &'a [u8], delta: &mut &'d [u8]) -> Option<&'a [u8]> {
     if command < 0x80 {
         return delta.split_off(..usize::from(command)).filter(|new| !new.is_empty());
     }
-    // The command's bits say which bytes of the offset and the length are there.
+    // A copy command. Its low seven bits say which bytes of the offset and the length follow.
     let mut bytes = [0; 8];
     for (bit, byte) in bytes.iter_mut().enumerate().take(7) {
         if command >> bit & 1 == 1 {

@@ -6,7 +6,7 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use pawl_chart::Glob;
 use russh::keys::PublicKey;
 
-/// Lines that cannot be read are passed over, as OpenSSH does. So are certificate authorities.
+/// Skips malformed lines, as OpenSSH does, and also `@cert-authority` lines.
 pub(super) fn keys_of(text: &str, host: &str, port: u16) -> Vec<PublicKey> {
     let name = if port == 22 { host.to_owned() } else { format!("[{host}]:{port}") }.to_lowercase();
     let (mut trusted, mut revoked) = (Vec::new(), Vec::new());

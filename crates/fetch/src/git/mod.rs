@@ -61,7 +61,7 @@ impl Fetcher {
         Ok((revision, files.await?))
     }
 
-    /// Costs one listing if `current` is of the newest commit.
+    /// Checks out the selected commit, unless the server's list of references shows that `current` is up to date.
     pub async fn checkout_unless(
         &self,
         repository: &GitRepository,

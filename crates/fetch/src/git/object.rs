@@ -1,4 +1,4 @@
-//! Git's objects: their names, and what commits and trees say.
+//! Git objects: computing their IDs, and parsing commits and trees.
 
 use gix_hash::Kind::Sha1;
 pub(super) use gix_hash::ObjectId as Id;
@@ -8,7 +8,7 @@ use gix_object::{CommitRefIter, TreeRefIter};
 
 use super::pack::Error;
 
-/// Finds an object's name from its content.
+/// Computes an object's ID from its content.
 pub(super) struct Hasher(gix_hash::Hasher);
 
 impl Hasher {

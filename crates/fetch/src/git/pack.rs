@@ -1,6 +1,6 @@
 //! A pack of Git objects. It stays on disk, and objects are inflated when they are asked for.
 //!
-//! Each object is known only by the hash of what it inflates to, so a damaged one is never found.
+//! Objects are indexed by the hash of their inflated content, so a lookup never returns a damaged object.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -18,7 +18,7 @@ use crate::files::MOST_MEBIBYTES;
 pub(super) const LARGEST_OBJECT: u64 = MOST_MEBIBYTES << 20;
 const MOST_OBJECTS: u32 = 2_000_000;
 const CACHE_BYTES: usize = 16 << 20;
-/// What it takes to find an object again.
+/// The memory that one object takes in the index.
 const ENTRY_BYTES: usize = 160;
 
 pub struct Pack {
@@ -26,7 +26,7 @@ pub struct Pack {
     /// In the order of the file.
     entries: Vec<Entry>,
     by_id: HashMap<Id, (usize, Kind)>,
-    /// Objects that were read lately, as the next delta is likely to build on one.
+    /// Recently read objects, since the next delta is likely to have one of them as its base.
     cache: HashMap<usize, Bytes>,
     cached_bytes: usize,
     deadline: Instant,
@@ -35,9 +35,9 @@ pub struct Pack {
 struct Entry {
     start: u64,
     data: u64,
-    /// Of the data, once inflated.
+    /// The inflated size.
     size: u64,
-    /// The entry that it is a delta of.
+    /// For a delta, the index of its base entry.
     base: Option<usize>,
 }
 
@@ -74,7 +74,7 @@ pub enum Error {
 }
 
 impl Pack {
-    /// Finds the name of every object. This and later reads stop at the deadline.
+    /// Computes the ID of every object. Indexing and later reads fail after `deadline`.
     pub fn index(mut file: File, deadline: Instant, meter: &Meter) -> Result<Self, Error> {
         file.rewind()?;
         let (entries, by_id, cache) = Default::default();
@@ -109,7 +109,7 @@ impl Pack {
                 }
             }
         }
-        // A delta gets its base only once that has a name, so no chain is a loop.
+        // A delta is linked to its base only once the base's ID is known, so delta chains cannot form a cycle.
         while let Some((base, kind, id)) = named.pop() {
             pack.by_id.insert(id, (base, kind));
             let names = [Base::Start(pack.entries[base].start), Base::Id(id)];
@@ -125,7 +125,7 @@ impl Pack {
         Ok(pack)
     }
 
-    /// Frees the objects that were read lately. Only work that is under way has room for them.
+    /// Clears the object cache, whose memory is reserved only while a read is in progress.
     pub fn forget(&mut self) {
         self.cache.clear();
         self.cached_bytes = 0;
@@ -205,7 +205,7 @@ impl Pack {
         Ok((form, size))
     }
 
-    /// Seven bits to a byte, the highest first. Each further byte adds one, so no number has two spellings.
+    /// Reads the offset to a delta's base: a big-endian varint in which each continuation byte adds one.
     fn distance(&mut self) -> Result<u64, Error> {
         let mut distance = 0;
         for _ in 0..8 {
@@ -252,7 +252,7 @@ mod tests {
 
     use super::*;
 
-    /// Versions of one text with their names, and the real Git's packs of them with each kind of delta.
+    /// Versions of one text with their object IDs, and a pack of them made by `git` for each kind of delta.
     fn packed() -> (Vec<(Id, String)>, [Vec<u8>; 2]) {
         let folder = tempfile::tempdir().unwrap();
         let git = |args: &str, input: &str| {

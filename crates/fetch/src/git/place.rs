@@ -1,6 +1,6 @@
 //! Tells whether two addresses name one repository.
 
-/// Host and path, which are the same however a repository is reached.
+/// The host and path of a repository, which are the same over HTTPS and SSH.
 pub fn repository_place(address: &str) -> Option<String> {
     let url = match address.contains("://") {
         true => url::Url::parse(address),

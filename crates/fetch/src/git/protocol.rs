@@ -9,11 +9,11 @@ use super::object::Id;
 use crate::download::USER_AGENT;
 
 pub(super) const FLUSH: &[u8] = b"0000";
-/// Used if the server has them. Azure DevOps insists on multi_ack_detailed.
+/// The capabilities to request if the server offers them. Azure DevOps requires multi_ack_detailed.
 const WISHES: [&str; 5] =
     ["multi_ack_detailed", "side-band-64k", "ofs-delta", "no-progress", "shallow"];
 
-/// What a server says when it is called.
+/// The references and capabilities that a server advertises.
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct Listing {
     /// By full name. What an annotated tag points to is listed as `NAME^{}`.
@@ -69,7 +69,7 @@ impl Listing {
         self.capabilities.iter().any(|offered| offered == capability)
     }
 
-    /// Asks for objects, as one who has none.
+    /// Builds a request for `wants`. It has no `have` lines, since we keep no objects between fetches.
     pub(super) fn request(&self, wants: &[Id], depth: Depth) -> Vec<u8> {
         let packet = |text: &str| format!("{:04x}{text}\n", text.len() + 5);
         let mut wishes: String =
@@ -108,7 +108,7 @@ impl Listing {
     }
 }
 
-/// Whether a listing that is still arriving has come to its end, or to nonsense. `checked` starts at zero.
+/// Whether a partly received listing is complete or malformed. `checked` is the offset parsed so far, at first 0.
 pub(super) fn is_over(bytes: &[u8], checked: &mut usize) -> bool {
     while let Some(header) = bytes.get(*checked..).and_then(<[u8]>::first_chunk) {
         match length(header) {
@@ -123,7 +123,7 @@ fn length(header: &[u8; 4]) -> Option<usize> {
     usize::from_str_radix(str::from_utf8(header).ok()?, 16).ok()
 }
 
-/// Returns false for the mark that ends a section.
+/// Reads one pkt-line. Returns false for a flush packet, which ends a section.
 fn next_packet(stream: &mut impl Read, packet: &mut Vec<u8>) -> Result<bool, Error> {
     let mut header = [0; 4];
     stream.read_exact(&mut header)?;
@@ -138,7 +138,7 @@ fn next_packet(stream: &mut impl Read, packet: &mut Vec<u8>) -> Result<bool, Err
         .map_or(Ok(true), |complaint| Err(Error::Said(printable(complaint))))
 }
 
-/// What a server said, as one short line.
+/// A server's message as one short line.
 pub(super) fn printable(said: &[u8]) -> String {
     let text = String::from_utf8_lossy(said).replace(char::is_control, " ");
     truncate(text.trim(), 500).to_owned()

@@ -24,7 +24,7 @@ pub(super) enum Wanted {
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Choice {
-    /// As Flux writes it.
+    /// In Flux's format, such as `main@sha1:HEX`.
     pub revision: String,
     pub commit: Id,
     pub(crate) wants: Vec<Id>,

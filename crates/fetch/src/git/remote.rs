@@ -22,7 +22,7 @@ use crate::secrets::Credentials;
 
 pub(super) const LARGEST_LISTING_MEBIBYTES: u64 = 64;
 pub(super) const LARGEST_PACK_MEBIBYTES: u64 = 1024;
-/// Some hosts answer with a web page unless the client's name starts like this.
+/// Some hosts answer with a web page unless the User-Agent starts with `git/`.
 const AGENT: HeaderValue =
     HeaderValue::from_static(concat!("git/2 (pawl/", env!("CARGO_PKG_VERSION"), ")"));
 const SERVICE: &str = "git-upload-pack";
@@ -156,7 +156,7 @@ impl<'a> Remote<'a> {
                 fetched.map(|()| path).map_err(|failure| failure.during(context(&url)))?
             }
         };
-        // Once its name is gone, the file lasts as long as the pack that has it open.
+        // The pack's file is unlinked at once, so it disappears when the `Pack` closes it.
         let file = fetcher.scratch.file().map_err(ReconcileError::storage)?.into_file();
         let server = url.clone();
         let file = blocking(move || {
@@ -190,7 +190,7 @@ async fn open_http(
     let reply =
         session.fetch::<StagedFile>(&request).await.map_err(|error| error.into_error(FAILED))?;
 
-    // The rest of the conversation goes to where the listing came from.
+    // If the listing was redirected, request the pack from the new location too.
     let is_same_server = reply.url.origin() == url.origin();
     let mut service = if is_same_server { url.clone() } else { reply.url.clone() };
     service.set_path(&format!("{}/{SERVICE}", reply.url.path().trim_end_matches("/info/refs")));

@@ -76,7 +76,7 @@ impl From<Error> for ReconcileError {
 }
 
 impl Connection {
-    /// Also returns the listing.
+    /// Connects, starts upload-pack and returns its list of references.
     pub(super) async fn open(
         fetcher: &Fetcher,
         url: &Url,
@@ -138,7 +138,7 @@ impl Connection {
         Ok(())
     }
 
-    /// Says that nothing is wanted, so that the server logs no error.
+    /// Sends a flush packet before disconnecting, so that the server does not log an error.
     pub(super) async fn close(mut self) {
         let service = &mut self.service;
         _ = within(&self.visit, async {
@@ -168,7 +168,7 @@ impl Service {
         Ok(listing)
     }
 
-    /// More of its stdout, or `None` once it has ended well.
+    /// The next chunk of the process's stdout, or `None` once it has exited without an error.
     async fn next(&mut self) -> Result<Option<Bytes>, ReconcileError> {
         loop {
             match self.channel.wait().await {
@@ -221,7 +221,7 @@ async fn identity(secret: &Credentials) -> Result<PrivateKey, ReconcileError> {
         let decode = |password| keys::decode_secret_key(&text, password);
         decode(None).or_else(|error| password.as_deref().map_or(Err(error), |it| decode(Some(it))))
     });
-    // The library's error could quote a part of the key.
+    // Drop the library's error, which could quote a part of the key.
     decoded.await.map_err(|_| {
         secret.fault(
             "has an identity that is not a private key, or that its password does not decrypt",
@@ -229,7 +229,7 @@ async fn identity(secret: &Credentials) -> Result<PrivateKey, ReconcileError> {
     })
 }
 
-/// A server has keys of several types, and must be asked for one that is trusted.
+/// Offers only the algorithms of trusted host keys. Otherwise the server might present a key of another type.
 fn config(trusted: &[PublicKey], timeout: pawl_api::Duration) -> Arc<client::Config> {
     let is_trusted = |wanted: &Algorithm| {
         trusted.iter().map(PublicKey::algorithm).any(|known| match (&known, wanted) {
@@ -269,7 +269,7 @@ async fn log_in(
     }
 }
 
-/// The server hands this to a shell.
+/// The server runs this command in a shell, so the path is quoted.
 fn command(url: &Url) -> String {
     let path = percent_decode_str(url.path()).decode_utf8_lossy();
     let path = path.strip_prefix('/').filter(|rest| rest.starts_with('~')).unwrap_or(&path);

@@ -14,7 +14,7 @@ pub(crate) struct Submodule {
     pub commit: Id,
 }
 
-/// The URLs, as written, by path.
+/// Maps each submodule's path to its unresolved URL.
 pub(super) fn parse(text: &str) -> HashMap<String, String> {
     let (mut sections, mut name) = (HashMap::<_, (Option<String>, Option<String>)>::new(), "");
     for line in text.trim_start_matches('\u{FEFF}').lines().map(str::trim) {
@@ -32,7 +32,7 @@ pub(super) fn parse(text: &str) -> HashMap<String, String> {
     sections.into_values().filter_map(|(path, url)| path.zip(url)).collect()
 }
 
-/// Without quotes, escapes, a comment and the space around it.
+/// Parses a Git config value, removing quotes, escapes, a trailing comment and surrounding whitespace.
 fn value(written: &str) -> String {
     let (mut value, mut is_quoted, mut end) = (String::new(), false, 0);
     let mut chars = written.trim_start().chars();
@@ -51,7 +51,7 @@ fn value(written: &str) -> String {
     value
 }
 
-/// A link may be relative to the repository that has it, or of the form USER@HOST:PATH.
+/// Resolves a submodule's URL, which may be relative to `parent` or of the form USER@HOST:PATH.
 pub(super) fn resolve(parent: &Url, link: &str) -> Option<Url> {
     if link.starts_with("./") || link.starts_with("../") {
         let mut folder = parent.clone();

@@ -22,12 +22,12 @@ pub struct Built {
     pub staged: StagedFile,
     pub chart: Arc<Chart>,
     pub values_files: Vec<String>,
-    /// The digest of what it was made from.
+    /// The digest of the archive or files that the chart was built from.
     pub origin: String,
 }
 
 impl Fetcher {
-    /// What a HelmChart asks for, straight from its repository.
+    /// Fetches a HelmChart's chart directly from its repository.
     pub async fn repository_chart(
         &self,
         chart: &HelmChart,
@@ -38,7 +38,7 @@ impl Fetcher {
         Ok(self.pull(chart, repository, &entry).await?.chart)
     }
 
-    /// What a HelmChart asks for, from its source's files. `repositories` lend dependencies their credentials.
+    /// Builds a HelmChart's chart from its source's files. `repositories` supply the credentials for dependencies.
     pub async fn source_chart(
         &self,
         chart: &HelmChart,
@@ -69,7 +69,7 @@ impl Fetcher {
         self.build(chart, package.await?.transpose()?, version, origin, &[]).await
     }
 
-    /// The chart's part of a source's files, and the digest of that.
+    /// Collects the chart's files from a source, and returns them with their digest.
     pub async fn gather(
         &self,
         chart: &HelmChart,
@@ -110,7 +110,7 @@ impl Fetcher {
         Ok(Built { staged, chart, values_files, origin })
     }
 
-    /// Its archive, and a name for that.
+    /// Downloads a dependency, and returns its file name and archive.
     async fn dependency(
         &self,
         wanted: &Dependency,
@@ -140,7 +140,8 @@ pub fn refuse_unsupported(chart: &HelmChart) -> Result<(), ReconcileError> {
     }
 }
 
-/// A release goes by the version, so whatever else should upgrade it becomes the version's build.
+/// The version of the built chart. A release upgrades when the version changes, so the source revision and the
+/// generation are added as semver build metadata where they should cause an upgrade too.
 pub fn version(chart: &HelmChart, own: &str, source_revision: Option<&str>) -> String {
     let revision =
         source_revision.filter(|_| chart.spec.reconcile_strategy == ReconcileStrategy::Revision);

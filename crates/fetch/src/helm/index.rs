@@ -73,7 +73,7 @@ impl Index {
             Some(b'{') => Self::from_json(BufReader::new(ChargedJson(&mut file, meter))),
             _ => Self::from_pieces(&mut file, PIECE_BYTES, meter),
         };
-        // Aliases need the whole text, and so does an error, to name its line.
+        // If streaming failed, parse the whole text: YAML aliases need that, and so does an error's line number.
         let mut index = match streamed {
             Some(index) => index,
             None => {
@@ -104,7 +104,7 @@ impl Index {
         Some(Self { has_api_version: api_version.is_some(), charts: charts.collect() })
     }
 
-    /// `None` if a piece makes no sense by itself.
+    /// Parses the index piece by piece. Returns `None` if a piece is not valid on its own.
     fn from_pieces(file: impl BufRead, size: usize, meter: &Meter) -> Option<Self> {
         let (mut index, mut pieces) = (Self::default(), Pieces::new(file, size));
         let mut chart = index.add(&pieces.next(None).ok()?, meter).ok()?;
@@ -114,13 +114,13 @@ impl Index {
         Some(index)
     }
 
-    /// Returns the chart that the text ends in, if any.
+    /// Adds the entries in `text`. Returns the name of the chart whose versions the text ends in, if any.
     fn add(&mut self, text: &[u8], meter: &Meter) -> Result<Option<String>, ParseError> {
         meter.make_room(footprint::of_reading(text)).map_err(io::Error::from)?;
         let mut last = None;
         pawl_yaml::for_each_node_at_depth(text, 3, |path, node| match path {
             [PathSegment::Key(key), PathSegment::Key(chart), rest @ ..] if key == "entries" => {
-                // After a refusal the index is thrown away, so nothing more is added to it.
+                // Once the meter refuses memory, the index will be discarded, so stop adding entries.
                 if matches!(rest, [PathSegment::Index(_)])
                     && meter.make_room(footprint::of_node(node)).is_ok()
                 {
@@ -151,7 +151,7 @@ impl Index {
         }
         let range = Constraints::parse(if wanted.is_empty() { "*" } else { wanted })
             .map_err(|error| FindError::BadRange(wanted.to_owned(), error))?;
-        // Of versions that differ only in their build, the first listed wins.
+        // Among versions that differ only in build metadata, the first listed wins.
         let versions = entries
             .iter()
             .rev()
@@ -167,7 +167,7 @@ impl Index {
     }
 }
 
-/// Charges for what serde makes of the JSON that is read through it.
+/// A reader that charges the meter for the memory that serde will allocate for the JSON.
 struct ChargedJson<'a, R>(R, &'a Meter);
 
 impl<R: Read> Read for ChargedJson<'_, R> {
@@ -178,7 +178,7 @@ impl<R: Read> Read for ChargedJson<'_, R> {
             b',' => size_of::<Box<str>>(),
             _ => 0,
         };
-        // Most of the text is passed over.
+        // Charge only half of the bytes, since serde skips most fields.
         self.1.charge(count / 2 + buffer[..count].iter().map(cost).sum::<usize>())?;
         Ok(count)
     }

@@ -1,4 +1,4 @@
-//! A chart's files on their way into an archive, with their links followed.
+//! Collects a chart's files for packaging, following symbolic links.
 
 use pawl_api::source::HelmChartSpec;
 use pawl_base::memory::Meter;
@@ -20,9 +20,9 @@ pub struct Package {
     /// By their paths in the chart.
     files: Files,
     pub metadata: Metadata,
-    /// What is still to be fetched, at the locked versions.
+    /// The dependencies that are still to be downloaded, at their locked versions.
     pub missing: Vec<Dependency>,
-    /// Those of `valuesFiles` that were there.
+    /// The entries of `valuesFiles` that exist.
     pub values_files: Vec<String>,
 }
 
@@ -138,7 +138,7 @@ impl Package {
             };
             let text = file.read(meter).map_err(ReconcileError::storage)?;
             meter.make_room(footprint::of_reading(&text))?;
-            // The merged values are copied once more.
+            // Charge twice, because the merged values are copied once more.
             meter.charge(2 * footprint::of_documents(&text))?;
             merged.merge(
                 Values::from_yaml(&text).map_err(|error| refuse(format!("is invalid: {error}")))?,
@@ -203,7 +203,7 @@ pub fn load_archive(archive: &File, spool: &mut Spool) -> Result<Chart, Reconcil
     Ok(chart)
 }
 
-/// The chart does not stay charged, so it must be dropped or charged again.
+/// Loads a chart, then releases its charge on the meter. The caller must drop the chart or charge for it.
 fn load(files: &Files, meter: &Meter) -> Result<Chart, ReconcileError> {
     let before = meter.charged();
     let texts = files.under("").map(|(path, file)| Ok((path, file.read(meter)?)));
@@ -222,7 +222,7 @@ fn unpack(archive: &File, spool: &mut Spool) -> Result<Files, ReconcileError> {
     })
 }
 
-/// Without what its `.helmignore` names. `None` if it has no Chart.yaml.
+/// The files of a chart folder, except those that `.helmignore` excludes. `None` if there is no Chart.yaml.
 fn chart_folder(
     source: &Files,
     folder: &str,
@@ -258,13 +258,13 @@ fn gather(
     walked.map(|()| files).map_err(invalid)
 }
 
-/// A template can read any other file, and would find a broken link empty.
+/// A broken link is tolerated only for documentation. A template might read any other file, and would get nothing.
 fn is_documentation(path: &str) -> bool {
     let name = path.rsplit('/').next().unwrap_or(path);
     name.ends_with(".md") || name.starts_with("LICENSE")
 }
 
-/// The declared dependencies that are not in charts/. A lock counts where it still fits the declaration.
+/// The declared dependencies that are not in charts/, pinned to the lock file's version if that is still in range.
 fn missing(chart: &Chart) -> Vec<Dependency> {
     let locked =
         chart.lock().and_then(|lock| Vec::<Dependency>::deserialize(&lock["dependencies"]).ok());

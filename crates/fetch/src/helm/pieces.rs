@@ -1,11 +1,11 @@
 //! Cuts an index into small YAML documents, so that a large one is never in memory as a whole.
 //!
 //! Each cut is before an item of the least indented list, which is a chart's list of versions.
-//! The piece after it is given that chart's name again.
+//! The next piece is prefixed with that chart's name, so that it parses on its own.
 
 use std::io::{self, BufRead, Read};
 
-/// A text that cannot be cut into pieces of this size is not cut at all.
+/// If a piece would reach this size, cutting fails and the caller parses the index as a whole.
 const LARGEST_PIECE: usize = 4 << 20;
 
 pub(super) struct Pieces<R> {
@@ -13,7 +13,7 @@ pub(super) struct Pieces<R> {
     size: usize,
     /// The first line of the next piece.
     carried: Vec<u8>,
-    /// The least indentation so far: of an indented line, and of a list's item.
+    /// The smallest indentation seen so far of an indented line (a chart's name) and of a list item (a version).
     name_indent: usize,
     item_indent: usize,
 }
@@ -28,7 +28,7 @@ impl<R: BufRead> Pieces<R> {
         !self.carried.is_empty()
     }
 
-    /// `chart` is the one that the piece before ended in.
+    /// Returns the next piece. `chart` names the chart in which the previous piece ended.
     pub(super) fn next(&mut self, chart: Option<&str>) -> io::Result<Vec<u8>> {
         let mut piece = Vec::new();
         if let Some(chart) = chart {

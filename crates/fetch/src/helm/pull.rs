@@ -17,7 +17,7 @@ use crate::{Fetcher, versions};
 
 pub const NOT_FOUND: &str = "InvalidChartReference";
 const PULL_FAILED: &str = "ChartPullError";
-/// The second is from before Helm 3.7.
+/// The media types of a chart layer. Helm used the second before 3.7.
 const CHART_LAYERS: [&str; 2] = [oci::CHART_LAYER, "application/tar+gzip"];
 
 impl From<FindError> for ReconcileError {

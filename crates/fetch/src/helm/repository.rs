@@ -18,7 +18,7 @@ use crate::scratch::StagedFile;
 use crate::{Fetcher, Update};
 
 const LARGEST_INDEX_MEBIBYTES: u64 = 256;
-/// What the artifact's metadata keeps of an answer, and the header that sends it back.
+/// For conditional requests: the key in the artifact's metadata, the response header and the request header.
 const VALIDATORS: [(&str, HeaderName, HeaderName); 2] = [
     ("pawl.dev/etag", header::ETAG, header::IF_NONE_MATCH),
     ("pawl.dev/last-modified", header::LAST_MODIFIED, header::IF_MODIFIED_SINCE),
@@ -31,12 +31,12 @@ pub trait IndexStore: Send + Sync {
 
     fn locate<'a>(&'a self, artifact: &'a Artifact) -> BoxFuture<'a, Option<PathBuf>>;
 
-    /// The artifact's file is missing or damaged.
+    /// Reports that the artifact's file is missing or damaged.
     fn report_loss(&self, artifact: &Artifact);
 }
 
 fn validators(headers: &HeaderMap) -> BTreeMap<String, String> {
-    // A file that was changed in the second in which it was sent may change again within that second.
+    // Last-Modified counts whole seconds. If it is not before Date, the file could change again unnoticed.
     let [changed, sent] = [header::LAST_MODIFIED, header::DATE]
         .map(|name| download::date(download::text(headers, name)?));
     let is_settled = changed.zip(sent).is_none_or(|(changed, sent)| changed < sent);
@@ -48,8 +48,8 @@ fn validators(headers: &HeaderMap) -> BTreeMap<String, String> {
 }
 
 impl Fetcher {
-    /// Downloads and checks a repository's index, unless `current` is still that. With a new file comes the
-    /// metadata for its artifact, by which the next request can be conditional.
+    /// Downloads and checks a repository's index, unless `current` is up to date.
+    /// A new file comes with artifact metadata (ETag, Last-Modified) that makes the next request conditional.
     pub async fn index_unless(
         &self,
         repository: &HelmRepository,
@@ -104,7 +104,8 @@ impl Fetcher {
         if let Some(index) = self.indexes.get(&artifact.digest) {
             return Ok(index);
         }
-        // Before the load begins: a repository that refills the file shares that load, and would wait for us.
+        // Locate the file before starting the cache load. `locate` may wait for the repository to fetch the index
+        // again, and that fetch shares the load, so the two would deadlock.
         let file = artifacts.locate(artifact).await.unwrap_or_default();
         self.index(artifact.namespace(), &artifact.digest, file)
             .await
@@ -155,7 +156,7 @@ impl Fetcher {
         let mut route = self.route(&key, spec.cert_secret_ref.as_ref(), None).await?;
         let mut authorization = None;
         if let Some(secret) = self.secret(&key, spec.secret_ref.as_ref()).await? {
-            // Before there was a certSecretRef, certificates went here.
+            // Older specs keep certificates in secretRef instead of certSecretRef.
             let has_certificates =
                 spec.cert_secret_ref.is_none() && secret.add_certificates(&mut route)?;
             match secret.login()? {

@@ -79,7 +79,7 @@ impl Reference {
         text
     }
 
-    /// As Flux writes it, given the digest of the manifest that this leads to.
+    /// The revision in Flux's format. `digest` is that of the manifest that this reference resolves to.
     pub(crate) fn revision(&self, digest: &str) -> String {
         match self {
             Self::Tag(tag) => format!("{tag}@{digest}"),
@@ -88,7 +88,7 @@ impl Reference {
     }
 }
 
-/// Docker Hub goes by several names, and answers at one.
+/// Lowercases a registry's host, and maps Docker Hub's aliases to the host that serves its API.
 pub(super) fn canonical(registry: &str) -> String {
     match registry.to_ascii_lowercase() {
         hub if hub == "docker.io" || hub == "index.docker.io" => DOCKER_HUB.to_owned(),

@@ -18,7 +18,7 @@ pub(crate) enum Login {
         user: String,
         password: String,
     },
-    /// It buys an access token.
+    /// Exchanged for an access token.
     RefreshToken(String),
     AccessToken(String),
 }
@@ -39,10 +39,10 @@ struct Entry {
 }
 
 impl Login {
-    /// From the first Secret that has one for the address.
+    /// The login from the first Secret that has an entry for `address`.
     pub(crate) fn find(secrets: &[Credentials], address: &Address) -> Result<Self, ReconcileError> {
         for secret in secrets {
-            // The parser's error could quote the text.
+            // Drop the parser's error, which could quote the Secret.
             let invalid = || secret.fault("does not hold a valid Docker configuration");
             let entries = match (secret.get(".dockerconfigjson"), secret.get(".dockercfg")) {
                 (Some(json), _) => {
@@ -87,8 +87,8 @@ impl Entry {
     }
 }
 
-/// How closely a key of the form [SCHEME://]HOST[/PATH] names the address, if it covers it.
-/// As for a kubelet, `*` stands for one label of the host's name.
+/// Ranks how specifically a Docker config key, [SCHEME://]HOST[/PATH], matches the address.
+/// `None` if it does not. As in the kubelet, `*` matches one label of the host name.
 fn closeness(key: &str, address: &Address) -> Option<(usize, bool)> {
     let key = key.split_once("://").map_or(key, |(_, rest)| rest).trim_end_matches('/');
     let (host, path) = key.split_once('/').unwrap_or((key, ""));

@@ -33,14 +33,14 @@ const LAYER_FAILED: &str = "OCIArtifactLayerOperationFailed";
 /// The layer that an OCIRepository selects.
 pub struct Pulled {
     pub revision: String,
-    /// Of the manifest.
+    /// The manifest's digest.
     pub digest: String,
     pub annotations: BTreeMap<String, String>,
     pub layer: StagedFile,
 }
 
 impl Fetcher {
-    /// Downloads no layer if `current` is of the manifest that the spec selects.
+    /// Pulls the selected layer, unless the manifest's digest shows that `current` is up to date.
     pub async fn pull_unless(
         &self,
         repository: &OciRepository,

@@ -1,4 +1,4 @@
-//! Reading one repository of an OCI registry. All that is named by a digest is checked against it.
+//! Reads one repository of an OCI registry. Everything that is fetched by digest is verified against that digest.
 
 use std::collections::BTreeMap;
 
@@ -85,7 +85,7 @@ pub(crate) enum NoLayer {
 }
 
 impl Manifest {
-    /// The first of one of these types, or with none given the first of all.
+    /// The first layer with one of these media types, or the very first layer if `types` is empty.
     pub(crate) fn layer(&self, types: &[&str]) -> Result<&Descriptor, NoLayer> {
         let layers = self.layers.iter().flatten();
         let found = layers.clone().find(|it| types.is_empty() || types.contains(&&*it.media_type));
@@ -146,7 +146,7 @@ impl Registry {
         Ok(tags)
     }
 
-    /// The manifest's digest, by a request that registries do not count as a pull, if they answer that.
+    /// The manifest's digest. Tries HEAD first, which registries do not count as a pull, and falls back to GET.
     pub(crate) async fn digest(&mut self, reference: &Reference) -> Result<String, ReconcileError> {
         let request = Request { method: Method::HEAD, ..self.manifest_request(reference)? };
         let told = match self.try_send::<Vec<u8>>(request).await? {
@@ -162,7 +162,8 @@ impl Registry {
         }
     }
 
-    /// With the digest that the reference stands for. Of an index, the manifest that Flux takes.
+    /// The reference's digest and manifest.
+    /// From an index, takes the first for linux/amd64 or no platform, as Flux does.
     pub(crate) async fn manifest(
         &mut self,
         reference: &Reference,
@@ -234,7 +235,7 @@ impl Registry {
         let authorization = self.authorization.clone().filter(|_| is_home(&request.url));
         let first =
             self.session.fetch(&request.clone().with(header::AUTHORIZATION, authorization)).await;
-        // A server that a redirect or a link leads to has no say in where the login goes.
+        // Answer only the registry's own challenge, so that another server cannot choose where credentials are sent.
         let refusal = first.as_ref().err().and_then(download::Error::refusal).filter(|refusal| {
             refusal.status == StatusCode::UNAUTHORIZED
                 && is_home(&refusal.url)
@@ -269,7 +270,7 @@ impl Registry {
                     self.address
                 ))
             })?;
-        // A proxy may know the repository by another name.
+        // Prefer the challenge's scope, since a proxy may know the repository by another name.
         let own = format!("repository:{}:pull", self.address.repository);
         let scopes = parameters.get("scope").filter(|it| !it.is_empty()).unwrap_or(&own);
         let mut fields = Vec::new();
@@ -314,7 +315,7 @@ impl Descriptor {
     }
 }
 
-/// The parser's error could quote a token.
+/// Drops the parser's error, which could quote a token.
 fn parse<T: DeserializeOwned>(reply: &Reply<Vec<u8>>) -> Result<T, ReconcileError> {
     serde_json::from_slice(&reply.body).map_err(|_| {
         ReconcileError::transient(
@@ -331,7 +332,7 @@ fn next_page(reply: &Reply<Vec<u8>>) -> Option<Url> {
     reply.url.join(link).ok()
 }
 
-/// A registry need not send a link when a full page is not the last.
+/// The URL of the page after a full one, for registries that paginate without a Link header.
 fn after_full_page(url: &Url, page: &[String]) -> Option<Url> {
     let (mut next, last) = (url.clone(), page.last().filter(|_| page.len() == TAGS_IN_A_PAGE)?);
     next.query_pairs_mut()

@@ -51,7 +51,7 @@ impl<'a> Tracker<'a> {
         }
         let mut screening = taint.screen();
         screening.add_public_value(&json!([spec, self.public, NAME_LABEL]));
-        // Of an encrypted file, this takes only what SOPS leaves readable.
+        // Files are read undecrypted, so only what SOPS leaves in plain text counts as public.
         for path in self.read.into_inner() {
             let bytes = self.files.read(&path).unwrap_or_default();
             screening.add_public(&pawl_yaml::decode_text(&bytes).unwrap_or_default());

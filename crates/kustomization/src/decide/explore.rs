@@ -1,4 +1,4 @@
-//! Explores every state that one claim can reach between two Kustomizations, and checks the promises.
+//! A model check: explores every state of one PersistentVolumeClaim and two Kustomizations, and checks the invariants.
 //!
 //! The model stands for Git and the cluster. A pass makes one write at a time, so that any other pass, commit
 //! or restart can come between two writes.
@@ -18,7 +18,7 @@ enum Folder {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct Kustomization {
-    /// `None` once it is gone.
+    /// `None` once the Kustomization is gone.
     lifecycle: Option<Lifecycle>,
     folder: Folder,
     is_suspended: bool,
@@ -29,9 +29,9 @@ struct Kustomization {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct Model {
     controller: [Kustomization; 2],
-    /// Whose labels the claim bears, if it exists.
+    /// The index of the Kustomization whose labels the claim has. `None` if the claim does not exist.
     claim: Option<usize>,
-    /// The one that has been asked to list the claim. A restart forgets that.
+    /// The Kustomization that has been asked to add the claim to its inventory. A restart clears this.
     offer: Option<usize>,
 }
 
@@ -137,7 +137,7 @@ impl Model {
         assert!(after.claim.is_none_or(is_tracked), "loses track of the claim in {self:#?}");
     }
 
-    /// What Git, people and restarts can do.
+    /// The states that a commit, a person or a restart can lead to.
     fn disturbances(self) -> Vec<Self> {
         let mut next = vec![Self { offer: None, ..self }];
         for index in 0..2 {
@@ -169,7 +169,7 @@ impl Model {
         next
     }
 
-    /// Once all is mended, resumed and approved, the claim is there exactly if it is wanted.
+    /// Once everything is fixed, resumed and approved, the claim must exist if and only if it is wanted.
     fn check_liveness(mut self) {
         let start = self;
         for ks in &mut self.controller {

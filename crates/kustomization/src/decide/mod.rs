@@ -1,6 +1,6 @@
 //! What a Kustomization does with each object: pure functions of plain facts.
 //!
-//! An object that is due to go gets its verdict from [`crate::prune::decide`]: deleted, handed over or held.
+//! An object that is due to be pruned gets its verdict from [`pawl_prune::decide`]: deleted, handed over or held.
 
 #[cfg(test)]
 mod explore;
@@ -9,7 +9,7 @@ mod table;
 
 use pawl_prune::Cause;
 
-/// The Kustomization itself.
+/// Whether the Kustomization itself is running or being deleted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Lifecycle {
     Running { prunes: bool },
@@ -33,7 +33,7 @@ pub(crate) struct Wanted {
     pub(crate) dry_run: DryRun,
 }
 
-/// What its marks and the spec ask for.
+/// How to apply an object, according to its labels, its annotations and the Kustomization's spec.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Treatment {
     Apply,
@@ -46,11 +46,11 @@ pub(crate) enum Treatment {
 pub(crate) enum DryRun {
     Same,
     Differs,
-    /// Only a new object can have the change, and deleting the old one may be held.
+    /// The change needs the object to be recreated. The flag is true if deleting the old object is held.
     Immutable {
         is_held: bool,
     },
-    /// An object that is due to be pruned has its port or host.
+    /// The object conflicts, over a port or host, with one that is due to be pruned.
     BlockedByStale,
     Refused,
 }
@@ -64,7 +64,7 @@ pub(crate) enum Need {
     Recreate,
     /// The change waits for an approval, and the other objects go on.
     Hold,
-    /// Nothing of its stage is written.
+    /// The pass fails, and no object of this stage is written.
     Fail,
 }
 

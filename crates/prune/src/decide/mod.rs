@@ -3,12 +3,12 @@
 #[cfg(test)]
 mod table;
 
-/// Why the question comes up.
+/// Why the object is up for deletion.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Cause {
     /// A person has deleted the object's HelmRelease or Kustomization.
     Requested,
-    /// It follows from something else: a prune, an upgrade, a rollback, a new release name.
+    /// A side effect of another change: a prune, an upgrade, a rollback or a new release name.
     Consequence,
     /// The object is made again under the same name, to change an immutable field.
     Recreation,
@@ -16,7 +16,7 @@ pub enum Cause {
     Hook,
 }
 
-/// What the live object says of itself.
+/// The object's state, mostly from its own labels and annotations.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ObjectState {
     Ours,
@@ -26,29 +26,29 @@ pub enum ObjectState {
     Kept,
     /// Ours, but it was there before the failed attempt that took it over.
     Preexisting,
-    /// It bears another owner's marks, or none.
+    /// It has another owner's labels or annotations, or none.
     Foreign,
     /// It is a part of pawl.
     Pawl,
 }
 
-/// How far another owner that wants the object has got with taking it.
+/// How far another owner that wants the object has got in taking it over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum NextOwner {
-    /// Git says so, but it does not exist yet or has not fetched that commit.
+    /// Git assigns it the object, but it cannot take it yet, as when it does not exist or lacks that commit.
     Expected,
     /// It can be asked to put the object into its inventory.
     Willing,
     /// The object is in its inventory.
     Listed,
-    /// The object also bears its marks.
+    /// The object is in its inventory and has its ownership labels or annotations.
     Owner,
 }
 
-/// Who needs something that would go with the object, as the contents of a Namespace do.
+/// An owner that needs the object, or something that would be deleted with it, such as a Namespace's contents.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum User {
-    /// One that is being deleted.
+    /// The user is itself being deleted.
     Leaving,
     Staying,
 }
@@ -69,26 +69,26 @@ pub struct Facts {
     pub is_role_binding: bool,
     pub next_owner: Option<NextOwner>,
     pub user: Option<User>,
-    /// Present if a Kustomization that cannot be built, or a release that cannot be installed, may replace it.
+    /// `Some` if the object may have moved to a Kustomization that fails to build, or to a release not yet installed.
     pub broken_sibling: Option<Consent>,
-    /// Present if stored data would go, or if that cannot be ruled out.
+    /// `Some` if the deletion would destroy stored data, or if that cannot be ruled out.
     pub data: Option<Consent>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Verdict {
     Delete,
-    /// It stays, and is no longer this owner's concern.
+    /// Keep the object, and drop it from this owner's inventory.
     Forget,
-    /// The same, but that is worth a warning.
+    /// Like `Forget`, with a warning.
     Leave,
-    /// It bears the heir's marks beside ours: take ours off, and forget it.
+    /// The next owner has marked the object too: remove our ownership marks, and forget it.
     Disown,
-    /// Give it the heir's marks, and forget it.
+    /// Give the object the next owner's ownership marks, and forget it.
     HandOver,
-    /// Ask the heir to list it, and wait.
+    /// Ask the next owner to add the object to its inventory, and wait.
     Availability,
-    /// Another owner is about to change the facts.
+    /// Wait for another owner to take the object over, or to finish being deleted.
     Wait,
     Hold(Reason),
 }
@@ -98,12 +98,12 @@ pub enum Verdict {
 pub enum Reason {
     DataWouldBeDeleted,
     PruneDeferred,
-    /// No approval releases it.
+    /// This hold cannot be approved.
     StillInUse,
 }
 
 impl Cause {
-    /// Whether the object's name is wanted for a new one, whoever has the present one.
+    /// Whether the deletion frees the name for a new object, regardless of who owns the current one.
     pub fn replaces(self) -> bool {
         matches!(self, Self::Recreation | Self::Hook)
     }
@@ -118,7 +118,7 @@ pub fn decide(facts: &Facts) -> Verdict {
         (_, Some(NextOwner::Owner)) => return Verdict::Disown,
         (ObjectState::Preexisting, Some(NextOwner::Listed)) => return Verdict::HandOver,
         (ObjectState::Preexisting, _) if is_prune => return Verdict::Forget,
-        // The heir may yet change its mind, and then someone must still know of the object.
+        // Keep tracking the object until it is taken over, since the next owner may stop wanting it.
         (_, Some(_)) if !facts.owner_is_leaving => return Verdict::Wait,
         (_, Some(NextOwner::Listed)) => return Verdict::HandOver,
         (_, Some(NextOwner::Willing)) => return Verdict::Availability,
@@ -131,9 +131,9 @@ pub fn decide(facts: &Facts) -> Verdict {
         Some(_) => return Verdict::Hold(Reason::StillInUse),
         None => {}
     }
-    // Revoking access does not wait.
+    // Deleting a role binding revokes access, so it is never deferred.
     let may_wait = is_prune && !facts.is_role_binding;
-    // Of what a person deletes, only that waits which could not be made again.
+    // If a person deleted the owner, defer only objects with stored data. The others can be recreated.
     let is_at_risk = facts.cause != Cause::Requested || facts.data.is_some();
     let may_have_moved = may_wait && is_at_risk && facts.broken_sibling == Some(Consent::Missing);
     match (facts.cause, facts.data) {
