@@ -37,7 +37,7 @@ pub(super) async fn run(args: Args, connection: &Connection) -> Result<()> {
     let digest = hold::digest_in(&held).context("no approval releases what is still in use")?;
     output::confirm(args.yes)?;
 
-    // The controller may not have acted on an earlier approval yet.
+    // Keep any earlier approval, which the controller may not have acted on yet.
     let earlier = object.annotations().get(APPROVED).map(String::as_str);
     let approved = earlier.into_iter().chain([digest]).collect::<Vec<_>>().join(",");
     handle.patch(json!({ "metadata": { "annotations": { APPROVED: approved } } })).await?;
@@ -55,7 +55,7 @@ fn held(object: &DynamicObject) -> Option<Condition> {
     ConditionType::Held.find(&handle::conditions(object)).cloned()
 }
 
-/// Ends when the approved change is no longer held, and the controller has come to rest.
+/// Ends when the approved change is no longer held, and the controller has reported a result.
 async fn follow(handle: &Handle, digest: &str) -> Result<String> {
     let config = watcher::Config::default().fields(&format!("metadata.name={}", handle.key.name));
     let mut events = watcher(handle.api(), config).default_backoff().boxed();
@@ -85,7 +85,7 @@ async fn follow(handle: &Handle, digest: &str) -> Result<String> {
                     one_line(&ready.message)
                 ));
             }
-            // That can take long, and has nothing to do with the deletion.
+            // Do not wait for health checks, which can take long and have nothing to do with the deletion.
             None if ConditionType::Healthy
                 .find_if(ConditionStatus::Unknown, &conditions)
                 .is_some() =>

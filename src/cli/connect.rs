@@ -34,7 +34,7 @@ impl Connection {
             None => Config::from_kubeconfig(&options).await,
         };
         let mut config = match config {
-            // A cluster that was named and cannot be used must not be replaced by another.
+            // Fall back to the in-cluster config only if the user named no kubeconfig or context.
             Err(error) if !is_named && self.kubeconfig.is_none() => {
                 Config::incluster().map_err(|_| error)
             }

@@ -97,7 +97,7 @@ pub(super) fn explain(resource: &ApiResource, error: kube::Error) -> anyhow::Err
     }
 }
 
-/// Names go into URLs and selectors.
+/// Rejects a name that is unsafe to put into a URL or a selector.
 pub(super) fn check_name(name: &str) -> Result<()> {
     let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.".contains(&byte));
     ensure!(

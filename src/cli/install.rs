@@ -14,7 +14,7 @@ use super::handle;
 use super::output::{self, Waiting};
 use crate::manager::refuse_rivals;
 
-/// As `config/` has them.
+/// The namespace and the image as they appear in `config/`.
 const NAMESPACE: &str = "flux-system";
 const IMAGE: &str = "localhost/pawl:dev";
 
@@ -87,7 +87,7 @@ pub(super) async fn install(args: Args, connection: &Connection) -> Result<()> {
     Ok(())
 }
 
-/// Some of them are all that keeps a tenant from being cluster-admin.
+/// Warns of flags that an upgrade would drop. Some flags are all that keeps a tenant from being cluster-admin.
 fn warn_of_dropped_flags(live: &Value, wanted: &Value) {
     let names = |deployment: &Value| {
         let words = items(&deployment["spec"]["template"]["spec"]["containers"][0]["args"]).iter();

@@ -25,13 +25,13 @@ impl Installation {
         Ok(Self { settings, home: named.or(deployment.namespace()).unwrap_or_default() })
     }
 
-    /// The only namespace that it looks after, if not all, and with which controllers.
+    /// The namespace that this installation watches (`None` for all), and the controllers that it runs.
     pub(super) fn scope(&self) -> (Option<&str>, &[Controller]) {
         self.settings.scope(&self.home)
     }
 }
 
-/// Fails if pawl is installed for the namespace, and does not run. Without the right to look, it finds nothing.
+/// Fails if pawl is installed for the namespace but has no ready pod. Passes if Deployments cannot be listed.
 pub(super) async fn check_running(client: &kube::Client, namespace: &str) -> Result<()> {
     let listed =
         Api::<Deployment>::all(client.clone()).list(&ListParams::default().labels(LABEL)).await;

@@ -99,7 +99,7 @@ enum Command {
 
 pub(crate) fn main() -> ExitCode {
     let cli = Cli::parse();
-    // For `diff`, 1 is an answer.
+    // `diff` exits with 1 for changes, so its errors exit with 2.
     let failure =
         if matches!(cli.command, Command::Diff(_)) { ExitCode::from(2) } else { ExitCode::FAILURE };
     match run(cli) {
@@ -143,7 +143,7 @@ fn run(Cli { connection, command }: Cli) -> Result<ExitCode> {
         Command::Etcd(command) => block_on(|| etcd::run(command, &connection)),
         Command::Agent(command) => {
             manager::logging::init(tracing::Level::INFO, manager::logging::Encoding::Json);
-            // It shares etcd's memory limit, so it returns freed memory at once, and takes no thread for each core.
+            // The agent shares etcd's memory limit, so it returns freed memory at once, and uses only two threads.
             memory::keep_small(0);
             block_with(Builder::new_multi_thread().worker_threads(2), || pawl_agent::run(command))
         }
@@ -153,7 +153,7 @@ fn run(Cli { connection, command }: Cli) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// The file's settings come before the flags, which so override them.
+/// Merges in `--config`. The file's settings are parsed first, so that flags override them.
 fn with_config(settings: manager::Settings) -> Result<manager::Settings> {
     let Some(file) = &settings.config else { return Ok(settings) };
     let merged = config::flags(file).and_then(|mut flags| {
@@ -168,7 +168,7 @@ fn with_config(settings: manager::Settings) -> Result<manager::Settings> {
     merged.with_context(|| format!("cannot use {}", file.display()))
 }
 
-/// With the namespace that the flags name.
+/// Parses the flags of `pawl controller`. Also returns the `--namespace` among them.
 fn controller_settings(flags: &[String]) -> Result<(manager::Settings, Option<String>)> {
     match Cli::try_parse_from(
         ["pawl", "controller"].into_iter().chain(flags.iter().map(String::as_str)),
@@ -198,7 +198,7 @@ fn block_on<T>(command: impl AsyncFnOnce() -> Result<T>) -> Result<T> {
 }
 
 fn block_with<T>(runtime: &mut Builder, command: impl AsyncFnOnce() -> Result<T>) -> Result<T> {
-    // An error only says that an earlier call has installed it.
+    // An error only means that an earlier call has installed the provider.
     _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     // Charts are rendered on the runtime's blocking threads.
     let runtime = runtime.enable_all().thread_stack_size(pawl_chart::RENDER_STACK_BYTES).build();

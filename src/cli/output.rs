@@ -43,7 +43,7 @@ pub(super) fn confirm(is_confirmed: bool) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// What is being waited for: on a terminal one line that changes and goes, elsewhere a line for each change.
+/// Shows what a command waits for: a spinner on a terminal, and elsewhere a line for each change.
 #[derive(Default)]
 pub(super) struct Waiting(OnceCell<ProgressBar>);
 
@@ -64,12 +64,13 @@ impl Waiting {
     }
 }
 
-/// As in `pawl crds | head`.
+/// Whether the reader closed stdout early, as in `pawl crds | head`.
 pub(super) fn is_closed_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }
 
-/// Messages come from charts and servers, and must not steer the terminal or break a table.
+/// Replaces control characters. Messages come from charts and servers, and must not control the terminal or break a
+/// table.
 pub(super) fn one_line(text: &str) -> String {
     text.chars().map(|c| if c.is_control() { ' ' } else { c }).collect()
 }

@@ -19,7 +19,7 @@ use super::handle::{self, Handle, Named};
 use super::installations::check_running;
 use super::output::{self, Waiting, one_line};
 
-/// A running controller answers within moments.
+/// A running controller answers within this time. After it, the command checks that one is running.
 const SUSPICIOUS_SILENCE: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
@@ -81,7 +81,7 @@ fn source_of(handle: &Handle, object: DynamicObject) -> Result<Option<Handle>> {
             .map(|(kind, key)| (kind.to_string(), key)),
         _ => None,
     };
-    // Whoever publishes an ExternalArtifact takes no requests.
+    // Skip an ExternalArtifact, whose publisher does not handle reconcile requests.
     source
         .filter(|(kind, _)| kind != "ExternalArtifact")
         .map(|(kind, key)| handle.source(&kind, key))

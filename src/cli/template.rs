@@ -99,7 +99,7 @@ pub(crate) fn run(args: Args, namespace: Option<&str>, host: &dyn Host) -> Resul
         None if args.show_only.is_empty() => print(&listing(&objects, &hooks)),
         None => print(&[&only(&listing(&objects, &hooks).concat(), &args.show_only)?]),
     };
-    // The process ends next, which frees them much faster.
+    // Skip the destructors: the process exits next, which frees the memory much faster.
     std::mem::forget((chart, rendered));
     printed
 }
@@ -218,7 +218,7 @@ fn framed<'a>(&(path, text): &Document<'a>) -> [&'a str; 5] {
     ["---\n# Source: ", path, "\n", text, "\n"]
 }
 
-/// The output in pieces, which saves a copy of it.
+/// The output as slices, which avoids copying it into one string.
 fn listing<'a>(objects: &[Document<'a>], hooks: &[Document<'a>]) -> Vec<&'a str> {
     let mut listing: Vec<_> = objects.iter().flat_map(framed).collect();
     let last = std::iter::from_fn(|| listing.pop()).map(str::trim_end).find(|end| !end.is_empty());
@@ -246,7 +246,7 @@ fn only(listing: &str, patterns: &[String]) -> Result<String> {
     Ok(output)
 }
 
-/// Gives a line for each document written.
+/// Writes the documents under `folder`, and returns a report with a line for each.
 fn write_files<'a>(
     folder: &Path,
     documents: impl Iterator<Item = &'a Document<'a>>,

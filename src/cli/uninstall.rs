@@ -28,7 +28,7 @@ pub(super) async fn run(connection: &Connection) -> Result<()> {
     let mut ids = objects.collect::<Result<Vec<_>>>()?;
     ids.retain(|id| !id.is_crd() && id.kind != "Namespace");
     let (shared, own): (Vec<_>, Vec<_>) = ids.into_iter().partition(is_shared);
-    // The Deployment says what there is to hand back, so it goes only after that, and this can be repeated.
+    // The Deployment's flags say what to hand back, so it is deleted only afterwards, and a failed run can be repeated.
     for key in own.iter().filter(|id| id.kind == "Deployment").map(ObjectId::key) {
         if let Some(deployment) = cluster.get::<Deployment>(&Resource::DEPLOYMENTS, &key).await? {
             let installation = Installation::of(&deployment)
@@ -76,7 +76,7 @@ async fn stop(cluster: &Cluster, deployment: &Key) -> Result<()> {
     }
 }
 
-/// Only what this installation looked after: another pawl, or Flux, may have the rest.
+/// Releases pods and removes finalizers, only within this installation's scope: another pawl or Flux may own the rest.
 async fn hand_back(cluster: &Cluster, installation: &Installation) -> Result<()> {
     let (namespace, controllers) = installation.scope();
     let (namespace, shard) =
@@ -96,7 +96,7 @@ async fn hand_back(cluster: &Cluster, installation: &Installation) -> Result<()>
             cluster.list(&served, namespace, "", Detail::Metadata).await?;
         for object in objects.into_iter().filter(|it| shard.is_none_or(|shard| shard.contains(it)))
         {
-            // With no controller to answer it, it would keep the object and its namespace from ever going.
+            // With no controller to remove it, the finalizer would block deleting the object and its namespace.
             if has_finalizer(&object) {
                 cluster.remove_finalizer(&served, &Key::of(&object)).await?;
             }
@@ -111,7 +111,7 @@ async fn hand_back(cluster: &Cluster, installation: &Installation) -> Result<()>
     Ok(())
 }
 
-/// Returns whether there was one.
+/// Deletes an object, and returns whether it existed.
 async fn remove(cluster: &Cluster, id: &ObjectId) -> Result<bool> {
     if cluster.find(id).await?.is_none() {
         return Ok(false);

@@ -22,7 +22,7 @@ pub(super) async fn start(
     if runs(Controller::Release) || runs(Controller::Sync) {
         start_deployers(process, &settings, sources.clone()).await?;
     }
-    // A cluster that has kept Flux's CRDs need not have pawl's own.
+    // These CRDs are optional: a cluster that has kept Flux's CRDs need not have pawl's own.
     if runs(Controller::Rollout) {
         let (store, triggers) = process.follow(FieldManager::Pawl, Crd::Optional).await?;
         let controller = RolloutController::new(store, &process.cluster, options, &process.metrics);
@@ -47,7 +47,8 @@ pub(super) async fn start(
     Ok(())
 }
 
-/// Objects can move between releases and Kustomizations, so neither may prune before it knows the other's.
+/// Starts the release and Kustomization controllers together. Objects can move between the two kinds, so neither may
+/// prune before it knows the other's inventories.
 async fn start_deployers(
     process: &mut Process,
     settings: &Settings,

@@ -8,7 +8,7 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 use url::Url;
 
-/// One at a time, so that they arrive in order.
+/// Posts one event at a time, so that they arrive in order.
 pub(super) async fn forward(
     mut events: mpsc::Receiver<Value>,
     client: reqwest::Client,
@@ -30,7 +30,7 @@ pub(super) async fn forward(
         )
         .await
         {
-            // That is how it says that it has seen this event already.
+            // notification-controller answers 429 to a duplicate event, which is no failure.
             Err(error) if error.status() != Some(http::StatusCode::TOO_MANY_REQUESTS) => {
                 tracing::warn!(
                     error = with_causes(&error.without_url()),

@@ -1,7 +1,7 @@
-//! Leader election by a Lease. Time is measured here, so clocks need not agree.
+//! Leader election by a Lease. Durations are measured locally, so clocks need not agree.
 //!
-//! kube has no election of its own. This one also gives up at a fixed time after its last renewal, even if a
-//! request hangs, so that two leaders never write at once.
+//! kube has no election of its own. This one also gives up at a fixed time after its last renewal, even if a request
+//! hangs, so that two leaders never write at once.
 
 use std::time::Duration;
 
@@ -12,9 +12,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::api::{Api, ObjectMeta, PostParams};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-/// How long a Lease must stay unchanged before another may take it.
+/// How long a Lease must stay unchanged before another replica may take it.
 const DURATION: Duration = Duration::from_secs(15);
-/// A leader that cannot renew stops this long after it last did, well before that.
+/// A leader stops this long after its last renewal, well before `DURATION` lets another take over.
 const DEADLINE: Duration = Duration::from_secs(10);
 const PERIOD: Duration = Duration::from_secs(2);
 
@@ -32,7 +32,7 @@ impl Election {
         Self { leases: Api::default_namespaced(client), name, identity }
     }
 
-    /// Returns the time from which the term runs.
+    /// Waits until this process holds the Lease, and returns the time at which its term began.
     pub(super) async fn win(&self) -> Instant {
         tracing::info!(lease = self.name, "waiting for the Lease");
         let mut seen = (None, Instant::now());

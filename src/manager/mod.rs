@@ -36,10 +36,10 @@ use settings::Address;
 pub(crate) use rivals::refuse_rivals;
 pub(crate) use settings::Settings;
 
-/// Tasks stop at their next await, which for one that is running is a moment away.
+/// Time for cancelled tasks to reach their next await and stop, before the Lease is given up.
 const TIME_TO_STOP: Duration = Duration::from_millis(250);
 
-/// Runs until SIGTERM or SIGINT. Stopping needs no care: whatever is under way is resumed from the cluster.
+/// Runs until SIGTERM or SIGINT. Work in progress is simply dropped, since it is resumed from the cluster's state.
 pub(crate) async fn run(client: kube::Client, settings: Settings) -> anyhow::Result<()> {
     logging::init(settings.log_level, settings.log_encoding);
     let (mut terminate, mut interrupt) =
@@ -98,7 +98,7 @@ async fn serve(
     }
     let work = work(process, settings, &ready, leader);
     let Some(election) = election else { return work.await };
-    // A replica that stands by is as ready as it can be.
+    // A standby replica is ready while it waits for the Lease.
     ready.store(true, Ordering::Relaxed);
     let since = election.win().await;
     tokio::select! {

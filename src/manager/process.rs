@@ -12,14 +12,14 @@ use tokio::task::JoinSet;
 
 pub(super) struct Process {
     pub(super) cluster: Cluster,
-    /// The only one to watch, if not all.
+    /// The namespace to watch; `None` for all.
     pub(super) namespace: Option<String>,
     pub(super) shard: Option<Shard>,
     pub(super) concurrent: usize,
     pub(super) memory: Memory,
     pub(super) metrics: Arc<Metrics>,
     pub(super) recorder: Recorder,
-    /// Each runs for ever.
+    /// Each task runs for ever. If one ends, the process exits.
     pub(super) tasks: JoinSet<()>,
 }
 
@@ -61,7 +61,8 @@ impl Process {
         Ok((store, triggers))
     }
 
-    /// Another source controller need not have every kind, so only our own waits for all their CRDs.
+    /// Watches the source kinds. All their CRDs are required only if pawl runs the source controller, since another
+    /// controller may lack some kinds.
     pub(super) async fn follow_sources(
         &mut self,
         stores: &Stores,
@@ -80,7 +81,7 @@ impl Process {
         Ok(())
     }
 
-    /// What it returns waits for the first listing, unless the CRD is optional and missing.
+    /// Starts a watch. The returned future waits for the first listing, unless the CRD is optional and missing.
     async fn watch<K: Stored>(
         &mut self,
         store: &Arc<Store<K>>,
@@ -92,7 +93,7 @@ impl Process {
             other => other.map(|_| true)?,
         };
         if crd == Crd::Required && !is_served {
-            // CRDs that were applied a moment ago take a moment to be served.
+            // Only warn: CRDs that were just applied take a moment to be served.
             tracing::warn!(
                 "waiting for the {kind} CRD; install it with `pawl crds | kubectl apply --server-side -f -`"
             );

@@ -7,13 +7,13 @@ use pawl_api::Key;
 use super::settings::Settings;
 use crate::kinds::Controller;
 
-/// Fails if one of Flux's runs beside one of ours. Without the right to look, it finds none.
+/// Fails if a Flux controller reconciles the same kinds as one of ours. Passes if Deployments cannot be listed.
 pub(crate) async fn refuse_rivals(
     client: &kube::Client,
     settings: &Settings,
     home: &str,
 ) -> anyhow::Result<()> {
-    // A shard can be meant to share the cluster with Flux.
+    // With a label selector, pawl may be meant to share the cluster with Flux.
     if settings.watch_label_selector.is_some() {
         return Ok(());
     }

@@ -77,7 +77,7 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    /// The only namespace that a controller in `home` looks after, if not all, and with which controllers.
+    /// The namespace that a controller in `home` watches (`None` for all), and the controllers that it runs.
     pub(crate) fn scope<'a>(&self, home: &'a str) -> (Option<&'a str>, &[Controller]) {
         ((!self.watch_all_namespaces).then_some(home), &self.controllers)
     }

@@ -29,7 +29,7 @@ const LARGEST_BODY: usize = 25 << 20;
 /// To the API server. They do not queue behind the controllers', since a Git host waits only seconds.
 const MOST_REQUESTS: usize = 8;
 const TIME_FOR_BODY: Duration = Duration::from_secs(10);
-/// The rest of a body waits on disk until its signature is checked, so uploads need not take turns.
+/// A larger body is spooled to disk until its signature is checked, so concurrent uploads use little memory.
 const BODY_IN_MEMORY: usize = 128 << 10;
 
 pub(super) struct Secret(Vec<u8>);
@@ -66,7 +66,7 @@ enum Proof {
 }
 
 impl Proof {
-    /// The body, if it is from someone who knows the secret.
+    /// Reads the body, and returns it only if the sender knows the secret.
     async fn receive(mut self, body: Body) -> Result<Vec<u8>, StatusCode> {
         let no_room = |_| StatusCode::INSUFFICIENT_STORAGE;
         let mut chunks = Limited::new(body, LARGEST_BODY).into_data_stream();
@@ -109,7 +109,7 @@ struct Addresses {
 struct Hook {
     secret: Secret,
     cluster: Cluster,
-    /// The only one to look in, if not all.
+    /// The namespace to look in; `None` for all.
     namespace: Option<String>,
 }
 
@@ -129,7 +129,7 @@ impl Hook {
         let body = body.map_err(|_| StatusCode::REQUEST_TIMEOUT)??;
         let pushed = repositories(&body).ok_or(StatusCode::BAD_REQUEST)?;
         match self.trigger(&pushed).await {
-            // The host shows this beside the delivery, which is how a wrong URL gets noticed.
+            // The Git host shows this status beside the delivery, so a URL that matches no source gets noticed.
             Ok(0) => Err(StatusCode::UNPROCESSABLE_ENTITY),
             Ok(_) => Ok(()),
             Err(error) => {
@@ -139,7 +139,8 @@ impl Hook {
         }
     }
 
-    /// By way of the API server, since another replica or shard may be the one that fetches. Returns how many.
+    /// Requests a reconciliation of the matching GitRepositories, and returns their number. It annotates them, since
+    /// another replica or shard may be the one that fetches.
     async fn trigger(&self, pushed: &[String]) -> Result<usize, pawl_cluster::Error> {
         let (resource, namespace) =
             (Resource::of_kind::<GitRepository>(), self.namespace.as_deref().unwrap_or_default());
@@ -153,7 +154,7 @@ impl Hook {
         let request = serde_json::json!({ "metadata": { "annotations": { REQUESTED_AT: jiff::Timestamp::now() } } });
         let mut result = Ok(sources.len());
         for source in &sources {
-            // One that is refused keeps no other from being told.
+            // Keep going after an error, so that the other sources are still triggered.
             if let Err(error) = self.cluster.merge(&resource, &Key::of(source), &request).await {
                 result = Err(error);
             }

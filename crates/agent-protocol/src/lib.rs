@@ -12,7 +12,7 @@ use pawl_api::etcd::Store;
 
 pub use messages::*;
 
-/// Tells one store from another. The same URL at another endpoint is another bucket.
+/// A store's identity: its URL and endpoint, since the same URL at another endpoint is another bucket.
 pub fn store_address(spec: &Store) -> String {
     let url = spec.url.trim_end_matches('/');
     spec.endpoint

@@ -9,16 +9,16 @@ use jiff::Timestamp;
 use pawl_api::etcd::{BackupStatus, Rehearsal};
 use serde::{Deserialize, Serialize};
 
-/// On the pod's loopback address.
+/// The agent's control port, on the pod's loopback address.
 pub const PORT: u16 = 2390;
 pub const PATH: &str = "/v1";
 
-/// One unbroken history of revisions. A restore begins the next of the same lineage.
+/// One unbroken history of etcd revisions. A restore begins a new timeline with a higher number and the same lineage.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Timeline {
     pub number: u32,
-    /// Random, so that two clusters never take each other's data for their own.
+    /// A random ID of the cluster, so that two clusters never mistake each other's data for their own.
     pub lineage: u32,
 }
 
@@ -66,7 +66,7 @@ pub enum Request {
     /// Answered with a [`Report`].
     Report,
     Order(Order),
-    /// For the leader. Answered with where the snapshot is, once it is there.
+    /// Take a full snapshot; for the leader's agent. Answered with its location once it is saved.
     Snapshot,
     /// Answered with each [`Entry`] in the store.
     List,
@@ -84,18 +84,18 @@ pub enum Request {
     },
     Defragment,
     ClearSpaceAlarms,
-    /// Answered with the number of data directories that are deleted.
+    /// Delete the data directories that were set aside. Answered with their number.
     DiscardAside,
-    /// Begin a rehearsal, which later reports tell of. The time is the controller's, and names it.
+    /// Begin a restore rehearsal; later reports carry its result. `at` is the controller's time, and identifies it.
     Rehearse {
         at: Timestamp,
     },
 }
 
-/// All but `Halt` are for a member that waits.
+/// `Halt` is for a member that is running or building. All other orders need [`State::Waiting`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Order {
-    /// Run from the data that there is, now and after each restart.
+    /// Start etcd from the existing data, now and after each restart.
     Start,
     /// Stop running or building, and wait.
     Halt,
@@ -107,9 +107,9 @@ pub enum Order {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Founding {
-    /// The least that the new timeline may have. It also tells one attempt from the next.
+    /// The lowest number that the new timeline may have. It also identifies this attempt.
     pub number: u32,
-    /// `None` if the controller knows of none.
+    /// The timeline being replaced; `None` if the controller knows of none.
     pub previous: Option<Timeline>,
     /// The highest revision that a client is known to have seen.
     pub seen: i64,
@@ -118,14 +118,14 @@ pub struct Founding {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Source {
-    /// A cluster that has never run: `restoreFrom`, or nothing.
+    /// A cluster that has never run: start from `restoreFrom`, or empty.
     First,
-    /// Nothing, for a shard that lived in memory.
+    /// Start empty, for a shard that has lost its EmptyDir volumes.
     Emptied,
     /// This member's data, if it may be used and the backup is no newer; or else the backup.
     Newest {
         use_own_data: bool,
-        /// Anything short of this is a loss. `None` if a loss has been accepted.
+        /// Fail unless the result reaches this revision. `None` if a loss has been accepted.
         at_least: Option<i64>,
     },
 }
@@ -135,12 +135,12 @@ pub struct Report {
     pub state: State,
     /// Only the leader's agent has one.
     pub backup: Option<BackupStatus>,
-    /// By the agent's clock. The first agents send none; they also never look at the store again, and have no `/livez`.
+    /// The agent's clock. The oldest agents send none; they also never audit the store, and have no `/livez`.
     pub now: Option<Timestamp>,
-    /// The names of the [`Feature`]s that it has. They are text, so that a later agent may have more.
+    /// The names of the agent's [`Feature`]s. They are strings, so that a newer agent can add more.
     #[serde(default)]
     pub features: Vec<String>,
-    /// This agent's last.
+    /// This agent's latest rehearsal.
     pub rehearsal: Option<Rehearsing>,
 }
 
@@ -150,7 +150,7 @@ pub enum Rehearsing {
     Ended(Rehearsal),
 }
 
-/// What the first agents cannot do.
+/// A capability that older agents lack.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Feature {
     Encryption,
@@ -177,13 +177,13 @@ impl Feature {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum State {
     Checking,
-    /// The volume must be left as it is.
+    /// etcd cannot start, and the volume must not be touched, as when it holds another owner's data.
     Blocked {
         why: String,
     },
     /// etcd does not run, and will not until it is ordered to.
     Waiting(Data),
-    /// After a failure it tries again by itself.
+    /// Building the data of a new timeline. After a failure the agent retries by itself.
     Building {
         attempt: u32,
         progress: String,
@@ -191,7 +191,7 @@ pub enum State {
     },
     Running {
         timeline: Timeline,
-        /// Unknown while it joins.
+        /// `None` while the member joins.
         member_id: Option<u64>,
         pulse: Result<EtcdStatus, String>,
     },
@@ -199,16 +199,16 @@ pub enum State {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Data {
-    /// The volume shows no sign of any.
+    /// The volume shows no sign of ever having held data.
     Blank,
-    /// etcd cannot start from it. If the database alone is whole, that is what `remains`.
+    /// etcd cannot start from the data. If the database itself is intact, `remains` is its timeline and revision.
     Lost { why: String, remains: Option<(Timeline, i64)> },
     Good {
         timeline: Timeline,
         member_id: u64,
-        /// Its database's.
+        /// The revision of the database, without the WAL.
         revision: i64,
-        /// The first agents send none, and do not replay it.
+        /// `None` from the oldest agents, which do not replay the WAL.
         log: Option<Log>,
     },
 }
@@ -217,7 +217,7 @@ pub enum Data {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Log {
     pub committed_index: u64,
-    /// No replay can lead beyond it.
+    /// An upper bound on the revision that replaying the WAL can reach.
     pub highest_revision: i64,
 }
 
@@ -233,9 +233,9 @@ pub struct EtcdStatus {
     pub size: i64,
     pub size_in_use: i64,
     pub alarms: Vec<String>,
-    /// Empty unless it is a voter that a quorum has just answered.
+    /// etcd's member list. Empty unless this member is a voter and has just completed a linearizable read.
     pub peers: Vec<Peer>,
-    /// etcd's reason for not letting the agent ask. All else is then unknown.
+    /// Why etcd rejected the agent's credentials. If this is set, all other fields are unknown.
     pub refusal: Option<String>,
 }
 
@@ -250,7 +250,7 @@ pub struct Peer {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Entry {
     pub timeline: Timeline,
-    /// A delta's last. A full snapshot holds at least this one.
+    /// A delta's last revision. A full snapshot holds at least this revision.
     pub revision: i64,
     pub kind: Kind,
     pub time: Timestamp,
@@ -259,18 +259,18 @@ pub struct Entry {
     pub packing: Packing,
 }
 
-/// What has been done to an object's bytes.
+/// How an object is compressed and encrypted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Packing {
-    /// Nothing, as in the snapshots of format 1.
+    /// Neither compressed nor encrypted, as in the snapshots of format 1.
     #[default]
     Bare,
     Compressed,
-    /// After it was compressed.
+    /// Compressed, and then encrypted.
     Encrypted(KeySet),
 }
 
-/// Stands for the age keys that an object was written for, which age itself does not reveal.
+/// A hash of the age public keys that an object was encrypted for, which age itself does not reveal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct KeySet(pub u32);
 

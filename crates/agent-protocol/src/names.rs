@@ -1,4 +1,4 @@
-//! The names of a backup's objects. They say all that planning a restore takes.
+//! The names of a backup's objects. A name holds everything that is needed to plan a restore.
 
 use std::fmt;
 
@@ -32,7 +32,7 @@ impl fmt::Display for Entry {
 }
 
 impl Entry {
-    /// A name keeps neither the size nor the time's last digits.
+    /// Compares by name, which has neither the size nor more than milliseconds of the time.
     pub fn is_same_object(&self, other: &Self) -> bool {
         self.to_string() == other.to_string()
     }

@@ -1,6 +1,6 @@
-//! What a restore takes from a store. No I/O.
+//! Plans which of a store's objects a restore needs. No I/O.
 //!
-//! Each function is given the entries in their order.
+//! Every function expects `entries` to be sorted.
 
 use std::ops::RangeInclusive;
 
@@ -18,7 +18,7 @@ pub enum Target {
 #[derive(Debug, PartialEq)]
 pub struct Plan {
     pub full: Entry,
-    /// Each begins no later than right after the one before. The last may go beyond the target.
+    /// Deltas may overlap, but leave no gap. The last may go beyond the target.
     pub deltas: Vec<Entry>,
     /// The revisions that belong to the target, and cannot be reached.
     pub missing: Option<RangeInclusive<i64>>,
@@ -30,7 +30,7 @@ impl Plan {
     }
 }
 
-/// From the newest usable snapshot that is not beyond the target. `None` if there is none.
+/// Plans a restore from the newest usable snapshot that is not beyond the target. `None` if there is none.
 pub fn restore(entries: &[Entry], target: Target, unusable: &[Entry]) -> Option<Plan> {
     let is_within = |entry: &Entry| match target {
         Target::Newest => true,
@@ -40,7 +40,7 @@ pub fn restore(entries: &[Entry], target: Target, unusable: &[Entry]) -> Option<
     let usable = || entries.iter().filter(|entry| !unusable.contains(entry));
     let full = *usable().rfind(|entry| entry.kind == Kind::Full && is_within(entry))?;
     let mut plan = Plan { full, deltas: Vec::new(), missing: None };
-    // In the order of their ends, so one that begins too late now will never fit.
+    // Deltas are sorted by their last revision, so one that would leave a gap now cannot fit later.
     for delta in usable().filter(|entry| entry.timeline == full.timeline) {
         let reached = plan.reaches();
         if matches!(delta.kind, Kind::Delta { first } if (first..=delta.revision).contains(&(reached + 1)))
@@ -54,7 +54,8 @@ pub fn restore(entries: &[Entry], target: Target, unusable: &[Entry]) -> Option<
     }
     let wanted = match target {
         Target::Revision(revision) => revision,
-        // What came right after the chain's end may have come before the moment, unless a restore came between.
+        // Writes after the last usable delta may predate the target time, so any later object of this timeline means a
+        // gap.
         _ => entries.iter().rfind(|it| is_within(it) || it.timeline == full.timeline)?.revision,
     };
     plan.missing = Some(plan.reaches() + 1..=wanted).filter(|missing| !missing.is_empty());
@@ -74,21 +75,21 @@ pub fn newest_write(entries: &[Entry]) -> Option<Entry> {
     last.filter(|it| it.revision == plan.reaches()).min_by_key(|it| it.time).copied()
 }
 
-/// Whether a store with objects of both timelines belongs to the `other`.
+/// Whether a store with objects of both timelines belongs to `other`.
 ///
-/// Two clusters that are made at once both find it empty. The greater lineage then keeps it, which
-/// both can tell without a lock, and which stays so while old objects go.
+/// Two clusters that are created at once both find the store empty. The greater lineage keeps it: both can work that
+/// out without a lock, and deleting old objects does not change the answer.
 pub fn displaces(other: Timeline, own: Timeline) -> bool {
     (other.lineage, other.number) > (own.lineage, own.number)
 }
 
-/// The timeline of the cluster that the store belongs to, if that is another.
+/// The store owner's timeline, if the store belongs to another cluster.
 pub fn other_owner(entries: &[Entry], own: Timeline) -> Option<Timeline> {
     let owner = entries.iter().map(|it| it.timeline).max_by_key(|it| (it.lineage, it.number))?;
     (owner.lineage != own.lineage || displaces(owner, own)).then_some(owner)
 }
 
-/// The full snapshots that were taken by the target. Its time counts in whole seconds, as they are listed.
+/// The full snapshots up to the target. Times are compared in whole seconds, as `pawl etcd snapshots` lists them.
 pub fn snapshots_by(entries: &[Entry], target: Target) -> Vec<Entry> {
     let is_within = |entry: &&Entry| match target {
         Target::Newest => true,
@@ -106,7 +107,7 @@ pub mod tests {
     use crate::messages::Packing;
     use crate::retention::Retention;
 
-    /// "F5" is a snapshot and "6-9" a delta; "|" begins a timeline. Each is made at the second of its revision.
+    /// "F5" is a snapshot and "6-9" a delta; "|" begins a timeline. An object's time in seconds equals its revision.
     pub fn store(text: &str) -> Vec<Entry> {
         let mut entries = Vec::new();
         for (number, names) in (1..).zip(text.split('|')) {
@@ -207,7 +208,7 @@ pub mod tests {
     }
 
     proptest! {
-        /// Writers that overlap at will, with snapshots and lost objects anywhere.
+        /// Deltas overlap at random, with snapshots and gaps anywhere.
         #[test]
         fn a_plan_is_whole_just_when_the_store_is_and_retention_never_changes_it(
             objects in prop::collection::vec((1..30i64, prop::option::weighted(0.8, 0..6i64)), 1..25),

@@ -1,6 +1,6 @@
-//! Which objects of a backup may go. No I/O.
+//! Decides which objects of a backup may be deleted. No I/O.
 //!
-//! A tier is only a choice of snapshots to leave alone. No object is ever copied, renamed or written
+//! An hourly, daily or weekly tier only exempts snapshots from deletion. No object is ever copied, renamed or written
 //! twice, which a locked bucket would refuse.
 
 use std::collections::BTreeSet;
@@ -16,7 +16,7 @@ const WINDOW: Duration = Duration::from_secs(72 * 3600);
 const HOUR: i64 = 3600;
 const DAY: i64 = 24 * HOUR;
 const WEEK: i64 = 7 * DAY;
-/// In seconds since 1970. Hours, days and weeks all begin then.
+/// A Monday at 00:00 UTC, in seconds since 1970. Hours, days and weeks are counted from it.
 const A_MONDAY: i64 = 4 * DAY;
 
 #[derive(Clone)]
@@ -31,8 +31,8 @@ impl Retention {
         Self { window, tiers: backup.keep.clone().unwrap_or_default() }
     }
 
-    /// All before the snapshot that a restore to the window's start takes, but for the tiers' snapshots
-    /// and the borders after them. The two newest snapshots always stay. The entries are in their order.
+    /// The objects older than the snapshot that a restore to the start of the window needs, except the tiers' snapshots
+    /// and the [`borders`] after them. The two newest snapshots always stay. `entries` must be sorted.
     pub fn expired(&self, entries: &[Entry], now: Timestamp) -> Vec<Entry> {
         let since = now.saturating_sub(self.window).unwrap_or(Timestamp::MIN);
         let fulls = entries.iter().enumerate().rev().filter(|(_, entry)| entry.kind == Kind::Full);
@@ -55,8 +55,8 @@ fn period(full: &Entry, length: i64) -> i64 {
     (full.time.as_second() - A_MONDAY).div_euclid(length)
 }
 
-/// The objects on both sides of each change of timeline. They must outlast every snapshot before them:
-/// only by them can a restore from such a snapshot tell that its timeline went on, or that another had begun.
+/// The objects on both sides of each change of timeline. They must be kept as long as any earlier snapshot: a restore
+/// from that snapshot needs them to detect that later revisions are missing.
 pub fn borders(entries: &[Entry]) -> Vec<Entry> {
     entries
         .windows(2)
@@ -66,8 +66,8 @@ pub fn borders(entries: &[Entry]) -> Vec<Entry> {
         .collect()
 }
 
-/// Those of the `early` snapshots that an older one and the deltas can stand in for.
-/// The two newest snapshots stay, and so does the last of each hour, which a tier may want.
+/// The `early` (unscheduled) snapshots that an older snapshot and the deltas make redundant. The two newest snapshots
+/// stay, and so does the last of each hour, which a tier may need.
 pub fn superseded(entries: &[Entry], early: &[Entry]) -> Vec<Entry> {
     let fulls: Vec<_> = entries.iter().copied().filter(|it| it.kind == Kind::Full).collect();
     let mut found = Vec::new();
@@ -192,7 +192,7 @@ mod tests {
             thinned.retain(|entry| !superseded.contains(entry));
             for moment in all.iter().flat_map(|it| it.revision - 1..=it.revision + 1) {
                 for target in [Target::Time(at(moment)), Target::Revision(moment)] {
-                    // A replay stops at the moment, and each revision was made at its own second.
+                    // A replay stops at `moment`, which is both a time and a revision in this test.
                     let reached = |entries: &[Entry]| {
                         let plan = restore(entries, target, &[]).filter(|it| it.missing.is_none())?;
                         Some(plan.reaches().min(moment))

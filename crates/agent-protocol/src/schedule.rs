@@ -1,4 +1,4 @@
-//! When backups are due. The controller checks what the agents then go by.
+//! When backups are due. The controller validates a schedule with the same code that the agents run.
 
 use std::time::Duration;
 

@@ -1,11 +1,11 @@
-//! What an agent knows of its stores. It is a file, so that a change restarts no pod.
+//! An agent's settings for its object stores. They are a mounted file, so that a change restarts no pod.
 
 use std::collections::BTreeMap;
 
 use pawl_api::etcd::{Backup, RestoreFrom};
 use serde::{Deserialize, Serialize};
 
-/// It has no `Debug`, so that it cannot reach a log.
+/// Has no `Debug`, so that its credentials cannot reach a log.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Settings {
@@ -24,7 +24,7 @@ pub struct WithKeys<T> {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Credentials {
-    /// The store's, unless they are guarded.
+    /// The store's access keys. Empty after [`Self::guard`].
     keys: Keys,
     #[serde(default, skip_serializing_if = "Keys::is_empty")]
     guarded_keys: Keys,
@@ -37,8 +37,8 @@ impl Credentials {
         Self { keys, guarded_keys: Keys::new(), age_keys: Keys::new() }
     }
 
-    /// The first agents skip any setting that they do not know. This moves the store's keys to where
-    /// they do not look, so that they fail instead of, say, uploading plain text.
+    /// Moves the store's keys to a field that old agents do not read. Old agents ignore unknown settings, so this makes
+    /// them fail instead of, say, uploading unencrypted data.
     pub fn guard(&mut self) {
         self.guarded_keys.append(&mut self.keys);
     }

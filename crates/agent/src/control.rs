@@ -26,7 +26,7 @@ pub(crate) fn orders(supervisor: Arc<Supervisor>) -> Router {
         .with_state(supervisor)
 }
 
-/// Alive means only that the agent answers, since a restart would fix neither etcd nor the store.
+/// Liveness checks only that the agent answers, since a restart would fix neither etcd nor the store.
 pub(crate) fn probes(supervisor: Arc<Supervisor>) -> Router {
     Router::new()
         .route("/livez", get(plain(StatusCode::OK)))

@@ -1,7 +1,6 @@
-//! The first process of each etcd container. It checks the data before every start, and keeps the backup.
-//!
-//! It has no rights in Kubernetes, and decides nothing about the cluster: with data that it cannot start
-//! from, it waits for the controller's order.
+//! The agent is the first process of each etcd container. It checks the data before every start, and writes the backup.
+//! It has no permissions in Kubernetes and decides nothing about the cluster: if it cannot start etcd from the data, it
+//! waits for the controller's order.
 
 mod backup;
 mod control;

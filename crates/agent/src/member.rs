@@ -1,4 +1,4 @@
-//! Which member this is, and the way to its etcd.
+//! This member's identity, and the connection to its etcd.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -59,7 +59,7 @@ impl Member {
         self.connect_to(self.client_url.port().context("etcd's client URL has no port")?).await
     }
 
-    /// The files are read each time, since they are renewed in place.
+    /// Reads the TLS files on each call, since they are renewed in place.
     pub(crate) async fn connect_to(&self, port: u16) -> Result<Client> {
         let tls = self.client_tls.as_ref().map(|folder| {
             let read = |name| {
@@ -97,7 +97,7 @@ impl Member {
         if status.leader != 0 && !status.is_learner {
             let backed_by_quorum = in_time(async {
                 client.catch_up().await?;
-                // Now its revision is no lower than any that a client has seen.
+                // After the linearizable read, the revision is at least as high as any that a client has seen.
                 status = client.status().await?;
                 Ok(client.members().await?)
             });
@@ -127,12 +127,12 @@ impl Member {
     }
 }
 
-/// Asking again will not help: etcd wants another certificate, or a login.
+/// Whether etcd rejected the credentials, so that retrying will not help.
 pub(crate) fn is_refusal(error: &anyhow::Error) -> bool {
     error.downcast_ref().is_some_and(pawl_etcd::Error::is_about_credentials)
 }
 
-/// An etcd that starts without quorum listens, and says nothing.
+/// Adds a timeout, since an etcd that starts without quorum accepts connections but never answers.
 pub(crate) async fn in_time<T>(call: impl Future<Output = Result<T>>) -> Result<T> {
     let answer = tokio::time::timeout(TIME_TO_ANSWER, call).await;
     answer.map_err(|_| anyhow!("no answer from etcd within {} s", TIME_TO_ANSWER.as_secs()))?

@@ -38,7 +38,7 @@ pub(crate) fn begin(supervisor: Arc<Supervisor>, at: Timestamp) -> Result<()> {
     tokio::spawn(async move {
         (ended.result, ended.message) = tokio::select! {
             biased;
-            // The member's next start or restore clears the folder, and needs the room.
+            // Give up if etcd stops: the member's next start or restore clears the work folder and needs the space.
             () = supervisor.stopped() => (RehearsalResult::Skipped, "etcd stopped meanwhile".to_owned()),
             () = tokio::time::sleep(LONGEST) => {
                 (RehearsalResult::Skipped, format!("it was not done after {} minutes", LONGEST.as_secs() / 60))
@@ -55,7 +55,7 @@ pub(crate) fn begin(supervisor: Arc<Supervisor>, at: Timestamp) -> Result<()> {
     Ok(())
 }
 
-/// Only what is known to be wrong with the backup fails it. Trouble with the store or this machine may pass.
+/// Only a known fault of the backup fails a rehearsal. Store or machine errors may be transient, and skip it.
 fn result_of(error: &anyhow::Error) -> RehearsalResult {
     match error.is::<Damaged>() || error.is::<WrongKey>() || error.is::<BrokenBackup>() {
         true => RehearsalResult::Failed,
@@ -77,7 +77,7 @@ async fn rehearse(member: &Member, settings: &Settings, timeline: Timeline) -> R
     })
     .await?;
     room::check(&member.volume(), size.cast_unsigned())?;
-    // This comes first, since the revision may be compacted by the end of the restore.
+    // Hash the live keys first, since the revision may be compacted by the end of the restore.
     let live = client.hash_keys(plan.reaches()).await;
     let live = live.with_context(|| format!("cannot read etcd's revision {}", plan.reaches()))?;
     compare(member, &store, &plan, live).await

@@ -7,9 +7,9 @@ use anyhow::{Result, ensure};
 use super::volume::Volume;
 
 const MIB: u64 = 1 << 20;
-/// For the two WALs and the database to grow into meanwhile.
+/// Disk space for the two WALs and the live database to grow during a rehearsal.
 const SPARE_DISK: u64 = 256 * MIB;
-/// For the deltas that are being replayed.
+/// Memory for the deltas that are being replayed.
 const SPARE_MEMORY: u64 = 64 * MIB;
 const CGROUP: &str = "/sys/fs/cgroup";
 
@@ -20,7 +20,7 @@ pub(crate) fn check(volume: &Volume, database: u64) -> Result<()> {
     check_memory(Path::new(CGROUP))
 }
 
-/// The second etcd takes about as much as the first. Beyond the limit, the kernel would kill both.
+/// The second etcd needs about as much memory as the first. Beyond the limit, the kernel would kill both.
 fn check_memory(cgroup: &Path) -> Result<()> {
     let read = |file: &str, label: &str| {
         let text = std::fs::read_to_string(cgroup.join(file)).ok()?;

@@ -21,7 +21,7 @@ const PRIVATE_URL: &str = "http://127.0.0.1:1";
 pub(crate) struct Server(Child);
 
 impl Server {
-    /// As `existing`, always: etcd can then not make a cluster of an empty directory.
+    /// Always uses the cluster state `existing`, so that etcd cannot bootstrap a new cluster from an empty directory.
     pub(crate) async fn start(data: &Path, members: Option<&str>) -> Result<Self> {
         let version = bare("etcd").arg("--version").output().await.context("cannot run etcd")?;
         let mut etcd = Command::new("etcd");
@@ -53,7 +53,7 @@ impl Server {
     }
 }
 
-/// A lone etcd that no client knows of, to replay deltas on. It is quick, and safe only once it has stopped.
+/// A private single-member etcd for replaying deltas. It runs without fsync, so its data is safe only after a stop.
 pub(crate) struct Private {
     pub(crate) server: Server,
     pub(crate) client: Client,
@@ -61,7 +61,7 @@ pub(crate) struct Private {
 }
 
 impl Private {
-    /// On a copy of `database`, or on nothing.
+    /// Starts etcd on a copy of `database`, or empty.
     pub(crate) async fn start(
         member: &Member,
         data: &Path,
@@ -85,13 +85,13 @@ impl Private {
         Ok(Self { server, client, port })
     }
 
-    /// Has etcd apply the WAL of a copy of a member's data. False if etcd cannot start from it.
+    /// Runs etcd on a copy of a member's data, so that it applies the WAL. False if etcd cannot start from it.
     pub(crate) async fn apply_log(member: &Member, data: &Path) -> Result<bool> {
         let (mut server, port) = Self::spawn(member, data, &["--force-new-cluster"])?;
         let serving = once_serving(async || Ok(member.connect_to(port).await?.catch_up().await?));
         tokio::select! {
             exit = server.exit() => return exit.map(|_| false),
-            // etcd answers no client before it has applied its log, not even with a refusal.
+            // Any answer will do, even a refusal: etcd answers no client before it has applied its log.
             _ = serving => {}
         }
         server.stop().await.map(|()| true)
@@ -117,7 +117,7 @@ impl Private {
         ]);
         etcd.args(["--log-level=fatal", "--unsafe-no-fsync", "--enable-grpc-gateway=false"]);
         etcd.args(["--heartbeat-interval=20", "--election-timeout=100", "--snapshot-count=10000"]);
-        // The deletion of a range comes back as one deletion for each key.
+        // Lift the limits: a range deletion is replayed as one deletion for each key, in one transaction.
         etcd.args([
             "--max-txn-ops=1000000000",
             "--max-request-bytes=2000000000",
@@ -153,7 +153,7 @@ pub(crate) struct Identity<'a> {
     pub(crate) token: &'a str,
 }
 
-/// Makes a lone member's data directory of a database. A bump also ends every watch from before it.
+/// Builds a single-member data directory from a database. A revision `bump` also invalidates all earlier watches.
 pub(crate) async fn unpack(
     database: &Path,
     data: &Path,
@@ -186,7 +186,7 @@ pub(crate) async fn unpack(
     Ok(())
 }
 
-/// Better now than on the day of a restore.
+/// Checks at startup that the image's etcdutl can do a restore, so that a problem shows before one is needed.
 pub(crate) async fn check_image() -> Result<()> {
     let help = bare("etcdutl").args(["snapshot", "restore", "--help"]).output().await;
     let help = help.context("the image must have etcdutl on its PATH")?.stdout;
@@ -197,7 +197,7 @@ pub(crate) async fn check_image() -> Result<()> {
     Ok(())
 }
 
-/// Without the settings that are meant for the real member.
+/// A command without the `ETCD_*` variables, which are meant for the real member.
 fn bare(program: &str) -> Command {
     let mut command = Command::new(program);
     let names = std::env::vars_os().map(|(name, _)| name);

@@ -1,4 +1,4 @@
-//! The life of a member: check the data, then run etcd or wait for an order, and again.
+//! The agent's main loop: check the data, then run etcd or wait for an order, and repeat.
 
 use std::time::{Duration, Instant};
 
@@ -20,9 +20,9 @@ use super::volume::Found;
 /// After this many quick exits of etcd the agent gives up too, so that Kubernetes shows a crash loop.
 const MOST_EXITS: u32 = 5;
 const STABLE_AFTER: Duration = Duration::from_secs(60);
-/// In revisions, under any usual load.
+/// The most revisions that one delta holds under any usual load.
 const LONGEST_DELTA: i64 = 10_000;
-/// etcd must not wait long for a store that is out of reach.
+/// Limits how long an unreachable store can delay starting or stopping etcd.
 const TIME_FOR_STORE: Duration = Duration::from_secs(5);
 
 pub(crate) struct Supervisor {
@@ -42,9 +42,9 @@ type Commands = mpsc::UnboundedReceiver<Command>;
 
 /// How one round ended.
 enum End {
-    /// It may start by itself, if its data is good.
+    /// The next round starts etcd by itself if the data is good.
     Again,
-    /// It waits for an order, whatever its data.
+    /// The next round waits for an order, even if the data is good.
     Halted,
     Crashed(String),
     Exit,
@@ -66,7 +66,7 @@ impl Supervisor {
         _ = self.state.subscribe().wait_for(|state| !matches!(state, State::Running { .. })).await;
     }
 
-    /// Returns once no report can show the state from before the order.
+    /// Accepts an order. Returns only when reports no longer show the state from before it.
     pub(crate) async fn order(&self, order: Order) -> Result<()> {
         let is_halt = order == Order::Halt;
         let is_busy =
@@ -153,7 +153,7 @@ impl Supervisor {
                 volume.prepare_to_join(timeline)?;
                 let end = self.serve(timeline, None, Some(&members), commands).await;
                 match (volume.drop_unused()?, end?) {
-                    // Its peers may go by its old address for a while yet.
+                    // The join failed at once. Peers may still resolve the pod's old address, so wait briefly.
                     (true, End::Crashed(_)) => Ok(pause(Duration::from_secs(3), commands).await),
                     (_, end) => Ok(end),
                 }
@@ -165,7 +165,7 @@ impl Supervisor {
         }
     }
 
-    /// A lone member that is behind its own backup has had its volume wound back.
+    /// Checks the data. If a lone member is behind its own backup, its volume was rolled back and counts as lost.
     async fn inspect(&self) -> Found {
         let volume = self.member.volume();
         let found = blocking(move || volume.inspect()).await;
@@ -216,7 +216,7 @@ impl Supervisor {
         Ok(end)
     }
 
-    /// The controller chose this member for its data, and must choose again if that has gone since.
+    /// Whether the data that the controller chose this member for has gone since, so that it must choose again.
     async fn has_lost_its_source(&self, founding: &Founding) -> bool {
         let volume = self.member.volume();
         matches!(founding.source, Source::Newest { use_own_data: true, .. })
@@ -264,7 +264,7 @@ impl Supervisor {
     }
 }
 
-/// Only `Halt` is taken from a member that does not wait.
+/// Waits for `delay` or a command. Any order here is `Halt`, since the others are accepted only in `State::Waiting`.
 async fn pause(delay: Duration, commands: &mut Commands) -> End {
     tokio::select! {
         () = sleep(delay) => End::Again,

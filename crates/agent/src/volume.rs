@@ -10,7 +10,7 @@ use pawl_etcd::disk::{self, Checked};
 use serde::{Deserialize, Serialize};
 
 const DATA: &str = "data";
-/// A restore under way, or other files that need not outlast a restart.
+/// The folder for a restore in progress, and for other files that need not survive a restart.
 const WORK: &str = "work";
 /// A restore that is complete, but has not taken the place of the old data yet.
 const BUILT: &str = "built";
@@ -23,13 +23,13 @@ pub(crate) struct Volume {
     owner: String,
 }
 
-/// It is inside the data directory, and so moves with it.
+/// The content of `pawl.json`. The file is inside the data directory, and so moves with it.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Mark {
     owner: String,
     timeline: Timeline,
-    /// The controller has recorded this member, which may so start by itself.
+    /// The controller has recorded this member, so it may start without an order.
     is_confirmed: bool,
 }
 
@@ -102,12 +102,12 @@ impl Volume {
         sync(&self.root)
     }
 
-    /// Returns whether a join ended before etcd had logged anything.
+    /// Deletes the data directory if a join ended before etcd had logged anything. Returns whether it did.
     pub(crate) fn drop_unused(&self) -> io::Result<bool> {
         if disk::is_unused(&self.data()) { remove(&self.data()).map(|()| true) } else { Ok(false) }
     }
 
-    /// Only when a person asks. Returns how many data directories went.
+    /// Deletes the data that was set aside, for `pawl etcd tidy`. Returns the number of data directories.
     pub(crate) fn discard_aside(&self) -> io::Result<usize> {
         let folders: Vec<_> =
             fs::read_dir(self.root.join(ASIDE)).into_iter().flatten().collect::<Result<_, _>>()?;
@@ -121,7 +121,7 @@ impl Volume {
         fs::create_dir(&work).map(|()| work)
     }
 
-    /// A folder that goes when it is dropped, or else at the next start.
+    /// A temporary folder that is deleted on drop, or else at the next start.
     pub(crate) fn scratch(&self) -> io::Result<tempfile::TempDir> {
         fs::create_dir_all(self.root.join(WORK))?;
         tempfile::tempdir_in(self.root.join(WORK))
@@ -132,7 +132,7 @@ impl Volume {
         Ok(found.f_bavail.saturating_mul(found.f_frsize))
     }
 
-    /// Makes a data directory from the workshop the member's own.
+    /// Makes the `built` data directory the member's own, and sets the old data aside.
     pub(crate) fn adopt(&self, built: &Path, timeline: Timeline) -> io::Result<()> {
         self.mark(built, timeline, false)?;
         sync_tree(built)?;

@@ -1,4 +1,4 @@
-//! Asks a pod's agent, through the API server and so with no more than the asker's rights.
+//! Sends requests to a pod's agent through an API server port-forward, so the caller's RBAC applies.
 
 use std::time::Duration;
 
@@ -13,10 +13,10 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 use tokio::task::JoinSet;
 
-/// A listing of half a million objects.
+/// Large enough for a listing of half a million backup objects.
 const LARGEST_ANSWER: usize = 64 << 20;
 
-/// Its message does not name the pod.
+/// The message does not name the pod, so the caller must.
 #[derive(Debug, thiserror::Error)]
 pub enum AskError {
     #[error("no answer within {} s", .0.as_secs())]
@@ -25,7 +25,7 @@ pub enum AskError {
     Unreachable(Box<dyn std::error::Error + Send + Sync>),
     #[error("the answer is not an agent's: {0}")]
     Malformed(#[from] serde_json::Error),
-    /// The agent's own words.
+    /// The error message that the agent returned.
     #[error("{0}")]
     Failed(String),
 }
@@ -39,7 +39,7 @@ pub async fn ask<T: DeserializeOwned>(
         Request::Snapshot => 1800,
         Request::Defragment | Request::List | Request::DiscardAside => 300,
         Request::Order(_) => 40,
-        // An agent gives etcd eight seconds, and a frozen one must show within twenty.
+        // Longer than the agent's own 8 s timeout for etcd, but short enough to notice a frozen agent within 20 s.
         Request::Report => 10,
         _ => 20,
     });
@@ -48,7 +48,7 @@ pub async fn ask<T: DeserializeOwned>(
     serde_json::from_slice::<Result<T, String>>(&answer)?.map_err(AskError::Failed)
 }
 
-/// A request that may outlast a pass, so that it holds up neither a repair nor the status.
+/// A request that runs in the background across passes, so that it delays neither repairs nor the status.
 pub(crate) struct Background<T>(JoinSet<Result<T, AskError>>);
 
 impl<T: DeserializeOwned + Send + 'static> Background<T> {
@@ -58,7 +58,7 @@ impl<T: DeserializeOwned + Send + 'static> Background<T> {
         Self(task)
     }
 
-    /// `None` if there is none within this time.
+    /// `None` if no answer arrives in time.
     pub(crate) async fn answer(&mut self, within: Duration) -> Option<Result<T, AskError>> {
         let joined = tokio::time::timeout(within, self.0.join_next()).await.ok()??;
         Some(joined.unwrap_or_else(|error| Err(AskError::Unreachable(error.into()))))

@@ -1,4 +1,4 @@
-//! What the writer's report says of the backup, once its age is taken into account.
+//! Judges the backup status that the leader's agent reports, taking its age into account.
 
 use std::time::{Duration, Instant};
 
@@ -11,20 +11,20 @@ use pawl_cluster::Cluster;
 
 use super::agents::Background;
 
-/// With five seconds between checks, the default period's stall shows within twenty.
+/// Slack on top of the delta period. With a check every 5 s, a stall at the default period shows within 20 s.
 const LONGEST_DELAY: Duration = Duration::from_secs(7);
 const LEAST_PATIENCE: Duration = Duration::from_secs(12);
-/// A new writer first lists the whole store.
+/// Extra time for a new backup writer, which first lists the whole store.
 const TIME_TO_BEGIN: Duration = Duration::from_secs(45);
 const BETWEEN_AUDITS: Duration = Duration::from_secs(60);
 const LONGEST_AUDIT: Duration = Duration::from_secs(45);
 
-/// Whether the store has just been seen to restore a recent revision.
+/// Whether the agent reports a working backup that it has just confirmed to be up to date.
 pub(crate) fn is_current(reported: &BackupStatus) -> bool {
     reported.failure.is_none() && reported.current_at.is_some()
 }
 
-/// `now` is by the writer's clock, where that is known.
+/// A failure message if nothing has been saved for too long. `now` is by the writer's clock, if that is known.
 pub(crate) fn overdue(
     reported: &BackupStatus,
     before: Option<&BackupStatus>,
@@ -39,17 +39,17 @@ pub(crate) fn overdue(
     (age > patience).then(|| format!("nothing has been saved since {since}"))
 }
 
-/// The first agents trust their memory of the store, so the controller has them list it.
+/// Checks the backup for lost objects on behalf of old agents, which never list the store again by themselves.
 #[derive(Default)]
 pub(crate) struct Audits {
     began: Option<Instant>,
-    /// With what the store had to reach when it began.
+    /// The listing in progress, with the timeline and revision that the backup had to reach when it began.
     running: Option<(Timeline, i64, Background<Vec<Entry>>)>,
     failure: Option<(Timeline, String)>,
 }
 
 impl Audits {
-    /// Returns what the last one found wrong.
+    /// Starts or polls an audit. Returns the failure that the last finished audit of this timeline found.
     pub(crate) async fn advance(
         &mut self,
         cluster: &Cluster,

@@ -24,14 +24,14 @@ use super::owned::{Entries, Owner, entries_of, id_of};
 
 const AUTHORITY_LIFE: SignedDuration = SignedDuration::from_hours(10 * 365 * 24);
 const LEAF_LIFE: SignedDuration = SignedDuration::from_hours(365 * 24);
-/// For clocks that are behind.
+/// Certificates are backdated by this much, to allow for clocks that are behind.
 const BACKDATED: SignedDuration = SignedDuration::from_hours(1);
 const FAILED: &str = "CertificateFailed";
 const CA: &str = "ca.crt";
 const CERTIFICATE: &str = "tls.crt";
 const KEY: &str = "tls.key";
 
-/// As the chart takes it.
+/// The chart's `tls` values: the Secrets to mount, and a digest of the CA.
 #[derive(Serialize)]
 pub(crate) struct Mounted {
     authority: String,
@@ -45,7 +45,7 @@ struct Secrets {
     client: String,
 }
 
-/// For each shard. `None` without TLS.
+/// Issues or renews the certificates, and returns each shard's `tls` values; `None` without TLS.
 pub(crate) async fn ensure(
     owner: &Owner<'_>,
     shards: &[Shard<'_>],
@@ -75,19 +75,20 @@ pub(crate) async fn ensure(
             let is_in_use = owner.find(&id_of::<Secret>(client_key.clone())).await?.is_some();
             let authority_key = owner.authority().key();
             let authority = keep(owner, authority_key.clone(), |old| match old {
-                // Members that trust different CAs could not be replaced one at a time.
+                // Do not make a new CA: members that trust different CAs could not be replaced one at a time.
                 None if is_in_use => Err(format!(
                     "Secret {authority_key} is gone. Put it back; or delete Secret {client}, and then all pods at once"
                 )),
                 old => renewed_authority(&key, old, now),
             })
             .await?;
-            // With etcd's own authentication on, this name is the user.
+            // With etcd's authentication enabled, the certificate's common name is the user.
             keep(owner, client_key, |old| renewed_leaf(&authority, "root", &[], old, now)).await?;
             let mut all = Vec::new();
             for shard in shards {
                 let (server, peer) = (shard.part("server"), shard.part("peer"));
-                // etcd looks for a peer's reverse name among these, and else looks each up: DNS may be stale either way.
+                // List each member besides the wildcard. etcd matches a peer's reverse DNS name against these names, or
+                // else resolves each of them, and either lookup can be stale.
                 let members = (0..MOST_MEMBERS).map(|ordinal| shard.member_host(ordinal));
                 let members: Vec<_> = members
                     .chain([format!("*.{}.{}.svc.{domain}", peer.name, peer.namespace)])
@@ -148,7 +149,7 @@ async fn keep(
     Ok(entries)
 }
 
-/// It keeps its key and its name, so that members with the old certificate and the new trust each other.
+/// A renewed CA keeps its key and name, so that members with old and new certificates trust each other.
 fn renewed_authority(
     cluster: &Key,
     old: Option<Entries>,
@@ -248,7 +249,7 @@ fn entries<const N: usize>(pairs: [(&str, String); N]) -> Entries {
 mod tests {
     use super::*;
 
-    /// Whether the one's certificate is signed by the other's CA.
+    /// Whether the certificate in `shown` is signed by the CA in `truster`.
     fn trusts(truster: &Entries, shown: &Entries) -> bool {
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("ca"), text(truster, CA)).unwrap();

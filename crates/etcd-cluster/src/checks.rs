@@ -1,12 +1,12 @@
-//! How recent the last check of a shard was when it stopped serving. No I/O.
+//! Tracks whether a shard's backup was checked shortly before etcd stopped serving. No I/O.
 //!
-//! It is kept in memory on purpose: a controller that was down cannot know what was written meanwhile.
+//! This is kept only in memory on purpose: a controller that was down cannot know what was written meanwhile.
 
 use std::time::{Duration, Instant};
 
-/// For how long etcd may have taken writes that pawl did not see, if pawl is to restore it unasked.
+/// pawl restores automatically only if etcd can have taken writes unobserved for at most this long.
 pub(crate) const LONGEST_UNOBSERVED: Duration = Duration::from_secs(20);
-/// Passes that are further apart were interrupted, and etcd may have come and gone between them.
+/// A longer gap between passes means that the controller was interrupted, and etcd may have served meanwhile.
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 
 /// What one pass found.
@@ -14,18 +14,18 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 pub(crate) enum Activity {
     /// The leader's agent has answered.
     Serving(LastCheck),
-    /// It has not, but enough members run to take writes.
+    /// No leader's agent has answered, but enough members may be running to take writes.
     MayServe,
     Down,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) enum LastCheck {
-    /// There was none shortly before etcd went down.
+    /// There was no check shortly before etcd went down.
     #[default]
     Missing,
     BackupCurrent,
-    /// Or there is no backup.
+    /// The backup was behind, or the shard has none.
     BackupNotCurrent,
 }
 
@@ -33,14 +33,14 @@ pub(crate) enum LastCheck {
 pub(crate) struct Checks {
     last_pass: Option<(Instant, Activity)>,
     found: LastCheck,
-    /// Since that check, for how long etcd may have taken writes.
+    /// How long etcd may have taken writes since the last check.
     unobserved: Duration,
-    /// The part of it in which pawl kept asking, and got no answer.
+    /// The part of `unobserved` in which pawl kept asking the agents, and no leader answered.
     unanswered: Duration,
 }
 
 impl Checks {
-    /// The agents were `asked` at one time, and the last of them was heard or given up on `now`.
+    /// Records a pass. `asked` is when the agents were asked, and `now` is when the last answered or timed out.
     pub(crate) fn note(&mut self, activity: Activity, asked: Instant, now: Instant) {
         let (then, before) = self.last_pass.unwrap_or((asked, Activity::Down));
         let elapsed = now.saturating_duration_since(then);

@@ -30,7 +30,7 @@ pub(crate) struct ShardInputs<'a> {
 }
 
 impl ShardPass<'_> {
-    /// An error after the objects were written says what was held back.
+    /// Writes the shard's objects. If part of the spec was held back, the rest is written and the error says why.
     pub(crate) async fn deploy(
         &mut self,
         inputs: &ShardInputs<'_>,
@@ -63,7 +63,7 @@ impl ShardPass<'_> {
                 (Err(error), None) => return Err(error),
             };
         let capacity = self.fit_claims(&storage).await;
-        // A larger database would fill a volume that has not grown.
+        // Raise the quota only once the volumes have grown, or the database could fill them.
         let is_grown =
             capacity.as_ref().is_ok_and(|capacity| capacity.bytes == bytes(shard.size()));
         let quota_bytes = match (before, &capacity) {
@@ -76,13 +76,14 @@ impl ShardPass<'_> {
         let replicas = self.members_needed();
         let pinned =
             Pinned { image, version, agent_image, replicas, storage, quota_bytes, liveness_probe };
-        // The policy comes first, so that the StatefulSet never has another strategy.
+        // Write the RolloutPolicy first, so that the StatefulSet has the right update strategy from the start.
         let policy = manifests::policy(shard, self.record.is_moving);
         owner.ensure(&id_of::<RolloutPolicy>(shard.key.clone()), policy).await?;
         let id = id_of::<HelmRelease>(shard.key.clone());
         let release = manifests::release(shard, &pinned, inputs.tls[place].as_ref());
         if let Some(set) = self.set_in_the_way(&pinned.storage) {
-            // Otherwise the old release would make it again, over and over.
+            // Dry-run the new HelmRelease first. If it were rejected, the old one would keep recreating the
+            // StatefulSet.
             owner.check(&id, release).await?;
             self.orphan_pods(set).await?;
             return held_back;
@@ -104,7 +105,7 @@ impl ShardPass<'_> {
         })
     }
 
-    /// The image and version of the spec, once they may be rolled out.
+    /// The image and version to deploy: the spec's once they may be rolled out, and the current ones until then.
     async fn next_version(
         &mut self,
         before: Option<&Pinned>,
@@ -118,7 +119,7 @@ impl ShardPass<'_> {
             return Ok(wanted);
         }
         settled.map_or(Ok(()), |settled| version.check_step_from(settled))?;
-        // Going back to what has run must work even when nothing else does.
+        // Returning to the last healthy version needs no snapshot, so that it works even when the shard is broken.
         let needs_snapshot = settled != Some(version)
             && !self.shard.is_ephemeral()
             && self.record.snapshot_for.as_ref() != Some(&wanted.1);
@@ -148,7 +149,7 @@ impl ShardPass<'_> {
         }
     }
 
-    /// Where the snapshot is, or `None` while it is still to come.
+    /// Takes a snapshot in the background. Returns its location, or `None` while it is not finished.
     async fn snapshot(&mut self, leader: usize) -> Option<Result<String, String>> {
         let (memory, step) =
             (&mut self.memory, Step::Ask { ordinal: leader, request: Request::Snapshot });
@@ -168,7 +169,7 @@ impl ShardPass<'_> {
         Some(answer)
     }
 
-    /// The HelmRelease may refuse the change for a long time, so it cannot be what remembers the snapshot.
+    /// Notes in the record that the snapshot was taken. The HelmRelease cannot show that: its update may be refused.
     async fn record_snapshot(
         &mut self,
         snapshot_for: Option<String>,

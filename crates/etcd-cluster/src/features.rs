@@ -1,4 +1,4 @@
-//! The settings that a cluster's agents must know, since it keeps them when pawl is upgraded. No I/O.
+//! Which agent features the spec needs. A cluster keeps its old agent when pawl is upgraded. No I/O.
 
 use pawl_agent_protocol::Feature;
 use pawl_api::etcd::EtcdClusterSpec;
@@ -9,7 +9,7 @@ pub(crate) const AGENT_TOO_OLD: &str = "AgentTooOld";
 pub(crate) const ADVICE: &str =
     "Set spec.agentImage to the controller's image, which rolls the members with quorum kept";
 
-/// Each field that is set, with what it takes. `restoreFrom` counts only until the shard has begun.
+/// Each spec field that is set, with the feature it needs. `restoreFrom` counts only until the shard has a timeline.
 fn needed(spec: &EtcdClusterSpec, has_begun: bool) -> Vec<(&'static str, Feature)> {
     let (backup, origin) =
         (spec.backup.as_ref(), spec.restore_from.as_ref().filter(|_| !has_begun));
@@ -41,14 +41,15 @@ fn needed(spec: &EtcdClusterSpec, has_begun: bool) -> Vec<(&'static str, Feature
 }
 
 impl ShardPass<'_> {
-    /// False if its agent has not answered.
+    /// Whether the member's agent is known to lack `feature`. False if the agent has not answered.
     pub(crate) fn lacks(&self, ordinal: usize, feature: Feature) -> bool {
         self.features[ordinal]
             .as_ref()
             .is_some_and(|has| !has.iter().any(|it| it == feature.name()))
     }
 
-    /// An agent that cannot encrypt is kept from the store, and takes that for a fault of the store's Secret.
+    /// Explains why backups stop if the agent cannot encrypt. The agent is given no store keys then, and would itself
+    /// blame the store's Secret.
     pub(crate) fn why_not_encrypted(&self, writer: usize) -> Option<String> {
         self.shard.etcd.spec.backup.as_ref()?.store.encryption.as_ref()?;
         let why =

@@ -12,13 +12,13 @@ use pawl_base::{InvalidWindow, Window};
 pub(crate) const MOST_MEMBERS: usize = 5;
 const DEFAULT_REPLICAS: u8 = 3;
 const DEFAULT_SIZE: &str = "8Gi";
-/// The most that etcd is meant for.
+/// The largest database size that etcd recommends.
 const LARGEST_QUOTA: i64 = 8 << 30;
 
 pub struct Shard<'a> {
     pub etcd: &'a EtcdCluster,
     pub name: &'a str,
-    /// Of its StatefulSet, HelmRelease and RolloutPolicy.
+    /// The name of the shard's StatefulSet, HelmRelease and RolloutPolicy.
     pub key: Key,
     pub(crate) replicas: usize,
     pub(crate) resources: &'a [GroupResource],
@@ -135,7 +135,8 @@ impl Shard<'_> {
         claim.and_then(|claim| claim.size.as_deref()).unwrap_or(DEFAULT_SIZE)
     }
 
-    /// A restore needs room for the old database and two copies of the new.
+    /// etcd's quota: by default a quarter of the volume, since a restore needs the old database and two copies of the
+    /// new.
     pub(crate) fn quota(&self) -> i64 {
         self.quota_within(bytes(self.size()))
     }
@@ -144,7 +145,7 @@ impl Shard<'_> {
         self.etcd.spec.quota.as_deref().map_or((volume / 4).min(LARGEST_QUOTA), bytes)
     }
 
-    /// What follows `pawl etcd restore` and the like, to name this shard.
+    /// The arguments that select this shard in `pawl etcd restore` and similar commands.
     pub fn as_arguments(&self) -> String {
         let Key { namespace, name } = Key::of(self.etcd);
         let shard = if self.name == DEFAULT_SHARD {
@@ -156,7 +157,7 @@ impl Shard<'_> {
     }
 }
 
-/// A whole number and a unit, which is how the CRD and the API server write a size.
+/// Parses a size such as `8Gi`. The CRD and the API server both write a whole number and a unit.
 pub(crate) fn bytes(size: &str) -> i64 {
     let (number, unit) =
         size.split_at(size.find(|c: char| !c.is_ascii_digit()).unwrap_or(size.len()));

@@ -1,4 +1,5 @@
-//! EtcdCluster: each shard is a HelmRelease with a RolloutPolicy, and its members take their orders from here.
+//! The EtcdCluster controller. It runs each shard as a HelmRelease with a RolloutPolicy, and directs the members'
+//! agents.
 
 pub mod agents;
 mod backup;
@@ -47,7 +48,7 @@ pub struct EtcdController {
     store: Arc<Store<EtcdCluster>>,
     sources: Arc<Sources>,
     access: Access,
-    /// For a cluster that has none yet.
+    /// The agent image for a cluster that has none yet.
     agent_image: Option<String>,
     cluster_domain: String,
     memories: memory::ShardStates,
@@ -80,7 +81,7 @@ impl EtcdController {
         self.access.connect(&Credentials::of(etcd)).await
     }
 
-    /// Kubernetes collects what the object owns. It owns neither the claims nor the CA.
+    /// Deletes the claims and the CA under `deletionPolicy: Delete`. Garbage collection deletes everything else.
     async fn clean_up(&self, etcd: &EtcdCluster) -> Result<(), ReconcileError> {
         let is_orphaning = etcd.finalizers().iter().any(|name| name == "orphan");
         // A cluster that was suspended from the start has made nothing. Claims with its name are an earlier cluster's.
@@ -146,7 +147,7 @@ impl Reconciler for EtcdController {
         self.clean_up(context.object).await.map(|()| Cleanup::Done)
     }
 
-    /// Whatever is wrong, the members must still be checked.
+    /// Caps the backoff, since the members must be checked regularly whatever the error.
     fn retry(_: &EtcdCluster, _: &ReconcileError) -> Requeue {
         Requeue::BackoffUpTo(pass::BETWEEN_CHECKS)
     }

@@ -9,7 +9,7 @@ use super::chart;
 use super::layout::{self, Shard};
 use super::storage::Template;
 
-/// The values that do not simply follow the spec.
+/// The chart values that can differ from the spec, because a change to them may be held back.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Pinned {
@@ -19,9 +19,9 @@ pub(crate) struct Pinned {
     pub(crate) replicas: usize,
     #[serde(flatten)]
     pub(crate) storage: Template,
-    /// A number would be printed with an exponent.
+    /// A string, because the chart would render a large number with an exponent.
     pub(crate) quota_bytes: String,
-    /// Adding it restarts the pods, so a cluster gets it only together with a new agent.
+    /// Adding the probe restarts the pods, so a cluster gets it only together with a new agent.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) liveness_probe: bool,
 }
@@ -56,7 +56,7 @@ pub(crate) fn policy(shard: &Shard, is_moving: bool) -> Value {
     let certificate = layout::client_secret(shard.etcd).map(|name| json!({ "name": name }));
     json!({ "spec": {
         "targetRef": { "kind": "StatefulSet", "name": shard.key.name },
-        // Kubernetes' own rollout never gets past a pod that lacks a claim.
+        // A move always uses pawl's rollout: Kubernetes' own never gets past a pod that lacks a claim.
         "updateStrategy": shard.etcd.spec.update_strategy.filter(|_| !is_moving),
         "etcd": { "container": "etcd", "certSecretRef": certificate },
         "serviceAccountName": shard.etcd.spec.service_account_name,

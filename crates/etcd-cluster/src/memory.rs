@@ -1,4 +1,4 @@
-//! What this process keeps of each shard between passes. Losing it only makes pawl more careful, or repeats a request.
+//! Each shard's in-memory state between passes. Losing it only makes pawl more careful, or repeats a request.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -18,9 +18,9 @@ pub(crate) struct ShardState {
     pub(crate) checks: Checks,
     pub(crate) repeats: StepBackoff,
     pub(crate) audits: Audits,
-    /// With the member's ordinal.
+    /// The defragmentation in progress, with the member's ordinal.
     pub(crate) defragmentation: Option<(usize, Background<()>)>,
-    /// The one before a change of version.
+    /// The snapshot in progress before a change of version.
     pub(crate) snapshot: Option<Background<String>>,
 }
 
@@ -41,7 +41,7 @@ impl ShardStates {
     }
 }
 
-/// Each shard with its own memory. The spec may list the shards in another order each time.
+/// Pairs each shard with its state by name, since the spec may reorder the shards.
 pub(crate) fn pair<'a>(
     shards: &'a [Shard<'a>],
     memories: &'a mut ByShard,

@@ -1,4 +1,4 @@
-//! The objects that an EtcdCluster owns. It never writes one that it does not.
+//! Reads and writes the objects that an EtcdCluster owns. An object with another owner is never written.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ use pawl_base::{Data, ReconcileError, digest};
 use pawl_cluster::{ApplyOptions, Cluster, Object, ObjectId, items};
 use serde_json::{Value, json};
 
-/// Of what was last applied. A comparison alone would not show that a field has been dropped.
+/// A digest of what was last applied. Comparing with the live object alone would miss a field that was dropped.
 const DIGEST: &str = "pawl.dev/applied-digest";
 
 /// A Secret's entries.
@@ -19,7 +19,7 @@ pub(crate) type Entries = BTreeMap<String, ByteString>;
 
 pub(crate) struct Owner<'a> {
     pub(crate) etcd: &'a EtcdCluster,
-    /// As the object's ServiceAccount.
+    /// A client that acts as the EtcdCluster's ServiceAccount.
     pub(crate) cluster: Cluster,
 }
 
@@ -41,7 +41,7 @@ pub(crate) fn name_in_use(id: &ObjectId) -> ReconcileError {
 }
 
 impl Owner<'_> {
-    /// The CA's Secret has no owner reference, so that it stays with the claims and old clients are still trusted.
+    /// The CA's Secret. It has no owner reference, so it is kept like the claims, and existing clients stay trusted.
     pub(crate) fn authority(&self) -> ObjectId {
         let key = Key::of(self.etcd);
         id_of::<Secret>(key.refer(None, &format!("{}-ca", key.name)))
@@ -68,7 +68,7 @@ impl Owner<'_> {
         }
     }
 
-    /// It bears the cluster's labels, so that the same pawl process looks after it.
+    /// Adds the metadata to `body`. The cluster's labels are copied, so that the same pawl process watches the object.
     pub(crate) fn object(&self, id: &ObjectId, mut body: Value) -> Value {
         let mut labels = self.etcd.labels().clone();
         labels.retain(|name, _| {
@@ -107,7 +107,7 @@ impl Owner<'_> {
         self.apply(id, body, self.find(id).await?).await
     }
 
-    /// Whether the API server would take it.
+    /// Dry-runs an apply.
     pub(crate) async fn check(&self, id: &ObjectId, body: Value) -> Result<(), ReconcileError> {
         let options = ApplyOptions { dry_run: true, ..ApplyOptions::default() };
         self.cluster.apply(&to_object(self.wanted(id, body))?, options).await?;
@@ -123,7 +123,7 @@ impl Owner<'_> {
         wanted
     }
 
-    /// One of the user's, which must have these keys.
+    /// Reads a Secret that the user provides, which must have these keys.
     pub(crate) async fn read_secret(
         &self,
         name: &str,

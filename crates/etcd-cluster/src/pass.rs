@@ -17,7 +17,7 @@ use super::report::Report;
 use super::shard_pass::ShardPass;
 use super::{EtcdController, certificates, chart, memory, settings};
 
-/// No watch tells of a change inside an agent, and a restore goes by the last check.
+/// The polling interval. A change inside an agent causes no watch event, and an automatic restore needs a recent check.
 pub(crate) const BETWEEN_CHECKS: Duration = Duration::from_secs(5);
 
 pub(crate) async fn converge(
@@ -46,7 +46,7 @@ pub(crate) async fn converge(
         None
     });
 
-    // If one name is taken, nothing is made.
+    // Observe all shards before writing anything, so that nothing is created if one name is taken.
     let mut memories = controller.memories.of(etcd).await;
     let mut observing = Vec::new();
     for (shard, memory) in memory::pair(&shards, &mut memories) {
@@ -54,13 +54,14 @@ pub(crate) async fn converge(
     }
     let observed = try_join_all(observing);
     let mut passes = slot.idle(observed).await?;
-    // Only once the status has told of it, which is when `pawl etcd restore` begins to believe the status.
+    // Remove the request only in a later pass, when the status reflects it: `pawl etcd restore` trusts the status as
+    // soon as the annotation is gone.
     if request.is_some() && passes.iter().all(|pass| pass.facts().request.is_none()) {
         let handled = json!({ "metadata": { "resourceVersion": etcd.resource_version(), "annotations": { RESTORE: null } } });
-        // After a conflict, the next pass does it.
+        // After a conflict, the next pass tries again.
         _ = controller.access.home.merge(&Resource::ETCD_CLUSTERS, &key, &handled).await;
     }
-    // What keeps the objects from being written must not keep a member from being repaired.
+    // Members must be repaired even if the inputs for the shards' objects fail, so that error is reported later.
     let has_begun = passes.iter().all(|pass| pass.record.timeline.is_some());
     let inputs = shard_inputs(controller, &owner, &shards, has_begun, subscriptions).await;
     let steps = passes

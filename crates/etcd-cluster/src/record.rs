@@ -1,4 +1,4 @@
-//! What must be known of a shard outside its volumes. It is written before it is acted on.
+//! A shard's record: the state that is kept in a ConfigMap, outside its volumes. It is written before it is acted on.
 
 use std::collections::BTreeMap;
 
@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use super::layout::Shard;
 
-/// On an EtcdCluster, as JSON: a [`Restore`]. The controller takes it off once it has recorded it.
+/// The EtcdCluster annotation that holds a [`Restore`] as JSON. The controller removes it once it is recorded.
 pub const RESTORE: &str = "pawl.dev/restore";
 
-/// With fewer, no member can give up its volume while the others keep quorum.
+/// The fewest members with which one can give up its volume while the others keep quorum.
 pub(crate) const MEMBERS_TO_MOVE: usize = 3;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -18,21 +18,21 @@ pub(crate) const MEMBERS_TO_MOVE: usize = 3;
 pub(crate) struct Record {
     /// Once it is set, the shard never starts empty again, unless it is on EmptyDir.
     pub(crate) timeline: Option<Timeline>,
-    /// Their IDs, by ordinal, as last seen with quorum, learners included.
+    /// The member IDs by ordinal, learners included, as last seen with quorum.
     pub(crate) members: BTreeMap<usize, u64>,
-    /// The one that is next to gain or lose its vote, and so may or may not have it.
+    /// The ordinal of the member that is being promoted or removed, and so may or may not be a voter.
     pub(crate) in_doubt: Option<usize>,
-    /// One that this timeline has reached.
+    /// A revision that this timeline is known to have reached.
     pub(crate) revision: i64,
     /// The lowest version among the members, when all were last healthy.
     pub(crate) version: Option<String>,
-    /// While it is set, no member may run.
+    /// The timeline to begin next. While this is set, no member may run.
     pub(crate) intent: Option<Intent>,
     /// The `id` of the last request for a restore.
     pub(crate) handled: Option<String>,
-    /// The version that is yet to be rolled out, once the snapshot before it has been taken.
+    /// The etcd version whose pre-upgrade snapshot has been taken, until that version is rolled out.
     pub(crate) snapshot_for: Option<String>,
-    /// Its members are moving to other storage.
+    /// The members are moving to other storage.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_moving: bool,
 }
@@ -50,7 +50,7 @@ pub(crate) struct Intent {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Cause {
     Creation,
-    /// Of a shard on EmptyDir.
+    /// A shard on EmptyDir has lost all its data.
     Emptied,
     Restore(RestoreOptions),
 }
@@ -60,7 +60,7 @@ pub(crate) enum Cause {
 pub struct RestoreOptions {
     /// Use no member's data.
     pub from_backup: bool,
-    /// Go on despite a gap, or a pod that does not run.
+    /// Restore even if revisions would be lost, or a pod is not running.
     pub accept_loss: bool,
 }
 
@@ -81,7 +81,7 @@ impl Record {
         }
     }
 
-    /// Data of an earlier timeline must not start.
+    /// The lowest timeline number whose data a member may start from.
     pub(crate) fn least_timeline(&self) -> u32 {
         self.intent
             .map(|intent| intent.number)

@@ -1,4 +1,4 @@
-//! When a restore is rehearsed, and by whom. The status is all that remembers it.
+//! Decides when a restore is rehearsed, and by which member. The only state is in the status.
 
 use jiff::{SignedDuration, Timestamp};
 use pawl_agent_protocol::schedule::{next_after, parse_schedule};
@@ -10,11 +10,11 @@ use super::agents::ask;
 use super::backup::is_current;
 use super::shard_pass::ShardPass;
 
-/// Counted from the last, so that many clusters do not rehearse at one time of day.
+/// The default interval. It counts from the last rehearsal, so that clusters do not all rehearse at once.
 const DAILY: SignedDuration = SignedDuration::from_hours(24);
-/// After one that did not verify the backup, or never ended.
+/// The retry delay after a rehearsal that did not verify the backup or never ended.
 const AGAIN_AFTER: SignedDuration = SignedDuration::from_hours(1);
-/// It allows for one rehearsal that is cut short, and the next.
+/// Long enough for one interrupted rehearsal and its retry.
 const OVERDUE_AFTER: SignedDuration = SignedDuration::from_hours(2);
 
 /// What rehearsals say of the store that the spec names.
@@ -45,7 +45,7 @@ pub(crate) fn rehearsal_state<'a>(
     }
 }
 
-/// The first time in the schedule after this one.
+/// The next scheduled rehearsal after `time`.
 fn scheduled_after(spec: &Backup, time: Timestamp) -> Timestamp {
     match spec.verify_schedule.as_deref().map(parse_schedule) {
         None => time.saturating_add(DAILY).unwrap_or(Timestamp::MAX),
@@ -68,14 +68,14 @@ fn due(spec: &Backup, status: &BackupStatus, created: Timestamp) -> Timestamp {
     }
 }
 
-/// Takes up the result of the one that was last begun, and returns how it ended if that is news.
+/// Copies the latest rehearsal's result from the agents' reports into `status`. Returns it if it is new.
 fn take_result(status: &mut BackupStatus, heard: &[Rehearsing]) -> Option<RehearsalResult> {
     let ended = heard.iter().find_map(|it| match it {
         Rehearsing::Ended(ended) if ended.began_at == status.rehearsal_began_at => Some(ended),
         _ => None,
     })?;
     let last = status.rehearsal.as_ref();
-    // A failure stands until a rehearsal has been carried out again.
+    // A skipped rehearsal must not hide an earlier failure.
     let hides_failure = ended.result == RehearsalResult::Skipped
         && last.is_some_and(|last| {
             last.result == RehearsalResult::Failed && last.store == ended.store
@@ -104,7 +104,8 @@ impl ShardPass<'_> {
         }
         let (cluster, now) = (self.owner.cluster.clone(), whole_seconds(Timestamp::now()));
         if take_result(&mut status, heard) == Some(RehearsalResult::Failed) {
-            // That mends a damaged object, and an idle cluster would take none by itself. BackedUp tells if it fails.
+            // A new snapshot replaces damaged objects, and an idle cluster takes none by itself. A failure shows in
+            // BackedUp.
             let pod = self.shard.part(leader);
             tokio::spawn(async move { ask::<String>(&cluster, &pod, &Request::Snapshot).await });
         } else if due(spec, &status, self.created_at()) <= now.0
@@ -120,7 +121,7 @@ impl ShardPass<'_> {
         self.backup = Some(status);
     }
 
-    /// A follower if there is one, and only while the shard could spare it.
+    /// The member to rehearse on, a follower if there is one. `None` during a rollout or while a member is unhealthy.
     fn rehearser(&self, leader: usize) -> Option<usize> {
         let facts = self.facts();
         let is_healthy =

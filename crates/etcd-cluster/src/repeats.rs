@@ -1,4 +1,4 @@
-//! A step that is due again, whether it failed or did not help, waits longer each time. No I/O.
+//! Backoff for a step that is chosen again, because it failed or did not help. No I/O.
 
 use std::time::{Duration, Instant};
 
@@ -21,7 +21,7 @@ struct Taken {
 
 pub(crate) struct Postponed {
     pub(crate) by: Duration,
-    /// That of the last try.
+    /// Why the last try failed, if it did.
     pub(crate) failure: Option<String>,
 }
 
@@ -44,7 +44,7 @@ impl StepBackoff {
     }
 }
 
-/// Clients feel each try of these. The others lead back to quorum, and so stay quick.
+/// Steps that disturb clients back off longer. The others restore quorum, and so are retried quickly.
 fn is_disruptive(step: &Step) -> bool {
     use Request::{ClearSpaceAlarms, Defragment, MoveLeader, Snapshot};
     matches!(

@@ -1,4 +1,4 @@
-//! The API server's flags, and the resources that it would not route whatever they say. No I/O.
+//! Builds kube-apiserver's etcd flags, and finds the resources for which it would ignore an override. No I/O.
 
 use pawl_api::etcd::GroupResource;
 

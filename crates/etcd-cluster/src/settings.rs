@@ -14,7 +14,7 @@ use super::owned::{Owner, id_of};
 
 const FILE: &str = "settings.json";
 
-/// `restoreFrom` is read only until every shard has begun, so that its Secrets may then go.
+/// Reads the stores' Secrets. `restoreFrom` is skipped once every shard has begun, so its Secrets may then be deleted.
 pub(crate) async fn gather(owner: &Owner<'_>, has_begun: bool) -> Result<Settings, ReconcileError> {
     let (EtcdCluster { spec, .. }, mut settings) = (owner.etcd, Settings::default());
     if let Some(backup) = spec.backup.clone() {
@@ -71,8 +71,8 @@ pub(crate) async fn write(
     owner.ensure(&id, json!({ "data": { FILE: file } })).await.map(drop)
 }
 
-/// While new settings cannot be gathered, the agents go on with the old ones. If those are from
-/// before `encryption` was asked for, this has them stop.
+/// Stops unencrypted backups when the spec asks for `encryption` but new settings cannot be gathered. The agents would
+/// otherwise go on with their old settings.
 pub(crate) async fn stop_plain_uploads(
     owner: &Owner<'_>,
     shard: &Shard<'_>,

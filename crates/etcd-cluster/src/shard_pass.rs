@@ -31,7 +31,7 @@ const AT_ONCE: Duration = Duration::from_millis(50);
 const SOON: Duration = Duration::from_secs(1);
 const LATER: Duration = Duration::from_secs(5);
 const TIME_TO_CATCH_UP: jiff::SignedDuration = jiff::SignedDuration::from_mins(3);
-/// How long a pass waits for a request that then goes on without it.
+/// How long a pass waits for a background request before leaving it to a later pass.
 pub(crate) const TIME_IN_PASS: Duration = Duration::from_secs(1);
 
 pub(crate) struct ShardPass<'a> {
@@ -39,23 +39,23 @@ pub(crate) struct ShardPass<'a> {
     pub(crate) shard: &'a Shard<'a>,
     pub(crate) memory: &'a mut ShardState,
     pub(crate) record: Record,
-    /// Of the record's ConfigMap, so that a stale decision cannot be written.
+    /// The resourceVersion of the record's ConfigMap, so that a write based on a stale record fails.
     record_version: Value,
     pub(crate) release: Option<Value>,
     pub(crate) set: Option<Value>,
     asked_at: Instant,
-    /// Both by ordinal.
+    /// `pods` and `views` are indexed by ordinal.
     pub(crate) pods: Vec<Option<Pod>>,
     pub(crate) views: Vec<MemberView>,
-    /// Those of each agent that has answered.
+    /// The features of each agent, by ordinal; `None` if it has not answered.
     pub(crate) features: Vec<Option<Vec<String>>>,
-    /// By ordinal: those that members have yet to leave for other storage.
+    /// The claims that are still on the old storage, by ordinal.
     pub(crate) outdated_claims: BTreeMap<usize, Value>,
-    /// As the leader's agent has just reported it.
+    /// The backup status that the leader's agent reported in this pass.
     pub(crate) backup: Option<BackupStatus>,
-    /// A pod has the liveness probe, and an agent that does not know it.
+    /// A pod has the liveness probe, but its agent is too old to answer it.
     pub(crate) is_probing_old_agent: bool,
-    /// A change of version waits for one that is being taken.
+    /// A change of version is waiting for its snapshot.
     pub(crate) awaits_snapshot: bool,
     restore: Option<&'a Restore>,
     pub(crate) events: Vec<Event>,
@@ -65,7 +65,7 @@ pub(crate) struct Outcome {
     pub(crate) step: Step,
     /// Why the step did not succeed.
     pub(crate) failure: Option<String>,
-    /// What the spec asks for, and was not written.
+    /// Why part of the spec was not applied.
     pub(crate) held_back: Option<ReconcileError>,
     pub(crate) look_again_in: Option<Duration>,
 }
@@ -191,7 +191,7 @@ impl<'a> ShardPass<'a> {
         self.shard.etcd.status.as_ref()?.shards.iter().find(|it| it.name == self.shard.name)
     }
 
-    /// Unless it was another timeline's.
+    /// The backup status from the last pass, unless it belongs to another timeline.
     pub(crate) fn backup_before(&self) -> Option<&'a BackupStatus> {
         let timeline = self.record.timeline.map(String::from);
         self.before().filter(|it| it.timeline == timeline)?.backup.as_ref()
@@ -223,7 +223,7 @@ impl<'a> ShardPass<'a> {
         }
     }
 
-    /// During a move, the member's data may still be on a claim.
+    /// Whether an EmptyDir member has no scheduled pod, and so no data. During a move its data may still be on a claim.
     fn is_unplaced(&self, ordinal: usize) -> bool {
         let is_on_empty_dir = self.shard.is_ephemeral()
             && !self.record.is_moving
@@ -289,7 +289,7 @@ impl<'a> ShardPass<'a> {
         Outcome { step, failure, held_back, look_again_in }
     }
 
-    /// Until a check finds that the backup has caught up, a loss would need a person.
+    /// Whether the backup fell behind recently. It is then polled faster, since no restore is automatic while it lags.
     fn has_just_fallen_behind(&self) -> bool {
         let behind = self.backup.as_ref().filter(|it| !backup::is_current(it));
         let since = behind.and_then(|it| it.current_at.as_ref());
@@ -341,7 +341,7 @@ impl<'a> ShardPass<'a> {
         self.record_version =
             self.owner.cluster.put(&Resource::CONFIG_MAPS, &key, &object).await?.into();
         self.record.clone_from(record);
-        // A move can call for more members than there were pods to ask.
+        // A move can raise the number of members beyond the pods that this pass has observed.
         let count = self.views.len().max(members_needed(self.shard, record));
         self.pods.resize(count, None);
         self.views.resize(count, no_pod());
@@ -353,7 +353,7 @@ impl<'a> ShardPass<'a> {
     }
 }
 
-/// A member is removed from etcd before its pod goes.
+/// How many pods the shard needs. Recorded members count, since a member must leave etcd before its pod is deleted.
 fn members_needed(shard: &Shard, record: &Record) -> usize {
     record
         .members

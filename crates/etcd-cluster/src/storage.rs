@@ -14,17 +14,17 @@ use super::record::{MEMBERS_TO_MOVE, Record};
 use super::shard_pass::ShardPass;
 use super::survey::is_long_ago;
 
-/// What the StatefulSet gives a new pod, as the chart takes it.
+/// The storage that the StatefulSet gives a new pod, as chart values.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Template {
     pub(crate) is_ephemeral: bool,
     storage_class_name: Option<String>,
-    /// For claims, the one that the StatefulSet began with.
+    /// With claims, the size that the StatefulSet was created with, since claim templates are immutable.
     pub(crate) size: String,
 }
 
-/// What the members' volumes hold.
+/// The size of the members' volumes.
 pub(crate) struct VolumeCapacity {
     /// The spec's size, or that of the smallest claim which has yet to reach it.
     pub(crate) bytes: i64,
@@ -61,7 +61,7 @@ impl Template {
         self.storage_class_name.as_deref().is_some_and(|wanted| class(claim) != Some(wanted))
     }
 
-    /// Without a class in the spec, a bound claim of any class will do.
+    /// Whether `claim` must be replaced to match this template. If no class is set, a bound claim of any class will do.
     fn outdates(&self, claim: &Value, set: &Value) -> bool {
         let created = |object: &Value| text(&object["metadata"]["creationTimestamp"]).to_owned();
         match self.storage_class_name.as_deref() {
@@ -73,7 +73,7 @@ impl Template {
 }
 
 impl ShardPass<'_> {
-    /// The spec's, once the members can move to it.
+    /// The template to deploy: the spec's once the members can move to it, and the current one until then.
     pub(crate) async fn next_template(
         &mut self,
         before: Option<&Template>,
@@ -86,8 +86,8 @@ impl ShardPass<'_> {
             self.begin_move().await?;
         }
         let (Record { timeline, members, in_doubt, .. }, facts) = (&self.record, self.facts());
-        // Another type of volume rolls the pods, and each comes back without its data. Until the
-        // first has gone, Kubernetes brings back none of the others.
+        // Changing the volume type rolls the pods, and each comes back empty, so wait for enough healthy members. Once
+        // the StatefulSet has changed, go on regardless: Kubernetes recreates no other pod until the first is replaced.
         let is_well =
             |ordinal: &usize| facts.pulse(*ordinal).is_some_and(|it| !it.peers.is_empty());
         let has_begun = self.set.as_ref().is_none_or(|set| next.is_in(set));
@@ -98,7 +98,8 @@ impl ShardPass<'_> {
         Ok(if next.is_ephemeral == before.is_ephemeral || can_roll { next } else { before.clone() })
     }
 
-    /// A StatefulSet's claim templates cannot change, so one with others is made anew around its pods.
+    /// The StatefulSet, if its immutable claim templates differ from `template`. It is then recreated, orphaning its
+    /// pods.
     pub(crate) fn set_in_the_way(&self, template: &Template) -> Option<&Value> {
         self.set.as_ref().filter(|set| self.record.is_moving && !template.is_in(set))
     }
@@ -108,8 +109,8 @@ impl ShardPass<'_> {
         self.owner.cluster.delete(&id, uid(set), Propagation::Orphan).await
     }
 
-    /// Grows the members' claims, unless they are to be replaced. A StatefulSet's template for them
-    /// keeps its size, so a new claim is grown too.
+    /// Grows the members' claims, unless they are to be replaced. The StatefulSet's claim template keeps its old size,
+    /// so new claims are grown too.
     pub(crate) async fn fit_claims(
         &mut self,
         template: &Template,
@@ -127,7 +128,7 @@ impl ShardPass<'_> {
         };
         let claim_of =
             |ordinal| claims.iter().find(|it| it["metadata"]["name"] == shard.claim(ordinal).name);
-        // A new member, or a cluster that is made again, takes up claims that were kept.
+        // A new member or a recreated cluster reuses retained claims, which may be of another class.
         let is_new =
             |ordinal: &usize| self.release.is_none() || !self.record.members.contains_key(ordinal);
         let mut kept = (0..self.views.len()).filter(is_new).filter_map(claim_of);
@@ -156,7 +157,8 @@ impl ShardPass<'_> {
         Ok(capacity)
     }
 
-    /// Finds the members that have yet to move. A claim that was never bound holds nothing, and goes at once.
+    /// Finds the members that have yet to move. An outdated claim that was never bound is empty, and is deleted at
+    /// once.
     pub(crate) async fn follow_move(&mut self, template: &Template) -> Result<(), ReconcileError> {
         let is_due = self.record.is_moving || self.record.timeline.is_none();
         let Some(set) = self.set.clone().filter(|set| is_due && template.is_in(set)) else {
@@ -213,7 +215,7 @@ impl ShardPass<'_> {
     ) -> Result<(), pawl_cluster::Error> {
         let id = id_of::<PersistentVolumeClaim>(self.shard.claim(ordinal));
         let is_gone = self.owner.cluster.delete_unchanged(&id, claim, Propagation::Background);
-        // A pod that has a node runs on other storage still.
+        // Only an unscheduled pod is waiting for this claim. A scheduled one still runs on the old storage.
         let waits = self.pods[ordinal].as_ref().is_some_and(|pod| pod.spec.node_name.is_none());
         if is_gone.await? && waits {
             self.delete_pod(ordinal).await?;
@@ -221,7 +223,7 @@ impl ShardPass<'_> {
         Ok(())
     }
 
-    /// Kubernetes keeps the claim until its pod has gone, and then makes both anew.
+    /// Deletes a member's claim and pod. Kubernetes keeps the claim until the pod is gone, and then recreates both.
     pub(crate) async fn replace_volume(&self, ordinal: usize) -> Result<(), pawl_cluster::Error> {
         let id = id_of::<PersistentVolumeClaim>(self.shard.claim(ordinal));
         let claim = &self.outdated_claims[&ordinal];

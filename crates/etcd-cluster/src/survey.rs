@@ -15,24 +15,24 @@ use super::agents::ask;
 use super::decide::MemberView;
 use super::layout::Shard;
 
-/// Longer than the liveness probe takes, where there is one.
+/// Longer than the liveness probe needs to restart a hung agent, for pods that have the probe.
 const HUNG_AFTER: SignedDuration = SignedDuration::from_secs(60);
 const HEAD_START: Duration = Duration::from_secs(1);
-/// Each pass waits this long, for the minutes until Kubernetes gives up on the pod.
+/// The timeout for a pod on a lost node. It is short, since every pass waits for it until the pod is evicted.
 const PATIENCE_WITH_LOST_NODE: Duration = Duration::from_secs(2);
 
-/// The rest of an agent's report.
+/// The parts of an agent's report other than the member's state.
 pub(crate) struct AgentReport {
     pub(crate) backup: Option<BackupStatus>,
-    /// By the agent's clock, unless it is an old one.
+    /// The time of the report, by the agent's clock. An old agent sends none, so the controller's is used.
     pub(crate) at: Timestamp,
     pub(crate) is_old_agent: bool,
     pub(crate) features: Vec<String>,
     pub(crate) rehearsal: Option<Rehearsing>,
 }
 
-/// The last leader is asked first, since it saves a delta before it answers. Otherwise a crash meanwhile
-/// would leave only a follower's word of writes that are milliseconds old, and stop an automatic restore.
+/// Asks all agents, the last known leader first, since its agent saves a delta before it answers. Otherwise a follower
+/// could report writes that the backup lacks, and a crash just then would block an automatic restore.
 pub(crate) async fn survey(
     cluster: &Cluster,
     shard: &Shard<'_>,
@@ -85,7 +85,7 @@ async fn survey_one(
             )
         }
         Err(why) => {
-            // The kubelet must agree, or else only the way to the pod may be broken.
+            // Count the agent as hung only if the pod is unready too. Otherwise only the port-forward may be broken.
             let has_hung =
                 [pod.readiness_since(False), running.started_at].into_iter().all(is_long_ago);
             let why = format!("its agent does not answer: {why}");
@@ -98,7 +98,7 @@ pub(crate) fn no_pod() -> MemberView {
     MemberView::Absent("there is no such pod".to_owned())
 }
 
-/// The container's log is shown only where it ends with the agent's own error, such as an image without etcdutl.
+/// Why the pod is not running. Its log is quoted only if it ends with the agent's own error, such as a missing etcdutl.
 fn why_not_running(pod: &Pod) -> String {
     let Some(problem) = pod.problem() else { return "it does not run yet".to_owned() };
     let container = pod.status.container_statuses.first();

@@ -3,9 +3,10 @@
 use pawl_api::etcd::EtcdClusterSpec;
 use pawl_base::ReconcileError;
 
-/// The first whose etcdutl can bump a revision.
+/// The first version whose etcdutl has `--bump-revision`.
 const OLDEST: (u32, u32, u32) = (3, 5, 10);
-/// Before it, the database can hold a promoted member as a learner, and 3.6 goes by the database.
+/// The oldest version that may upgrade to 3.6. Earlier ones can leave a promoted member marked as a learner in the
+/// database, which 3.6 trusts.
 const LAST_STOP: Version = Version { major: 3, minor: 5, patch: Some(26) };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,7 +50,7 @@ impl Version {
         (self.major, self.minor) == (other.major, other.minor)
     }
 
-    /// `settled` is what all members have run together.
+    /// Checks that etcd may change to this version from `settled`, the last that all members ran while healthy.
     pub(crate) fn check_step_from(self, settled: Self) -> Result<(), ReconcileError> {
         if settled < LAST_STOP && self > LAST_STOP && !self.is_of_series(LAST_STOP) {
             return Err(refused(format!(

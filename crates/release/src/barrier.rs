@@ -10,10 +10,10 @@ use super::inputs::chart::chart_object;
 use super::pass::Pass;
 
 impl Pass<'_> {
-    /// Whether the inputs are ones that the release's Kustomization has left behind, as a whole.
+    /// Whether the inputs are what the parent Kustomization left after a complete apply.
     ///
-    /// They were read before the Kustomization was seen at rest, and are read again after it. If both readings
-    /// agree, they are what the cluster held at that moment. The second goes to the API server, as watches lag.
+    /// The inputs were read before the Kustomization was seen idle, and are read again afterwards. If both reads agree,
+    /// the cluster held these inputs at that moment. The second read asks the API server, as watches lag.
     pub(crate) async fn are_settled(&mut self, inputs: &Inputs) -> Result<bool, ReconcileError> {
         let controller = self.controller;
         let Some((barrier, owner)) =

@@ -64,7 +64,7 @@ impl Pass<'_> {
         self.uninstall_unwanted(&mut work, &[]).await
     }
 
-    /// The objects that a successor has `taken` stay.
+    /// Uninstalls the release, except for the objects that a successor has `taken`.
     pub(crate) async fn uninstall_unwanted(
         &mut self,
         work: &mut Work<'_>,
@@ -96,7 +96,7 @@ impl Pass<'_> {
         }
     }
 
-    /// Returns why it failed, if it did.
+    /// Returns the cause if the uninstall failed.
     pub(crate) async fn uninstall(
         &mut self,
         mut revision: Revision,
@@ -107,7 +107,7 @@ impl Pass<'_> {
         let timeout = self.release.spec.timeout_or(self.release.spec.uninstall.timeout);
         let text = format!("Running 'uninstall' action with timeout of {timeout}");
         let label = ActionLabel { text, is_open: why == Removal::Unwanted, inputs: None };
-        // One that only looks whether its wait is over keeps saying what it waits for.
+        // A resumed uninstall keeps the status message that says what it is waiting for.
         let is_waiting =
             ConditionType::Ready.find_if(Unknown, &self.report.status.conditions).is_some();
         if !(is_waiting && revision.info.status == Status::Uninstalling) {
@@ -125,7 +125,7 @@ impl Pass<'_> {
             pass.report.status.inventory =
                 (!survivors.is_empty()).then(|| inventory::of(&survivors));
         };
-        // Once the history is gone, nothing else knows of them.
+        // Publish the surviving objects first: once the history is deleted, only the inventory records them.
         if !survivors.is_empty() {
             record(self);
             self.publish().await?;

@@ -1,4 +1,4 @@
-//! The HelmChart that `spec.chart` stands for.
+//! The HelmChart that is generated from `spec.chart`.
 
 use kube::ResourceExt;
 use pawl_api::Key;
@@ -47,7 +47,7 @@ impl ReleaseController {
                 format!("HelmChart {key} belongs to another HelmRelease"),
             ));
         }
-        // A new generation may have dropped a label, which a comparison cannot tell from someone else's.
+        // A new generation may have dropped a label. That looks like a label added by someone else, so apply again.
         let is_seen = release
             .status
             .as_ref()
@@ -115,14 +115,14 @@ pub(crate) fn origin_labels(release: &HelmRelease) -> [(String, String); 2] {
     [(NAME_LABEL.to_owned(), name.to_owned()), (NAMESPACE_LABEL.to_owned(), namespace)]
 }
 
-/// The releases a-b/c and a/b-c give their charts the same name.
+/// Whether the chart was generated for this HelmRelease. Names can collide: a-b/c and a/b-c both give a-b-c.
 fn is_for(chart: &HelmChart, release: &HelmRelease) -> bool {
     origin_labels(release)
         .iter()
         .all(|(label, ours)| chart.labels().get(label).is_none_or(|value| value == ours))
 }
 
-/// Whether `chart` has the spec, labels and annotations of `part`. Anyone may suspend a chart.
+/// Whether `chart` has the spec, labels and annotations of `part`. Ignores `suspend`, which anyone may set.
 pub(crate) fn covers(chart: &HelmChart, part: &HelmChart) -> bool {
     let mut spec = part.spec.clone();
     spec.suspend = chart.spec.suspend;

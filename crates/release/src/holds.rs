@@ -1,4 +1,4 @@
-//! The deletions that a release still owes: asked about again whenever it comes to rest.
+//! A release's held deletions, which are retried whenever it has no other step to take.
 
 use pawl_base::ReconcileError;
 use pawl_cluster::{ObjectId, inventory};
@@ -16,7 +16,7 @@ impl Pass<'_> {
         newest.is_some_and(|it| it.status == Status::Uninstalled.to_string())
     }
 
-    /// What an uninstall had to leave. Until a revision takes it up, only the inventory knows of it.
+    /// Objects that an uninstall could not delete. Until the next revision, only the inventory records them.
     pub(crate) fn survivors(&self) -> Vec<ObjectId> {
         let status = &self.report.status;
         let is_between_releases = self.has_uninstalled() || status.history.is_empty();
@@ -54,7 +54,7 @@ impl Pass<'_> {
 }
 
 impl Halt {
-    /// For work outside any attempt, where a refusal is no verdict on the release.
+    /// For work outside an install or upgrade, where a failure is retried and not counted against the release.
     pub(crate) fn into_error(self, reason: &'static str) -> ReconcileError {
         match self {
             Self::Failed(cause) => ReconcileError::transient(reason, cause),

@@ -15,7 +15,7 @@ use super::action::Work;
 use super::inputs::Inputs;
 use super::inputs::secrets::Secrets;
 
-/// Answers a template's questions with the release's own rights.
+/// Serves a template's `lookup` calls with the release's own permissions, and fetches remote schemas.
 pub(crate) struct LiveHost {
     runtime: Handle,
     cluster: Cluster,

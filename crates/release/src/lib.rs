@@ -49,7 +49,7 @@ pub use storage::Index;
 pub struct ReleaseController {
     store: Arc<Store<HelmRelease>>,
     sources: Arc<Sources>,
-    /// Of the controller's own cluster.
+    /// The index of Helm's Secrets in the controller's own cluster.
     index: Arc<Index>,
     access: Access,
     /// `None` if Kustomizations are not reconciled here.
@@ -60,7 +60,7 @@ pub struct ReleaseController {
     options: Options,
 }
 
-/// What the controller of Kustomizations tells that of releases.
+/// What the Kustomization controller shares with the release controller.
 pub struct Kustomizations {
     pub barrier: ApplyBarrier,
     pub repositories: Arc<dyn Repositories>,
@@ -142,7 +142,7 @@ impl Reconciler for ReleaseController {
             (Err(error), Some(pending)) => {
                 let error = pass.show_held(&pending).await.err().unwrap_or(error);
                 pass.report.fail(&error);
-                // A wait for another owner times out, and no watch tells of that.
+                // No watch event comes when the wait for another owner times out, so poll.
                 Ok(Cleanup::Unfinished(Requeue::BackoffUpTo(object.spec.timeout_or(None))))
             }
             (result, _) => result,

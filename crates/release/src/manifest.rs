@@ -18,7 +18,7 @@ pub(crate) fn parse(text: &str) -> Result<Vec<Object>, Error> {
     parse_within(text, &Meter::unlimited())
 }
 
-/// Each document is charged before it is copied: aliases can make it a thousand times its text.
+/// Charges each document to `meter` before copying it, since YAML aliases can expand it a thousandfold.
 pub(crate) fn parse_within(text: &str, meter: &Meter) -> Result<Vec<Object>, Error> {
     meter.make_room(footprint::of_reading(text.as_bytes()))?;
     let (mut reader, mut objects) = (Reader::new(text.as_bytes())?, Vec::new());

@@ -38,7 +38,7 @@ impl Observed<'_> {
         Facts {
             strategies: inputs.policy.strategies,
             state: match newest.as_deref().map_or(State::Absent, |newest| self.state(newest, now)) {
-                // One that was refused left no revision.
+                // A rollback that failed before storing a revision shows only in the Remediated condition.
                 State::Failed(Failure::Release) if has_failed_rollback => {
                     State::Failed(Failure::Rollback)
                 }
@@ -70,7 +70,7 @@ impl Observed<'_> {
         let attempt = newest.attempt_by(&self.inputs.owner());
         match (newest.info.status, attempt) {
             (Status::Uninstalled, _) => State::Absent,
-            // `helm uninstall` would delete what an install made meanwhile.
+            // Wait for a running `helm uninstall`, which would delete whatever we installed meanwhile.
             (Status::Uninstalling, _)
                 if newest.journal.removal.is_none() && now < deadline(&newest.info.deleted) =>
             {
@@ -111,7 +111,7 @@ impl Observed<'_> {
         }
     }
 
-    /// Whose strategy was in force when a revision was made.
+    /// Whether the install or the upgrade strategy applied when `revision` was made.
     pub(crate) fn phase_of(&self, revision: &Revision) -> ReleaseAction {
         match (&revision.journal.attempt, self.made_by(revision)) {
             (Some(attempt), _) => attempt.phase(),
@@ -120,7 +120,7 @@ impl Observed<'_> {
         }
     }
 
-    /// Only tests that belong to the install can undo it. Those that are switched on later cannot.
+    /// Which strategy handles a failed test. Tests that were enabled after the install never count against it.
     pub(crate) fn blamed_for_tests(&self, revision: &Revision) -> ReleaseAction {
         let attempt =
             revision.journal.attempt.as_ref().filter(|it| it.inputs == self.inputs.fingerprint);
@@ -160,7 +160,7 @@ fn applied_nothing(failed: &Revision) -> bool {
         Some(attempt) => {
             attempt.action == Action::Install && attempt.end.is_some_and(|end| !end.applied)
         }
-        // Of another tool's install, only a failed pre-install hook proves it.
+        // For another tool's install, only a failed pre-install hook proves that nothing was applied.
         None => failed.hooks.iter().any(|hook| {
             let is_only_before = hook.events.contains(&HookEvent::PreInstall)
                 && !hook.events.contains(&HookEvent::PostInstall);

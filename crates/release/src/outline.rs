@@ -1,4 +1,4 @@
-//! How a release stands with its strategy, from the HelmRelease alone, for people to read.
+//! A summary of a release's failure strategy and retries for people to read, derived from the HelmRelease alone.
 
 use pawl_api::helm::{HelmRelease, ReleaseAction, StrategyName};
 use pawl_controller::{ConditionType, Gates};
@@ -10,7 +10,7 @@ pub struct Outline {
     pub strategy: StrategyName,
     /// Failed attempts since the inputs last changed.
     pub failures: i64,
-    /// A time, or why there is none.
+    /// The time of the next retry, or "stalled" or "-" if there is none.
     pub next_retry: String,
 }
 
@@ -30,7 +30,7 @@ impl Outline {
             ReleaseAction::Install
         };
         let retrying = ConditionType::Retrying.find(&status.conditions);
-        // Only the controller knows its gates, but a scheduled retry shows this one.
+        // Only the controller knows its feature gates, but a scheduled retry implies RetryOnFailure.
         let gates = Gates { default_to_retry_on_failure: retrying.is_some(), ..Gates::default() };
         let retry =
             Policy::of(release, gates).ok().and_then(|policy| match policy.strategies.of(phase) {

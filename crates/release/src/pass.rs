@@ -1,4 +1,4 @@
-//! One reconciliation's link with its HelmRelease: it publishes status, and notices when it is out of date.
+//! One reconciliation of a HelmRelease: publishes its status, and notices when its inputs change.
 
 use std::sync::Arc;
 
@@ -22,11 +22,11 @@ use super::{ReleaseController, observe};
 
 pub(crate) struct Pass<'a> {
     pub(crate) controller: &'a ReleaseController,
-    /// As it was when the pass began.
+    /// The HelmRelease as it was when the pass began.
     pub(crate) release: Arc<HelmRelease>,
     pub(crate) report: Report<'a>,
     pub(crate) subscriptions: &'a mut Subscriptions,
-    /// The deletions for which an action has halted.
+    /// The held deletions that an action has stopped to wait for.
     pub(crate) pending: Option<Pending>,
     supervision: Supervision,
 }
@@ -34,9 +34,9 @@ pub(crate) struct Pass<'a> {
 /// How an action is shown while it runs.
 pub(crate) struct ActionLabel<'a> {
     pub(crate) text: String,
-    /// The outcome is open, so Ready is Unknown. Otherwise Ready keeps telling what led to the action.
+    /// Whether Ready is Unknown during the action. If not, Ready keeps the result that led to the action.
     pub(crate) is_open: bool,
-    /// The fingerprint of the inputs whose change cuts the action short, if any change does.
+    /// The fingerprint of the inputs, if a change to them should cancel the action.
     pub(crate) inputs: Option<&'a str>,
 }
 
@@ -84,13 +84,13 @@ impl<'a> Pass<'a> {
     {
         let cluster = self.controller.access.connect(&Credentials::of(&*self.release)).await?;
         let (release, status) = (&self.release, &self.report.status);
-        // The status names the storage before any revision is written to it.
+        // `storageNamespace` is published before the first revision is stored, so if it is unset we stored none.
         let expected = match status.storage_namespace {
             Some(_) => Expected::Revisions(status.history.first().map_or(0, |it| it.version)),
             None => Expected::Nothing,
         };
-        // An index that lags hides another client's revisions beyond a gap. A deletion has no second
-        // chance to find them, and a request is how a person says that something was done by hand.
+        // A lagging index can miss revisions that another client stored after a gap in the numbers. Skip it for a
+        // deletion, which has no second chance, and for a reconcile request, which often follows a manual change.
         let is_routine = release.meta().deletion_timestamp.is_none()
             && matches!(observe::request(release, status), Request::None);
         let is_indexed = release.spec.kube_config.is_none();
@@ -117,7 +117,7 @@ impl<'a> Pass<'a> {
         self.controller.store.publish(&mut self.report).await
     }
 
-    /// Takes what an action has to report.
+    /// Moves an action's warnings and held deletions into this pass.
     pub(crate) fn take_warnings(&mut self, work: &mut Work) {
         self.pending = work.pending.take().or(self.pending.take());
         work.warnings.drain(..).for_each(|warning| {
@@ -134,13 +134,13 @@ impl<'a> Pass<'a> {
         Ok(self.publish().await?)
     }
 
-    /// Runs an action, and meanwhile publishes what it waits for and tells it when its inputs are out of date.
+    /// Runs an action. Meanwhile it publishes the action's progress, and cancels it if the inputs change.
     pub(crate) fn supervise<T>(
         &mut self,
         label: &ActionLabel<'_>,
         action: impl Future<Output = T>,
     ) -> impl Future<Output = T> {
-        // Boxed first, or each future that it passes through would have room for a copy.
+        // Box the action first, or every enclosing future would reserve space for a copy of it.
         let action = Box::pin(action);
         async move {
             let mut supervision = self.supervision.clone();

@@ -71,7 +71,7 @@ impl Policy {
     }
 }
 
-/// A misspelt value must not pass for the default.
+/// Reads an on/off annotation. A misspelt value is an error, not the default.
 fn switch(
     release: &HelmRelease,
     annotation: &str,

@@ -13,7 +13,7 @@ use super::generated_chart::origin_labels;
 use super::manifest;
 use crate::render_error::RenderError;
 
-/// Each resulting document is one object. They are sorted again, since a patch can make or unmake a hook.
+/// Each output document holds one object. They are sorted again, since a patch can add or remove a hook annotation.
 pub(crate) fn run(
     rendered: Rendered,
     release: &HelmRelease,
@@ -78,7 +78,7 @@ fn transform<'a>(
         }
     }
     let finish = |(path, mut body): (&'a str, Value)| {
-        // As kustomize does on its way through.
+        // Drop a null `annotations`, as kustomize does.
         if let Some(metadata) = body.get_mut("metadata").and_then(Value::as_object_mut) {
             metadata.retain(|name, field| name != "annotations" || !field.is_null());
         }

@@ -93,7 +93,7 @@ impl ReleaseController {
 }
 
 impl Work<'_> {
-    /// The live objects can be of the last good revision, and of any that has failed since.
+    /// Learns the secrets of the last good revision and all later ones, since live objects can come from any.
     async fn learn_live_secrets(
         &mut self,
         chart: &Arc<Chart>,
@@ -109,7 +109,7 @@ impl Work<'_> {
         Ok(())
     }
 
-    /// Each object as it is and as it would be; null where it does not exist. `gone` are deleted first,
+    /// Each object as it is and as it would be; null where it does not exist. The objects in `gone` are deleted first,
     /// unless the release is renamed and can take them over.
     async fn states_around(
         &mut self,
@@ -132,7 +132,7 @@ impl Work<'_> {
         let knew_secrets = inputs.redactor.knows_secrets();
         let mut objects = self.render(action, chart.clone(), values, inputs).await?.objects;
         if !knew_secrets {
-            // Only now does it matter which words of the live revisions are public.
+            // The render may have found the first secrets, so the redactor now needs the live revisions' public text.
             self.learn_live_secrets(&chart, inputs).await?;
         }
         objects
@@ -164,7 +164,7 @@ impl Work<'_> {
                         None => after,
                     }
                 }
-                // Its namespace or its CRD is new as well.
+                // The dry run cannot succeed, since the object's namespace or CRD does not exist yet either.
                 Err(error)
                     if live.is_none()
                         && (error.is_not_found()
@@ -188,7 +188,7 @@ impl Work<'_> {
         Ok(states)
     }
 
-    /// The release's objects that go if only `kept` stay.
+    /// The release's objects that would be deleted if it had only `kept`.
     async fn deletions(&mut self, kept: &[Object]) -> Result<Vec<(ObjectId, Value, Value)>, Halt> {
         let (mut dropped, mut states) = (self.held_objects().await?, Vec::new());
         dropped.retain(|id| !kept.iter().any(|object| object.id.identity() == id.identity()));

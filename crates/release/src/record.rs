@@ -1,4 +1,4 @@
-//! The first stage of each round: what has happened goes into the status.
+//! The first stage of each round of the reconcile loop: records the results of earlier steps in the status.
 
 use pawl_base::ReconcileError;
 use pawl_cluster::inventory;
@@ -10,8 +10,8 @@ use super::snapshot;
 use super::storage::{Revision, Status};
 
 impl Pass<'_> {
-    /// Brings the status up to date with Helm's storage. This is the only way in which a revision's end is
-    /// accounted for, so a process that died in between loses nothing.
+    /// Brings the status up to date with Helm's storage. A revision's result reaches the status only through here, so a
+    /// crash between storing and reporting it loses nothing.
     pub(crate) async fn record(
         &mut self,
         work: &mut Work<'_>,
@@ -36,7 +36,7 @@ impl Pass<'_> {
         };
         let attempt = newest.attempt_by(&inputs.owner());
         let known = self.report.status.history.first();
-        // A release that is in the history is ours to uninstall, so one that we have never touched stays out of it.
+        // A release in `status.history` is ours to uninstall, so another tool's enters it only when in sync.
         let is_adopted = newest.info.status == Status::Deployed
             && self.observed(work, inputs).is_in_sync(&newest);
         if known.is_some_and(|known| snapshot::is_of(known, &newest)) {

@@ -53,7 +53,7 @@ impl Job {
         self.run_within(&Meter::unlimited())
     }
 
-    /// What stays charged is what the rest of the pass needs for the output.
+    /// Renders within the memory budget. What stays charged afterwards covers the output for the rest of the pass.
     pub(crate) fn run_within(&self, meter: &Meter) -> Result<Output, RenderError> {
         let output = self.output(meter);
         self.secrets.learn_from_render(&self.chart, &self.values, &output);
@@ -81,7 +81,7 @@ impl Job {
         let objects = manifest::parse_within(&text, meter)?;
         let copies = (APPLIED_COPIES - 1) * (meter.charged() - besides);
         meter.charge(copies)?;
-        // Where an input is secret, each word of the output is noted.
+        // With secret inputs, the redactor indexes each word of the output, which needs memory too.
         meter.make_room(8 * text.len())?;
         let chart = self.chart.stored(&self.values, Some(&self.version))?;
         if let Some(secret) = objects.iter().find(|it| pawl_sops::is_encrypted_secret(it.body())) {
@@ -150,7 +150,7 @@ fn only_in_install(
         among.iter().filter(|hook| (&hook.path, &hook.kind) == (&of.path, &of.kind)).count()
     };
     let is_missing = |hook: &&pawl_chart::Hook| {
-        // Names can be random, so a template that gives as many hooks either way lacks none.
+        // Hook names can be random, so compare how many hooks each template renders for an install and an upgrade.
         siblings(hook, &install) > siblings(hook, upgrade)
             && !upgrade.iter().any(|other| (&other.kind, &other.name) == (&hook.kind, &hook.name))
     };

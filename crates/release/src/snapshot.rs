@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use super::storage::{GoTime, Hook, HookPhase, Info, Removal, Revision};
 
-/// What Flux hashes, in its order.
+/// The fields that Flux hashes for a snapshot's digest, in Flux's order.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Observation<'a> {
@@ -28,7 +28,7 @@ struct Observation<'a> {
     oci_digest: Option<&'a str>,
 }
 
-/// `earlier` is an older snapshot of the same revision; what only a status knows is taken from it.
+/// `earlier` is an older snapshot of the same revision. It supplies what Helm does not store, such as test results.
 pub(crate) fn of(revision: &Revision, earlier: Option<&Snapshot>) -> Snapshot {
     let (info, metadata, attempt) =
         (&revision.info, &*revision.chart.metadata, revision.journal.attempt.as_ref());
@@ -73,7 +73,7 @@ pub(crate) fn of(revision: &Revision, earlier: Option<&Snapshot>) -> Snapshot {
     }
 }
 
-/// Numbers start again after an uninstall, so the time is compared too.
+/// Revision numbers restart after an uninstall, so the deployment time is compared too.
 pub(crate) fn is_of(snapshot: &Snapshot, revision: &Revision) -> bool {
     snapshot.version == i64::from(revision.version)
         && time(&revision.info.last_deployed).is_none_or(|time| time == snapshot.last_deployed)

@@ -204,7 +204,7 @@ impl Pass<'_> {
                         newest.version
                     );
                 }
-                // They would be repeated with every try.
+                // Drop the warnings, which every retry would repeat.
                 work.warnings.clear();
                 let subject = format!(
                     "{} with chart {}@{}",
@@ -297,7 +297,7 @@ impl Pass<'_> {
         Ok(if failure.is_some() { Then::Pause } else { Then::Decide })
     }
 
-    /// An uninstall or a rollback with `helm` then brings a pass at once.
+    /// Triggers a reconciliation as soon as another client changes the release, as `helm rollback` does.
     fn expect_no_change(&self, work: &Work<'_>) {
         let newest =
             work.history.newest_label().filter(|_| self.release.spec.kube_config.is_none());
@@ -332,7 +332,7 @@ impl Pass<'_> {
                 let secret = work.history.secret(pending.version);
                 self.subscriptions
                     .add(|waker| work.cluster.subscribe(&Resource::SECRETS, secret, waker));
-                // It may have been finished between reading it and subscribing.
+                // The other client may have finished between our read and the subscription.
                 let present =
                     super::storage::History::read(&work.cluster, work.history.target()).await?;
                 let is_still_pending =

@@ -1,4 +1,4 @@
-//! When one release gives way to another, and when a release passes from one HelmRelease to another.
+//! Replacing one release with another, and handing a release from one HelmRelease to another.
 
 use jiff::Timestamp;
 use kube::core::PartialObjectMeta;
@@ -20,8 +20,8 @@ use super::storage::History;
 use super::target::Target;
 
 impl Pass<'_> {
-    /// A new name, namespace or chart makes another release. The old one goes first, once the new one has
-    /// passed a dry run.
+    /// Uninstalls the old release if the release name, a namespace or the chart's name has changed. The new release
+    /// must pass a dry run first.
     pub(crate) async fn retire_old_release(
         &mut self,
         inputs: &Inputs,
@@ -63,7 +63,7 @@ impl Pass<'_> {
         let rehearsed = work.rehearse(inputs, &objects).await;
         self.take_warnings(&mut work);
         match rehearsed {
-            // Another chart is to start from nothing. Its data is held, and then adopted.
+            // A different chart starts from scratch. Objects with data survive as held deletions, and are then adopted.
             Ok(_) if old == new => Ok(Vec::new()),
             Ok(taken) => Ok(taken),
             Err(Halt::Failed(cause)) => Err(ReconcileError::transient(
@@ -76,8 +76,8 @@ impl Pass<'_> {
         }
     }
 
-    /// The HelmReleases of the same chart that its Kustomization has dropped for this new one. They stay until it
-    /// has passed a dry run.
+    /// Finds the HelmReleases of the same chart that the parent Kustomization has dropped in favour of this new one.
+    /// They are not uninstalled until this one has passed a dry run.
     pub(crate) async fn meet_predecessors(
         &mut self,
         inputs: &Inputs,
@@ -117,7 +117,7 @@ impl Pass<'_> {
         }
     }
 
-    /// Two HelmReleases of one release would upgrade it in turn for ever, so only the first has it.
+    /// Fails if another HelmRelease has precedence for `target`. Two owners would upgrade it in turn for ever.
     pub(crate) fn check_sole_owner(&mut self, target: &Target) -> Result<(), ReconcileError> {
         let is_before = |other: &HelmRelease| {
             target.is_wanted_by(other)
@@ -142,7 +142,7 @@ impl Pass<'_> {
         ))
     }
 
-    /// The release that this HelmRelease has made or adopted, if the spec may have named another since.
+    /// The release that this HelmRelease has installed or adopted. The spec may name a different one by now.
     pub(crate) async fn acted_on(&self) -> Result<Option<Target>, ReconcileError> {
         let (status, recorded) = (&self.report.status, Target::recorded(&self.release));
         let is_unsure =
@@ -150,7 +150,7 @@ impl Pass<'_> {
         let Some(storage) = status.storage_namespace.as_ref().filter(|_| is_unsure) else {
             return Ok(recorded);
         };
-        // A first attempt is in no history until it ends, so it is found by its owner's mark.
+        // A first attempt enters `status.history` only when it ends, so look for our UID in Helm's storage.
         let cluster = self.controller.access.connect(&Credentials::of(&*self.release)).await?;
         let selector = "owner=helm,status in (pending-install,pending-upgrade)";
         let pending: Vec<PartialObjectMeta<k8s_openapi::api::core::v1::Secret>> =
@@ -173,7 +173,8 @@ impl Pass<'_> {
         Ok(None)
     }
 
-    /// One that is being deleted either sees this heir and leaves the release, or has begun to uninstall it.
+    /// Waits for a HelmRelease of the same release that is being deleted. It either sees this HelmRelease and leaves
+    /// the release in place, or has already begun to uninstall it.
     pub(crate) fn await_predecessor(&mut self, target: &Target) -> Result<(), ReconcileError> {
         if !self.report.status.history.is_empty() {
             return Ok(());
@@ -197,17 +198,17 @@ impl Pass<'_> {
     }
 }
 
-/// How firmly a HelmRelease has the release that it names.
+/// The strength of a HelmRelease's claim to the release that it names, strongest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Claim {
     Established,
     Installing,
     Asking,
-    /// It is suspended or has failed without touching the release, and so stands in nobody's way.
+    /// The HelmRelease is suspended, or failed without touching the release, so it blocks no other.
     Unable,
 }
 
-/// The least goes first.
+/// The sort key among HelmReleases that name the same release. The lowest owns it.
 fn precedence(release: &HelmRelease, target: &Target) -> (Claim, Option<Timestamp>, Key) {
     let status = release.status.as_ref();
     let has_begun = status.is_some_and(|it| {
@@ -247,7 +248,7 @@ pub(crate) fn reason_to_retire(old: &Target, inputs: &Inputs) -> Option<String> 
     })
 }
 
-/// A rollback, or another client, can bring in a chart that the HelmRelease never named.
+/// The chart name that the HelmRelease last asked for. A rollback or another client may have deployed another.
 fn chart_asked_for(history: &[Snapshot]) -> Option<&String> {
     let made =
         history.iter().find(|it| matches!(it.action.as_deref(), Some("install" | "upgrade")));

@@ -13,18 +13,18 @@ use pawl_cluster::{Cluster, Object, ObjectId, Resource, text};
 use pawl_controller::Subscriptions;
 use serde_json::Value;
 
-/// A younger pod may only be starting, as when a fix follows within seconds, and is left to finish that.
+/// A younger pod may still be starting, as when a fix follows within seconds, so it is not replaced yet.
 const TIME_TO_START: SignedDuration = SignedDuration::from_secs(30);
 
 /// Follows the StatefulSets of a release whose last attempt has failed.
 pub(crate) struct Unblocker<'a> {
     cluster: &'a Cluster,
     sets: Vec<Key>,
-    /// Those that had pods in the last good release. Another's current revision is a failed one too.
+    /// StatefulSets that had pods in the last good revision. For any other, `currentRevision` has failed too.
     proven: HashSet<Key>,
-    /// Each pod gets one replacement, whatever comes of it.
+    /// Pods that were already replaced. None is replaced twice.
     replaced: HashSet<Key>,
-    /// Until a pod that blocks has had its time to start.
+    /// How long to wait until a blocking pod is older than `TIME_TO_START`.
     pause: Duration,
     changes: Wakeups,
     _subscriptions: Subscriptions,
@@ -100,9 +100,9 @@ fn is_waiting_in_order(set: &Value) -> bool {
     is_ordered(set) && set["spec"]["updateStrategy"]["type"] == "RollingUpdate" && is_observed(set)
 }
 
-/// `pods` are in order, up to the first that is missing.
+/// The pod of a failed revision that blocks the rollout. `pods` are in ordinal order, up to the first missing one.
 fn blocker<'p>(set: &Value, pods: &'p [Pod], is_proven: bool) -> Option<&'p Pod> {
-    // Kubernetes looks no further than this one.
+    // The StatefulSet controller stops at the first pod that is not Ready.
     let pod = pods.iter().find(|pod| !pod.is_ready())?;
     let (revision, status) = (pod.revision()?, &set["status"]);
     // A revision becomes the current one when all pods are Ready with it, or by being the first.
@@ -119,7 +119,7 @@ mod tests {
 
     use super::*;
 
-    /// A pod is its revision, with `!` if it is not Ready and `~` if it is terminating.
+    /// Each word of `pods` is a pod's revision, with `!` if it is not Ready and `~` if it is terminating.
     fn blocked_at(pods: &str, partition: usize, is_proven: bool) -> Option<String> {
         let set = json!({
             "metadata": { "uid": "set" },

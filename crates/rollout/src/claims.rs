@@ -1,4 +1,4 @@
-//! A change to `volumeClaimTemplates` outdates no pod and reaches no claim that exists, so it is reported.
+//! Reports claims that differ from `volumeClaimTemplates`, since no rollout applies such a change to existing claims.
 
 use pawl_cluster::pod::Pod;
 use pawl_cluster::{items, text};

@@ -1,5 +1,5 @@
-//! A Deployment's pods are held, so that their ReplicaSet cannot delete them. Those that it would delete
-//! are taken out of it and drained, while Kubernetes goes on pacing the surge.
+//! Drains a Deployment's old pods. An admission policy keeps their ReplicaSet from deleting held pods. pawl detaches
+//! the surplus pods from the ReplicaSet and drains them, while Kubernetes still paces the surge.
 
 use jiff::Timestamp;
 use kube::ResourceExt;
@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use super::pass::{Pass, Target};
 use super::{BETWEEN_CHECKS, after, drain, holds};
 
-/// Draining pods hold quota and volumes, so no more than this many generations of them are kept.
+/// Draining pods use quota and volumes, so their number is capped at this multiple of the replicas.
 const MOST_GENERATIONS: usize = 3;
 
 impl Pass<'_> {
@@ -43,7 +43,7 @@ impl Pass<'_> {
         };
         self.subscriptions
             .add(|waker| cluster.subscribe_to_offspring(&Resource::REPLICA_SETS, key, waker));
-        // In this order, a ReplicaSet that grows in between cannot seem to have too many pods.
+        // List pods before ReplicaSets, so that a ReplicaSet that scales up in between does not seem to have a surplus.
         let mut pods = target.pods().await?;
         let mut sets = target.select(&Resource::REPLICA_SETS).await?;
         pods.retain(|pod| !pod.is_terminating());
@@ -92,8 +92,8 @@ impl Pass<'_> {
     }
 }
 
-/// In one write, so that the pod is never without an owner: deleting the Deployment deletes it too.
-/// It stays held, since the ReplicaSet may be about to try again.
+/// Moves a pod from its ReplicaSet to the Deployment in one write, so that it always has an owner to be deleted with.
+/// The pod stays held, since the ReplicaSet may be about to retry its deletion.
 async fn release(
     target: &Target,
     pod: &Pod,
@@ -114,7 +114,7 @@ struct Plan<'a> {
     kept: Vec<&'a Pod>,
     surplus: Vec<&'a Pod>,
     draining: Vec<&'a Pod>,
-    /// How many of the kept ones would be surplus if there were room.
+    /// How many kept pods are surplus but must wait, because too many pods are draining.
     queued: usize,
 }
 
@@ -131,7 +131,7 @@ impl<'a> Plan<'a> {
             let mut own: Vec<_> =
                 pods.iter().filter(|pod| pod.is_owned_by(set) && !pod.has_ended()).collect();
             own.sort_by_key(|pod| rank(pod));
-            // A ReplicaSet that has not seen its new size would make up for the pod that it loses.
+            // A ReplicaSet that has not observed its new size would replace a pod that is taken from it.
             let unwanted =
                 if is_observed(set) { own.len().saturating_sub(replicas(set)) } else { 0 };
             let extra = unwanted.min(room);
@@ -144,7 +144,7 @@ impl<'a> Plan<'a> {
     }
 }
 
-/// Much as a ReplicaSet chooses: the unready, then the cheapest, then the youngest.
+/// Orders pods for removal much as a ReplicaSet does: unready first, then lowest deletion cost, then youngest.
 fn rank(pod: &Pod) -> impl Ord + use<> {
     let cost = pod.annotation("controller.kubernetes.io/pod-deletion-cost");
     let cost = cost.and_then(|cost| cost.parse::<i32>().ok()).unwrap_or(0);

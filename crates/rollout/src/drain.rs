@@ -1,4 +1,4 @@
-//! One pod's way out: it is marked unhealthy, seen to be so, stamped, and left alone for the delay.
+//! Drains one pod: marks it unhealthy, waits until it is not Ready, annotates the start time, and waits out the delay.
 
 use std::time::Duration;
 
@@ -19,13 +19,13 @@ use super::after;
 
 const TIME_TO_MARK: Duration = Duration::from_secs(10);
 const BETWEEN_TRIES: Duration = Duration::from_secs(3);
-/// For a process to act on a signal, and for the kubelet to report a failed probe.
+/// Time allowed for a process to act on a signal, and for the kubelet to report a failed probe.
 const SECONDS_TO_REACT: i64 = 30;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Step {
     Mark,
-    /// It was marked, but is Ready still, or again.
+    /// Repeat the request, since the pod was marked unhealthy but is Ready.
     Remind,
     Stamp,
     WaitUntil(Timestamp),
@@ -94,7 +94,7 @@ fn container_id<'a>(pod: &'a Pod, container: &str) -> Option<&'a str> {
     pod.status_of(container)?.container_id.as_deref()
 }
 
-/// After this long, a signal that has left the pod Ready is taken not to have been sent.
+/// If the pod is still Ready this long after SIGTERM, the signal is assumed not to have been sent.
 fn time_to_show(container: &Container) -> SignedDuration {
     let probe = container.readiness_probe.clone().unwrap_or_default();
     let round = probe.period_seconds.saturating_add(probe.timeout_seconds);
@@ -114,7 +114,7 @@ pub(crate) fn decide(pod: &Pod, settings: &Drain, now: Timestamp) -> Option<Step
     let time = |annotation| pod.annotation(annotation)?.parse::<Timestamp>().ok();
     let (has_restarted, is_marked) = match (marked, time(DRAIN_SIGNALLED_AT)) {
         (Some(id), _) => (container_id(pod, name) != Some(id), true),
-        // pawl died just before or just after the signal. Readiness tells which.
+        // pawl stopped just before or just after sending SIGTERM. The pod's readiness shows which.
         (None, Some(at)) => {
             (started > at, !pod.is_ready() || now.duration_since(at) < time_to_show(container))
         }
@@ -148,7 +148,7 @@ pub(crate) async fn carry_out(
                 return Ok(Progress::Until(end(now, settings)));
             }
             (Step::Mark, _) => mark(cluster, pod, settings).await?,
-            // No second signal: many a process takes that as the order to exit at once.
+            // Repeat only the HTTP request: many processes exit at once on a second SIGTERM.
             (Step::Remind, Some(request)) => _ = call(cluster, pod, request).await,
             (Step::Remind, None) => {}
         }
@@ -178,7 +178,7 @@ async fn terminate(cluster: &Cluster, pod: &Pod, container: &str) -> Result<(), 
     if pod.spec.host_pid || pod.spec.share_process_namespace {
         return Err(Failure::SharedProcesses);
     }
-    // A signal that cannot be sent must not be noted as one that may have been.
+    // Test with signal 0 first, so that the annotation never records a SIGTERM that could not be sent.
     cluster.exec(&key, container, &["sh", "-c", "kill -0 1"]).await.map_err(Failure::Signal)?;
     pod.patch_metadata(cluster, json!({ "annotations": { DRAIN_SIGNALLED_AT: Timestamp::now() } }))
         .await?;

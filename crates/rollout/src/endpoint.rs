@@ -37,7 +37,7 @@ pub(crate) enum Security {
         authority: Option<Origin>,
         identity: Option<(Origin, Origin)>,
     },
-    /// With what this Secret holds.
+    /// TLS with the certificates in this Secret.
     TlsFrom(LocalRef),
 }
 
@@ -69,7 +69,7 @@ impl<'a> Server<'a> {
         &self.container.name
     }
 
-    /// Zero if nothing suggests etcd. A sidecar often shares the image.
+    /// How strongly the container looks like etcd; zero if not at all. The image counts least, as sidecars share it.
     pub(crate) fn etcd_score(&self) -> u8 {
         let image = self.container.image.rsplit('/').next().unwrap_or_default();
         4 * u8::from(self.setting("listen-client-urls").is_some())
@@ -105,7 +105,7 @@ impl<'a> Server<'a> {
         if !is_secure {
             return Security::Plain;
         }
-        // etcd asks for a client certificate whenever it has a CA, and takes its own for one.
+        // With a trusted CA, etcd requires a client certificate, and accepts its own server certificate as one.
         let authority = file("trusted-ca-file");
         let identity = file("cert-file").zip(file("key-file")).filter(|_| authority.is_some());
         Security::Tls { authority, identity }
@@ -126,7 +126,7 @@ impl<'a> Server<'a> {
         password.map_or(Account::Anonymous, Account::Root)
     }
 
-    /// A tunnel ends on the pod's loopback address.
+    /// The client URL to use. Prefers one that listens on loopback, where a port-forward arrives.
     fn client_url(&self) -> Option<String> {
         let urls = self.setting("listen-client-urls")?;
         let is_local = |url: &str| {
@@ -138,7 +138,7 @@ impl<'a> Server<'a> {
         chosen.min_by_key(|url| !is_local(url)).map(str::to_owned)
     }
 
-    /// A flag, even inside a shell script, or else its variable.
+    /// An etcd setting: its flag, even inside a shell script, or else its `ETCD_*` environment variable.
     fn setting(&self, name: &str) -> Option<String> {
         let line = self.container.command.iter().chain(&self.container.args);
         let mut words = line.flat_map(|word| word.split_whitespace()).filter(|word| *word != "\\");

@@ -1,4 +1,4 @@
-//! The holds on pods: whether they work, and undoing all that a policy has done to a workload.
+//! Holds keep pods from being deleted. This checks that they are enforced, and undoes a policy's changes to a workload.
 
 use kube::ResourceExt;
 use pawl_api::Key;
@@ -13,7 +13,7 @@ use super::pass::Target;
 
 const ADMISSION_POLICY: &str = "pawl-hold-pods";
 
-/// What to say if holds have no effect. A controller that is confined to a namespace cannot tell.
+/// A message if the admission policy that enforces holds is missing. A namespaced controller cannot check this.
 pub(crate) async fn missing_admission_policy(cluster: &Cluster) -> Result<Option<String>, Error> {
     for kind in ["ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"] {
         let key = Key::new("", ADMISSION_POLICY);
@@ -30,7 +30,7 @@ pub(crate) async fn missing_admission_policy(cluster: &Cluster) -> Result<Option
     Ok(None)
 }
 
-/// Frees the pods that the policy holds, and deletes those that it drains: they are unhealthy for good.
+/// Removes the policy's holds, and deletes the pods that it is draining, which will never be healthy again.
 pub(crate) async fn release_pods(cluster: &Cluster, policy: &RolloutPolicy) -> Result<(), Error> {
     let (key, uid) = (Key::of(policy), policy.uid().unwrap_or_default());
     let labelled = async |label: &str| {
@@ -42,7 +42,7 @@ pub(crate) async fn release_pods(cluster: &Cluster, policy: &RolloutPolicy) -> R
     }
     for pod in labelled(DRAINING).await?.into_iter().filter(|pod| !pod.is_terminating()) {
         match policy.spec.etcd {
-            // Nothing here knows whether the others could do without it.
+            // Deleting an etcd member could cost quorum, which is not checked here, so only remove the label.
             Some(_) => pod.patch_metadata(cluster, json!({ "labels": { DRAINING: null } })).await?,
             None => pod.delete(cluster).await?,
         }
@@ -50,7 +50,7 @@ pub(crate) async fn release_pods(cluster: &Cluster, policy: &RolloutPolicy) -> R
     Ok(())
 }
 
-/// For a policy that is being deleted.
+/// Undoes the changes of a policy that is being deleted.
 pub(crate) async fn restore_workload(
     cluster: &Cluster,
     policy: &RolloutPolicy,
@@ -65,8 +65,8 @@ pub(crate) async fn restore_workload(
     Ok(())
 }
 
-/// Hands every workload in a namespace, or in all with "", back to Kubernetes and takes the finalizer off
-/// its policy. The policies stay, so stop the controller first. It can be repeated.
+/// Hands every workload in `namespace` ("" for all) back to Kubernetes, and removes its policy's finalizer. The
+/// policies stay, so stop the controller first. It is safe to repeat.
 pub async fn release_all_pods(
     cluster: &Cluster,
     namespace: &str,
@@ -82,7 +82,8 @@ pub async fn release_all_pods(
     };
     for policy in policies.into_iter().filter(|it| shard.is_none_or(|shard| shard.contains(it))) {
         release_pods(&cluster, &policy).await?;
-        // Kubernetes would replace such a member without regard to quorum, and nothing would let it rejoin.
+        // An EtcdCluster's StatefulSet stays OnDelete: Kubernetes would replace members without regard to quorum, and
+        // nothing would let them rejoin.
         let is_managed = policy.labels().contains_key(CLUSTER_LABEL);
         if policy.spec.target_ref.kind == TargetKind::StatefulSet && !is_managed {
             cluster.restore_strategy(&Target::key_of(&policy)).await?;

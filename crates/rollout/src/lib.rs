@@ -33,7 +33,7 @@ use metrics::Metrics;
 use pass::Pass;
 use survey::Sessions;
 
-/// No watch tells of a change inside etcd.
+/// The polling interval. A change inside etcd causes no watch event.
 const BETWEEN_CHECKS: Duration = Duration::from_secs(30);
 
 /// What all policies share.
@@ -87,7 +87,7 @@ impl Reconciler for RolloutController {
         &self,
         context: Context<'_, RolloutPolicy>,
     ) -> Result<Cleanup, ReconcileError> {
-        // Its ServiceAccount may have gone first, and this touches only what bears pawl's marks.
+        // Use the controller's permissions: the policy's ServiceAccount may be gone. Only what pawl marked is changed.
         holds::restore_workload(&self.access.home, context.object).await?;
         Ok(Cleanup::Done)
     }

@@ -34,7 +34,7 @@ impl Metrics {
         metrics
     }
 
-    /// The series begins at zero, or a rate would miss the first update.
+    /// Also call this outside updates: the series must start at zero, or `rate()` would miss the first update.
     pub(crate) fn count_cycle(&self, policy: &Key, is_updating: bool) {
         self.cycles.get_or_create(&labels(policy)).inc_by(is_updating.into());
     }

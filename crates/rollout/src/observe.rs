@@ -1,4 +1,4 @@
-//! A StatefulSet, its pods and etcd's answers become facts, and rows for the status. No I/O.
+//! Turns a StatefulSet, its pods and etcd's answers into facts for the decision and rows for the status. No I/O.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -16,30 +16,30 @@ use super::endpoint::Server;
 use super::order::{Facts, Quorum, Replica};
 use super::survey::{Answer, ProbeError};
 
-/// The least time for which a new pod is Ready before the next goes, so that kube-proxy has caught up.
+/// How long a new pod must be Ready before the next is replaced, so that kube-proxy has caught up.
 const SETTLING_SECONDS: i64 = 2;
-/// In raft entries. The members are not asked at the very same moment.
+/// The lag in raft entries that still counts as caught up, since the members are not asked at the same moment.
 const CAUGHT_UP: u64 = 1000;
 const NOT_ETCD: &str = "TargetNotEtcd";
 
-/// `facts.replicas`, `pods`, `ids` and `rows` run in step. `rows` then goes on with the members that have no pod.
+/// `facts.replicas`, `pods`, `ids` and `rows` share their indices. `rows` also lists members without a pod, at its end.
 #[derive(Default)]
 pub(crate) struct Observation<'a> {
     pub(crate) facts: Facts,
     pub(crate) pods: Vec<Option<&'a Pod>>,
-    /// In etcd, or zero.
+    /// The etcd member IDs; zero for a pod that is not a member.
     pub(crate) ids: Vec<u64>,
     pub(crate) rows: Vec<Row>,
     pub(crate) alarms: BTreeSet<String>,
 }
 
 impl<'a> Observation<'a> {
-    /// As far as Kubernetes knows.
+    /// Observes from Kubernetes objects alone. [`Self::learn`] adds etcd's answers.
     pub(crate) fn of(set: &Value, pods: &'a [Pod], etcd: Option<&Etcd>, now: Timestamp) -> Self {
         let mut by_ordinal: BTreeMap<_, _> =
             pods.iter().filter_map(|pod| Some((pod.ordinal()?, Some(pod)))).collect();
         let wanted = ordinals(set);
-        // One missing pod holds the rollout up as well as a million do.
+        // One missing pod already blocks the rollout, so list only a few, however large `replicas` is.
         let missing: Vec<_> =
             wanted.clone().filter(|it| !by_ordinal.contains_key(it)).take(9).collect();
         by_ordinal.extend(missing.into_iter().map(|ordinal| (ordinal, None)));
@@ -86,7 +86,7 @@ impl<'a> Observation<'a> {
             .collect()
     }
 
-    /// Replaces what readiness says by what etcd says. An error means that no pod may be deleted.
+    /// Overrides pod readiness with what etcd reports. An error means that no pod may be deleted.
     pub(crate) fn learn(
         &mut self,
         etcd: &Etcd,
@@ -166,7 +166,8 @@ impl<'a> Observation<'a> {
         self.check_access(&servers, answers, !members.is_empty())
     }
 
-    /// The fault may be in how we ask, unless others do answer and the kubelet agrees that this one is unwell.
+    /// Fails if pawl's own credentials, port or permissions may be why a pod does not answer. A pod is exempt only if
+    /// it is not Ready and other members answer.
     fn check_access(
         &self,
         servers: &[Server],
@@ -216,7 +217,7 @@ fn replica_of(set: &Value, pod: &Pod, etcd: Option<&Etcd>, now: Timestamp) -> Re
     let running = if pod.is_ready() { MemberState::Healthy } else { MemberState::Unready };
     Replica {
         state: pod.why_not_running(main, now).unwrap_or(running),
-        // A drain cannot be undone, even if the template goes back.
+        // A drain cannot be undone, so a draining pod is outdated even if the template is reverted.
         is_outdated: pod.revision() != set["status"]["updateRevision"].as_str()
             || pod.is_draining(),
         is_settled: pod
@@ -230,7 +231,8 @@ fn replica_of(set: &Value, pod: &Pod, etcd: Option<&Etcd>, now: Timestamp) -> Re
     }
 }
 
-/// As when the StatefulSet was made anew with another claim template. Kubernetes then fails at this pod in each pass.
+/// Whether the pod lacks a volume for a claim template, as after the StatefulSet was recreated with a new one. The
+/// StatefulSet controller then fails at this pod on every sync.
 fn lacks_a_claim(set: &Value, pod: &Pod) -> bool {
     let claims = pod.spec.volumes.iter().filter(|it| it.persistent_volume_claim.is_some());
     items(&set["spec"]["volumeClaimTemplates"])
@@ -238,7 +240,7 @@ fn lacks_a_claim(set: &Value, pod: &Pod) -> bool {
         .any(|template| !claims.clone().any(|it| template["metadata"]["name"] == it.name))
 }
 
-/// A pod that does not answer is known by its name.
+/// Matches by member ID or, if the pod did not answer, by member name or peer URL.
 fn is_member(member: &Member, pod: &str, status: Option<&Status>) -> bool {
     let is_host = |url: &String| url.split(['/', '.', ':']).nth(3) == Some(pod);
     match status {
@@ -270,7 +272,7 @@ mod tests {
         ))
     }
 
-    /// Three pods, of which the last leads. Their IDs are their ordinals plus one.
+    /// The step for three pods, of which the last is the leader. Their member IDs are their ordinals plus one.
     fn step_after(edit: impl Fn(u64, &mut Answer)) -> Result<Step, &'static str> {
         let (pods, etcd) = ([0, 1, 2].map(|it| outdated(it, "True")), Etcd::default());
         let answers = (0..3).map(|ordinal| {

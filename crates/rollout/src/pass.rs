@@ -1,4 +1,4 @@
-//! One reconciliation, as far as it is the same for both kinds of workload.
+//! The part of a reconciliation that StatefulSets and Deployments share.
 
 use kube::{Resource as _, ResourceExt};
 use pawl_api::Key;
@@ -24,7 +24,7 @@ pub(crate) struct Pass<'a> {
     pub(crate) subscriptions: &'a mut Subscriptions,
 }
 
-/// The workload, as the policy's user sees it.
+/// The workload, with a client that has the policy's permissions.
 pub(crate) struct Target {
     pub(crate) cluster: Cluster,
     pub(crate) key: Key,

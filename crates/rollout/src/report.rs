@@ -20,7 +20,7 @@ const MARK_FAILED: &str = "MarkUnhealthyFailed";
 
 pub(crate) struct Report<'a> {
     common: &'a mut pawl_controller::Report<RolloutPolicy>,
-    /// What Ready will say, unless a later part of the pass knows better.
+    /// What Ready will say. Later parts of the pass may overwrite it.
     verdict: Verdict,
 }
 
@@ -104,7 +104,7 @@ impl<'a> Report<'a> {
         }
     }
 
-    /// Unless the rollout `is_ours`, the step is only what pawl would do.
+    /// Reports the next step. Unless `is_ours`, Kubernetes does the rollout and pawl does not take the step.
     pub(crate) fn decided(&mut self, step: Step, observation: &Observation, is_ours: bool) {
         let (replicas, name) =
             (&observation.facts.replicas, |at: usize| &observation.rows[at].name);
@@ -146,7 +146,7 @@ impl<'a> Report<'a> {
         Some(took)
     }
 
-    /// A StatefulSet's next pod is not yet drained.
+    /// Reports that a StatefulSet's pod is still draining.
     pub(crate) fn draining(&mut self, pod: &str, progress: &Progress) {
         let cause = format!("pod {pod}: {progress}");
         if let Some(row) = self.status.members.iter_mut().find(|row| row.name == pod) {
@@ -160,7 +160,7 @@ impl<'a> Report<'a> {
         };
     }
 
-    /// A Deployment's rollout does not wait for its old pods, so neither does Ready.
+    /// Reports a Deployment's held and draining pods. Its rollout does not wait for a drain, so neither does Ready.
     pub(crate) fn holding(&mut self, held: usize, draining: &[(&str, Progress)]) {
         let rows = draining.iter().map(|(name, progress)| {
             let mut row = Member::default();
@@ -183,7 +183,7 @@ impl<'a> Report<'a> {
             };
     }
 
-    /// A pod that cannot be marked is the better explanation, since it is why there is no room.
+    /// Reports that too many pods are draining. A failure to mark a pod is kept instead, since it is the root cause.
     pub(crate) fn crowded(&mut self, queued: usize, room_at: Option<Timestamp>) {
         self.status.draining_until = room_at.map(whole_seconds);
         if let Verdict::Ready(_, tally) = &self.verdict {

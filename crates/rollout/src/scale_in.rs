@@ -1,5 +1,5 @@
-//! Under a policy that drains, a StatefulSet's pods are held, so that scaling in cannot delete them. The surplus is
-//! drained and deleted here, in the order that Kubernetes would keep.
+//! Drains a StatefulSet's pods on scale-in. They are held, so that Kubernetes cannot delete them; the surplus pods are
+//! drained and deleted here, in the order that Kubernetes would use.
 
 use kube::ResourceExt;
 use pawl_api::rollout::{Drain, HELD};
@@ -61,7 +61,7 @@ mod tests {
 
     #[test]
     fn the_surplus_leaves_in_the_order_of_the_management_policy() {
-        // A pod is its ordinal, with `!` if it is not Ready, `d` if it drains and `~` if it is terminating.
+        // Each word is a pod's ordinal, with `!` if it is not Ready, `d` if it drains and `~` if it is terminating.
         for (management, pods, expected) in [
             ("OrderedReady", "0", ""),
             ("OrderedReady", "0 9 10", "db-10"),

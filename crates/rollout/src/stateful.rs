@@ -1,4 +1,4 @@
-//! Takes a StatefulSet one step on.
+//! Advances a StatefulSet's rollout by one step.
 
 use std::time::Duration;
 
@@ -21,7 +21,7 @@ use super::pass::{Pass, Target};
 use super::survey::Sessions;
 use super::{BETWEEN_CHECKS, after, claims, holds};
 
-/// While a member is on its way back, and while something worse holds the rollout up.
+/// Requeue delays: `SOON` while a member is rejoining, `LATER` while anything else blocks the rollout.
 const SOON: Duration = Duration::from_millis(500);
 const LATER: Duration = Duration::from_secs(3);
 
@@ -72,7 +72,7 @@ impl Pass<'_> {
             if let Some(took) = self.report.finished().filter(|_| is_ours) {
                 self.controller.metrics.count_update(&own, took);
             }
-            // Only scaling in needs it: under OnDelete, a rollout drains all the same.
+            // Only scale-in needs the admission policy. Under OnDelete, a rollout drains without it.
             if settings.is_some()
                 && let Some(why) =
                     holds::missing_admission_policy(&self.controller.access.home).await?
@@ -100,7 +100,7 @@ impl Pass<'_> {
         Ok(Requeue::At(leaving.iter().map(|(_, it)| it.due()).fold(due, Timestamp::min)))
     }
 
-    /// One slow answer is not enough to go by.
+    /// Whether the member was not yet Unready in the last pass. One slow answer must not get its pod replaced.
     fn is_newly_unready(&self, member: &Member) -> bool {
         let mut before = self.policy.status.iter().flat_map(|status| &status.members);
         member.state == MemberState::Unready
@@ -190,7 +190,7 @@ impl Pass<'_> {
     }
 }
 
-/// A member mostly joins moments after its pod has changed. The longer it has not, the less often it is asked.
+/// The polling delay. A member usually joins soon after its pod changes, so the delay grows with the time since then.
 fn pause(pods: &[Pod], now: Timestamp) -> Duration {
     let Some(changed) = pods.iter().filter_map(Pod::last_change).max() else {
         return BETWEEN_CHECKS.get();
@@ -199,7 +199,7 @@ fn pause(pods: &[Pod], now: Timestamp) -> Duration {
     (quiet / 20).clamp(SOON, BETWEEN_CHECKS.get())
 }
 
-/// Whether each pod that was counted on still runs as it did.
+/// Whether each pod that counted as healthy is still there and has not restarted.
 async fn are_unchanged(
     target: &Target,
     observation: &Observation<'_>,

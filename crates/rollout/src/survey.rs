@@ -14,7 +14,7 @@ use tokio::time::timeout;
 
 use super::endpoint::{Account, Entry, Origin, Security, Server};
 
-/// It covers the tunnel, TLS and the login, on a node that may be busy.
+/// Covers the port-forward, TLS and the login, on a node that may be busy.
 const TIME_TO_ANSWER: Duration = Duration::from_secs(15);
 
 /// Open connections, by the pod's UID.
@@ -36,7 +36,7 @@ struct ConnectionSettings {
 #[derive(Clone, Default)]
 pub(crate) struct Answer {
     pub(crate) status: Option<Status>,
-    /// Empty unless it is a healthy voter.
+    /// etcd's member list. Empty unless the pod is a healthy voter.
     pub(crate) members: Vec<Member>,
     pub(crate) failure: Option<ProbeError>,
 }
@@ -47,7 +47,7 @@ pub(crate) enum ProbeError {
     Credentials(String),
     #[error("{0}")]
     NotEtcd(String),
-    /// Kubernetes does not let us ask.
+    /// The API server denied the port-forward or the read of the credentials.
     #[error("{0}")]
     Forbidden(String),
     #[error("{0}")]
@@ -74,7 +74,7 @@ impl From<pawl_cluster::Error> for ProbeError {
 }
 
 impl Sessions {
-    /// Asks all at once. The answers are by the pod's UID.
+    /// Probes all pods concurrently. The answers are keyed by the pod's UID.
     pub(crate) async fn survey(
         &mut self,
         cluster: &Cluster,
@@ -115,7 +115,7 @@ async fn probe(
     let mut answer = Answer::default();
     let attempt = async {
         let settings = settings?;
-        // An old connection or its token may have lapsed, which says nothing about the member.
+        // A kept connection or its token may have expired, so on failure connect again before blaming the member.
         if let Some(mut kept) = kept.filter(|kept| kept.settings == settings)
             && ask(&mut kept.client, &mut answer).await.is_ok()
         {
@@ -131,13 +131,13 @@ async fn probe(
     (pod.uid().to_owned(), answer, result.ok())
 }
 
-/// Leaves in `answer` what it has learnt, however far it gets.
+/// Fills in `answer` as it goes, so that a partial result survives an error.
 async fn ask(client: &mut Client, answer: &mut Answer) -> Result<(), ProbeError> {
     let status = answer.status.insert(client.status().await?);
     if status.leader == 0 {
         return Err(ProbeError::Unwell("it knows of no leader".to_owned()));
     }
-    // A learner takes neither call.
+    // A learner rejects both calls.
     if !status.is_learner {
         client.catch_up().await?;
         answer.members = client.members().await?;

@@ -1,4 +1,4 @@
-//! The objects that a checkout would put into a cluster, found without one.
+//! The objects that a Git checkout would put into a cluster, worked out offline.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -20,12 +20,12 @@ use serde_json::{Value, json};
 use crate::cli::output;
 
 pub(super) struct Catalog {
-    /// Stands for the GitRepository that holds it.
+    /// The local checkout, which stands in for its GitRepository.
     pub(super) checkout: PathBuf,
     pub(super) gates: Gates,
     default_namespace: String,
     objects: Vec<Object>,
-    /// How many of the first objects are only there to be looked up.
+    /// The number of leading `objects` that come from `--with`, and are looked up but not built.
     consulted: usize,
     crds: Vec<Value>,
 }
@@ -70,7 +70,7 @@ impl Catalog {
         Key::new(&self.default_namespace, "").refer(Some(&object.id.namespace), &object.id.name)
     }
 
-    /// One that is encrypted is as good as missing.
+    /// Finds an object. A SOPS-encrypted object counts as missing.
     pub(super) fn find(&self, kind: &str, key: &Key) -> Option<&Object> {
         let found = self.objects.iter().rfind(|it| it.id.kind == kind && self.key(it) == *key);
         found.filter(|it| {
@@ -94,7 +94,7 @@ impl Catalog {
         self.built().iter().filter(|it| it.id.group_kind() == (&*K::group(&()), &*K::kind(&())))
     }
 
-    /// Refuses what the CRD's schema would.
+    /// Parses an object, and rejects what its CRD's schema would reject.
     pub(super) fn parse<K: Resource<DynamicType = ()> + DeserializeOwned>(
         &self,
         object: &Object,
@@ -174,7 +174,7 @@ impl Catalog {
         Ok(built.map_err(|error| anyhow!(error.message))?.objects)
     }
 
-    /// A GitRepository is taken for the checkout, unless its URL is none of the checkout's remotes.
+    /// Assumes that a GitRepository is this checkout, unless its URL matches none of the checkout's remotes.
     pub(super) fn is_checkout(&self, repository: &Key) -> bool {
         let config = std::fs::read_to_string(self.checkout.join(".git/config")).unwrap_or_default();
         let urls = config.lines().filter_map(|line| line.trim().strip_prefix("url = "));
@@ -208,7 +208,7 @@ impl Catalog {
     }
 }
 
-/// In a CRD, an object admits no field that it does not list.
+/// Sets `additionalProperties: false` throughout, since a CRD admits no field that it does not list.
 fn close(schema: &mut Value) {
     if let Some(fields) = schema.get_mut("properties").and_then(Value::as_object_mut) {
         fields.values_mut().for_each(close);

@@ -51,7 +51,7 @@ async fn render(
     for source in &mut release.spec.values_from {
         let key = own.refer(None, &source.name);
         let found = catalog.find(&source.kind.to_string(), &key);
-        // Secrets often reach a cluster by another way.
+        // Only warn of a missing object, since Secrets are often not in the repository.
         if found.is_none() && !std::mem::replace(&mut source.optional, true) {
             output::progress(format_args!(
                 "! {} is rendered without {} {key}",

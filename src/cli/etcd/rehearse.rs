@@ -21,7 +21,7 @@ pub(super) async fn run(found: &Found, timeout: pawl_api::Duration) -> Result<()
         .take();
     let volumes = [items(&spec["volumes"]), &[json!({ "name": "data", "emptyDir": {} })]].concat();
     let deadline = timeout.get().as_secs().max(1);
-    // What keeps the members apart could leave no node for this pod.
+    // Drop the affinity and spread constraints that keep members apart: they could leave no node for this pod.
     json_patch::merge(
         &mut spec,
         &json!({ "restartPolicy": "Never", "activeDeadlineSeconds": deadline, "volumes": volumes,
@@ -49,7 +49,7 @@ pub(super) async fn run(found: &Found, timeout: pawl_api::Duration) -> Result<()
     Ok(output::data(&format!("{}\n", result?))?)
 }
 
-/// Returns its last line.
+/// Shows the pod's log until it ends, and returns the final result line.
 async fn follow(pods: &Api<Pod>, name: &str) -> Result<String> {
     let (mut shown, mut problem) = (0, None);
     loop {
@@ -57,7 +57,7 @@ async fn follow(pods: &Api<Pod>, name: &str) -> Result<String> {
         let log = pods.logs(name, &LogParams::default()).await.unwrap_or_default();
         let mut lines: Vec<_> =
             log.lines().filter(|line| !line.starts_with('{')).map(one_line).collect();
-        // The verdict is not progress, and the pod may be about to end with it.
+        // Hold back the result line, so that it is not printed as progress too.
         let last = lines
             .pop_if(|line| line.starts_with("Error: ") || line.starts_with("the backup restores"));
         lines.iter().skip(shown).for_each(step);

@@ -13,7 +13,7 @@ use serde_json::json;
 use super::{Found, Which, confirm, rehearse, snapshots};
 use crate::cli::output::{Waiting, one_line, progress, success};
 
-/// A pass that is under way may be waiting for agents that do not answer.
+/// How long the controller gets to accept the request. Its current pass may be waiting for silent agents.
 const TIME_TO_BE_HEARD: Duration = Duration::from_secs(60);
 const TIME_TO_LIST: Duration = Duration::from_secs(30);
 
@@ -89,7 +89,7 @@ pub(super) async fn run(client: kube::Client, args: Args) -> Result<()> {
         let status = found.status();
         if found.etcd.annotations().contains_key(RESTORE) {
             if began.elapsed() > TIME_TO_BE_HEARD {
-                // A controller that starts next week must not act on it.
+                // Withdraw the request, so that a controller that starts much later does not act on it.
                 found.handle.patch(json!({ "metadata": { "resourceVersion": found.etcd.resource_version(), "annotations": { RESTORE: null } } })).await?;
                 bail!(
                     "the controller did not take the request up, so it is withdrawn. Is the controller running?"
@@ -116,7 +116,7 @@ pub(super) async fn run(client: kube::Client, args: Args) -> Result<()> {
     }
 }
 
-/// From the store itself, since the status is only what the controller last saw.
+/// Describes the backup's age from the store itself, since the status is only what the controller last saw.
 async fn backup_age(found: &Found) -> String {
     let listing = tokio::time::timeout(TIME_TO_LIST, snapshots::entries(found)).await;
     let mut entries = match listing.unwrap_or_else(|_| Err(anyhow!("the store does not answer"))) {

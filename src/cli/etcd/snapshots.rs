@@ -1,4 +1,4 @@
-//! `pawl etcd snapshot` and `snapshots`. An agent does the work, since the store may be out of our reach.
+//! `pawl etcd snapshot` and `snapshots`. An agent does the work, since the store may be unreachable from here.
 
 use anyhow::{Result, anyhow, bail};
 use futures::StreamExt;
@@ -68,7 +68,7 @@ async fn find_agent(
     will_do: impl Fn(&State) -> bool,
 ) -> Result<Key> {
     let mut why = "see `pawl etcd status`".to_owned();
-    // All at once, since each that hangs takes ten seconds.
+    // Ask all agents at once, since each that hangs takes ten seconds to time out.
     let asked = (0..found.status().members.len()).map(async |ordinal| {
         let pod = found.shard().part(ordinal);
         (ask(cluster, &pod, &Request::Report).await, pod)

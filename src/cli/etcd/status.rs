@@ -13,14 +13,14 @@ use crate::cli::handle::{check_name, explain};
 use crate::cli::output;
 use crate::cli::table::Table;
 
-/// A label, and what follows it if there is anything to say.
+/// A label and its value. A fact without a value is not printed.
 type Fact = (&'static str, Option<String>);
 
 pub(super) async fn run(client: kube::Client, name: String) -> Result<()> {
     let key = Key::new(client.default_namespace(), name);
     [&key.namespace, &key.name].into_iter().try_for_each(|name| check_name(name))?;
     let policies = Api::<RolloutPolicy>::default_namespaced(client.clone());
-    // Who looks after only a policy need not be able to read clusters.
+    // Ignore errors: a user with access to RolloutPolicies may not be allowed to read EtcdClusters.
     if let Ok(Some(etcd)) = Api::<EtcdCluster>::default_namespaced(client).get_opt(&key.name).await
     {
         let mut pages = vec![cluster_page(&etcd)];

@@ -1,4 +1,4 @@
-//! Looks at the store while the deltas are written, since objects can vanish and another cluster can come.
+//! Checks the store periodically, since objects can vanish and another cluster can start to use it.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use tokio::time::{Instant, timeout};
 
 use super::{Store, resume};
 
-/// Together they stay within the two minutes in which a lost object must be noticed.
+/// The interval and the timeout together stay within the two minutes in which a lost object must be noticed.
 const BETWEEN_AUDITS: Duration = Duration::from_secs(30);
 const LONGEST_AUDIT: Duration = Duration::from_secs(60);
 
@@ -27,7 +27,7 @@ impl Audits {
         self.due = Instant::now();
     }
 
-    /// The store should be this timeline's, and restore from any `full` up to the revision `saved`.
+    /// Starts an audit that the store belongs to `own`, and that `full`, if any, and the deltas reach revision `saved`.
     pub(super) fn begin_if_due(
         &mut self,
         store: &Store,
@@ -45,7 +45,7 @@ impl Audits {
         }
     }
 
-    /// Waits for the one that is running, if there is one, and else for ever.
+    /// Waits for the running audit. Never returns if there is none.
     pub(super) async fn end(&mut self) -> Result<()> {
         match self.running.join_next().await {
             Some(joined) => joined?,
@@ -54,7 +54,7 @@ impl Audits {
     }
 }
 
-/// A backup has tens of thousands of objects, so all are listed only if the newest leave a doubt.
+/// Lists only the objects since `full` unless they look wrong, since a backup has tens of thousands.
 async fn audit(store: &Store, own: Timeline, full: Option<Entry>, saved: i64) -> Result<()> {
     let Some(full) = full else { return resume::own_entries(store, own).await.map(drop) };
     let is_whole = |entries: &[Entry]| {

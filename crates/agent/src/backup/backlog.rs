@@ -9,21 +9,22 @@ use prost::Message;
 
 use super::delta::Revision;
 
-/// A third of the minute that a replay may take: writes go on during the snapshot, and machines differ.
+/// The estimate that triggers a snapshot: a third of the minute that a replay may take, since writes go on during the
+/// snapshot and machines differ.
 const LONGEST: Duration = Duration::from_secs(20);
-/// In nanoseconds. A download waits for the store, with a few others.
+/// Replay costs in nanoseconds. A delta's is the store's latency, shared among a few parallel downloads.
 const PER_DELTA: u64 = 5_000_000;
 const PER_REVISION: u64 = 400_000;
 const PER_EVENT: u64 = 50_000;
 const PER_BYTE: u64 = 40;
-/// For deltas of which only the names and sizes are known.
+/// The compression ratio assumed for deltas of which only the names and sizes are known.
 const USUAL_COMPRESSION: u64 = 4;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
 pub(super) struct Backlog(Duration);
 
 impl Backlog {
-    /// Of those that an earlier writer has left.
+    /// Estimates the backlog of the deltas that an earlier writer has left.
     pub(super) fn of_stored(deltas: &[Entry]) -> Self {
         let mut backlog = Self::default();
         for delta in deltas {
@@ -34,7 +35,7 @@ impl Backlog {
         backlog
     }
 
-    /// Those of one delta.
+    /// Adds the revisions of one delta.
     pub(super) fn add(&mut self, revisions: &[Revision]) {
         let events = revisions.iter().flat_map(|revision| &revision.events);
         let bytes: usize = events.clone().map(Message::encoded_len).sum();
@@ -62,7 +63,7 @@ mod tests {
 
     #[test]
     fn each_kind_of_load_calls_for_a_snapshot_and_a_quiet_hour_does_not() {
-        // Deltas, revisions in each, events in each of those, and the bytes of a value.
+        // The columns: deltas, revisions per delta, events per revision, and bytes per value.
         for (deltas, revisions, events, bytes, expected) in [
             (720, 10, 1, 2000, false),
             (3600, 1, 1, 100, false),

@@ -21,7 +21,7 @@ pub(crate) enum Cipher {
     Age { secret: String, keys: pawl_sops::Keys },
 }
 
-/// The object may well be whole, so no restore plans around it.
+/// No key opens an object. The object may be intact, so a restore fails instead of skipping it as damaged.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub(crate) struct WrongKey(String);
@@ -52,12 +52,12 @@ impl Cipher {
         }
     }
 
-    /// The public keys, for people.
+    /// The public keys, shortened for display.
     pub(super) fn recipients(&self) -> Vec<String> {
         self.public_keys().iter().map(|key| format!("{key:.LONGEST_KEY$}")).collect()
     }
 
-    /// That of new objects.
+    /// The packing that new objects get.
     pub(super) fn packing(&self) -> Packing {
         let lines: String = self.public_keys().iter().flat_map(|key| [key, "\n"]).collect();
         match (self, digest(&SHA256, lines.as_bytes()).as_ref().first_chunk()) {
@@ -72,7 +72,7 @@ impl Cipher {
         Ok(Encrypting::Yes(encryptor.wrap_output(output)?))
     }
 
-    /// The reader fails at bytes that have been changed.
+    /// The returned reader fails when it reaches bytes that have been altered.
     pub(super) fn decrypt<'a>(
         &self,
         entry: &Entry,
@@ -82,7 +82,7 @@ impl Cipher {
             return Ok(Box::new(input));
         }
         self.open(&entry.to_string(), input).map_err(|refusal| match refusal {
-            // If it was written for these very keys, it is its header that is wrong.
+            // If the object's name says that it was encrypted for these keys, a mismatch means a damaged header.
             Unopened::Key(wrong) if entry.packing != self.packing() => wrong.into(),
             Unopened::Key(_) => Damaged::because(entry, "its age header is wrong").into(),
             Unopened::Header(error) => {
@@ -91,7 +91,7 @@ impl Cipher {
         })
     }
 
-    /// For a file of age's whose name does not tell its keys.
+    /// Decrypts an age file whose name does not say which keys it was encrypted for.
     pub(super) fn decrypt_file<'a>(
         &self,
         name: &str,

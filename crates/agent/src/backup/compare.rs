@@ -1,7 +1,7 @@
-//! Compares a lone member's snapshot with the backup before it is added to it.
+//! Compares a single-member cluster's snapshot with the backup before uploading it, to detect disk corruption.
 //!
-//! bbolt has no checksums, and a lone member has no peer to be compared with. But what a revision
-//! wrote never changes, so each entry must be as the last snapshot or a delta since has it.
+//! bbolt has no checksums, and a lone member has no peer to compare with. But what a revision wrote never changes, so
+//! each entry must match the last snapshot or a later delta.
 
 use std::path::{Path, PathBuf};
 
@@ -17,7 +17,7 @@ use super::{Damaged, Store, WrongKey, full};
 use crate::volume::Volume;
 
 const DOWNLOADS: usize = 4;
-/// For the WAL and the database to grow into meanwhile.
+/// Disk space left for the WAL and the database to grow during the comparison.
 const SPARE_ROOM: u64 = 128 << 20;
 
 /// A revision, and a checksum of one key that it wrote.
@@ -63,7 +63,7 @@ pub(super) async fn save_if_unchanged(
     full::upload(&file, store, entry).await
 }
 
-/// Of all that the backup holds, sorted.
+/// The sorted fingerprints of every write in the plan's snapshot and deltas.
 async fn fingerprints(store: &Store, plan: &Plan, file: &Path) -> Result<Vec<Fingerprint>> {
     full::fetch(store, &plan.full, file, |_| {}).await?;
     let (file, entry) = (PathBuf::from(file), plan.full);

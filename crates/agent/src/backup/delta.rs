@@ -25,7 +25,7 @@ const LARGEST: u64 = 2 << 30;
 pub(crate) struct Delta {
     #[prost(message, repeated, tag = "1")]
     pub(crate) revisions: Vec<Revision>,
-    /// Those that its events use, and all that were alive when it was written.
+    /// The leases that the delta's events use, and all that were alive when it was written.
     #[prost(message, repeated, tag = "2")]
     pub(crate) leases: Vec<Lease>,
 }
@@ -34,7 +34,7 @@ pub(crate) struct Delta {
 pub(crate) struct Revision {
     #[prost(int64, tag = "1")]
     pub(crate) number: i64,
-    /// When the agent saw it, in milliseconds since 1970.
+    /// When the agent saw the revision, in milliseconds since 1970.
     #[prost(int64, tag = "2")]
     pub(crate) seen_at: i64,
     #[prost(message, repeated, tag = "3")]
@@ -45,7 +45,7 @@ pub(crate) struct Revision {
 pub(crate) struct Lease {
     #[prost(int64, tag = "1")]
     pub(crate) id: i64,
-    /// As granted, in seconds. Zero if it ended before the agent could ask.
+    /// The granted TTL in seconds. Zero if the lease ended before the agent could ask.
     #[prost(int64, tag = "2")]
     pub(crate) ttl: i64,
     #[prost(bool, tag = "3")]

@@ -1,5 +1,5 @@
-//! A full snapshot: what `etcdctl snapshot save` writes, which is the database and then its SHA-256.
-//! In a store it is packed.
+//! A full snapshot: what `etcdctl snapshot save` writes, which is the database and then its SHA-256. In a store it is
+//! compressed, and may be encrypted.
 
 use std::io::{BufReader, Read, Write};
 use std::path::Path;
@@ -51,7 +51,7 @@ impl TrailingHash {
 }
 
 struct Upload {
-    /// Until it is finished.
+    /// `None` once the upload is finished.
     parts: Option<WriteMultipart>,
     /// `None` for a file on the volume.
     packer: Option<Packer>,
@@ -87,7 +87,7 @@ impl Upload {
     }
 }
 
-/// An upload that is dropped unfinished is aborted, since its parts would be paid for for ever.
+/// Aborts an unfinished upload, since the store would keep and bill its parts for ever.
 impl Drop for Upload {
     fn drop(&mut self) {
         if let Some(parts) = self.parts.take() {
@@ -130,7 +130,7 @@ pub(super) async fn upload(file: &Path, store: &Store, entry: &Entry) -> Result<
     uploading.await.map_err(|error| without_keys(store, error))
 }
 
-/// The object appears only if the hash is right.
+/// Streams etcd's snapshot into `upload`, and completes the upload only if the checksum is right.
 async fn send(mut client: Client, mut upload: Upload) -> Result<()> {
     let (mut pieces, mut seal) = (client.snapshot().await?, TrailingHash::new());
     while let Some(piece) = pieces.next().await? {
@@ -141,7 +141,7 @@ async fn send(mut client: Client, mut upload: Upload) -> Result<()> {
     upload.finish().await
 }
 
-/// Writes the database alone to `file`. `tell` hears of the stored bytes so far.
+/// Downloads a snapshot's database to `file`. `tell` is called with the number of bytes downloaded so far.
 pub(crate) async fn fetch(
     store: &Store,
     entry: &Entry,
@@ -157,7 +157,7 @@ pub(crate) async fn fetch(
     download(store, object, tell, unpack).await
 }
 
-/// Has `unpack` read the object as it arrives, on a thread that may block.
+/// Streams the object into `unpack`, which runs on a blocking thread.
 pub(super) async fn download(
     store: &Store,
     object: GetResult,
@@ -180,11 +180,11 @@ pub(super) async fn download(
     let download = Download { received, piece: Bytes::new() };
     let unpacking = blocking(move || unpack(download));
     let (downloaded, unpacked) = tokio::join!(downloading, unpacking);
-    // A download that breaks off looks like damage to whoever unpacks it.
+    // Report the download's error first: to `unpack`, a broken download looks like a damaged object.
     downloaded.map_err(|error| store.failed("read", &error)).and(unpacked)
 }
 
-/// Writes a snapshot without its checksum, which must hold.
+/// Verifies a snapshot's trailing checksum, and writes the snapshot to `file` without it.
 pub(super) fn unseal(
     mut snapshot: impl Read,
     mut file: std::fs::File,
@@ -200,7 +200,7 @@ pub(super) fn unseal(
     Ok(file.set_len(size - SHA256_OUTPUT_LEN as u64)?)
 }
 
-/// For a thread that may block. It ends when the download does, or is dropped.
+/// A blocking reader of a download. It reaches its end when the download finishes or is dropped.
 pub(super) struct Download {
     received: mpsc::Receiver<Bytes>,
     piece: Bytes,

@@ -1,4 +1,4 @@
-//! When full snapshots are taken. One runs at a time, beside the deltas, and old backups go after it.
+//! Schedules full snapshots. One runs at a time, alongside the deltas, and expired backups are deleted after it.
 
 use anyhow::{Result, anyhow};
 use croner::Cron;
@@ -18,7 +18,7 @@ use super::{Store, resume};
 #[derive(Clone, Copy)]
 pub(super) struct Full {
     pub(super) entry: Entry,
-    /// Users, roles and the switch are in no delta. `None` if it is not known which it holds.
+    /// The state of etcd's users, roles and auth switch in this snapshot, if known. Deltas do not record them.
     pub(super) auth: Option<AuthStatus>,
 }
 
@@ -33,7 +33,7 @@ pub(super) struct Saved {
     pub(super) full: Full,
     place: String,
     is_early: bool,
-    /// Why the objects that it made redundant are still there.
+    /// Why the objects that this snapshot made redundant could not be deleted.
     pub(super) retention_failure: Option<String>,
 }
 
@@ -41,12 +41,12 @@ pub(super) struct FullSnapshots {
     schedule: Cron,
     retention: Retention,
     due: Timestamp,
-    /// For another reason than the schedule.
+    /// A snapshot is needed regardless of the schedule, so it must not be skipped.
     is_needed: bool,
     running: JoinSet<Result<Saved>>,
-    /// The last two that were taken only to shorten a replay. No name tells that, so no other writer's are thinned out.
+    /// The last two snapshots taken only to shorten a replay. Names do not mark these, so a writer prunes only its own.
     early: Vec<Entry>,
-    /// They wait for the one that is running, and for the next.
+    /// The callers that wait for the running snapshot, and those that wait for the next.
     askers: Vec<oneshot::Sender<String>>,
     next_askers: Vec<oneshot::Sender<String>>,
     backoff: Backoff,
@@ -74,7 +74,7 @@ impl FullSnapshots {
         self.next_askers.push(asker);
     }
 
-    /// After a failure the backoff decides, and one that is running may be enough.
+    /// Whether an extra snapshot may start: not while one is running, and not during the backoff after a failure.
     pub(super) fn has_room_for_another(&self) -> bool {
         self.running.is_empty() && self.failure.is_none()
     }
@@ -89,17 +89,18 @@ impl FullSnapshots {
         self.running.is_empty() && (self.due <= Timestamp::now() || !self.next_askers.is_empty())
     }
 
-    /// Whether the one that is due can be left out, if nothing has changed since the last.
+    /// Whether the snapshot that is due may be skipped if nothing has changed since the last.
     pub(super) fn is_optional(&self) -> bool {
         !self.is_needed && self.next_askers.is_empty() && self.failure.is_none()
     }
 
-    /// That of the last one.
+    /// Why the last snapshot failed, if it did.
     pub(super) fn failure(&self) -> Option<String> {
         self.failure.clone()
     }
 
-    /// `saving` is what writes it to the store. One that is not due counts as early.
+    /// Runs `saving`, which uploads the snapshot, and then applies retention. A snapshot that is not due counts as
+    /// early.
     pub(super) fn begin(
         &mut self,
         saving: impl Future<Output = Result<()>> + Send + 'static,
@@ -117,7 +118,7 @@ impl FullSnapshots {
             let deleted = delete(&store, &expired, &retention::borders(&entries)).await;
             let retention_failure = deleted.err().map(|error| format!("{error:#}"));
             entries.retain(|entry| expired.binary_search(entry).is_err());
-            // A locked bucket refuses this whatever the retention is, and the snapshot then expires like any other.
+            // Not a retention failure: a locked bucket always refuses this, and the snapshot then expires normally.
             if let Err(error) = store.delete(&retention::superseded(&entries, &early)).await {
                 tracing::info!("an early snapshot stays: {error:#}");
             }
@@ -125,7 +126,7 @@ impl FullSnapshots {
         });
     }
 
-    /// Waits for the one that is running, if there is one, and else for ever. `None` if it failed.
+    /// Waits for the running snapshot; `None` if it failed. Never returns if none is running.
     pub(super) async fn end(&mut self) -> Option<Saved> {
         let Some(joined) = self.running.join_next().await else {
             return std::future::pending().await;
@@ -149,7 +150,7 @@ impl FullSnapshots {
         }
     }
 
-    /// Answers those who waited for the one that has ended.
+    /// Answers the callers that waited for the snapshot that has ended.
     pub(super) fn answer(&mut self, saved: Option<&Saved>) {
         for asker in self.askers.drain(..) {
             if let Some(saved) = saved {
@@ -159,7 +160,7 @@ impl FullSnapshots {
     }
 }
 
-/// A border goes only once all before it has gone, since the store may keep any snapshot.
+/// Deletes the timeline borders last and in order: they must outlast any earlier snapshot that cannot be deleted.
 async fn delete(store: &Store, expired: &[Entry], borders: &[Entry]) -> Result<()> {
     let (last, first): (Vec<_>, Vec<_>) = expired.iter().partition(|it| borders.contains(it));
     store.delete(&first).await?;

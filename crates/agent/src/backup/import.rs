@@ -14,10 +14,10 @@ use super::{Store, full};
 
 const AGE: &[u8] = b"age-encryption.org/";
 const GZIP: &[u8] = &[0x1f, 0x8b];
-/// Enough to tell any of the formats.
+/// Enough bytes to recognize any of the formats.
 const HEAD: u64 = 32;
 
-/// Writes the database alone to `file`, and checks every page. `tell` hears of the percentage so far.
+/// Downloads the database to `file`, and checks every page. `tell` is called with the percentage downloaded.
 pub(crate) async fn fetch(
     store: &Store,
     name: &str,

@@ -1,4 +1,4 @@
-//! An event names its lease, but not how long that lasts. This asks, once for each.
+//! Caches the TTL of each lease, since a watch event carries only the lease's ID.
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,7 +13,7 @@ use crate::member::in_time;
 pub(super) struct Leases(BTreeMap<i64, i64>);
 
 impl Leases {
-    /// Asking takes a leader. Without one, the changes still matter more than their leases' times.
+    /// Looks up unknown TTLs. That needs a leader; errors are ignored, since saving the events matters more.
     pub(super) async fn learn(&mut self, client: &mut Client, ids: impl IntoIterator<Item = i64>) {
         for id in ids.into_iter().filter(|id| *id != 0) {
             if let Entry::Vacant(unknown) = self.0.entry(id) {

@@ -36,10 +36,10 @@ pub(crate) use cipher::WrongKey;
 pub(crate) use store::{BrokenBackup, Damaged, Store};
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(500);
-/// Of a watch.
+/// How long to wait for etcd's watch to deliver a revision.
 const LONGEST_LAG: Duration = Duration::from_secs(30);
 const STEADY_AFTER: Duration = Duration::from_secs(120);
-/// With etcd's own time to answer, this stays within the controller's patience.
+/// Added to the agent's timeouts for etcd, this stays within the controller's timeout for a report.
 const TIME_TO_CATCH_UP: Duration = Duration::from_millis(1500);
 
 pub(crate) struct Backups {
@@ -48,7 +48,7 @@ pub(crate) struct Backups {
     received: tokio::sync::Mutex<mpsc::UnboundedReceiver<WriterRequest>>,
 }
 
-/// Dropping one refuses it.
+/// A request to the backup writer. Dropping it tells the caller that it failed.
 enum WriterRequest {
     Flush(oneshot::Sender<()>),
     Snapshot(oneshot::Sender<String>),
@@ -66,17 +66,17 @@ impl Backups {
         self.progress.lock().report()
     }
 
-    /// Saves a revision that the controller is about to hear of.
+    /// Backs up `revision` before it is reported to the controller.
     ///
-    /// It never restores by itself to less than it has heard of, so under steady writes it would
-    /// otherwise stop at most losses. A longer period than the default asks for fewer requests, and is kept to.
+    /// The controller never restores automatically to less than a reported revision, so without this a busy cluster
+    /// could rarely recover by itself. It is skipped if the user has chosen a longer delta period than the default.
     pub(crate) async fn catch_up_to(&self, revision: i64, member: &Member) {
         let is_behind =
             |it: BackupStatus| it.failure.is_none() && it.revision.is_some_and(|it| it < revision);
         let is_frequent = |it: Settings| {
             delta_period(it.backup.as_ref().map(|it| &it.spec)) <= DEFAULT_DELTA_PERIOD
         };
-        // A writer that is only slow is waited for too, so that the controller hears at once when it has caught up.
+        // Read the raw status, in which a slow store is no failure, so that the controller sees a catch-up at once.
         let status = self.progress.lock().status.clone();
         if status.is_some_and(is_behind) && member.settings().is_ok_and(is_frequent) {
             _ = tokio::time::timeout(TIME_TO_CATCH_UP, self.flush()).await;
@@ -90,7 +90,7 @@ impl Backups {
         _ = answer.await;
     }
 
-    /// Returns where it is. Without a store, the volume keeps the last one.
+    /// Takes a full snapshot and returns its location. Without a store, the latest one is kept on the volume.
     pub(crate) async fn snapshot(&self, member: &Member) -> Result<String> {
         let client = in_time(member.connect()).await?;
         if member.settings()?.backup.is_none() {
@@ -104,7 +104,7 @@ impl Backups {
         })
     }
 
-    /// Runs for as long as etcd does.
+    /// Writes backups whenever this member is the leader. Runs for as long as etcd does.
     pub(crate) async fn keep(&self, member: &Member, timeline: Timeline) -> Infallible {
         let mut requests = self.received.lock().await;
         self.progress.lock().status = None;
@@ -113,7 +113,8 @@ impl Backups {
             let mut delay = BETWEEN_LOOKS;
             if let Ok(true) = in_time(is_writer(member, &mut client)).await {
                 self.progress.lock().status.get_or_insert_default();
-                // It holds those who wait for a snapshot, and they must find the failure once it goes.
+                // `writer` must be dropped after the failure is recorded: that wakes snapshot callers, who then read
+                // it.
                 let (began, mut writer) = (Instant::now(), None);
                 let writing = async {
                     let begun = Writer::begin(member, timeline, &self.progress).await?;

@@ -12,7 +12,7 @@ use pawl_agent_protocol::{Entry, Packing};
 
 use super::cipher::{Cipher, Encrypting};
 
-/// The first level makes random values, such as Secrets that are encrypted at rest, a twentieth larger.
+/// Level 1 would make incompressible values, such as Secrets that are encrypted at rest, 5% larger.
 const LEVEL: Compression = Compression::new(2);
 
 pub(super) struct Packer {
@@ -20,7 +20,7 @@ pub(super) struct Packer {
     output: Output,
 }
 
-/// age's writer lends nobody what it writes to.
+/// A shared buffer, since age's writer gives no access to its inner writer until it is finished.
 #[derive(Clone, Default)]
 struct Output(Arc<Mutex<Vec<u8>>>);
 
@@ -35,7 +35,7 @@ impl Packer {
         self.writer.write_all(piece).map(|()| self.output.take())
     }
 
-    /// Returns the rest.
+    /// Returns the remaining packed bytes.
     pub(super) fn finish(self) -> io::Result<Vec<u8>> {
         Ok(self.writer.finish()?.finish()?.take())
     }
@@ -65,7 +65,7 @@ pub(super) fn unpack<'a>(
     let plain = cipher.decrypt(entry, stored)?;
     Ok(match entry.packing {
         Packing::Bare => plain,
-        // This one reads on to the end, so that age gets to check its last chunk.
+        // `MultiGzDecoder` reads to the end of its input, so age verifies its last chunk.
         Packing::Compressed | Packing::Encrypted(_) => Box::new(MultiGzDecoder::new(plain)),
     })
 }

@@ -1,4 +1,4 @@
-//! What an agent knows of its backup. It outlasts a spell of writing.
+//! What an agent knows of its backup. It outlives each `Writer`.
 
 use std::time::{Duration, Instant};
 
@@ -15,13 +15,13 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(12);
 pub(super) struct Progress {
     /// `None` unless this agent is the writer.
     pub(super) status: Option<BackupStatus>,
-    /// The newest that this agent took itself.
+    /// The newest full snapshot that this agent took itself.
     pub(super) last_full: Option<Full>,
     answered_at: Option<Instant>,
 }
 
 impl Progress {
-    /// A store that hangs gives no error for a long while, so its silence counts as one.
+    /// The backup status. A silent store counts as a failure, since a hanging request gives no error for a long time.
     pub(super) fn report(&self) -> Option<BackupStatus> {
         let mut status = self.status.clone()?;
         if status.revision.is_some() && self.silence() > LONGEST_SILENCE {
@@ -41,8 +41,8 @@ impl Progress {
         self.answered_at.map_or(Duration::MAX, |at| at.elapsed())
     }
 
-    /// A new writer has listed the store, and found this snapshot to go on from.
-    /// People remove a key once they see the next, so `recipients` are only given if each can restore by itself.
+    /// Records the snapshot that a new writer has `found` in the store. Pass `recipients` only if each key can restore
+    /// the backup alone, since users remove an old key once the status shows the new one.
     pub(super) fn resume(
         &mut self,
         found: Option<Entry>,

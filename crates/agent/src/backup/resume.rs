@@ -1,4 +1,4 @@
-//! Where a new writer takes the backup up, if that is a backup of this very history.
+//! Finds where a new writer resumes the backup, and checks that the backup matches etcd's history.
 
 use std::collections::BTreeMap;
 
@@ -19,14 +19,14 @@ const ADVICE: &str = "its volumes may have been wound back; see `pawl etcd resto
 pub(super) struct Position {
     /// The deltas go on after this revision.
     pub(super) saved: i64,
-    /// `None` if only a new full snapshot makes the backup whole.
+    /// `None` if the backup cannot be restored without a new full snapshot.
     pub(super) last_full: Option<Entry>,
-    /// The backup is whole, but some of it was written for other age keys, or for none.
+    /// The backup is complete, but part of it is unencrypted or encrypted for other age keys.
     pub(super) is_for_other_keys: bool,
     pub(super) backlog: Backlog,
 }
 
-/// This cluster's objects, unless the store belongs to another.
+/// Lists this cluster's objects. Fails if the store belongs to another cluster.
 pub(super) async fn own_entries(store: &Store, own: Timeline) -> Result<Vec<Entry>> {
     let mut entries = store.list().await?;
     if let Some(other) = plan::other_owner(&entries, own) {
@@ -52,11 +52,11 @@ pub(super) async fn position(
     });
     let (revision, newest) = (revision.await?, entries.last().map_or(0, |entry| entry.revision));
     ensure!(newest <= revision, "etcd is behind the backup's revision {newest}: {ADVICE}");
-    // A later snapshot does not count: the deltas must bridge it.
+    // Resume after the last delta even if a snapshot is newer, so that the deltas have no gap.
     let last = entries.iter().rfind(|entry| entry.kind != Kind::Full);
     let is_ours = match last {
         Some(last) => goes_on_from(store, client, *last).await?,
-        // A snapshot gives nothing to compare, and only an empty one fits every history.
+        // Without a delta there is nothing to compare with etcd, so only an empty snapshot can be trusted.
         None => entries.last().is_none_or(|full| full.revision <= 1),
     };
     if !is_ours {
@@ -72,7 +72,7 @@ pub(super) async fn position(
     others.remove(&keys);
     let (is_for_other_keys, mut last_full) =
         (!others.is_empty(), whole.as_ref().map(|plan| plan.full));
-    // Until the new snapshot is saved the old one counts, if the present keys open all that it needs.
+    // Until the new snapshot is saved, the old one counts if the current keys can decrypt all that it needs.
     for entry in others.into_values() {
         if !store.can_open(&entry).await? {
             last_full = None;
@@ -82,7 +82,8 @@ pub(super) async fn position(
     Ok(Position { saved, last_full, is_for_other_keys, backlog })
 }
 
-/// False if that can no longer be told.
+/// Whether etcd's history continues the delta `last`. False if that cannot be checked any more; an error if they
+/// differ.
 async fn goes_on_from(store: &Store, client: &mut Client, last: Entry) -> Result<bool> {
     let stored = match Delta::fetch(store.clone(), last).await {
         Err(error) if error.is::<Damaged>() || error.is::<WrongKey>() => return Ok(false),
@@ -97,10 +98,10 @@ async fn goes_on_from(store: &Store, client: &mut Client, last: Entry) -> Result
             }
         }
     });
-    // It stays silent if compaction has left nothing of the last revision.
+    // The watch stays silent if compaction has removed all of that revision.
     let mut found = first_news.await.unwrap_or(Ok(Vec::new()))?;
     found.retain(|event| event.kv.mod_revision == last.revision);
-    // Compaction drops a revision's deletions first, and a large one comes in pieces.
+    // etcd may return only some of the events: compaction drops deletions first, and large revisions are fragmented.
     let mut stored = stored.iter();
     let is_same = found.iter().all(|event| stored.any(|it| it == event));
     ensure!(is_same, "etcd's revision {} is not the backup's: {ADVICE}", last.revision);

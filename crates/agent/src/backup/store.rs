@@ -1,4 +1,4 @@
-//! One shard's folder in an object store. Only the keys that it is given are used, never the node's.
+//! One shard's folder in an object store. It uses only the configured credentials, never the node's.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,9 +26,9 @@ use super::cipher::Cipher;
 const LAYOUT: &str = "v1";
 const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 const LONGEST_MESSAGE: usize = 600;
-/// Of deletions in one go. A store that refuses so many will refuse the tens of thousands after them.
+/// A deletion gives up after this many refusals, since the store would refuse the tens of thousands after them too.
 const MOST_REFUSALS: usize = 100;
-/// Of age. It has room for a hundred post-quantum keys.
+/// How much is read to get an object's age header. It has room for a hundred post-quantum keys.
 const LONGEST_HEADER: u64 = 256 << 10;
 
 #[derive(Clone)]
@@ -40,7 +40,7 @@ pub(crate) struct Store {
     pub(super) cipher: Arc<Cipher>,
 }
 
-/// Reading it again will not help.
+/// An object is corrupt, so reading it again will not help.
 #[derive(Debug, thiserror::Error)]
 #[error("{entry} is damaged: {why}")]
 pub(crate) struct Damaged {
@@ -48,7 +48,7 @@ pub(crate) struct Damaged {
     pub(crate) why: String,
 }
 
-/// The backup lacks an object or a revision, or does not give what it should.
+/// The backup lacks an object or a revision, or restores to the wrong data.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub(crate) struct BrokenBackup(pub(crate) String);
@@ -60,7 +60,7 @@ impl Damaged {
 }
 
 impl Store {
-    /// The one that this shard is backed up to, if any.
+    /// The store that this shard is backed up to, if any.
     pub(crate) fn own(settings: &Settings) -> Result<Option<Self>> {
         let backup = settings.backup.as_ref();
         backup.map(|it| Self::open(&it.spec.store, &it.credentials, &settings.shard)).transpose()
@@ -70,7 +70,7 @@ impl Store {
         Self::below(spec, credentials, &[LAYOUT, shard])
     }
 
-    /// The very folder that the URL names, for a file that the user has put there.
+    /// Opens the URL's own folder instead of a shard's, for a snapshot file that the user has put there.
     pub(crate) fn root(spec: &api::Store, credentials: &Credentials) -> Result<Self> {
         Self::below(spec, credentials, &[])
     }
@@ -107,7 +107,7 @@ impl Store {
         self.entries(self.objects.list_with_offset(Some(&folder.into()), &offset)).await
     }
 
-    /// Some stores also name those whose objects have all gone.
+    /// The timelines that have a folder. Some stores also list folders whose objects have all been deleted.
     pub(super) async fn timelines(&self) -> Result<Vec<Timeline>> {
         let listing = self.objects.list_with_delimiter(Some(&self.folder)).await;
         let folders = listing.map_err(|error| self.failed("list", &error))?.common_prefixes;
@@ -120,7 +120,7 @@ impl Store {
         byte.map(drop).map_err(|error| self.failed("read", &error))
     }
 
-    /// Whether the age keys fit, for which the object's beginning is enough.
+    /// Whether the age keys can decrypt the object. Reads only its header.
     pub(super) async fn can_open(&self, entry: &Entry) -> Result<bool> {
         let head = self
             .objects
@@ -174,11 +174,11 @@ impl Store {
         })
     }
 
-    /// A few objects that are locked do not keep the others.
+    /// Deletes the objects, and goes on past a few that are locked.
     pub(super) async fn delete(&self, entries: &[Entry]) -> Result<()> {
         let paths: Vec<_> = entries.iter().map(|entry| Ok(self.path(entry))).collect();
         let deleted = self.objects.delete_stream(futures::stream::iter(paths).boxed());
-        // Unlike S3, GCS and Azure say so if it has gone already, as when a request is sent again.
+        // Unlike S3, GCS and Azure return NotFound for an object that is already gone, as after a retried request.
         let is_refusal = |error: &_| !matches!(error, object_store::Error::NotFound { .. });
         let refusals =
             deleted.filter_map(|result| std::future::ready(result.err().filter(is_refusal)));
@@ -186,7 +186,7 @@ impl Store {
         refusals.first().map_or(Ok(()), |error| Err(self.failed("delete from", error)))
     }
 
-    /// A server's answer can quote what it was sent.
+    /// Builds an error with the credentials redacted, since a server's answer can quote the request.
     pub(super) fn failed(&self, action: &str, error: &object_store::Error) -> anyhow::Error {
         let cause =
             secrets(&self.keys).fold(with_causes(error), |text, it| text.replace(&it, "***"));
@@ -198,7 +198,7 @@ impl Store {
     }
 }
 
-/// A SAS is taken apart and encoded anew before it is sent, so its signature counts by itself.
+/// The strings to redact. An Azure SAS token is re-encoded before it is sent, so its signature is listed separately.
 fn secrets(keys: &Keys) -> impl Iterator<Item = String> {
     let whole = keys.iter().filter(|(name, _)| *name != "accountName").map(|(_, it)| it.trim());
     let sas = keys.get("sasKey").and_then(|token| split_sas(token.trim()).ok()).unwrap_or_default();
@@ -226,7 +226,7 @@ fn connect(
     for root in Certificate::from_pem_bundle(key("ca.crt").unwrap_or_default().as_bytes())? {
         options = options.with_root_certificate(root);
     }
-    // The caller tries again too, and can meanwhile say what is wrong.
+    // Few retries: the caller retries too, and can report the error in between.
     let retry = RetryConfig {
         max_retries: 3,
         retry_timeout: Duration::from_secs(10),
@@ -241,7 +241,7 @@ fn connect(
                 .with_secret_access_key(key("secretkey")?)
                 // A bucket with Object Lock takes no upload without a checksum.
                 .with_checksum_algorithm(Checksum::SHA256)
-                // Not every store has it.
+                // Not every S3-compatible store supports bulk deletion.
                 .with_disable_bulk_delete(true);
             if let Some(endpoint) = endpoint {
                 s3 = s3.with_endpoint(endpoint);

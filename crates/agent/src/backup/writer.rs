@@ -1,7 +1,7 @@
-//! One spell of writing. It takes up where the store ends, and lasts while this member leads.
+//! Writes the backup while this member is the leader, resuming where the store ends.
 //!
-//! Two writers can meet for a moment when the leader changes. That does no harm: both write what
-//! raft has committed, under names that say which revisions those are.
+//! Two writers can overlap briefly when the leader changes. That does no harm: both write what raft has committed,
+//! under names that say which revisions an object holds.
 
 use std::time::Duration;
 
@@ -26,7 +26,7 @@ use super::resume::{self, Position};
 use super::{BETWEEN_LOOKS, LONGEST_LAG, Progress, Store, WriterRequest, compare, full};
 use crate::member::{Member, in_time};
 
-/// How long the store may be left alone while there is nothing to write.
+/// How often the store is probed while there is nothing to write.
 const BETWEEN_PROBES: Duration = Duration::from_secs(5);
 const AUTH_NOT_SAVED: &str =
     "no full snapshot is known to hold etcd's users and roles as they are now";
@@ -44,19 +44,19 @@ pub(super) struct Writer<'a> {
     leases: Leases,
     /// The last revision in the store.
     saved: i64,
-    /// Those after it.
+    /// The revisions after `saved`.
     unsaved: Vec<Revision>,
     unsaved_bytes: usize,
-    /// The last of them may have more events to come.
+    /// More events of the last unsaved revision are still to come.
     is_mid_revision: bool,
     fulls: FullSnapshots,
-    /// Since the last snapshot was begun. One that fails is tried again anyway.
+    /// The replay cost since the last snapshot began. Resetting it then is safe, since a failed snapshot is retried.
     backlog: Backlog,
-    /// What the deltas go on from. Without it they restore nothing.
+    /// The snapshot that the deltas build on. Without it they restore nothing.
     last_full: Option<Full>,
-    /// There was a backup to go on from, but for a change of the age keys.
+    /// The existing backup was written for other age keys, but is otherwise usable.
     has_new_keys: bool,
-    /// As last seen.
+    /// etcd's auth status as last seen.
     auth: Option<AuthStatus>,
     audits: Audits,
 }
@@ -102,7 +102,7 @@ impl<'a> Writer<'a> {
         })
     }
 
-    /// Returns when it is no longer for this writer to go on.
+    /// Returns when this member is no longer the leader, or the settings have changed.
     pub(super) async fn run(
         &mut self,
         first: Option<WriterRequest>,
@@ -124,7 +124,7 @@ impl<'a> Writer<'a> {
                 result = self.audits.end() => result?,
                 now = looks.tick() => {
                     let Status { leader, header, .. } = self.etcd_status().await?;
-                    // With no leader, nobody else will save these.
+                    // With no leader, no other agent will save the remaining revisions.
                     if leader == 0 {
                         return self.save_all().await;
                     } else if leader != header.member_id || self.member.settings()? != self.settings {
@@ -162,7 +162,7 @@ impl<'a> Writer<'a> {
         in_time(async { Ok(self.client.status().await?) }).await
     }
 
-    /// The last revision that has been seen whole.
+    /// The last revision whose events have all been received.
     fn seen(&self) -> i64 {
         self.saved + self.unsaved.len() as i64 - i64::from(self.is_mid_revision)
     }
@@ -201,7 +201,7 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
-    /// etcd no longer has the next revision. Only a full snapshot mends the chain.
+    /// Takes a full snapshot and resumes after it, for when etcd has compacted the next revision away.
     async fn skip_to_present(&mut self) -> Result<()> {
         tracing::warn!(after = self.seen(), "revisions were compacted before they were backed up");
         self.save().await?;
@@ -226,7 +226,7 @@ impl<'a> Writer<'a> {
             self.take(changes?).await?;
         }
         self.save().await?;
-        // Until the users have been seen, it is not known whether the snapshot has them.
+        // Report progress only once etcd's auth status is known, since the snapshot may lack its users and roles.
         if self.last_full.is_some() && self.auth.is_some() {
             let mut progress = self.progress.lock();
             let status = progress.status.get_or_insert_default();
@@ -236,7 +236,7 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
-    /// Saves the revisions that are whole.
+    /// Saves the complete revisions as one delta.
     async fn save(&mut self) -> Result<()> {
         let entry = self.entry(Kind::Delta { first: self.saved + 1 }, self.seen());
         let revisions: Vec<_> =
@@ -265,14 +265,14 @@ impl<'a> Writer<'a> {
         if let Some(full) = self.last_full.filter(|_| is_due) {
             self.store.probe(&full.entry).await?;
             self.progress.lock().note_answer();
-            // A long period may cost keys, but must not cost a restore its authentication.
+            // Check auth here too: a long delta period may lose recent keys, but must not lose changes to users.
             self.look_at_auth().await;
         }
         Ok(())
     }
 
     async fn look_at_auth(&mut self) {
-        // Asking goes through raft, and so fails while a leader is being chosen.
+        // The request goes through raft, and so fails during a leader election.
         if let Ok(auth) = in_time(async { Ok(self.client.auth_status().await?) }).await {
             self.auth = Some(auth);
         }
@@ -289,7 +289,7 @@ impl<'a> Writer<'a> {
         self.fulls.failure().or(self.is_auth_unsaved().then(|| AUTH_NOT_SAVED.to_owned()))
     }
 
-    /// The deltas reach each snapshot, so that the one before can stand in for it.
+    /// Saves the deltas first, so that the previous snapshot and the deltas can replace the new one if it is damaged.
     async fn begin_full_if_due(&mut self) -> Result<()> {
         let is_early = self.backlog.calls_for_snapshot() && self.fulls.has_room_for_another();
         if !is_early && !self.fulls.is_due() {
@@ -298,7 +298,7 @@ impl<'a> Writer<'a> {
         self.look_at_auth().await;
         self.save_all().await?;
         match self.last_full.filter(|last| last.entry.revision == self.saved) {
-            // An idle cluster writes nothing, but its old backups still go.
+            // An idle cluster needs no new snapshot, but retention must still run.
             Some(last) if !is_early && self.fulls.is_optional() => {
                 self.fulls.begin(async { Ok(()) }, self.store.clone(), last);
             }
@@ -323,7 +323,7 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// The status comes first, since whoever asked for the snapshot reads a failure there.
+    /// Updates the status before answering callers, who read the cause of a failure from it.
     fn end_full(&mut self, saved: Option<Saved>) {
         if let Some(saved) = &saved {
             self.note_full(saved.full);
@@ -345,7 +345,7 @@ impl<'a> Writer<'a> {
         if self.last_full.is_none_or(|last| last.entry != entry) {
             tracing::info!(%entry, "saved a full snapshot");
         }
-        // One that ran beside the deltas can end after a later one that mended the chain.
+        // A background snapshot can finish after a newer one from `skip_to_present`.
         if self.last_full.is_some_and(|last| last.entry.revision > entry.revision) {
             return;
         }

@@ -16,10 +16,10 @@ use super::member::Member;
 use super::server::{self, Identity, Private};
 use super::volume;
 
-/// Far more revisions than can have passed unseen, so that every client's revision is one from before.
+/// A restore raises the revision by this much, so that it is above any revision that a client can have seen.
 const BUMP: i64 = 10_000_000_000;
 
-/// Hears of the progress.
+/// Receives progress messages.
 type OnProgress<'a> = &'a (dyn Fn(String) + Sync);
 
 struct RestoreJob<'a> {
@@ -99,7 +99,7 @@ pub(crate) async fn found(
     let (built, token) = (job.folder.join("built"), timeline.to_string());
     let identity = Identity { name: &member.name, peer_url: &member.peer_url, token: &token };
     server::unpack(&database, &built, &identity, bump).await?;
-    // Not on another thread: an order to halt must not come between these steps.
+    // Blocks on purpose: at an await, a Halt order could cancel the restore between the renames.
     volume.adopt(&built, timeline)?;
     tracing::info!(%timeline, revision = restored.revision, "built the data of a new timeline");
     Ok(())
@@ -125,7 +125,7 @@ pub(crate) async fn rehearse(member: &Member) -> Result<()> {
     etcd.server.stop().await
 }
 
-/// Carries a plan out in `folder`, and runs an etcd on the result. Nothing damaged is planned around.
+/// Restores `plan` in `folder`, and runs an etcd on the result. A damaged object is an error, and is not skipped.
 pub(crate) async fn try_out(
     member: &Member,
     store: &Store,
@@ -160,7 +160,7 @@ impl RestoreJob<'_> {
         self.restore(&store, &entries, target, Some(0)).await
     }
 
-    /// The member's database, with the writes that are only in its WAL if that is whole.
+    /// The member's database. If its WAL is intact and has newer writes, a copy with those writes applied.
     async fn with_log_applied(&self, data: PathBuf) -> Result<PathBuf> {
         let (own, copy) = (disk::database_in(&data), self.folder.join("survivor"));
         let source = data.clone();
@@ -179,7 +179,7 @@ impl RestoreJob<'_> {
         Ok(own)
     }
 
-    /// Whichever goes further: the member's `own` database, or the backup.
+    /// The member's `own` database or the restored backup, whichever has the higher revision.
     async fn newest(
         &self,
         own: Option<PathBuf>,
@@ -196,7 +196,7 @@ impl RestoreJob<'_> {
         if let Some(store) = store.filter(|_| reachable > Some(held)) {
             match self.restore(store, entries, Target::Newest, at_least).await {
                 Ok(database) if disk::summarize(&database)?.revision > held => return Ok(database),
-                // A key that is gone for good must not cost the survivor too.
+                // If the age key is lost and a loss is accepted, fall back to the member's own data.
                 Err(error) if error.is::<WrongKey>() && at_least.is_none() => {}
                 Err(error) if !error.is::<NoSnapshot>() => return Err(error),
                 _ => {}
@@ -212,7 +212,7 @@ impl RestoreJob<'_> {
         Ok(disk::database_in(&data))
     }
 
-    /// Returns the database. Whatever turns out to be damaged is planned around.
+    /// Restores the backup and returns the database. If an object turns out damaged, it plans again without it.
     async fn restore(
         &self,
         store: &Store,

@@ -14,12 +14,12 @@ use crate::backup::delta::{Delta, Lease, Revision};
 use crate::backup::{BrokenBackup, Store};
 
 const DOWNLOADS: usize = 6;
-/// In bytes. All the history since a snapshot might not fit on the volume.
+/// Compact after this many replayed bytes, since the whole history since a snapshot might not fit on the volume.
 const BETWEEN_COMPACTIONS: usize = 32 << 20;
-/// For a lease that ended before the agent could ask. It matters only if the restore stops before that end.
+/// The TTL for a lease that ended before the agent could ask. It matters only in a restore to before that end.
 const UNKNOWN_TTL: i64 = 60;
 
-/// Returns the revision that it reached.
+/// Returns the revision that the replay reached.
 pub(super) async fn replay(
     client: &mut Client,
     store: &Store,
@@ -72,7 +72,7 @@ pub(super) async fn replay(
     Ok(reached)
 }
 
-/// etcd also refuses for want of room or time, which says nothing about the backup.
+/// Blames the backup only for errors about the transaction itself. etcd also refuses for lack of space or time.
 fn not_replayed(revision: i64, error: pawl_etcd::Error) -> anyhow::Error {
     let what = format!("cannot replay revision {revision}");
     let faults = [
@@ -99,7 +99,8 @@ async fn grant(client: &mut Client, granted: &mut HashSet<i64>, id: i64, ttl: i6
     Ok(())
 }
 
-/// Leases come and go without a revision. One that still has keys ended after the last.
+/// Makes the leases match the last delta's list, since grants and revocations make no revision. An ended lease that
+/// still has keys is kept: it ended after the last replayed revision.
 async fn settle_leases(
     client: &mut Client,
     mut granted: HashSet<i64>,
@@ -117,7 +118,7 @@ async fn settle_leases(
     Ok(())
 }
 
-/// A lease that ran out during the replay would delete its keys, and take a revision for it.
+/// Keeps leases alive during the replay. An expiry would delete keys, and use up a revision number.
 pub(super) async fn renew_leases(mut client: Client) -> anyhow::Error {
     let mut due = HashMap::new();
     loop {

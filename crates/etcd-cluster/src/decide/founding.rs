@@ -1,4 +1,4 @@
-//! Beginning a timeline: stop every member, have the best one build the data, and record it.
+//! Starts a new timeline: stops all members, has the one with the newest data build from it, and records the result.
 
 use pawl_agent_protocol::{Data, Founding, Order, Source, State};
 
@@ -6,7 +6,7 @@ use super::{Doubt, Facts, MemberView, Step, Wait, order};
 use crate::record::{Cause, Intent, Record, RestoreOptions};
 
 pub(super) fn next(facts: &Facts, Intent { number, cause, is_backup_in_doubt }: Intent) -> Step {
-    // The leader goes last, when nothing more can be committed, and so saves all to the backup.
+    // Stop the leader last: nothing more can be committed by then, so its agent backs up every write.
     let leads = |ordinal| facts.pulse(ordinal).is_some_and(|pulse| pulse.leader == pulse.id);
     let busy = facts.states().filter(|(_, state)| match state {
         State::Building { attempt, .. } => *attempt != number,
@@ -80,12 +80,13 @@ pub(super) fn next(facts: &Facts, Intent { number, cause, is_backup_in_doubt }: 
     let (whole, bare): (Vec<_>, Vec<_>) = survivors.partition(|(.., log)| log.is_some());
     let held_by = |some: &[(_, _, i64, _)]| some.iter().map(|it| it.2).max().unwrap_or_default();
     let held = held_by(&whole).max(held_by(&bare));
-    // A database is written later than its WAL, so among whole data the WAL says who is ahead.
+    // The database lags the WAL, so among members with intact data the WAL's commit index decides who is ahead.
     let best = if held_by(&bare) > held_by(&whole) { bare } else { whole };
     let best = best.into_iter().max_by_key(|&(_, timeline, revision, log)| {
         (timeline, log.flatten().map(|it| it.committed_index), revision)
     });
-    // A member that has all that pawl saw makes up for the backup. Its WAL is checked when it is replayed.
+    // A doubtful backup does not matter if a member may hold every revision that pawl saw. For its WAL this is an upper
+    // bound, which is checked after the replay.
     let reach =
         best.map(|(.., log)| log.flatten().map_or(held, |it| it.highest_revision.max(held)));
     let reach = if terms.from_backup { best.map(|_| held) } else { reach };

@@ -1,4 +1,4 @@
-//! With quorum: one change of membership at a time, and then upkeep.
+//! The steps for a shard that has quorum: one membership change at a time, and then maintenance.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ use super::{Facts, MemberView, Step, Wait, order};
 use crate::record::Record;
 use crate::version::Version;
 
-/// The record's revision is kept this close, which is well within what a restore adds.
+/// The record's revision is updated when it lags by this much, far less than the bump that a restore adds.
 const LONGEST_STRIDE: i64 = 1_000_000_000;
 const WORTH_DEFRAGMENTING: i64 = 32 << 20;
 const NO_SPACE: &str = "NOSPACE";
@@ -51,12 +51,12 @@ pub(super) fn next(facts: &Facts, timeline: Timeline, leader: usize, pulse: &Etc
             _ => {}
         }
     }
-    // A member whose agent is silent may still be part of the quorum.
+    // Count only healthy voters: the member to remove may still be needed for quorum although its agent is silent.
     let is_quorum_without = |ordinal: usize| {
         let voters = listed.iter().filter(|(other, peer)| **other != ordinal && !peer.is_learner);
         voters.clone().filter(|(other, _)| is_healthy(**other)).count() > voters.count() / 2
     };
-    // etcd adds no member while one is down, and a dead node can stay for ever.
+    // etcd refuses a new member while one is down, and a dead node may never return, so remove its member.
     let joiner = facts.waiting().into_iter().find(|ordinal| *ordinal < replicas);
     let is_stranded =
         |ordinal: usize| matches!(facts.views.get(ordinal), Some(MemberView::Stranded(_)));
@@ -114,7 +114,8 @@ pub(super) fn next(facts: &Facts, timeline: Timeline, leader: usize, pulse: &Etc
     }
 }
 
-/// All members are healthy voters. The leader moves last, after handing over.
+/// The next step of a move to other storage, once all members are healthy voters. The leader moves last, after
+/// transferring leadership.
 fn move_next(facts: &Facts, leader: usize, ids: &BTreeMap<usize, u64>) -> Step {
     let mut pulses = ids.keys().filter_map(|ordinal| facts.pulse(*ordinal));
     // A member that rejoins could copy data that is corrupt.
@@ -131,7 +132,7 @@ fn move_next(facts: &Facts, leader: usize, ids: &BTreeMap<usize, u64>) -> Step {
     }
 }
 
-/// All members are healthy, and no rollout is under way.
+/// Maintenance (version, defragmentation, alarms), for when all members are healthy and no rollout is under way.
 fn upkeep(facts: &Facts, leader: usize) -> Step {
     let pulses: Vec<_> = (0..facts.shard.replicas)
         .filter_map(|ordinal| Some((ordinal, facts.pulse(ordinal)?)))
@@ -153,7 +154,7 @@ fn upkeep(facts: &Facts, leader: usize) -> Step {
     let is_full = alarms.next().is_some() || pulses.iter().any(|(_, pulse)| pulse.size >= quota);
     let is_fragmented = |pulse: &EtcdStatus| {
         let free = pulse.size - pulse.size_in_use;
-        // A small database always has a few free pages, and they are not what fills it.
+        // A small database always has a few free pages, but defragmenting it would not make room.
         let makes_room = is_full && pulse.size > quota / 2 && free > pulse.size / 10;
         let is_worth_it = free > WORTH_DEFRAGMENTING.max(pulse.size / 2);
         makes_room || (is_worth_it && (facts.is_time_to_defragment || is_full))
@@ -166,7 +167,7 @@ fn upkeep(facts: &Facts, leader: usize) -> Step {
             .min_by_key(|(ordinal, _)| *ordinal == leader),
         follower,
     ) {
-        // A member serves nothing while it defragments.
+        // A member serves nothing while it defragments, so move leadership away first.
         (Some(&(ordinal, _)), Some((_, other))) if ordinal == leader => {
             Step::Ask { ordinal, request: Request::MoveLeader { id: other.id } }
         }

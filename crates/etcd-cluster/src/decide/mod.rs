@@ -1,6 +1,6 @@
-//! A shard's next step. No I/O.
+//! Decides a shard's next step. No I/O.
 //!
-//! Every timeline begins with one member, whose data is built while none runs. The others join it as learners.
+//! Every timeline begins with one member, whose data is built while all are stopped. The others join it as learners.
 
 mod founding;
 mod membership;
@@ -17,13 +17,13 @@ use super::record::{Cause, Intent, Record, Restore, RestoreOptions};
 
 #[derive(Clone, Debug)]
 pub(crate) enum MemberView {
-    /// No agent runs, and none will start on an earlier timeline than the record's.
+    /// No agent is running. When one starts, it will not run data from a timeline older than the record's.
     Absent(String),
-    /// etcd may be running there.
+    /// The agent does not answer, but etcd may be running.
     Silent(String),
-    /// The same, for so long that its agent will not come back.
+    /// Like `Silent`, but for so long that the agent is not expected to recover.
     Hung(String),
-    /// Kubernetes has given up on its pod, whose node does not answer. etcd may be running there.
+    /// The pod is terminating on a node that does not answer. etcd may still be running there.
     Stranded(String),
     Answered(State),
 }
@@ -37,15 +37,15 @@ pub(crate) struct Facts<'a> {
     pub(crate) on_quorum_loss: OnQuorumLoss,
     /// The highest revision that etcd is known to have had. A restore must reach it.
     pub(crate) seen: i64,
-    /// The timeline in the status, which outlives a lost record.
+    /// The timeline in the status, which is still known if the record's ConfigMap is lost.
     pub(crate) published: Option<Timeline>,
     pub(crate) last_check: LastCheck,
-    /// As last seen while etcd could take writes.
+    /// Whether the backup was failing when etcd could last take writes.
     pub(crate) is_backup_failing: bool,
     pub(crate) is_rolling: bool,
-    /// The members whose claims are on the storage from before.
+    /// The ordinals of members whose claims are still on the old storage.
     pub(crate) yet_to_move: Vec<usize>,
-    /// The seats whose EmptyDir went with their pod, and that have no new pod on a node.
+    /// The ordinals whose EmptyDir was lost with their pod, and whose new pod is not scheduled yet.
     pub(crate) unplaced: Vec<usize>,
     pub(crate) is_time_to_defragment: bool,
 }
@@ -59,33 +59,33 @@ pub(crate) enum Step {
         ordinal: usize,
         request: Request,
     },
-    /// Add it as a learner, and tell it to join.
+    /// Add the member as a learner, and tell its agent to join.
     Admit {
         leader: usize,
         ordinal: usize,
         join: Order,
     },
-    /// Delete it, since its agent has hung.
+    /// Delete the member's pod, since its agent has hung.
     ReplacePod(usize),
-    /// Delete its claim and its pod, so that it rejoins on other storage.
+    /// Delete the member's claim and pod, so that it rejoins on the new storage.
     ReplaceVolume(usize),
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Wait {
-    /// It is on its way, or in trouble.
+    /// This member is starting or unhealthy.
     Member(usize),
-    /// It does not run, and its volume may hold the newest data.
+    /// This member is not running, and its volume may hold the newest data.
     Absent(usize),
     Building(usize),
     RestoreFailed(String),
     /// A restore could lose writes that pawl never saw, so a person decides.
     LossUnknown(Doubt),
-    /// This member's etcd runs, and does not let its agent ask.
+    /// This member's etcd is running, but rejects the agent's credentials.
     Refused(usize),
-    /// It can come back by itself.
+    /// There is no quorum, but it can return without a restore.
     NoQuorum,
-    /// It cannot: these have lost their data.
+    /// Quorum cannot return without a restore, since the `lost` members have lost their data.
     QuorumLost {
         lost: Vec<usize>,
     },
@@ -109,7 +109,7 @@ pub(crate) fn decide(facts: &Facts) -> Step {
     if let Some(intent) = facts.record.intent {
         return founding::next(facts, intent);
     }
-    // A record that is behind a running member has been lost, or put back from an old copy.
+    // If a member runs a later timeline than the record's, the record was lost or restored from an old copy.
     let is_outrun =
         |timeline: &Timeline| facts.running().any(|(_, other)| other.number > timeline.number);
     let Some(timeline) = facts.record.timeline.filter(|timeline| !is_outrun(timeline)) else {
@@ -143,7 +143,7 @@ pub(crate) fn decide(facts: &Facts) -> Step {
     }
 }
 
-/// While a member is defragmented it does not answer, and other upkeep waits. Repairs do not.
+/// Adjusts `step` while the member `ordinal` is defragmenting and does not answer. Maintenance waits; repairs do not.
 pub(crate) fn beside_defragmentation(facts: &Facts, step: Step, ordinal: usize) -> Step {
     use Request::{ClearSpaceAlarms, Defragment, MoveLeader};
     let is_running = facts.running().any(|(running, _)| running == ordinal);
@@ -159,7 +159,7 @@ pub(crate) fn beside_defragmentation(facts: &Facts, step: Step, ordinal: usize) 
     Step::Ask { ordinal, request: Defragment }
 }
 
-/// Silence is never taken for emptiness: every member must say that its volume is blank.
+/// The step without a usable record. The shard starts empty only if every agent reports a blank volume.
 fn without_record(facts: &Facts) -> Step {
     let newest = facts.newest_timeline();
     if facts.leader().is_some_and(|(leader, _)| {
@@ -190,7 +190,7 @@ fn without_quorum(facts: &Facts) -> Step {
         return Step::Wait(Wait::Member(*ordinal));
     }
     let (members, mut lost) = (&facts.record.members, facts.waiting());
-    // With no agent at all, there is nobody to rebuild it.
+    // Count unscheduled pods as lost only if some agent is there to rebuild the shard.
     if facts.states().next().is_some() {
         lost.extend(&facts.unplaced);
     }
@@ -199,7 +199,7 @@ fn without_quorum(facts: &Facts) -> Step {
         return Step::Wait(facts.no_quorum());
     }
     let is_lone = members.len() == 1 && facts.shard.replicas == 1;
-    // Data on EmptyDir may be lost at any time, and the API server cannot start without the shard.
+    // An EmptyDir shard always recovers automatically: its data is expendable, and the API server needs the shard.
     let is_ephemeral = facts.shard.is_ephemeral();
     if !(is_lone || is_ephemeral || facts.on_quorum_loss == OnQuorumLoss::Automatic) {
         return Step::Wait(Wait::QuorumLost { lost });
@@ -219,7 +219,7 @@ fn order(ordinal: usize, order: Order) -> Step {
     Step::Ask { ordinal, request: Request::Order(order) }
 }
 
-/// One member may or may not have its vote, which leaves two ways to count.
+/// The member `in_doubt` may or may not be a voter. This says whether quorum must hold in both cases or in either.
 #[derive(Clone, Copy)]
 enum Counts {
     All,
@@ -227,7 +227,7 @@ enum Counts {
 }
 
 impl Facts<'_> {
-    /// Whether these are a majority of the recorded voters.
+    /// Whether the members for which `is_among` is true are a majority of the recorded voters.
     fn is_quorum(&self, is_among: impl Fn(usize) -> bool, counts: Counts) -> bool {
         let Record { members, in_doubt, .. } = self.record;
         let mut verdicts = [None, *in_doubt].into_iter().filter_map(|left_out| {
@@ -241,7 +241,7 @@ impl Facts<'_> {
         }
     }
 
-    /// `found` is what the leader's agent, if there is one, has said of the backup.
+    /// Whether etcd is taking writes. `found` is what the leader's agent, if any, has reported of the backup.
     pub(crate) fn activity(&self, found: LastCheck) -> Activity {
         let may_run = |ordinal: usize| {
             matches!(
@@ -261,7 +261,7 @@ impl Facts<'_> {
         }
     }
 
-    /// The leader's, or else the highest that is known: followers answer while the leader's agent does not.
+    /// The leader's revision, or else the highest known one, since followers may answer while the leader does not.
     pub(crate) fn revision(&self, before: Option<i64>) -> Option<i64> {
         let own = self.running().filter(|(_, timeline)| Some(*timeline) == self.record.timeline);
         let highest = own.filter_map(|(ordinal, _)| Some(self.pulse(ordinal)?.revision)).max();
@@ -306,7 +306,7 @@ impl Facts<'_> {
             .collect()
     }
 
-    /// The first of which it is not known what it holds.
+    /// The first ordinal whose data is in an unknown state.
     fn first_unsettled(&self) -> Option<usize> {
         self.views.iter().enumerate().position(|(at, view)| {
             !matches!(view, MemberView::Answered(State::Waiting(_) | State::Running { .. }))
@@ -314,7 +314,7 @@ impl Facts<'_> {
         })
     }
 
-    /// Among the members' data.
+    /// The newest timeline in any member's data.
     fn newest_timeline(&self) -> Option<Timeline> {
         let timelines = self.states().filter_map(|(_, state)| match state {
             State::Running { timeline, .. } | State::Waiting(Data::Good { timeline, .. }) => {
@@ -334,7 +334,7 @@ impl Facts<'_> {
         }
     }
 
-    /// One that a quorum has just answered.
+    /// The leader, if a quorum has just confirmed it.
     pub(crate) fn leader(&self) -> Option<(usize, &EtcdStatus)> {
         let pulses = self
             .running()

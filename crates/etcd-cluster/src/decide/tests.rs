@@ -18,9 +18,9 @@ enum Fault {
     Wipe(usize),
     WipeAll,
     Restart(usize),
-    /// Its pod stays down until the faults are over, or it is restarted.
+    /// The member's pod stays down until the faults are over or it is restarted.
     Stop(usize),
-    /// The same, on a node that has died.
+    /// Like `Stop`, but on a node that has died.
     Strand(usize),
     Scale(usize),
     /// The spec names another class of storage.
@@ -28,7 +28,7 @@ enum Fault {
     AskForRestore,
     /// The store stops answering, or answers again.
     Stall(bool),
-    /// The agent answers and saves nothing until it is restarted, while its etcd serves on.
+    /// The agent stops answering and backing up until it is restarted, while its etcd keeps serving.
     Freeze(usize),
     /// The controller makes no pass for this many seconds, and may be a new process afterwards.
     Away {
@@ -59,7 +59,7 @@ struct Pod {
 #[derive(Default)]
 struct Model {
     pods: [Pod; MOST_MEMBERS],
-    /// By timeline and then ID: the ordinal, and whether it is a learner.
+    /// Each member's ordinal and whether it is a learner, by timeline and member ID.
     members: BTreeMap<Timeline, BTreeMap<u64, (usize, bool)>>,
     leader: usize,
     last_id: u64,
@@ -70,18 +70,18 @@ struct Model {
     replicas: usize,
     is_ephemeral: bool,
     old_volumes: [bool; MOST_MEMBERS],
-    /// In seconds. A client writes once in each.
+    /// In seconds. A client writes once a second.
     clock: u64,
     /// The newest revision in the store.
     saved: i64,
     is_stalled: bool,
-    /// An order that its member has yet to succeed with.
+    /// The ordinal of a member that has been ordered to found a timeline and has not succeeded yet.
     building: Option<(usize, Founding)>,
     checks: Checks,
-    /// What the status says.
+    /// The revision in the status.
     seen: Option<i64>,
     is_backup_failing: bool,
-    /// The rest is what the promises are checked against. This is the highest revision in any report.
+    /// The highest revision in any agent's report. This field and those below serve only the assertions.
     reported: i64,
     was_backup_current: bool,
     is_requested: bool,
@@ -94,7 +94,7 @@ impl Model {
         self.pods[ordinal].disk.filter(|_| self.pods[ordinal].is_running)
     }
 
-    /// The voters that run, of the timeline that has quorum.
+    /// The timeline that has quorum, and its running voters.
     fn quorum(&self) -> Option<(Timeline, Vec<usize>)> {
         let mut quorums = self.members.iter().filter_map(|(timeline, members)| {
             let voters = members.iter().filter(|(_, (_, is_learner))| !is_learner);
@@ -146,7 +146,7 @@ impl Model {
         self.pods[ordinal] = Pod::default();
     }
 
-    /// As the agent does: it stops short of `at_least`, and tries again.
+    /// Builds the data as the agent does: if it cannot reach `at_least`, it fails and tries again later.
     fn build(&mut self) {
         let Some((ordinal, Founding { number, seen, source, .. })) = self.building else { return };
         if let Source::Newest { use_own_data, at_least } = source {
@@ -341,7 +341,7 @@ impl Model {
         }
     }
 
-    /// The first step that changes nothing.
+    /// Runs passes until one is steady or waits, and returns that step.
     fn settle(&mut self, on_quorum_loss: OnQuorumLoss) -> Option<Step> {
         let mut steps = (0..100).map(|_| self.pass(on_quorum_loss));
         steps.find(|step| matches!(step, Step::Steady | Step::Wait(_)))
@@ -355,7 +355,7 @@ impl Model {
             Step::Steady | Step::Wait(_) => {}
             Step::Write(record) => {
                 if record.timeline != self.record.timeline {
-                    // What the restore has lost is settled.
+                    // Writes that this restore lost must not count against a later one.
                     (self.is_backup_failing, self.reported) = (false, record.revision);
                     self.served = self.served.max(record.revision);
                 }
@@ -470,7 +470,7 @@ fn after_the_loss_of_all_volumes_only_a_recent_good_check_lets_pawl_restore() {
     let doubt = |doubt| Step::Wait(Wait::LossUnknown(doubt));
     let (unchecked, behind) = (doubt(Doubt::NoRecentCheck), doubt(Doubt::BackupNotCurrent));
     let gap = Step::Wait(Wait::RestoreFailed(String::new()));
-    // What pawl does by itself, and then when it is asked without --accept-loss.
+    // `unasked` is where pawl ends up by itself, and `asked` after a restore request without --accept-loss.
     for (replicas, faults, unasked, asked) in [
         (3, &[][..], &Step::Steady, &Step::Steady),
         (1, &[Stall(true), Passes(1)], &behind, &behind),

@@ -210,7 +210,7 @@ pub(super) fn judge_rehearsal(pass: &ShardPass, spec: &Backup, shard: &ShardStat
     }
 }
 
-/// Only a report from this very pass makes it True.
+/// The BackedUp condition. It is True only if the leader's agent has confirmed the backup in this pass.
 pub(super) fn judge_backup(pass: &ShardPass, shard: &ShardStatus) -> Verdict {
     let backup = shard.backup.clone().unwrap_or_default();
     let spec = pass.shard.etcd.spec.backup.as_ref();

@@ -8,12 +8,12 @@ use super::Verdict;
 use crate::decide::{Facts, MemberView};
 use crate::shard_pass::ShardPass;
 
-/// What is not known without quorum stays as it was: a restore goes by it.
+/// Fields that are unknown without quorum keep their last values, since a restore relies on them.
 pub(super) fn shard_status(pass: &ShardPass, Verdict(_, reason, message): &Verdict) -> ShardStatus {
     let (facts, mut status) = (pass.facts(), pass.before().cloned().unwrap_or_default());
     (status.name, status.reason, status.message) =
         (pass.shard.name.to_owned(), (*reason).to_owned(), message.clone());
-    // It stays when the record is lost, as the sign that there has been data.
+    // Keep the timeline even if the record is lost: it shows that the shard has had data.
     let timeline = pass.record.timeline.or(facts.published).map(String::from);
     if std::mem::replace(&mut status.timeline, timeline) != status.timeline
         || !pass.shard.is_backed_up()
@@ -24,7 +24,7 @@ pub(super) fn shard_status(pass: &ShardPass, Verdict(_, reason, message): &Verdi
     if let Some(mut backup) = pass.backup.clone() {
         let before = status.backup.take().unwrap_or_default();
         backup.failure = backup.failure.or(before.failure.filter(|_| backup.current_at.is_none()));
-        // A new writer deletes nothing until it has taken a snapshot of its own.
+        // Keep the old retention failure: a new writer retries the deletions only after its first snapshot.
         if backup.full_snapshot_at <= before.full_snapshot_at {
             backup.retention_failure = backup.retention_failure.or(before.retention_failure);
         }

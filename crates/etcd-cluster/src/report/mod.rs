@@ -19,7 +19,7 @@ use members::shard_status;
 
 pub(crate) use steps::{event, relapse};
 
-/// The reasons that `pawl etcd restore` goes by.
+/// The reasons that `pawl etcd restore` watches for.
 pub const HEALTHY: &str = "Healthy";
 pub const RESTORE_FAILED: &str = "RestoreFailed";
 const PROGRESSING: &str = "Progressing";
@@ -27,7 +27,7 @@ const UNCHECKED: &str = "Unchecked";
 
 pub(crate) struct Report<'a> {
     common: &'a mut pawl_controller::Report<EtcdCluster>,
-    /// The worst so far.
+    /// The worst verdict so far, which becomes Ready.
     verdict: Verdict,
     is_stalled: bool,
     is_backup_checked: bool,
@@ -42,7 +42,7 @@ impl Verdict {
     }
 }
 
-/// A backup that is not being checked must not go on being shown as good.
+/// Turns BackedUp and BackupVerified from True to Unknown, for when the backup is not being checked.
 pub(crate) fn withdraw_assurances(report: &mut pawl_controller::Report<EtcdCluster>, why: &str) {
     for kind in [ConditionType::BackedUp, ConditionType::BackupVerified] {
         if kind.is_true(report.conditions()) {
@@ -81,7 +81,7 @@ impl<'a> Report<'a> {
         }
     }
 
-    /// A shard in trouble matters more than a change that cannot be made.
+    /// Adds an error to Ready. An unhealthy shard keeps its reason, since it matters more than a blocked change.
     pub(crate) fn add_failure(&mut self, ReconcileError { reason, message, kind }: ReconcileError) {
         self.is_stalled |= matches!(kind, ErrorKind::Stalled | ErrorKind::Unsupported);
         self.verdict = match &self.verdict {
@@ -126,7 +126,7 @@ impl<'a> Report<'a> {
             }
             self.common.status.shards.push(status);
             held_back.extend(outcome.held_back);
-            // A rollout may be bringing the agent that knows them.
+            // Do not report unknown settings during a rollout, which may be bringing a newer agent.
             let is_replacing = pass.facts().is_rolling && pass.record.timeline.is_some();
             let unknown = (0..pass.views.len()).find_map(|ordinal| pass.unknown_settings(ordinal));
             let unknown = unknown.filter(|_| !is_replacing);
@@ -139,7 +139,7 @@ impl<'a> Report<'a> {
         for (kind, verdicts) in
             [(ConditionType::BackedUp, backed_up), (ConditionType::BackupVerified, verified)]
         {
-            // The first of the worst.
+            // The worst verdict; among equals, the first shard's.
             match verdicts.into_iter().rev().max_by_key(Verdict::badness) {
                 Some(verdict) => self.set(kind, verdict),
                 None => self.common.remove(kind),

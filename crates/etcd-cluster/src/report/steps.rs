@@ -1,4 +1,4 @@
-//! A step in words.
+//! Describes a step for the status and for events.
 
 use pawl_agent_protocol::{Order, Request};
 use pawl_controller::Event;
@@ -39,7 +39,7 @@ pub(super) fn doing(shard: &Shard, facts: &Facts, step: &Step) -> String {
     }
 }
 
-/// What is said once the step has succeeded.
+/// The event to emit once the step has succeeded.
 pub(crate) fn event(facts: &Facts, step: &Step) -> Option<Event> {
     let (shard, Record { intent, .. }) = (facts.shard, facts.record);
     let (severity, reason, message) = match step {

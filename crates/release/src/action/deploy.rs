@@ -20,7 +20,7 @@ use crate::inputs::Inputs;
 use crate::storage::{self, Action, Attempt, End, Hook, Journal, Revision, Status};
 use crate::unblock::{Unblocker, is_stateful_set};
 
-/// It has to fit into the room that a revision leaves in its Secret.
+/// A revision's description has to fit into the headroom that a new revision leaves in its Secret.
 const LONGEST_DESCRIPTION: usize = 4096;
 
 /// The spec's options for one action.
@@ -77,7 +77,7 @@ impl Work<'_> {
         }
     }
 
-    /// The newest revision, which is pending and ours, ready to be carried on.
+    /// Prepares our own pending revision to be deployed again from its stored manifest.
     pub(crate) async fn resume(&self, pending: Arc<Revision>) -> Result<Planned, Halt> {
         Ok(Planned {
             objects: self.objects_in(&pending.manifest).await?,
@@ -86,7 +86,7 @@ impl Work<'_> {
         })
     }
 
-    /// Unless it is obstructed, the revision ends as deployed or failed.
+    /// Rolls out a pending revision. It ends as deployed or failed, unless `Halt::Deferred` leaves it pending.
     pub(crate) async fn deploy(&mut self, planned: Planned, inputs: &Inputs) -> Result<(), Halt> {
         let Planned { mut revision, objects, .. } = planned;
         if let Some(limit) = self.release.spec.history_limit() {
@@ -118,7 +118,8 @@ impl Work<'_> {
         self.close(revision, result, applied, inputs).await
     }
 
-    /// Stores the verdict first, so that another process does not apply again what this one has deleted.
+    /// Runs `cleanupOnFail`. The failure is stored first, so that a restarted controller does not apply the deleted
+    /// objects again.
     async fn clean_up(
         &mut self,
         revision: &mut Revision,
@@ -206,7 +207,7 @@ impl Work<'_> {
         Ok(self.history.save(&revision).await?)
     }
 
-    /// Whether an earlier process got as far as the first object.
+    /// Whether an earlier process applied anything of this revision, judged by the manifest's first object.
     async fn has_applied(
         &self,
         first: Option<ObjectId>,
@@ -289,7 +290,7 @@ impl Work<'_> {
             let is_early = |error: &pawl_cluster::Error| {
                 error.is_invalid_object() && objects.iter().any(|other| other.defines(&object.id))
             };
-            // The Kustomization above may be about to prune what has the port or the host.
+            // The parent Kustomization may be about to prune the object that uses the same port or host.
             let may_pass =
                 |error: &pawl_cluster::Error| is_early(error) || (has_parent && is_conflict(error));
             let entry = inventory::entry_id(&object.id);

@@ -1,4 +1,4 @@
-//! Finds changes that were made to a release's objects behind its back, and undoes them.
+//! Finds changes that others have made to a release's objects, and undoes them.
 
 use pawl_api::helm::DriftDetection;
 use pawl_cluster::{ApplyOptions, IgnoredFields, Object, difference};
@@ -13,7 +13,7 @@ const MOST_PATHS: usize = 10;
 
 /// How one object differs from the manifest. It names fields and never values, which may be secret.
 pub(crate) struct Drift {
-    /// As it should be applied: with the fields that may differ as they are.
+    /// The object to apply. Ignored fields keep their live values.
     wanted: Object,
     is_missing: bool,
     changed: Vec<String>,
@@ -78,7 +78,7 @@ impl Work<'_> {
         deployed: &Revision,
     ) -> Result<Option<Drift>, pawl_cluster::Error> {
         let Some(live) = self.cluster.find(&wanted.id).await? else {
-            // A Job with a time to live is meant to go, and making it again would run it again.
+            // A Job with a TTL is deleted on purpose, and recreating it would run it again.
             let expired =
                 wanted.id.is_job() && !wanted.body()["spec"]["ttlSecondsAfterFinished"].is_null();
             let (changed, extra, resource_version) = Default::default();

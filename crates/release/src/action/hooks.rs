@@ -42,7 +42,7 @@ impl Work<'_> {
         let progress = revision.journal.hooks.entry(event.to_string()).or_default();
         progress.running = None;
         if result.is_err() {
-            // A ServiceAccount or a script that is deleted now is needed again by the hooks that are left.
+            // A retry needs the ServiceAccounts and scripts that are deleted below, so they no longer count as done.
             spent
                 .iter()
                 .filter(|hook| !hook.runs())
@@ -104,7 +104,7 @@ impl Work<'_> {
         }
     }
 
-    /// Returns once the name is free, unless the object must stay.
+    /// Deletes a hook's object and waits until it is gone, unless the object must be kept.
     async fn remove_hook(&mut self, id: &ObjectId, timeout: Duration) -> Result<(), Halt> {
         let deleted = Box::pin(self.sweep().delete_hook(id)).await;
         match deleted.map_err(|error| Halt::at(format!("cannot delete {id}"), error))? {
@@ -140,7 +140,7 @@ impl Work<'_> {
                 ..HookRun::default()
             };
             for object in &objects {
-                // One that has ended can never run again, whatever its policy says.
+                // A finished Job or Pod cannot run again, so it is replaced whatever its delete policy says.
                 if hook.is_deleted(BeforeHookCreation)
                     || (hook.runs() && self.has_ended(object).await?)
                 {

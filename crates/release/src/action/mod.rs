@@ -44,13 +44,13 @@ pub(crate) struct Work<'a> {
     pub(crate) progress: Progress,
     /// Cancelled when the inputs have changed, so that carrying on would only delay the new ones.
     pub(crate) overtaken: CancellationToken,
-    /// Reasons and messages of warning events.
+    /// Warning events for the pass to publish.
     pub(crate) warnings: Vec<pawl_controller::Event>,
-    /// What an earlier uninstall had to leave, for the next install to answer for.
+    /// Objects that an earlier uninstall could not delete. The next install adopts or prunes them.
     pub(crate) survivors: Vec<ObjectId>,
-    /// The HelmReleases that this one, being new, replaces under another name.
+    /// The HelmReleases that this new HelmRelease replaces under another name.
     pub(crate) predecessors: Vec<Owner>,
-    /// The deletions for which the action has halted.
+    /// The held deletions that the action has stopped to wait for.
     pub(crate) pending: Option<Pending>,
 }
 
@@ -58,7 +58,7 @@ pub(crate) struct Work<'a> {
 pub(crate) struct Planned {
     revision: Revision,
     objects: Vec<Object>,
-    /// Those that it takes from another release, with that release.
+    /// The objects that this revision takes over from other releases, each with the release it belonged to.
     taken: Vec<(ObjectId, Key)>,
 }
 
@@ -73,15 +73,15 @@ impl Planned {
 /// Why an action did not get to its end.
 #[derive(Debug)]
 pub(crate) enum Halt {
-    /// A verdict on the release.
+    /// The action failed, and the failure is reported against the release.
     Failed(String),
     Overtaken,
-    /// No verdict: the action can be taken up again as it stands.
+    /// The release is not at fault, as in an outage. The action can be resumed later.
     Deferred(ReconcileError),
 }
 
 impl Halt {
-    /// A refusal is a verdict, and an outage is not.
+    /// An API server outage defers the action; any other error fails it.
     fn at(what: impl Display, error: impl Into<WaitError>) -> Self {
         match error.into() {
             WaitError::Cluster(error) if error.is_outage() => Self::Deferred(error.into()),

@@ -12,7 +12,7 @@ use crate::inputs::Inputs;
 use crate::storage::Status;
 
 impl Work<'_> {
-    /// Only a fault in an object itself stops it. Quotas, webhooks and outages get a real attempt.
+    /// Only an invalid object stops the upgrade. Quota, webhook and outage errors are left to the real attempt.
     pub(super) async fn preflight(
         &mut self,
         objects: &[Object],
@@ -66,11 +66,11 @@ impl Work<'_> {
             }
             self.warn("DryRunFailed", format!("going ahead, since earlier steps of the upgrade may fix it, but a dry run shows that {problem}"));
         }
-        // The upgrade waits as a whole: a revision that lacked one change would not be the chart's.
+        // One held recreation holds the whole upgrade, since a partly applied revision would not match the chart.
         self.halt_for(held)
     }
 
-    /// The API server's refusal, with what it leaves out: the field, and the way forward.
+    /// Describes an API server rejection, with hints on which field caused it and how to fix it.
     pub(crate) async fn describe_refusal(
         &self,
         object: &Object,

@@ -32,7 +32,7 @@ impl Work<'_> {
         let (mut journal, taken) =
             self.survey(&objects, !checks.disable_take_ownership, false).await?;
         if journal.stale.iter().any(ObjectId::is_crd) {
-            // One that has moved to the crds folder is still wanted, even if that folder is skipped.
+            // A CRD that has moved to the crds folder must not be pruned, even if that folder is skipped.
             let in_folder = self.crds_of(&loaded, &values).await?;
             journal.disown(&in_folder.iter().map(|crd| crd.id.name.clone()).collect::<Vec<_>>());
         }
@@ -69,7 +69,7 @@ impl Work<'_> {
         Ok(Planned { revision, objects, taken })
     }
 
-    /// As in Helm, `preserveValues` builds on the last good revision, so a bad key goes with its failure.
+    /// As in Helm, `preserveValues` builds on the last good revision, so a failed upgrade's values are dropped.
     pub(crate) async fn values(&mut self, inputs: &Inputs) -> Result<Values, Halt> {
         let newest = self.history.current().next().map(|(version, _)| version);
         let base = match self.history.last_good(|_| true).or(newest) {
@@ -130,7 +130,7 @@ impl Work<'_> {
         }
     }
 
-    /// Refuses what could never be applied as a whole. The CRDs among `beside` count as served.
+    /// Rejects duplicate objects and unknown kinds. Kinds that a CRD in `beside` defines count as known.
     pub(super) async fn check_objects(
         &self,
         objects: &[Object],
@@ -155,7 +155,7 @@ impl Work<'_> {
         let name = &self.target().namespace;
         let id = ObjectId::new("v1", "Namespace", Key::new("", name));
         let refused = |error| Halt::at(format!("cannot create {id}"), error);
-        // Applying to one that exists would drop the fields that the release itself has set on it.
+        // Applying to an existing namespace would drop the fields that the release itself has set on it.
         if self.cluster.find(&id).await.map_err(refused)?.is_none() {
             let body = json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": name, "labels": { "name": name } } });
             let namespace = Object::new(body).map_err(|error| Halt::Failed(error.to_string()))?;
@@ -165,7 +165,7 @@ impl Work<'_> {
     }
 }
 
-/// Those of `hooks` that have succeeded in the failed install, or in one of its retries.
+/// The post-install hooks among `hooks` that already succeeded in the failed install or one of its retries.
 fn done_install_hooks(failed: &Revision, hooks: &[Hook]) -> BTreeSet<String> {
     let is_install_hook = |hook: &&Hook| hook.events.contains(&HookEvent::PostInstall);
     let was_done = |hook: &&Hook| match &failed.journal.attempt {

@@ -29,7 +29,7 @@ impl<'a> Work<'a> {
         Sweep::new(shared, self.owner(), self.ownership(), &self.cluster)
     }
 
-    /// Deletes in Helm's order whatever may go.
+    /// Deletes the objects in Helm's uninstall order, except those that are held or must be kept.
     pub(crate) async fn delete_objects(
         &mut self,
         mut ids: Vec<ObjectId>,
@@ -46,7 +46,7 @@ impl<'a> Work<'a> {
         }
     }
 
-    /// Asks again about the deletions that the newest revision still owes. Returns them with what is left.
+    /// Retries the newest revision's held deletions. Returns the objects that are no longer held, and the outcome.
     pub(crate) async fn delete_held(
         &mut self,
         newest: Arc<Revision>,
@@ -66,7 +66,7 @@ impl<'a> Work<'a> {
         Ok((settled, outcome))
     }
 
-    /// What a remediation of this revision undoes.
+    /// When the failed revision began and what it added: what a rollback or uninstall of it undoes.
     pub(super) async fn undone(&self, failed: &Revision) -> Result<Option<Undone>, Halt> {
         if failed.journal.rolled_back_to.is_some() {
             return Ok(failed.journal.undoes.clone());
@@ -80,7 +80,7 @@ impl<'a> Work<'a> {
         Ok(since.map(|since| Undone { since, added }))
     }
 
-    /// Ends an action that cannot go on without these deletions.
+    /// Defers the action if any deletion in `pending` is still held.
     pub(super) fn halt_for(&mut self, pending: Pending) -> Result<(), Halt> {
         let Some(error) = pending.to_error(&self.owner()) else { return Ok(()) };
         self.pending = Some(pending);

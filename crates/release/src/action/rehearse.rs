@@ -1,4 +1,4 @@
-//! Tries the release that is to replace another, before the old one is touched.
+//! Dry-runs a release that is to replace another, before the old release is touched.
 
 use std::collections::HashSet;
 
@@ -11,8 +11,8 @@ use super::{Halt, Work};
 use crate::inputs::Inputs;
 
 impl Work<'_> {
-    /// Renders, and sends each object through a dry run. `old` are the objects of the release that will go.
-    /// Returns those that the new release can take over as they are.
+    /// Renders the chart and dry-runs each object. `old` are the objects of the release that is being replaced. Returns
+    /// the old objects that the new release can take over without recreating them.
     pub(crate) async fn rehearse(
         &mut self,
         inputs: &Inputs,
@@ -82,7 +82,7 @@ impl Work<'_> {
                 _ if lacks_namespace(&error) => is_created(&id.namespace),
                 _ if is_conflict(&error) => has_old_rival(),
                 _ if is_over_quota(&error) => old.iter().any(|it| it.namespace == id.namespace),
-                // Such as a role or a ServiceAccount that comes earlier in the chart.
+                // The missing object may be a role or a ServiceAccount that the chart creates earlier.
                 Some(403 | 404) => error.to_string().contains("not found"),
                 _ => false,
             };
@@ -95,7 +95,8 @@ impl Work<'_> {
         Ok(taken)
     }
 
-    /// For an object that must go with the old release to get its change. Returns why the new one is invalid.
+    /// Checks an object whose immutable field changes, so that it must be deleted with the old release. Returns the API
+    /// server's error if the new object is invalid.
     async fn may_reinstall(&mut self, object: &Object) -> Result<Option<Error>, Halt> {
         match self.sweep().may_recreate(object, Recreation::Afresh).await {
             Ok(Clearance::Granted) => Ok(None),

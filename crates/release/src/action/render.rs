@@ -12,7 +12,7 @@ use crate::host::LiveHost;
 use crate::inputs::Inputs;
 use crate::render;
 
-/// Only a chart that can never fit is a verdict on the release.
+/// A chart that can never fit the memory budget fails the release. A busy budget only defers it.
 impl From<Shortage> for Halt {
     fn from(shortage: Shortage) -> Self {
         match shortage {

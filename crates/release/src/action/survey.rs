@@ -1,4 +1,4 @@
-//! Before a revision is stored: what it leaves behind, and what it finds already there.
+//! Before a revision is stored, finds the objects that it will prune and the existing objects that it takes over.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -22,7 +22,7 @@ impl Work<'_> {
                 self.objects_in(&revision.manifest).await?.into_iter().map(|object| object.id),
             );
             held.extend(revision.journal.stale.iter().chain(&revision.journal.held).cloned());
-            // Our own revisions account for all before them.
+            // A revision made by pawl lists the leftovers of earlier ones, and a deployed revision has pruned them.
             if revision.journal.attempt.is_some() || status == Status::Deployed {
                 break;
             }
@@ -31,8 +31,8 @@ impl Work<'_> {
         Ok(held.iter().filter(|id| seen.insert(id.identity())).cloned().collect())
     }
 
-    /// Checks that the release may have `objects`, and takes over the fields of those that exist.
-    /// It also returns those that are another release's, with that release.
+    /// Checks that the release may own `objects`, and takes over the fields of those that exist. Returns the new
+    /// journal, and the objects taken from other releases, each with its release.
     pub(super) async fn survey(
         &mut self,
         objects: &[Object],
@@ -98,7 +98,7 @@ impl Work<'_> {
         Ok((Journal { stale, held, preexisting, added, ..Journal::default() }, taken))
     }
 
-    /// Tells both releases. They would otherwise overwrite each other's changes unnoticed.
+    /// Warns both HelmReleases of shared objects, since they would otherwise overwrite each other unnoticed.
     pub(super) async fn warn_of_taken(&mut self, taken: &[(ObjectId, Key)]) {
         const REASON: &str = "ObjectShared";
         let mut by_release = BTreeMap::<_, Vec<_>>::new();

@@ -21,7 +21,7 @@ impl Work<'_> {
             hook.events.contains(&HookEvent::Test) && release.spec.test.selects(&hook.name)
         };
         if !revision.journal.hooks.contains_key(&HookEvent::Test.to_string()) {
-            // What is there comes from `helm test`.
+            // No test run is in the journal, so any stored results come from `helm test`. Clear them.
             revision
                 .hooks
                 .iter_mut()

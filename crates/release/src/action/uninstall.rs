@@ -9,11 +9,11 @@ use super::{Halt, Work, without};
 use crate::storage::{GoTime, Hook, Removal, Revision, Status};
 
 impl Work<'_> {
-    /// Removes the objects of `revision`, the newest, but for those that a successor has `taken`.
-    /// Returns what the HelmRelease must keep track of. [`Self::forget_release`] comes next.
+    /// Deletes the objects of `revision`, the newest, except those that a successor has `taken`. Returns the objects
+    /// that remain and must stay in the inventory. Call [`Self::forget_release`] next.
     ///
-    /// As in Helm, objects that linger and a failed post-delete hook do not keep the release: nothing
-    /// more could be done about them. They are reported as warnings.
+    /// As in Helm, objects that linger and a failed post-delete hook do not fail the uninstall, since nothing more
+    /// could be done about them. They are reported as warnings.
     pub(crate) async fn uninstall(
         &mut self,
         revision: &mut Revision,
@@ -30,10 +30,10 @@ impl Work<'_> {
         }
         let objects = self.held_objects().await?;
         if revision.info.status != Status::Uninstalling {
-            // The status changes only after these, so that a release whose hook fails can still be upgraded.
+            // Pre-delete hooks run before the status changes, so a release whose hook fails can still be upgraded.
             self.run_hooks(revision, HookEvent::PreDelete, runs_on(HookEvent::PreDelete), timeout)
                 .await?;
-            // What a release has once run with is its own, wherever it came from.
+            // Once a release has succeeded, the objects that it adopted are its own and are deleted with it.
             if why == Removal::Unwanted && self.history.has_succeeded() {
                 revision.journal.preexisting.clear();
             }
@@ -77,7 +77,7 @@ impl Work<'_> {
         Ok(())
     }
 
-    /// For a HelmRelease that is deleted after an uninstall which had to leave something.
+    /// Deletes the objects that an earlier uninstall had to leave, now that the HelmRelease is being deleted.
     pub(crate) async fn delete_survivors(&mut self) -> Result<(), Halt> {
         let request = Request::new(self.cause_of_uninstall());
         let outcome = self.delete_objects(self.survivors.clone(), request).await?;
@@ -89,7 +89,7 @@ impl Work<'_> {
         if owner.is_leaving() { owner.cause_of_deletion() } else { Cause::Consequence }
     }
 
-    /// A HelmRelease that stays can come back to a deletion later. One that goes must wait for it now.
+    /// A HelmRelease that is being deleted must wait for held deletions now. Any other can retry them later.
     async fn halt_if_leaving(&mut self, pending: Pending) -> Result<(), Halt> {
         if !self.owner().is_leaving() || pending.is_empty() || self.sweep().is_wanted_back().await {
             return Ok(());

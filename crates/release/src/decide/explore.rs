@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use super::*;
 
 const INTERVAL: i64 = 10;
-/// Counters stop here. It is above any number of retries that is tried.
+/// The cap on failure counters. It is above every retry limit that the test uses.
 const MANY: u64 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -22,7 +22,7 @@ struct Model {
     strategies: PerAction<Strategy>,
     has_tests: bool,
     state: State,
-    /// The action behind the newest revision, and whose strategy was in force for it.
+    /// The action that made the newest revision, and whether the install or the upgrade strategy applied to it.
     made_by: Option<(Running, ReleaseAction)>,
     has_succeeded: bool,
     has_rollback_target: bool,
@@ -66,7 +66,7 @@ impl Model {
         Self { state: State::Failed(failure), ..self.scheduled(phase) }
     }
 
-    /// It uses a retry, but is no attempt at the inputs.
+    /// A failed rollback uses up a retry, but does not count as an attempt to release the inputs.
     fn after_failed_rollback(mut self) -> Self {
         if let Strategy::Remediate(Remediation { retries: Some(retries), .. }) =
             self.strategies.upgrade
@@ -165,7 +165,7 @@ impl Model {
                     }
                     _ => this.failed(Failure::Release, ReleaseAction::Upgrade),
                 };
-                // A rollback's failed test is no attempt at the inputs.
+                // A failed test after a rollback does not count as an attempt to release the inputs.
                 let attempts =
                     if failed.state == State::Failed(Failure::Rollback) { this } else { failed }
                         .attempts;
@@ -188,7 +188,7 @@ impl Model {
         }
     }
 
-    /// What the world can do between two steps.
+    /// What can happen between two steps: a restart, a request, new inputs, or another client's pending revision.
     fn disturbances(self, all_strategies: &[PerAction<Strategy>]) -> Vec<Self> {
         let restarted = Self { just_remediated: false, ..self };
         let state = match self.state {
@@ -272,7 +272,7 @@ impl Model {
         assert!(!is_limited || rollbacks < 6, "rolls back for ever from {self:#?}");
     }
 
-    /// Once nothing fails any more, it comes to rest, Ready or Stalled, and stays there.
+    /// Once nothing fails any more, the release becomes Ready or Stalled and stays so.
     fn check_liveness(&self) {
         let path: Vec<Self> = std::iter::successors(Some(*self), |model| Some(model.outcomes()[0]))
             .take(14)
@@ -333,7 +333,7 @@ fn every_reachable_state_keeps_the_promises() {
         if !steps.contains(&model.step()) {
             steps.push(model.step());
         }
-        // A change of inputs forgets the counters, so it is enough to switch strategy from where they are clear.
+        // New inputs reset the counters, so it is enough to try every strategy from states whose counters are zero.
         let is_clear = model.failures == PerAction::default()
             && model.is_due.is_none()
             && model.strategies == strategies[0];

@@ -19,7 +19,7 @@ pub(crate) enum Strategy {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Remediation {
-    /// `None` is without end.
+    /// `None` means unlimited retries.
     pub(crate) retries: Option<u64>,
     pub(crate) last_failure_too: bool,
     pub(crate) by: RemediationStrategy,
@@ -68,14 +68,14 @@ pub(crate) struct Facts {
 /// The newest stored revision, compared with what is wanted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum State {
-    /// There is none, or it is uninstalled.
+    /// There is no revision, or the newest is uninstalled.
     Absent,
     Uninstalling,
-    /// It is pending and ours, so the process died over it.
+    /// Our own revision is pending, so the action was interrupted, as by a restart.
     Interrupted {
         inputs_changed: bool,
     },
-    /// It is pending and someone else's.
+    /// Another client's install, upgrade, rollback or uninstall is in progress.
     Locked {
         until: Timestamp,
     },
@@ -91,13 +91,13 @@ pub(crate) enum Failure {
     BeforeApplying,
     /// An install or upgrade failed later, or the tests of an upgrade failed.
     Release,
-    /// The release's first success failed its tests, so it was none.
+    /// The first deployed revision failed its tests, so the install counts as failed.
     TestsOfInstall,
     /// A rollback failed, or its tests did.
     Rollback,
 }
 
-/// What a person has asked for through the annotations, and not yet got.
+/// A request made through the annotations that has not been handled yet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Request {
     None,
@@ -108,7 +108,7 @@ pub(crate) enum Request {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Step {
     Release(ReleaseAction),
-    /// Carry our pending revision on from its stored manifest.
+    /// Continue our pending revision from its stored manifest.
     Resume,
     /// Close our pending revision without counting a failure.
     Abandon,
@@ -139,7 +139,7 @@ pub(crate) enum Stall {
 }
 
 impl Facts {
-    /// Whose strategy is in force: the install's, until the first success.
+    /// Which strategy applies: the install's until the first success, then the upgrade's.
     pub(crate) fn phase(&self) -> ReleaseAction {
         match self.has_succeeded && self.state != State::Failed(Failure::TestsOfInstall) {
             true => ReleaseAction::Upgrade,
@@ -151,7 +151,7 @@ impl Facts {
         self.strategies.of(self.phase())
     }
 
-    /// Another try. Whatever is already in the cluster is upgraded, never installed over.
+    /// The step for another attempt. It is an upgrade if any of the chart's objects may be in the cluster.
     fn attempt(&self) -> Step {
         match self.state {
             State::Absent | State::Failed(Failure::BeforeApplying) => {
@@ -203,7 +203,7 @@ fn remediate_on_failure(facts: &Facts, remediation: Remediation) -> Step {
     let failures = facts.failures.of(facts.phase());
     let used_up = remediation.retries.is_some_and(|retries| failures > retries);
     let failure = match facts.state {
-        // With no failure counted, it happened under other inputs, and these deserve their own try.
+        // If no failure is counted, the revision failed with earlier inputs, and the new inputs get their own attempt.
         State::Failed(failure) if failures > 0 => Some(failure),
         _ => None,
     };

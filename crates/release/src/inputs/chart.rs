@@ -19,13 +19,13 @@ pub struct ChartSource {
     /// `None` for a chart that was not taken from a source.
     artifact: Option<Artifact>,
     pub(crate) name: String,
-    /// As the release will have it, which for an OCI artifact includes its digest.
+    /// The version that the release will record. For an OCI artifact it includes the digest.
     pub(crate) version: String,
     pub(crate) oci_digest: Option<String>,
 }
 
 impl ChartSource {
-    /// A chart as a release has it, when its source is at this revision.
+    /// Describes `chart` as a release would record it when its source is at `revision`.
     pub fn at_revision(
         chart: &Chart,
         revision: &str,
@@ -169,7 +169,7 @@ impl ReleaseController {
     }
 }
 
-/// Asks for the version that the chart's artifact has.
+/// Pins `spec.version` to the version of the HelmChart's current artifact.
 fn pinned(mut chart: HelmChart) -> HelmChart {
     if let Some(artifact) = chart.status.as_ref().and_then(|status| status.source.artifact.as_ref())
     {

@@ -32,11 +32,11 @@ pub(crate) struct Inputs {
     /// Changes with the spec, the chart or the values.
     pub(crate) fingerprint: String,
     pub(crate) redactor: Redactor,
-    /// Keeps `redactor` informed.
+    /// Tells `redactor` which text is secret.
     pub(crate) secrets: Secrets,
-    /// Surprises in how the values were merged.
+    /// Warnings from merging the values.
     pub(crate) warnings: Vec<String>,
-    /// For the values.
+    /// Keeps the values' share of the memory budget reserved.
     _memory: Option<Reservation>,
 }
 
@@ -90,12 +90,12 @@ impl ReleaseController {
 }
 
 impl Inputs {
-    /// Marks the revisions that this HelmRelease makes.
+    /// The HelmRelease's UID, which marks the revisions that it makes.
     pub(crate) fn owner(&self) -> String {
         self.release.uid().unwrap_or_default()
     }
 
-    /// The marks of a revision that is made for these inputs.
+    /// The journal's record of an attempt with these inputs.
     pub(crate) fn attempt(&self) -> Attempt {
         let request = self.release.annotations().get(pawl_api::meta::REQUESTED_AT).cloned();
         Attempt {

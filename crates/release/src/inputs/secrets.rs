@@ -24,13 +24,13 @@ use crate::{ReleaseController, manifest};
 const OWN_MARKS: &str =
     "helm.toolkit.fluxcd.io/name app.kubernetes.io/managed-by: Helm meta.helm.sh/release-namespace";
 
-/// Clones share what a render finds.
+/// Tracks a release's secret inputs. Clones share the record of what a render has read.
 #[derive(Clone)]
 pub(crate) struct Secrets {
     release: Arc<HelmRelease>,
     /// The values as they would be without the Secrets of `valuesFrom`.
     public_values: Arc<Value>,
-    /// The inline values of the HelmRelease in the cluster, if another is being previewed.
+    /// During a preview, the inline values of the HelmRelease that is in the cluster.
     live_values: Arc<Value>,
     redactor: Redactor,
     render: Arc<Mutex<Render>>,
@@ -40,7 +40,7 @@ pub(crate) struct Secrets {
 struct Render {
     /// The data of the Secrets that `lookup` has read.
     looked_up: Vec<Value>,
-    /// Known once it has ended.
+    /// Set when the render has ended.
     inputs: Option<SecretInputs>,
 }
 
@@ -54,19 +54,19 @@ impl Secrets {
         self.live_values = Arc::new(values);
     }
 
-    /// For a release whose values cannot be relied on to be there still, as in an uninstall.
+    /// Treats only the inline values as public. For an uninstall, when the objects of `valuesFrom` may be gone.
     pub(crate) fn of_spec(release: Arc<HelmRelease>, redactor: Redactor) -> Self {
         let inline = release.spec.values.clone().unwrap_or_default();
         Self::new(release, inline, redactor)
     }
 
-    /// Takes a Secret, or a list of them.
+    /// Records a Secret, or a list of Secrets, that `lookup` returned.
     pub(crate) fn looked_up(&self, found: &Value) {
         let secrets = items(&found["items"]).iter().chain([found]);
         self.render.lock().looked_up.extend(secrets.filter_map(|it| it.get("data")).cloned());
     }
 
-    /// Those of the last render.
+    /// The secret inputs of the last render.
     pub(super) fn inputs(&self) -> Option<SecretInputs> {
         self.render.lock().inputs.clone()
     }
@@ -101,8 +101,8 @@ impl Secrets {
         self.render.lock().inputs = Some(inputs);
     }
 
-    /// For a revision that another process may have rendered. A stored chart lacks its subcharts, so
-    /// without `chart` their words count as secret.
+    /// Teaches the redactor the secrets of a stored revision, which another process may have rendered. A stored chart
+    /// lacks its subcharts, so without `chart` their text counts as secret.
     pub(crate) async fn learn_from_stored(
         &self,
         revision: Arc<Revision>,

@@ -15,7 +15,7 @@ use pawl_yaml::footprint;
 use serde_json::Value;
 
 const REASON: &str = "ValuesError";
-/// A pass has the values with and without their secrets, in a render and in a revision.
+/// A pass holds this many copies of the values: with secrets, without them, in the render and in the revision.
 const COPIES: usize = 4;
 
 pub(crate) struct Composed {
@@ -36,7 +36,7 @@ pub(super) async fn compose(
     let (own, mut objects) = (Key::of(&**release), ValuesObjects::new());
     for source in &release.spec.values_from {
         let (kind, key) = (source.kind, own.refer(None, &source.name));
-        // An object that is named twice is read once, so that both see the same version.
+        // An object that `valuesFrom` names twice is read once, so that both entries see the same version.
         if let Entry::Vacant(unread) = objects.entry((kind, source.name.clone())) {
             let resource = Resource::of_values(kind);
             subscriptions.add(|waker| cluster.subscribe(&resource, key.clone(), waker));
@@ -87,7 +87,7 @@ pub(crate) fn merge(
         )?;
         merger.add(source, content).map_err(|why| refuse(&why))?;
         if kind == ValuesKind::ConfigMap {
-            // What does not fit without the Secrets is left out, and so counts as secret.
+            // A value that cannot be merged without the Secrets is left out of `public`, and so counts as secret.
             _ = public.add(source, content);
         }
     }
@@ -150,7 +150,7 @@ impl Merger {
     }
 }
 
-/// The right-hand side of a `--set`, and its flavour.
+/// The right-hand side of a `--set`, and whether it is typed or always a string.
 fn assignment(text: &str, literal: bool) -> (String, SetKind) {
     let is_quoted =
         ['"', '\''].into_iter().any(|quote| text.starts_with(quote) && text.ends_with(quote));

@@ -6,7 +6,7 @@ use pawl_base::redact::{MASK, Redactor, Taint};
 use pawl_cluster::ObjectId;
 use serde_json::{Map, Value};
 
-/// What the API server fills in, so that no chart has it.
+/// Values that the API server fills in. They are public although no chart contains them.
 const SERVER_DEFAULTS: &str = "TCP Always IfNotPresent Never OnFailure ClusterFirst ClusterIP Cluster None SingleStack IPv4 \
     RollingUpdate OrderedReady Retain Filesystem Opaque HTTP Allow NonIndexed TerminatingOrFailed File \
     /dev/termination-log default-scheduler 25% 420 600 deployment.kubernetes.io/revision";
@@ -56,7 +56,7 @@ fn lines_of(scalar: &Value) -> Vec<String> {
     }
 }
 
-/// A place names a list's item by its name if it has one, so that it stays the same when the list shifts.
+/// Visits each scalar with its path. A list item's `name` stands in for its index, so reordering changes no path.
 fn for_each_scalar(value: &mut Value, place: &str, visit: &mut impl FnMut(&str, &mut Value)) {
     match value {
         Value::Object(fields) => {

@@ -47,7 +47,7 @@ impl<'a> Report<'a> {
         &self.object().spec.test
     }
 
-    /// Records the inputs. New ones, or a reset request, get a clean slate.
+    /// Records the inputs in the status. New inputs, or a reset request, clear the failure counters.
     pub(crate) fn inputs(&mut self, inputs: &Inputs) {
         self.redactor = inputs.redactor.clone();
         let are_new = !self.has_attempted(inputs);
@@ -84,21 +84,21 @@ impl<'a> Report<'a> {
         self.remove(ConditionType::Retrying);
     }
 
-    /// The old release is gone, and another will take its place and answer for the `survivors`.
+    /// Clears the old release from the status. The `survivors` stay in the inventory for its replacement.
     pub(crate) fn start_afresh(&mut self, survivors: &[ObjectId]) {
         self.forget_failures();
         (self.status.history, self.status.storage_namespace) = Default::default();
         self.status.inventory = (!survivors.is_empty()).then(|| inventory::of(survivors));
     }
 
-    /// Adds to the inventory before anything is applied, so that no other owner deletes these meanwhile.
+    /// Adds objects to the inventory before they are applied, so that no other owner deletes them meanwhile.
     pub(crate) fn list(&mut self, ids: impl Iterator<Item = ObjectId>) {
         let mut listed = inventory::objects(self.status.inventory.as_ref());
         listed.extend(ids);
         self.status.inventory = Some(inventory::of(&listed));
     }
 
-    /// For deletions that were held, and so belong to no action.
+    /// Reports held deletions that have now been carried out, outside any action.
     pub(crate) fn pruned(&mut self, lines: &[String]) {
         if !lines.is_empty() {
             self.notify(Severity::Normal, "Pruned", &lines.join("\n"));
@@ -122,7 +122,7 @@ impl<'a> Report<'a> {
             .for_each(|kind| self.remove(kind));
     }
 
-    /// Says what is going on. Unless `is_open`, Ready keeps telling what led to it.
+    /// Reports progress. If `is_open`, Ready becomes Unknown; otherwise it keeps the result that led to the action.
     pub(crate) fn working(&mut self, message: &str, is_open: bool) {
         if is_open {
             self.progress("Progressing", message);
@@ -142,7 +142,7 @@ impl<'a> Report<'a> {
                 history.insert(0, snapshot::of(revision, None));
             }
         }
-        // Flux, if it takes over again, looks for its rollback target here.
+        // Keep the last good snapshot: Flux needs it as its rollback target if it takes over again.
         let target = last_good(history).filter(|position| *position >= MOST_SNAPSHOTS);
         if let Some(position) = target {
             history.swap(MOST_SNAPSHOTS - 1, position);
@@ -214,7 +214,7 @@ impl<'a> Report<'a> {
         self.summarize();
     }
 
-    /// Ready repeats the newest word on the release.
+    /// Derives Ready from the Remediated, TestSuccess and Released conditions.
     fn summarize(&mut self) {
         let conditions = &self.status.conditions;
         let tests = ConditionType::TestSuccess
@@ -234,7 +234,7 @@ impl<'a> Report<'a> {
         self.set(ConditionType::Ready, status, &reason, &message);
     }
 
-    /// Sets a condition to an action's result, with an event if that is news.
+    /// Sets a condition to an action's result, and emits an event if the condition changed.
     pub(crate) fn conclude(
         &mut self,
         kind: ConditionType,

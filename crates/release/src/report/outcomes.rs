@@ -14,7 +14,7 @@ use crate::snapshot;
 use crate::storage::{Action, Attempt, Revision, Status};
 
 impl Report<'_> {
-    /// Accounts for one of our revisions that has ended. Each is accounted for once.
+    /// Updates the conditions and counters for a finished revision of ours. Call it once for each revision.
     pub(crate) fn ended(&mut self, revision: &Revision, attempt: &Attempt, inputs: &Inputs) {
         let Some(end) = attempt.end.filter(|end| !end.abandoned) else { return };
         let (succeeded, is_current) =
@@ -57,7 +57,7 @@ impl Report<'_> {
                 "{}/{} with chart {}@{}",
                 revision.namespace, revision.name, chart.name, chart.version
             );
-            // An attempt that stored a revision is news even if it failed as the last one did.
+            // Remove the condition first, so that this attempt gets an event even if it failed like the last.
             self.remove(ConditionType::Released);
             self.release_failed(action, &subject, cause);
             if is_current {
@@ -145,7 +145,7 @@ impl Report<'_> {
                 Ok(&format!("{what} succeeded")),
             ),
             Err(cause) => {
-                // Under RetryOnFailure this counter numbers the attempts.
+                // Under RetryOnFailure, `failures` numbers the attempts, so a failed remediation must not raise it.
                 self.status.failures +=
                     i64::from(!ConditionType::Retrying.is_true(&self.status.conditions));
                 self.conclude(
@@ -157,7 +157,7 @@ impl Report<'_> {
         }
     }
 
-    /// The release was uninstalled because it is not wanted, or that failed.
+    /// Reports the result of uninstalling a release that is no longer wanted.
     pub(crate) fn uninstalled(&mut self, revision: &Revision, result: Result<(), &str>) {
         let (severity, reason, message) = match result {
             Ok(()) => (
@@ -186,7 +186,7 @@ impl Report<'_> {
         );
     }
 
-    /// `counts_for` is whose strategy must answer a failure, unless failures are ignored.
+    /// `counts_for` is the action and strategy that a failure counts against; `None` if test failures are ignored.
     pub(crate) fn tested(
         &mut self,
         revision: &Revision,
@@ -226,7 +226,7 @@ impl Report<'_> {
         }
     }
 
-    /// It uses a retry, if one is left, or a rollback that can never succeed would be repeated for ever.
+    /// A failed rollback uses up a retry. Otherwise a rollback that can never succeed would repeat for ever.
     pub(crate) fn count_failed_rollback(&mut self, inputs: &Inputs) {
         let failures = &mut self.status.upgrade_failures;
         if let Strategy::Remediate(Remediation { retries: Some(retries), .. }) =
@@ -256,7 +256,7 @@ impl Report<'_> {
         self.set_since(now, ConditionType::Retrying, True, "RetryScheduled", &message);
     }
 
-    /// The deployed revision is what is wanted, however it came to be. `phase` was in force when it was made.
+    /// Reports that the deployed revision matches the inputs, whoever made it. `phase` is the action to report.
     pub(crate) fn in_sync(&mut self, revision: &Revision, phase: ReleaseAction) {
         let conditions = &self.status.conditions;
         if !ConditionType::Released.is_true(conditions)

@@ -11,7 +11,7 @@ use flate2::{Compression, Crc};
 use super::Revision;
 
 const SECRET_LIMIT: usize = 1 << 20;
-/// A new revision leaves this much for the notes and the error that are added later.
+/// Bytes that a new revision leaves free in its Secret, for the hook results and the error that are added later.
 const HEADROOM: usize = 16 << 10;
 const LARGEST_UNPACKED: u64 = 128 << 20;
 const CHART_KEY: &str = r#","chart":"#;
@@ -19,7 +19,7 @@ const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 /// After the magic: deflate, no flags, no time, no hint of the level, an unknown system.
 const GZIP_HEADER: [u8; 8] = [8, 0, 0, 0, 0, 0, 0, 255];
 
-/// No variant quotes the content: it holds the values.
+/// No variant quotes the revision, which may contain secret values.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("it is not base64")]
@@ -56,10 +56,10 @@ pub(super) fn encode(revision: &mut Revision, is_new: bool) -> Result<String, Er
     }
 }
 
-/// The chart is most of a revision and the same in many, so it is compressed once, by itself.
+/// The chart is most of a revision and is shared by many, so it is compressed separately and only once.
 fn pack(revision: &Revision) -> Result<String, Error> {
     let (json, chart) = (serde_json::to_string(revision)?, &revision.chart.text);
-    // Quotes within the strings before this key are escaped.
+    // The first match is the real key: quotes inside earlier JSON strings are escaped.
     let start = json.find(CHART_KEY).map_or(0, |at| at + CHART_KEY.len());
     let (before, rest) = json.split_at(start);
     let mut gzip = [&GZIP_MAGIC[..], &GZIP_HEADER, &blocks(before)?].concat();
@@ -81,7 +81,7 @@ fn pack(revision: &Revision) -> Result<String, Error> {
     Ok(BASE64.encode(gzip))
 }
 
-/// Deflate blocks that stand alone and end on a byte, so that others can follow them.
+/// Self-contained deflate blocks that end on a byte boundary, so that more blocks can be appended.
 fn blocks(text: &str) -> std::io::Result<Vec<u8>> {
     let mut encoder = DeflateEncoder::new(Vec::new(), Compression::default());
     encoder.write_all(text.as_bytes())?;

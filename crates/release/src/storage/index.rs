@@ -1,7 +1,7 @@
-//! Which revisions each release has, by one watch of the metadata of Helm's Secrets.
+//! An index of each release's revisions, kept by one metadata watch on Helm's Secrets.
 //!
-//! To list one release's Secrets, the API server goes through all in the namespace, so the work for a
-//! fleet would grow with its square. The index may lag, and whoever uses it checks its end.
+//! To list one release's Secrets, the API server scans all Secrets in the namespace, so listing per release is
+//! quadratic in the number of releases. The index may lag, so its users verify the newest revision.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -18,18 +18,18 @@ use tokio::sync::watch;
 use super::label::{self, Label};
 use crate::target::Target;
 
-/// After this, releases begin without it.
+/// How long releases wait for the first listing before they start without the index.
 const PATIENCE: Duration = Duration::from_secs(30);
 
-/// By the storage's namespace and the release's name, in no order.
+/// Each release's revisions, unordered, by storage namespace and release name.
 type ReleaseController = HashMap<Key, Vec<Label>>;
 
 #[derive(Default)]
 pub struct Index {
-    /// Empty during a listing: half of a history would pass the check of its end.
+    /// Empty during a listing, since a partial history could pass the check of its newest revision.
     controller: RwLock<ReleaseController>,
     was_tried: watch::Sender<bool>,
-    /// The version of the latest change that it has heard of.
+    /// The resourceVersion of the latest change that the watch has delivered.
     reached: Mutex<Version>,
     expectations: Mutex<HashMap<Key, Expectation>>,
 }
@@ -79,7 +79,8 @@ impl Index {
         }
     }
 
-    /// Until the index has `reached` the expected revision, a difference is only its own lag.
+    /// Calls `on_change` if the newest revision is not the expected one. A difference is only watch lag until the index
+    /// has `reached` the expected resourceVersion.
     fn compare(&self, key: &Key, reached: Version) {
         let mut expectations = self.expectations.lock();
         let newest = self
@@ -108,7 +109,7 @@ impl Index {
         self.compare(&key_of(target), reached);
     }
 
-    /// For a pass that is about to read the release, and may write it.
+    /// Cancels [`Self::expect`], for a pass that is about to read the release and may write it.
     pub(crate) fn stop_expecting(&self, target: &Target) {
         self.expectations.lock().remove(&key_of(target));
     }
@@ -119,7 +120,7 @@ impl Index {
         _ = tokio::time::timeout(PATIENCE, was_tried.wait_for(|it| *it)).await;
     }
 
-    /// `None` does not prove that there are none.
+    /// The release's revisions. `None` does not prove that it has none, since the index may lag.
     pub(crate) fn revisions(&self, target: &Target) -> Option<Vec<Label>> {
         self.controller.read().get(&key_of(target)).cloned()
     }
@@ -129,7 +130,7 @@ fn key_of(target: &Target) -> Key {
     Key::new(&target.storage_namespace, &target.name)
 }
 
-/// It goes by the Secret's name, since labels can be changed or copied. Returns the release.
+/// Sets or removes a revision, and returns its release. Goes by the Secret's name, since labels can be copied.
 fn put(
     controller: &mut ReleaseController,
     secret: &PartialObjectMeta<Secret>,

@@ -1,4 +1,4 @@
-//! What pawl notes in a revision so that any process can carry on with it.
+//! The journal that pawl keeps in a revision, so that any process can resume the action.
 //!
 //! This is a stored format, described in docs/architecture.md. Fields may be added, with defaults.
 
@@ -19,22 +19,22 @@ pub(crate) struct Journal {
     /// Absent in a revision that another tool made.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attempt: Option<Attempt>,
-    /// By event.
+    /// The progress of hooks, by hook event.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub hooks: BTreeMap<String, HookProgress>,
     /// Objects of earlier revisions that this one lacks, and that have not been deleted yet.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub stale: Vec<ObjectId>,
-    /// Objects that were due to be deleted and could not be yet: they are held, or another owner is to take them.
+    /// Objects whose deletion is postponed: it is held, or another owner is about to take them over.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub held: Vec<ObjectId>,
     /// Objects that were there before the release took them over. Undoing a failure spares them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub preexisting: Vec<ObjectId>,
-    /// Objects that the revision before lacks, and that were not there. `cleanupOnFail` deletes them.
+    /// Objects that this revision creates and the previous one lacked. `cleanupOnFail` deletes them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub added: Vec<ObjectId>,
-    /// Why it failed, while `cleanupOnFail` is at work.
+    /// The cause of the failure, stored while `cleanupOnFail` is running.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) cleaning_up_after: Option<String>,
     /// The revision that a rollback copied.
@@ -43,7 +43,7 @@ pub(crate) struct Journal {
     /// The failed attempt that a rollback undoes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) undoes: Option<Undone>,
-    /// Why it is being uninstalled.
+    /// Why the release is being uninstalled.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub removal: Option<Removal>,
 }
@@ -54,9 +54,9 @@ pub(crate) struct Attempt {
     /// The HelmRelease's UID.
     pub owner: String,
     pub action: Action,
-    /// A digest of the spec, chart and values that it was made for.
+    /// A digest of the spec, chart and values that the revision was made from.
     pub inputs: String,
-    /// The reconcile request that it answers.
+    /// The token of the reconcile request that this attempt answers.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub request: Option<String>,
     pub(crate) post_rendering: PostRendering,
@@ -71,7 +71,7 @@ pub(crate) struct Attempt {
     /// Absent in a revision of an older version of pawl.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) secret_inputs: Option<SecretInputs>,
-    /// Absent while it is pending.
+    /// Absent while the revision is pending.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub end: Option<End>,
 }
@@ -89,7 +89,7 @@ pub(crate) enum Action {
 #[serde(rename_all = "camelCase")]
 pub(crate) struct End {
     pub at: Timestamp,
-    /// It was cut short for newer inputs, which is no failure.
+    /// The attempt was cancelled because the inputs changed. This does not count as a failure.
     pub(crate) abandoned: bool,
     /// At least one of the chart's objects was applied.
     pub applied: bool,
@@ -127,7 +127,7 @@ impl SecretInputs {
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct HookProgress {
     pub succeeded: BTreeSet<String>,
-    /// Its old object is gone, so one that is there now is this run's.
+    /// The hook that has started. Its old object was deleted first, so an existing one belongs to this run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub running: Option<String>,
 }
@@ -142,7 +142,7 @@ pub(crate) enum Removal {
 }
 
 impl Journal {
-    /// Those of the chart's `crds/` folder.
+    /// The CRDs of the chart's `crds/` folder.
     pub(crate) fn crds(&self) -> impl Iterator<Item = ObjectId> {
         let names = self.attempt.iter().flat_map(|attempt| &attempt.crds);
         names.map(|name| {
@@ -159,7 +159,7 @@ impl Journal {
 }
 
 impl Attempt {
-    /// Whose strategy was in force for it.
+    /// Whether the install or the upgrade strategy applied to this attempt.
     pub(crate) fn phase(&self) -> ReleaseAction {
         match self.action == Action::Install || self.done_install_hooks.is_some() {
             true => ReleaseAction::Install,

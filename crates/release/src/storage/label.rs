@@ -12,7 +12,7 @@ const PREFIX: &str = "sh.helm.release.v1.";
 pub(crate) struct Label {
     pub(super) version: u32,
     pub(super) status: Status,
-    /// The Secret's.
+    /// The Secret's resourceVersion.
     pub(super) resource_version: Option<Version>,
 }
 

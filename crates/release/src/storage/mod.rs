@@ -75,7 +75,7 @@ impl Entry {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Expected {
     Nothing,
-    /// With the newest that it has recorded, or zero.
+    /// Revisions may exist. Holds the newest version in `status.history`, or zero.
     Revisions(i64),
 }
 
@@ -104,7 +104,7 @@ impl History {
         Ok(history)
     }
 
-    /// The same from an index of this cluster or the API server's cache, if that proves to be up to date.
+    /// Like [`Self::read`], but lists from `index` or the API server's cache, unless that proves to be stale.
     pub(crate) async fn read_cheaply(
         cluster: &Cluster,
         target: &Target,
@@ -120,12 +120,13 @@ impl History {
         };
         let mut history = Self::new(cluster, target, &labels);
         let is_up_to_date = match (labels.iter().max_by_key(|label| label.version), expected) {
-            // Failed upgrades leave the deployed revision untouched, and trimming then takes its successor.
+            // The listing is stale, but `ends_with` could miss that: failed upgrades do not touch the deployed
+            // revision, and trimming the history may have deleted the revision after it.
             (Some(newest), Expected::Revisions(known)) if i64::from(newest.version) < known => {
                 false
             }
             (Some(newest), _) => history.ends_with(newest).await,
-            // If another client has just stored a first revision, storing ours will fail.
+            // A stale empty listing is safe: if another client has stored revision 1, storing ours will fail.
             (None, _) => expected == Expected::Nothing,
         };
         match is_up_to_date {
@@ -141,7 +142,8 @@ impl History {
         Self { cluster: cluster.clone(), target: target.clone(), entries }
     }
 
-    /// Every action ends with a write to its own revision, so the newest and the next tell. Reads the newest.
+    /// Whether `newest` is still the newest revision and unchanged; loads it. Every action ends by writing its own
+    /// revision, so it is enough to check this Secret and that no next one exists.
     async fn ends_with(&mut self, newest: &Label) -> bool {
         let next = self.secret(self.next_version());
         newest.resource_version.is_some()
@@ -158,7 +160,7 @@ impl History {
         Label::read(&self.loaded_newest()?.metadata)
     }
 
-    /// For a preview: as it will be once the release is uninstalled.
+    /// Empties the history in memory only, to preview the state after an uninstall.
     pub(crate) fn forget(&mut self) {
         self.entries.clear();
     }
@@ -194,8 +196,8 @@ impl History {
         self.current().any(|(_, status)| status.is_success())
     }
 
-    /// The best of the revisions that `is_acceptable` admits. Helm also marks some failed revisions as
-    /// superseded, so a deployed one goes first.
+    /// The newest deployed revision that `is_acceptable` admits, or else the newest superseded one. Deployed comes
+    /// first because Helm also marks some failed revisions as superseded.
     pub(crate) fn last_good(&self, is_acceptable: impl Fn(u32) -> bool) -> Option<u32> {
         let newest = |wanted| {
             self.current().find(|(version, status)| *status == wanted && is_acceptable(*version))
@@ -237,7 +239,7 @@ impl History {
         let stored = position.and_then(|position| self.entries[position].loaded.as_ref());
         let is_new = stored.is_none();
         let mut metadata = match stored {
-            // One empty entry ends the tracking of field owners, a third of the server's work here.
+            // A single empty entry turns off managedFields tracking, a third of the API server's work for this write.
             Some(stored) => ObjectMeta {
                 managed_fields: Some(vec![Default::default()]),
                 ..stored.metadata.clone()
@@ -318,7 +320,7 @@ impl History {
         self.delete(spare.take(self.entries.len().saturating_sub(limit)).collect()).await
     }
 
-    /// Deletes every revision. The newest goes last, so that an interrupted purge is still seen as one.
+    /// Deletes every revision. The newest goes last, so that an interrupted purge is noticed and finished.
     pub(crate) async fn purge(&mut self) -> Result<(), Error> {
         self.delete(self.entries.iter().map(|entry| entry.version).collect()).await
     }

@@ -107,7 +107,7 @@ impl Hook {
         format!("{}/{}", self.kind, self.name)
     }
 
-    /// It does work and is awaited, where other hooks only have to exist.
+    /// Whether the hook is a Job or Pod, which must run to completion. Other hooks only have to exist.
     pub(crate) fn runs(&self) -> bool {
         matches!(self.kind.as_str(), "Job" | "Pod")
     }
@@ -206,7 +206,7 @@ impl StoredChart {
     }
 }
 
-/// The chart is most of a revision, and the same in all that are under way from one source.
+/// Shares one copy of a chart among all revisions in memory, since the chart is most of a revision's size.
 fn shared(json: Box<RawValue>) -> Arc<ChartText> {
     static IN_USE: Mutex<Vec<Weak<ChartText>>> = Mutex::new(Vec::new());
     let mut in_use = IN_USE.lock();
@@ -232,7 +232,7 @@ impl<'de> Deserialize<'de> for StoredChart {
 }
 
 impl Revision {
-    /// How it came about, if the HelmRelease with this UID made it.
+    /// The revision's attempt, if the HelmRelease with the UID `owner` made it.
     pub(crate) fn attempt_by(&self, owner: &str) -> Option<&Attempt> {
         self.journal.attempt.as_ref().filter(|attempt| attempt.owner == owner)
     }

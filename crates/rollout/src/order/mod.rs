@@ -1,4 +1,4 @@
-//! Which of a StatefulSet's pods goes next. No I/O.
+//! Decides which of a StatefulSet's pods is replaced next. No I/O.
 
 #[cfg(test)]
 mod tests;
@@ -13,20 +13,20 @@ use pawl_api::rollout::Role::{self, Follower, Leader};
 pub(crate) struct Replica {
     pub(crate) state: MemberState,
     pub(crate) is_outdated: bool,
-    /// It has been Ready for a while, so its Services use it.
+    /// The pod has been Ready long enough for its Services to use it.
     pub(crate) is_settled: bool,
     pub(crate) has_crashed: bool,
     pub(crate) is_draining: bool,
-    /// No pod above it would come back, as when it is not Ready under OrderedReady.
+    /// Kubernetes would recreate no pod with a higher ordinal, as when this pod is not Ready under OrderedReady.
     pub(crate) holds_up_higher: bool,
-    /// `None` unless it is known to be a member of etcd.
+    /// `None` unless the pod is known to be a member of etcd.
     pub(crate) role: Option<Role>,
     pub(crate) lag: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Quorum {
-    /// By etcd's own list, which may hold members that have no pod.
+    /// The number of voters in etcd's member list, which may include members that have no pod.
     pub(crate) voters: usize,
     pub(crate) is_corrupt: bool,
     /// A member that starts while another is down would wipe its data, as under bitnami's disaster recovery.
@@ -35,7 +35,7 @@ pub(crate) struct Quorum {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Facts {
-    /// From the lowest ordinal up. Steps name a pod by its place here.
+    /// From the lowest ordinal up. Steps refer to a pod by its index here.
     pub(crate) replicas: Vec<Replica>,
     /// `None` if the pods are not etcd.
     pub(crate) quorum: Option<Quorum>,
@@ -51,17 +51,17 @@ pub(crate) enum Step {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Block {
-    /// It is on its way out, up or back into the cluster.
+    /// The pod is missing, terminating, starting or rejoining the cluster.
     Pending(usize),
-    /// It is updated, and does not work.
+    /// The pod is updated, but is dead or keeps crashing.
     Failed(usize),
     NoQuorum,
-    /// The others could not do without it.
+    /// etcd would lose quorum without this pod.
     Needed(usize),
-    /// The others follow it, but it does not answer us.
+    /// This pod is the leader according to the others, but does not answer us.
     SilentLeader(usize),
     Corrupt,
-    /// It is down, and no other pod may start meanwhile.
+    /// This pod is down, and under `needs_all_peers` no other pod may restart meanwhile.
     PeerDown(usize),
 }
 
@@ -70,7 +70,7 @@ impl Quorum {
         self.voters / 2 + 1
     }
 
-    /// One or two voters have none to spare, ever.
+    /// Whether quorum can survive a restart. With one or two voters it never can.
     pub(crate) fn can_be_kept(self) -> bool {
         self.voters > 2
     }
@@ -95,7 +95,7 @@ impl Facts {
         self.replicas.iter().position(wanted)
     }
 
-    /// The wanted seat of the lowest rank.
+    /// The index of the replica with the lowest rank. Replicas for which `rank` returns `None` are skipped.
     fn best<R: Ord>(&self, rank: impl Fn(usize, &Replica) -> Option<R>) -> Option<usize> {
         let ranked = self
             .replicas
@@ -131,7 +131,7 @@ pub(crate) fn decide(facts: &Facts) -> Step {
     }
 }
 
-/// What is left of the last replacement. Without quorum, a new pod can do no more than run.
+/// Why the last replacement is not finished yet. Without quorum a new pod cannot become healthy, so running is enough.
 fn unfinished(facts: &Facts) -> Option<Block> {
     let has_quorum = facts.has_quorum();
     let failed = facts.find(|replica| {
@@ -147,8 +147,8 @@ fn unfinished(facts: &Facts) -> Option<Block> {
     failed.map(Block::Failed).or(pending.map(Block::Pending))
 }
 
-/// The lowest ordinal goes first, since OrderedReady brings no pod back above one that is down.
-/// Without quorum, a member that runs may hold the only good copy of the data.
+/// The next outdated pod that is down. Ties go to the lowest ordinal, since OrderedReady recreates no pod above one
+/// that is down. Without quorum only dead pods qualify: a running member may hold the only good copy of the data.
 fn next_down(facts: &Facts) -> Option<usize> {
     let eligible: &[_] = if facts.has_quorum() { &[Dead, Starting, Unready] } else { &[Dead] };
     facts.best(|_, replica| {
