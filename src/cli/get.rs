@@ -137,14 +137,14 @@ fn row(args: &Args, object: &DynamicObject) -> Vec<String> {
         ready,
     ];
     if args.kind.is::<HelmRelease>() {
-        let outlook = object
+        let summary = object
             .clone()
             .try_parse::<HelmRelease>()
-            .map(|parsed| pawl_release::Outline::of(&parsed));
-        cells.extend(outlook.map_or_else(
+            .map(|parsed| pawl_release::RetrySummary::of(&parsed));
+        cells.extend(summary.map_or_else(
             |_| ["-", "-", "-"].map(str::to_owned),
-            |outline| {
-                [outline.strategy.to_string(), outline.failures.to_string(), outline.next_retry]
+            |summary| {
+                [summary.strategy.to_string(), summary.failures.to_string(), summary.next_retry]
             },
         ));
     }

@@ -6,7 +6,7 @@ use pawl_api::helm::HelmRelease;
 use pawl_api::meta::{Condition, ConditionStatus, generation};
 use pawl_api::source::ExternalArtifact;
 use pawl_controller::{ConditionType, blocking_hold};
-use pawl_release::{Outline, chart_object};
+use pawl_release::{RetrySummary, chart_object};
 
 use super::connect::Connection;
 use super::handle::{self, Handle, Named};
@@ -25,7 +25,7 @@ pub(super) async fn run(named: Named, connection: &Connection) -> Result<()> {
 
     let mut facts = vec![(handle.resource.kind.as_str(), handle.key.to_string())];
     if let Some(release) = &release {
-        let Outline { strategy, failures, .. } = Outline::of(release);
+        let RetrySummary { strategy, failures, .. } = RetrySummary::of(release);
         facts.extend(chart_object(release).map(|(kind, key)| ("Chart", format!("{kind} {key}"))));
         facts.push(("Strategy", format!("{strategy}, {failures} failed attempt(s)")));
     }
@@ -103,7 +103,7 @@ fn next(object: &DynamicObject, conditions: &[Condition], release: Option<&HelmR
         }
         (_, Some(release), _) if ConditionType::Retrying.is_true(conditions) => format!(
             "another attempt at {}; `pawl reconcile` brings it forward",
-            Outline::of(release).next_retry
+            RetrySummary::of(release).next_retry
         ),
         (ConditionStatus::Unknown, _, Some(_)) => {
             "it goes on when that wait ends or times out".to_owned()

@@ -19,7 +19,7 @@ use pawl_api::source::GitRepository;
 use pawl_base::blocking;
 use pawl_cluster::{Cluster, Detail, FieldManager, Resource};
 use pawl_controller::Parsed;
-use pawl_fetch::repository_place;
+use pawl_fetch::repository_identity;
 use serde::Deserialize;
 use tempfile::SpooledTempFile;
 
@@ -149,7 +149,7 @@ impl Hook {
         let mut sources: Vec<_> = listed.into_iter().filter_map(|it| it.readable().ok()).collect();
         sources.retain(|it| {
             !it.spec.suspend
-                && repository_place(&it.spec.url).is_some_and(|it| pushed.contains(&it))
+                && repository_identity(&it.spec.url).is_some_and(|it| pushed.contains(&it))
         });
         let request = serde_json::json!({ "metadata": { "annotations": { REQUESTED_AT: jiff::Timestamp::now() } } });
         let mut result = Ok(sources.len());
@@ -172,7 +172,7 @@ fn repositories(body: &[u8]) -> Option<Vec<String>> {
     let push: Push = serde_json::from_slice(body).ok().or_else(in_form)?;
     let addresses = [push.repository, push.project].into_iter().flatten();
     let urls = addresses.flat_map(|it| [it.clone_url, it.ssh_url, it.git_ssh_url]).flatten();
-    Some(urls.filter_map(|url| repository_place(&url)).collect())
+    Some(urls.filter_map(|url| repository_identity(&url)).collect())
 }
 
 #[cfg(test)]

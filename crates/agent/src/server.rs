@@ -54,13 +54,13 @@ impl Server {
 }
 
 /// A private single-member etcd for replaying deltas. It runs without fsync, so its data is safe only after a stop.
-pub(crate) struct Private {
+pub(crate) struct ScratchEtcd {
     pub(crate) server: Server,
     pub(crate) client: Client,
     pub(crate) port: u16,
 }
 
-impl Private {
+impl ScratchEtcd {
     /// Starts etcd on a copy of `database`, or empty.
     pub(crate) async fn start(
         member: &Member,

@@ -256,7 +256,7 @@ impl Supervisor {
                 progress,
                 failure: failure.clone(),
             });
-            match pause(backoff.next().min(Duration::from_secs(120)), commands).await {
+            match pause(backoff.next_delay().min(Duration::from_secs(120)), commands).await {
                 End::Again => {}
                 end => return end,
             }

@@ -6,7 +6,7 @@ pub const PREFIX: &str = "sha256:";
 
 /// `sha256:` and the hash in hex.
 pub fn of(bytes: &[u8]) -> String {
-    let mut hasher = Hasher::new();
+    let mut hasher = Hasher::default();
     hasher.update(bytes);
     hasher.finish()
 }
@@ -26,11 +26,13 @@ pub fn of_json(value: &impl serde::Serialize) -> String {
 
 pub struct Hasher(Context);
 
-impl Hasher {
-    pub fn new() -> Self {
+impl Default for Hasher {
+    fn default() -> Self {
         Self(Context::new(&SHA256))
     }
+}
 
+impl Hasher {
     pub fn update(&mut self, bytes: &[u8]) {
         self.0.update(bytes);
     }

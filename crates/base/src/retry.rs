@@ -35,7 +35,7 @@ impl Backoff {
         )
     }
 
-    pub fn next(&mut self) -> Duration {
+    pub fn next_delay(&mut self) -> Duration {
         self.0.next_backoff().unwrap_or(self.0.max_interval)
     }
 
@@ -59,19 +59,19 @@ pub fn at_least(pause: Duration) -> Duration {
     jittered(pause) + pause / 20
 }
 
-/// Retries a few times, with backoff, while `may_pass` says that the error is transient.
+/// Retries a few times, with backoff, while `is_transient` says that the error is transient.
 pub async fn briefly<T, E, F: Future<Output = Result<T, E>>>(
-    may_pass: impl Fn(&E) -> bool,
+    is_transient: impl Fn(&E) -> bool,
     mut attempt: impl FnMut() -> F,
 ) -> Result<T, E> {
     const RETRIES: usize = 3;
     let mut backoff = Backoff::between_requests();
     for _ in 0..RETRIES {
         match attempt().await {
-            Err(error) if may_pass(&error) => {}
+            Err(error) if is_transient(&error) => {}
             result => return result,
         }
-        tokio::time::sleep(backoff.next()).await;
+        tokio::time::sleep(backoff.next_delay()).await;
     }
     attempt().await
 }

@@ -62,7 +62,7 @@ impl Access {
     }
 
     /// Names the object from [`Self::needed`] if it no longer exists.
-    pub async fn lost(
+    pub async fn missing_credential(
         &self,
         credentials: &Credentials<'_>,
     ) -> Result<Option<String>, ReconcileError> {

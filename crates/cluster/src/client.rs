@@ -65,7 +65,7 @@ async fn send_with_retries(
             return Ok(response);
         };
         drop(response);
-        tokio::time::sleep(retry::at_least(asked).max(backoff.next())).await;
+        tokio::time::sleep(retry::at_least(asked).max(backoff.next_delay())).await;
     }
     client.send(Request::from_parts(head, body)).await
 }

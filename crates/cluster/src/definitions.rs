@@ -26,7 +26,7 @@ impl Cluster {
                 {
                     return Err(error.into());
                 }
-                sleep(backoff.next()).await;
+                sleep(backoff.next_delay()).await;
             }
         }
         Ok(())

@@ -19,7 +19,7 @@ impl Cluster {
     /// Wakes `waker` when the object's pods or events change. They are matched by name prefix.
     pub(crate) fn subscribe_to_symptoms(&self, id: &ObjectId, waker: &Waker) -> [Subscription; 2] {
         [Resource::PODS, Resource::EVENTS]
-            .map(|resource| self.subscribe_to_offspring(&resource, &id.key(), waker))
+            .map(|resource| self.subscribe_by_name_prefix(&resource, &id.key(), waker))
     }
 
     /// Finds out why an object is not healthy. Best effort: pods and events that cannot be read are skipped.

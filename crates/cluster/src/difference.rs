@@ -8,7 +8,7 @@ use super::FieldManager;
 use super::json::{items, text};
 
 /// An object without its status, and without the metadata that the API server and pawl's controllers maintain.
-pub fn essence(object: &Value) -> Value {
+pub fn without_server_fields(object: &Value) -> Value {
     let mut object = object.clone();
     if let Some(fields) = object.as_object_mut() {
         fields.remove("status");
@@ -27,7 +27,7 @@ pub fn essence(object: &Value) -> Value {
 }
 
 pub fn changed_paths(before: &Value, after: &Value) -> Vec<String> {
-    json_patch::diff(&essence(before), &essence(after))
+    json_patch::diff(&without_server_fields(before), &without_server_fields(after))
         .iter()
         .map(|operation| operation.path().to_string())
         .collect()

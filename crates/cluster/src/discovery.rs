@@ -265,7 +265,7 @@ impl Cluster {
 
     /// Sets `default` as the namespace of namespaced objects that have none, and clears that of cluster-scoped objects.
     /// The scope comes from a CRD among `objects`, or else from discovery. An unknown kind counts as namespaced.
-    pub async fn place(&self, objects: &mut [Object], default: &str) -> Result<(), Error> {
+    pub async fn set_namespaces(&self, objects: &mut [Object], default: &str) -> Result<(), Error> {
         for index in 0..objects.len() {
             let id = &objects[index].id;
             let namespaced = match objects.iter().find(|other| other.defines(id)) {

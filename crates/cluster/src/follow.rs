@@ -48,7 +48,7 @@ impl Cluster {
                 Err(error) => {
                     tracing::warn!(kind = %K::kind(&()), error = with_causes(&error), "the watch broke");
                     take(None);
-                    tokio::time::sleep(backoff.next()).await;
+                    tokio::time::sleep(backoff.next_delay()).await;
                     if has_lost_its_place(&error) {
                         events = start();
                     }

@@ -10,7 +10,7 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::request::Call;
-use super::wait::{Explainer, Lagging};
+use super::wait::{Explainer, UnreadyObject};
 use super::watches::{GIVE_UP_AFTER, RENEW_AFTER};
 use super::{Cluster, Error, Health, ObjectId, Progress, WaitError, text};
 
@@ -32,7 +32,7 @@ impl Cluster {
         let deadline = Instant::now() + timeout.get();
         let mut states =
             self.states_of(id, text(&live["metadata"]["resourceVersion"]).to_owned()).boxed();
-        let mut hook = Lagging::new(id.clone(), live, String::new());
+        let mut hook = UnreadyObject::new(id.clone(), live, String::new());
         let (mut explainer, mut exists) = (Explainer::new(), true);
         loop {
             match Health::of_hook(&hook.live) {
@@ -76,7 +76,7 @@ impl Cluster {
                 backoff.reset();
             }
             sleep_until(due).await;
-            let (from, due) = (position.lock().clone(), Instant::now() + backoff.next());
+            let (from, due) = (position.lock().clone(), Instant::now() + backoff.next_delay());
             let states = match from {
                 Some(from) => self.watch_one(id, from, position.clone()).await,
                 None => self.catch_up(id, position.clone()).await,

@@ -132,7 +132,7 @@ impl Cluster {
     }
 
     /// Like [`Self::subscribe`], for the objects whose names start with `owner`'s, such as a workload's pods.
-    pub fn subscribe_to_offspring(
+    pub fn subscribe_by_name_prefix(
         &self,
         resource: &Resource,
         owner: &Key,

@@ -178,14 +178,14 @@ fn read_item<T: DeserializeOwned>(
 impl Cluster {
     /// Sends a request, and again a few times while the server is in trouble or out of reach.
     pub(crate) async fn send(&self, call: &Call) -> Result<Response<Bytes>, Error> {
-        let may_pass = |error: &Error| match error.code() {
+        let is_transient = |error: &Error| match error.code() {
             Some(500) => !error.is_invalid_object(),
             // We sent no resourceVersion, so the conflict is internal to the server, as in a ResourceQuota update.
             Some(409) => call.is_unconditional && !error.is_other_object(),
             Some(code) if asks_for_pause(code) => false,
             _ => error.is_outage(),
         };
-        Box::pin(retry::briefly(may_pass, || self.send_once(call))).await
+        Box::pin(retry::briefly(is_transient, || self.send_once(call))).await
     }
 
     async fn send_once(&self, call: &Call) -> Result<Response<Bytes>, Error> {

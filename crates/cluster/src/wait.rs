@@ -45,7 +45,7 @@ pub enum WaitError {
 }
 
 /// An object that has not reached its goal, as it was last read.
-pub(crate) struct Lagging {
+pub(crate) struct UnreadyObject {
     id: ObjectId,
     pub(crate) live: Value,
     pub(crate) reason: String,
@@ -53,13 +53,13 @@ pub(crate) struct Lagging {
 
 /// An object being waited for. It is read again only when its watch reports a change.
 struct Awaited {
-    object: Lagging,
+    object: UnreadyObject,
     /// `None` while its kind is not served.
     subscription: Option<Subscription>,
     must_read: bool,
 }
 
-impl Lagging {
+impl UnreadyObject {
     /// Drops `managedFields` to save memory: they are half of an object, and a thousand objects may be waiting.
     pub(crate) fn new(id: ObjectId, mut live: Value, reason: String) -> Self {
         if let Some(metadata) = live.get_mut("metadata").and_then(Value::as_object_mut) {
@@ -119,7 +119,7 @@ impl Cluster {
             let resource = self.resource_in_any_version(&id).await?;
             let subscription = resource.map(|it| self.subscribe(&it, id.key(), &waker));
             awaited.push(Awaited {
-                object: Lagging::new(id, live, reason),
+                object: UnreadyObject::new(id, live, reason),
                 subscription,
                 must_read,
             });
@@ -149,7 +149,7 @@ impl Cluster {
                 Err(WaitError::Cluster(error))
                     if error.code() != Some(403) && Instant::now() < deadline.at() =>
                 {
-                    sleep(backoff.next()).await;
+                    sleep(backoff.next_delay()).await;
                     continue;
                 }
                 Err(error) => return Err(error),
@@ -187,7 +187,7 @@ impl Cluster {
                 goal.judge(&object.id, &object.live["metadata"]["uid"], live.as_ref())
             });
             if let Some(live) = live {
-                *object = Lagging::new(object.id.clone(), live, String::new());
+                *object = UnreadyObject::new(object.id.clone(), live, String::new());
             }
             match health {
                 Health::Current => drop(awaited.remove(index)),
@@ -208,9 +208,9 @@ impl Cluster {
         Ok(())
     }
 
-    pub(crate) async fn explain(&self, lagging: &[&Lagging]) -> String {
+    pub(crate) async fn explain(&self, lagging: &[&UnreadyObject]) -> String {
         let mut parts = Vec::new();
-        for Lagging { id, live, reason } in lagging.iter().take(MOST_EXPLAINED) {
+        for UnreadyObject { id, live, reason } in lagging.iter().take(MOST_EXPLAINED) {
             parts.push(match self.diagnose(id, live).await {
                 Some(cause) => format!("{id}: {reason}: {cause}"),
                 None => format!("{id}: {reason}"),
@@ -246,7 +246,7 @@ impl Explainer {
     pub(crate) async fn keep_explaining(
         &mut self,
         cluster: &Cluster,
-        lagging: &[&Lagging],
+        lagging: &[&UnreadyObject],
         progress: &Progress,
     ) {
         loop {

@@ -73,7 +73,7 @@ impl Watches {
             match ended {
                 Ok(Err(error)) if error.has_lost_position() => {
                     tracing::debug!(resource = %resource.plural, %error, "the watch broke");
-                    sleep(backoff.next()).await;
+                    sleep(backoff.next_delay()).await;
                     // The listing failed too, perhaps as forbidden.
                     // Waking everyone on each retry falls back to polling.
                     if position.take().is_none() {
@@ -81,7 +81,7 @@ impl Watches {
                     }
                 }
                 // After an outage, resume from the same resourceVersion, so that no subscriber has to read again.
-                _ => sleep_until(began + backoff.next()).await,
+                _ => sleep_until(began + backoff.next_delay()).await,
             }
             let mut running = self.running.lock();
             if subscribers.is_empty() {

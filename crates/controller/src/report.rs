@@ -154,7 +154,7 @@ impl<K: Reconciled> Report<K> {
 
     /// Sets or removes the Held condition.
     /// The caller must redact the message, since redacting it here could mask the token for `pawl approve`.
-    pub fn hold(&mut self, hold: Option<(&str, String)>) {
+    pub fn set_held(&mut self, hold: Option<(&str, String)>) {
         let Some((reason, message)) = hold else { return self.remove(Held) };
         if self.conditions_at(Timestamp::now()).set(Held, True, reason, &message) {
             self.notify_of_condition(Severity::Warning, reason, &message);

@@ -46,10 +46,10 @@ impl Requeue {
             Self::OnChange => Duration::MAX,
             Self::Interval(interval) => retry::jittered(period(interval)),
             Self::At(due) => until(due),
-            Self::Backoff => backoff.next(),
-            Self::BackoffUpTo(interval) => backoff.next().min(period(interval)),
+            Self::Backoff => backoff.next_delay(),
+            Self::BackoffUpTo(interval) => backoff.next_delay().min(period(interval)),
             Self::Throttled(due, interval) => {
-                backoff.next().min(period(interval)).max(retry::at_least(until(due)))
+                backoff.next_delay().min(period(interval)).max(retry::at_least(until(due)))
             }
         }
     }

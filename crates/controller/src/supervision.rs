@@ -17,13 +17,13 @@ pub trait Supervisor: Send {
 pub struct Supervision {
     pub progress: Progress,
     /// Cancelled when the inputs have changed, so that the action can stop and the next pass can begin.
-    pub overtaken: CancellationToken,
+    pub superseded: CancellationToken,
     wakeups: Wakeups,
 }
 
 impl Supervision {
     pub fn new(wakeups: Wakeups) -> Self {
-        Self { progress: Progress::default(), overtaken: CancellationToken::new(), wakeups }
+        Self { progress: Progress::default(), superseded: CancellationToken::new(), wakeups }
     }
 
     pub async fn run<T>(
@@ -44,7 +44,7 @@ impl Supervision {
                     () = done.cancelled() => return,
                     () = self.wakeups.next() => {
                         if Box::pin(supervisor.has_new_inputs()).await {
-                            self.overtaken.cancel();
+                            self.superseded.cancel();
                         }
                     }
                     Ok(()) = progress.changed() => {

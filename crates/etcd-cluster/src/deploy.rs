@@ -81,7 +81,7 @@ impl ShardPass<'_> {
         owner.ensure(&id_of::<RolloutPolicy>(shard.key.clone()), policy).await?;
         let id = id_of::<HelmRelease>(shard.key.clone());
         let release = manifests::release(shard, &pinned, inputs.tls[place].as_ref());
-        if let Some(set) = self.set_in_the_way(&pinned.storage) {
+        if let Some(set) = self.set_to_recreate(&pinned.storage) {
             // Dry-run the new HelmRelease first. If it were rejected, the old one would keep recreating the
             // StatefulSet.
             owner.check(&id, release).await?;

@@ -89,7 +89,7 @@ impl EtcdController {
         if has_run
             && etcd.spec.deletion_policy == Some(DeletionPolicy::Delete)
             && !is_orphaning
-            && self.access.lost(&Credentials::of(etcd)).await?.is_none()
+            && self.access.missing_credential(&Credentials::of(etcd)).await?.is_none()
         {
             let (cluster, key) = (self.connect(etcd).await?, Key::of(etcd));
             let selector = format!("{CLUSTER_LABEL}={}", key.name);

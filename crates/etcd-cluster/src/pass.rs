@@ -34,7 +34,7 @@ pub(crate) async fn converge(
     }
     let owner = Owner { etcd, cluster: controller.connect(etcd).await? };
     for resource in [Resource::PODS, Resource::HELM_RELEASES] {
-        subscriptions.add(|waker| owner.cluster.subscribe_to_offspring(&resource, &key, waker));
+        subscriptions.add(|waker| owner.cluster.subscribe_by_name_prefix(&resource, &key, waker));
     }
     let request = etcd.annotations().get(RESTORE);
     let restore = request.map(|text| serde_json::from_str::<Restore>(text)).transpose();

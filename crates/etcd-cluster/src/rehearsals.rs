@@ -125,7 +125,7 @@ impl ShardPass<'_> {
     fn rehearser(&self, leader: usize) -> Option<usize> {
         let facts = self.facts();
         let is_healthy =
-            |ordinal| facts.pulse(ordinal).is_some_and(|pulse| !pulse.peers.is_empty());
+            |ordinal| facts.etcd_status(ordinal).is_some_and(|pulse| !pulse.peers.is_empty());
         let is_calm = !facts.is_rolling && (0..self.views.len()).all(is_healthy);
         Some((leader + 1) % self.views.len())
             .filter(|it| is_calm && !self.lacks(*it, Feature::Rehearsals))

@@ -39,7 +39,7 @@ impl StepBackoff {
             None if is_disruptive(step) => Backoff::between_passes(),
             None => Backoff::between_requests(),
         };
-        let not_before = now + backoff.next().min(LONGEST_WAIT);
+        let not_before = now + backoff.next_delay().min(LONGEST_WAIT);
         self.0.push(Taken { step: step.clone(), backoff, not_before, failure });
     }
 }

@@ -250,7 +250,7 @@ impl<'a> ShardPass<'a> {
             None => super::settings::stop_plain_uploads(self.owner, self.shard).await.err(),
         };
         let step = decide::decide(&self.facts());
-        self.events.extend(report::relapse(&self.facts()));
+        self.events.extend(report::revision_regression(&self.facts()));
         let step = match self.memory.defragmentation {
             Some((ordinal, _)) => decide::beside_defragmentation(&self.facts(), step, ordinal),
             None => step,

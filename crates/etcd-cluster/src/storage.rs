@@ -89,7 +89,7 @@ impl ShardPass<'_> {
         // Changing the volume type rolls the pods, and each comes back empty, so wait for enough healthy members. Once
         // the StatefulSet has changed, go on regardless: Kubernetes recreates no other pod until the first is replaced.
         let is_well =
-            |ordinal: &usize| facts.pulse(*ordinal).is_some_and(|it| !it.peers.is_empty());
+            |ordinal: &usize| facts.etcd_status(*ordinal).is_some_and(|it| !it.peers.is_empty());
         let has_begun = self.set.as_ref().is_none_or(|set| next.is_in(set));
         let can_roll = timeline.is_none()
             || (members.len() >= MEMBERS_TO_MOVE
@@ -100,7 +100,7 @@ impl ShardPass<'_> {
 
     /// The StatefulSet, if its immutable claim templates differ from `template`. It is then recreated, orphaning its
     /// pods.
-    pub(crate) fn set_in_the_way(&self, template: &Template) -> Option<&Value> {
+    pub(crate) fn set_to_recreate(&self, template: &Template) -> Option<&Value> {
         self.set.as_ref().filter(|set| self.record.is_moving && !template.is_in(set))
     }
 

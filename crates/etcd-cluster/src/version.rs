@@ -7,7 +7,7 @@ use pawl_base::ReconcileError;
 const OLDEST: (u32, u32, u32) = (3, 5, 10);
 /// The oldest version that may upgrade to 3.6. Earlier ones can leave a promoted member marked as a learner in the
 /// database, which 3.6 trusts.
-const LAST_STOP: Version = Version { major: 3, minor: 5, patch: Some(26) };
+const LEAST_BEFORE_3_6: Version = Version { major: 3, minor: 5, patch: Some(26) };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Version {
@@ -52,9 +52,12 @@ impl Version {
 
     /// Checks that etcd may change to this version from `settled`, the last that all members ran while healthy.
     pub(crate) fn check_step_from(self, settled: Self) -> Result<(), ReconcileError> {
-        if settled < LAST_STOP && self > LAST_STOP && !self.is_of_series(LAST_STOP) {
+        if settled < LEAST_BEFORE_3_6
+            && self > LEAST_BEFORE_3_6
+            && !self.is_of_series(LEAST_BEFORE_3_6)
+        {
             return Err(refused(format!(
-                "etcd cannot go from {settled} to {self} in one step; upgrade to {LAST_STOP} or later first"
+                "etcd cannot go from {settled} to {self} in one step; upgrade to {LEAST_BEFORE_3_6} or later first"
             )));
         }
         let next = Self { minor: settled.minor.saturating_add(1), patch: None, ..settled };
@@ -103,7 +106,7 @@ mod tests {
             ("image: 'etcd:4.0.0'", "upgrade to 3.6 first"),
         ] {
             let version = Version::of(&cluster_of(spec).spec);
-            let checked = version.and_then(|it| it.check_step_from(LAST_STOP).map(|()| it));
+            let checked = version.and_then(|it| it.check_step_from(LEAST_BEFORE_3_6).map(|()| it));
             let found = checked.map_or_else(|why| why.message, |version| version.to_string());
             assert!(found.ends_with(expected), "{spec}: {found}");
         }

@@ -74,7 +74,7 @@ impl Channel {
         &mut self,
         method: &'static str,
         messages: &[impl Message],
-    ) -> Result<Answers<T>, Error> {
+    ) -> Result<ResponseStream<T>, Error> {
         let mut request = Request::post(format!("http://localhost{method}"))
             .header("content-type", "application/grpc")
             .header("te", "trailers");
@@ -84,12 +84,17 @@ impl Channel {
         let request = request.body(Full::new(frame(messages)?)).map_err(not_etcd)?;
         let response = self.sender.send_request(request).await.map_err(|error| broken(&error))?;
         let (head, body) = response.into_parts();
-        Ok(Answers { body, verdict: head.headers, unread: BytesMut::new(), kind: PhantomData })
+        Ok(ResponseStream {
+            body,
+            verdict: head.headers,
+            unread: BytesMut::new(),
+            kind: PhantomData,
+        })
     }
 }
 
 /// The responses of a streaming call. The stream ends with the connection, so keep the client alive.
-pub struct Answers<T> {
+pub struct ResponseStream<T> {
     body: Incoming,
     /// The headers that hold `grpc-status`: the trailers, or the headers of a response without a body.
     verdict: HeaderMap,
@@ -97,7 +102,7 @@ pub struct Answers<T> {
     kind: PhantomData<T>,
 }
 
-impl<T: Message + Default> Answers<T> {
+impl<T: Message + Default> ResponseStream<T> {
     /// Cancel safe: dropping the future loses no message.
     pub async fn next(&mut self) -> Result<Option<T>, Error> {
         loop {

@@ -7,7 +7,7 @@ use super::messages::{
     LeaseRequest, Operation, PutRequest, RangeRequest, RangeResponse, TxnRequest, TxnResponse,
     WatchCreateRequest, WatchRequest,
 };
-use super::{Answers, Client, Error};
+use super::{Client, Error, ResponseStream};
 
 /// Used as both `key` and `range_end`, this selects all keys.
 const ALL: [u8; 1] = [0];
@@ -19,7 +19,7 @@ impl Client {
     }
 
     /// Every change from this revision on.
-    pub async fn watch(&mut self, start_revision: i64) -> Result<Answers<Changes>, Error> {
+    pub async fn watch(&mut self, start_revision: i64) -> Result<ResponseStream<Changes>, Error> {
         let (key, range_end) = (ALL.into(), ALL.into());
         let create = WatchCreateRequest { key, range_end, start_revision, fragment: true };
         self.logged_in()
@@ -58,7 +58,7 @@ impl Client {
         self.call("/etcdserverpb.Lease/LeaseRevoke", &LeaseRequest { id, with_keys: false }).await
     }
 
-    pub async fn renew(&mut self, ids: &[i64]) -> Result<Answers<Lease>, Error> {
+    pub async fn renew(&mut self, ids: &[i64]) -> Result<ResponseStream<Lease>, Error> {
         let requests: Vec<_> =
             ids.iter().map(|&id| LeaseRequest { id, with_keys: false }).collect();
         self.logged_in().await?.stream("/etcdserverpb.Lease/LeaseKeepAlive", &requests).await

@@ -13,7 +13,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use grpc::{Channel, Code};
 use messages::{AuthenticateRequest, AuthenticateResponse, MemberListResponse, RangeRequest};
 
-pub use grpc::Answers;
+pub use grpc::ResponseStream;
 pub use hash::KeysHash;
 pub use messages::{AuthStatus, Changes, Event, KeyValue, Member, Status};
 pub use tls::Tls;

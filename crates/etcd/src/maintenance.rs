@@ -3,7 +3,7 @@
 use super::messages::{
     Alarm, AlarmRequest, AlarmResponse, AuthStatus, MemberAddRequest, MemberRequest, SnapshotPiece,
 };
-use super::{Answers, Client, Error};
+use super::{Client, Error, ResponseStream};
 
 const DEACTIVATE: i32 = 2;
 const NO_SPACE: i32 = 1;
@@ -50,7 +50,7 @@ impl Client {
     }
 
     /// Streams the database, followed by its SHA-256.
-    pub async fn snapshot(&mut self) -> Result<Answers<SnapshotPiece>, Error> {
+    pub async fn snapshot(&mut self) -> Result<ResponseStream<SnapshotPiece>, Error> {
         self.logged_in().await?.stream("/etcdserverpb.Maintenance/Snapshot", &[()]).await
     }
 }

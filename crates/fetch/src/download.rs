@@ -45,17 +45,17 @@ pub struct Route {
 }
 
 /// A permit to use one server, and the deadline for all requests made under that permit.
-pub struct Visit {
+pub struct ServerPermit {
     pub deadline: Instant,
     pub timeout: pawl_api::Duration,
     _permit: Permit,
 }
 
-/// An HTTP client for the requests of one [`Visit`].
+/// An HTTP client for the requests of one [`ServerPermit`].
 pub struct Session {
     client: Arc<Client>,
     scratch: Scratch,
-    pub visit: Visit,
+    pub visit: ServerPermit,
 }
 
 #[derive(Clone)]
@@ -161,9 +161,9 @@ impl Downloader {
     }
 
     /// Waits for a permit for the server. The wait does not count against `timeout`.
-    pub(crate) async fn visit(&self, server: &Url, timeout: pawl_api::Duration) -> Visit {
+    pub(crate) async fn visit(&self, server: &Url, timeout: pawl_api::Duration) -> ServerPermit {
         let permit = self.servers.acquire(authority(server)).await;
-        Visit { deadline: Instant::now() + timeout.get(), timeout, _permit: permit }
+        ServerPermit { deadline: Instant::now() + timeout.get(), timeout, _permit: permit }
     }
 
     pub(crate) async fn session(
@@ -205,9 +205,9 @@ impl Session {
     }
 
     pub async fn fetch<T: Body>(&self, request: &Request) -> Result<Reply<T>, Error> {
-        let Visit { deadline, timeout, .. } = self.visit;
+        let ServerPermit { deadline, timeout, .. } = self.visit;
         let pause = Mutex::new(Duration::ZERO);
-        let may_pass = |cause: &Cause| match cause {
+        let is_transient = |cause: &Cause| match cause {
             Cause::Refused(refusal) => {
                 let wait = refusal.retry_after.unwrap_or_default();
                 *pause.lock() = wait;
@@ -228,7 +228,7 @@ impl Session {
                 body: T::read(response, request.most_mebibytes, &self.scratch).await?,
             })
         };
-        let result = tokio::time::timeout_at(deadline, retry::briefly(may_pass, attempt)).await;
+        let result = tokio::time::timeout_at(deadline, retry::briefly(is_transient, attempt)).await;
         let result = result.unwrap_or(Err(Cause::TooSlow(timeout)));
         result.map_err(|cause| Error { url: printable(&request.url), cause })
     }
@@ -340,7 +340,7 @@ async fn copy(
         false => Ok(()),
     };
     check(response.content_length().unwrap_or(0))?;
-    let (mut hasher, mut size) = (digest::Hasher::new(), 0);
+    let (mut hasher, mut size) = (digest::Hasher::default(), 0);
     while let Some(chunk) = response.chunk().await? {
         size += chunk.len() as u64;
         check(size)?;

@@ -16,7 +16,7 @@ mod versions;
 
 pub use fetcher::{Fetcher, ReadError, Update};
 pub use files::{BuildFiles, File, Files};
-pub use git::{Checkout, check_git_spec, repository_place};
+pub use git::{Checkout, check_git_spec, repository_identity};
 pub use oci::Pulled;
 pub use scratch::{Scratch, StagedFile, digest_of_file, for_each_chunk};
 pub use secrets::CredentialStore;

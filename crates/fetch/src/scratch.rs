@@ -40,7 +40,7 @@ impl Scratch {
 }
 
 pub fn digest_of_file(path: &Path) -> io::Result<String> {
-    let mut hasher = digest::Hasher::new();
+    let mut hasher = digest::Hasher::default();
     for_each_chunk(std::fs::File::open(path)?, |chunk| hasher.update(chunk))?;
     Ok(hasher.finish())
 }

@@ -27,6 +27,6 @@ pub(crate) fn range(field: &str, text: &str) -> Result<Constraints, ReconcileErr
 }
 
 /// Treats an empty string as unset.
-pub(crate) fn given(field: &Option<String>) -> Option<&str> {
+pub(crate) fn non_empty(field: &Option<String>) -> Option<&str> {
     field.as_deref().filter(|text| !text.is_empty())
 }

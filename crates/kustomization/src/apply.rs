@@ -118,8 +118,10 @@ impl Applier<'_> {
             };
             let refused =
                 |error: &_| refusal("a dry run of", &object.id, object.origin.as_deref(), error);
-            facts.dry_run =
-                self.way_out(object, facts, error, sweep, held).await.map_err(|it| refused(&it))?;
+            facts.dry_run = self
+                .resolve_refusal(object, facts, error, sweep, held)
+                .await
+                .map_err(|it| refused(&it))?;
             match decide::need(&facts) {
                 Need::Fail => return Err(refused(error)),
                 need => planned.need = need,
@@ -171,7 +173,7 @@ impl Applier<'_> {
     }
 
     /// Checks whether recreating the object, or deleting a stale one, would fix a failed dry run.
-    async fn way_out(
+    async fn resolve_refusal(
         &self,
         object: &Object,
         facts: Wanted,
@@ -246,7 +248,7 @@ impl Applier<'_> {
 
 /// In a kind without a status subresource, a manifest can set the status too.
 fn differs(object: &Object, before: &Value, after: &Value) -> bool {
-    difference::essence(before) != difference::essence(after)
+    difference::without_server_fields(before) != difference::without_server_fields(after)
         || (object.body().get("status").is_some() && before["status"] != after["status"])
 }
 

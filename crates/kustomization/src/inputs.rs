@@ -70,7 +70,7 @@ impl KustomizationController {
                 build::run(&BuildFiles(&files, meter), &ks.spec, build_inputs.clone(), gates)?;
             let bytes: usize = built.objects.iter().map(|it| footprint::of_value(it.body())).sum();
             // Ignoring a refusal is safe: `Memory::run` notices it and discards this attempt.
-            _ = meter.settle(APPLIED_COPIES * bytes);
+            _ = meter.set_charged(APPLIED_COPIES * bytes);
             Ok(built)
         });
         built.await?.transpose()

@@ -46,14 +46,14 @@ pub(crate) struct Pass<'a> {
 struct Checking<'s, 'a> {
     pass: &'s mut Pass<'a>,
     inputs: (&'s Artifact, &'s BuildInputs),
-    /// The pending deletions, and their [`Pending::outline`] when the health checks began.
+    /// The pending deletions, and their [`Pending::fingerprint`] when the health checks began.
     owed: (&'s Pending, Vec<Value>),
 }
 
 impl Supervisor for Checking<'_, '_> {
     async fn has_new_inputs(&self) -> bool {
         let (owed, before) = &self.owed;
-        self.pass.has_new_inputs(self.inputs).await || owed.outline().await != *before
+        self.pass.has_new_inputs(self.inputs).await || owed.fingerprint().await != *before
     }
 
     async fn show(&mut self, progress: String) -> Result<(), pawl_cluster::Error> {
@@ -213,7 +213,7 @@ impl<'a> Pass<'a> {
         let (mut objects, own) = (built.objects, Key::of(&*self.ks));
         self.report.digest =
             Some(digest::of_json(&objects.iter().map(Object::body).collect::<Vec<_>>()));
-        cluster.place(&mut objects, "").await?;
+        cluster.set_namespaces(&mut objects, "").await?;
         for object in &mut objects {
             let id = &object.id;
             if id.namespace.is_empty()
@@ -321,14 +321,14 @@ impl<'a> Pass<'a> {
         owed: &Pending,
         slot: &mut Slot,
     ) -> Result<bool, ReconcileError> {
-        let owed = (owed, owed.outline().await);
+        let owed = (owed, owed.fingerprint().await);
         // Publish the Applied condition now, since HelmReleases wait for it at the `ApplyBarrier`.
         self.publish().await?;
         let mut supervision = Supervision::new(self.wakeups.clone());
-        let (progress, overtaken) = (supervision.progress.clone(), supervision.overtaken.clone());
+        let (progress, superseded) = (supervision.progress.clone(), supervision.superseded.clone());
         let timeout = self.ks.spec.wait_timeout();
         let wait = cluster.wait_for(Goal::Healthy(rules), objects, timeout, &progress);
-        let wait = slot.idle(overtaken.run_until_cancelled(wait));
+        let wait = slot.idle(superseded.run_until_cancelled(wait));
         let result = supervision.run(Checking { pass: self, inputs, owed }, wait).await;
         let result = result
             .transpose()

@@ -166,7 +166,7 @@ impl Pass<'_> {
             DeletionOrder::Now => {}
         }
         let credentials = Credentials::of(&*ks);
-        if let Some(lost) = controller.access.lost(&credentials).await? {
+        if let Some(lost) = controller.access.missing_credential(&credentials).await? {
             let message = format!("the objects stay, since {lost} is gone");
             self.report.notify(Severity::Warning, SKIPPED, &message);
         } else {

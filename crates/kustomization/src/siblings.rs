@@ -12,7 +12,7 @@ use pawl_artifact::{ApplyBarrier, SourceKind, source_of_kustomization};
 use pawl_base::{Cache, ReconcileError, digest};
 use pawl_cluster::{Object, ObjectId};
 use pawl_controller::Subscriptions;
-use pawl_fetch::repository_place;
+use pawl_fetch::repository_identity;
 use pawl_prune::{Declaration, Declared, ObjectSet, Owner, Repositories};
 use serde_json::{Value, json};
 
@@ -31,7 +31,7 @@ pub(crate) type ContentsCache = Cache<Contents>;
 
 pub(crate) fn cache() -> ContentsCache {
     // Generous size estimates for an object ID and for a Kustomization.
-    Cache::new(CACHE_BYTES, |it| 128 * (1 + it.objects.len()) + 4096 * it.children.len())
+    Cache::new(CACHE_BYTES, |it| 128 * (1 + it.objects.count()) + 4096 * it.children.len())
 }
 
 /// Where a source's files come from. Two source objects can have the same origin.
@@ -114,7 +114,7 @@ impl KustomizationController {
                 http_port =
                     url.filter(|it| it.scheme().starts_with("http")).and_then(|it| it.port());
                 Some((
-                    repository_place(&it.spec.url)?,
+                    repository_identity(&it.spec.url)?,
                     json!([
                         it.spec.reference,
                         it.spec.ignore,

@@ -87,7 +87,9 @@ impl Sweep<'_> {
         let result = self.clear_the_way(replacement, refusal, &mut removed, slot).await;
         if result.is_err() {
             for (id, live) in &removed {
-                let Ok(mut old) = Object::new(difference::essence(live)) else { continue };
+                let Ok(mut old) = Object::new(difference::without_server_fields(live)) else {
+                    continue;
+                };
                 old.set_annotation(RESTORED, &replacement.digest());
                 if let Err(error) = self.cluster.apply(&old, ApplyOptions::default()).await {
                     let new = &replacement.object.id;

@@ -53,7 +53,7 @@ impl Sweep<'_> {
         let facts = Facts {
             cause: request.cause,
             owner_is_leaving: scope.is_leaving,
-            standing: self.standing(scope, (&id, &live), request).await?,
+            object_state: self.object_state(scope, (&id, &live), request).await?,
             is_role_binding: id.group() == "rbac.authorization.k8s.io"
                 && id.kind.ends_with("Binding"),
             next_owner: None,
@@ -65,12 +65,12 @@ impl Sweep<'_> {
         let (next_owner, usage, broken_sibling, data) = Default::default();
         let mut judged =
             Judged { id, live, facts, next_owner, usage, broken_sibling, data, watched };
-        if matches!(facts.standing, ObjectState::Ours | ObjectState::Preexisting)
+        if matches!(facts.object_state, ObjectState::Ours | ObjectState::Preexisting)
             && !facts.cause.replaces()
         {
-            self.find_heir(scope, &mut judged).await?;
+            self.find_next_owner(scope, &mut judged).await?;
         }
-        if judged.verdict() != Verdict::Delete || facts.standing == ObjectState::Terminating {
+        if judged.verdict() != Verdict::Delete || facts.object_state == ObjectState::Terminating {
             return Ok(judged);
         }
         if !facts.cause.replaces() && !facts.is_role_binding {
@@ -104,7 +104,7 @@ impl Sweep<'_> {
         Ok(())
     }
 
-    async fn standing(
+    async fn object_state(
         &self,
         scope: &Scope,
         (id, live): (&ObjectId, &Value),
@@ -129,11 +129,11 @@ impl Sweep<'_> {
         })
     }
 
-    async fn find_heir(&mut self, scope: &Scope, judged: &mut Judged) -> Result<(), Error> {
-        let mut heirs = self.wanting(scope, (&judged.id, &judged.live)).await?;
-        heirs.retain(|(owner, _)| !owner.is_leaving());
+    async fn find_next_owner(&mut self, scope: &Scope, judged: &mut Judged) -> Result<(), Error> {
+        let mut next_owners = self.wanting(scope, (&judged.id, &judged.live)).await?;
+        next_owners.retain(|(owner, _)| !owner.is_leaving());
         if let Some((owner, next_owner)) =
-            heirs.into_iter().max_by_key(|(_, next_owner)| *next_owner)
+            next_owners.into_iter().max_by_key(|(_, next_owner)| *next_owner)
         {
             judged.watched.push(self.watch_owner(&owner));
             (judged.facts.next_owner, judged.next_owner) = (Some(next_owner), Some(owner));

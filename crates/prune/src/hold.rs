@@ -94,14 +94,14 @@ impl Pending {
     }
 
     /// A fingerprint of the watched objects. It changes with their spec, annotations or deletion, but not their status.
-    pub async fn outline(&self) -> Vec<Value> {
-        let mut outline = Vec::new();
+    pub async fn fingerprint(&self) -> Vec<Value> {
+        let mut fingerprint = Vec::new();
         for Watched { cluster, id, .. } in self.distinct_watched() {
             let live = cluster.find(id).await.ok().flatten().unwrap_or_default();
             let fields = ["uid", "generation", "annotations", "deletionTimestamp"];
-            outline.extend(fields.map(|field| live["metadata"][field].clone()));
+            fingerprint.extend(fields.map(|field| live["metadata"][field].clone()));
         }
-        outline
+        fingerprint
     }
 
     fn distinct_watched(&self) -> Vec<&Watched> {
@@ -129,7 +129,7 @@ impl Pending {
 
     /// Sets or removes the condition `Held`.
     pub fn report<K: Reconciled>(&self, owner: &Owner, report: &mut Report<K>) {
-        report.hold(self.reason().map(|it| (it.name(), self.message(owner, &report.redactor))));
+        report.set_held(self.reason().map(|it| (it.name(), self.message(owner, &report.redactor))));
     }
 
     fn reason(&self) -> Option<Reason> {

@@ -26,4 +26,4 @@ pub use order::DeletionOrder;
 pub use owner::Owner;
 pub use owners::{Declaration, Declared, ObjectSet, Owners, RELEASE_CONFLICT, Repositories};
 pub use recreate::{Clearance, Recreation};
-pub use sweep::{Outcome, Request, Sweep, Undone};
+pub use sweep::{FailedAttempt, Outcome, Request, Sweep};

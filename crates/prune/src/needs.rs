@@ -95,7 +95,7 @@ impl Judged {
     }
 
     fn is_due(&self) -> bool {
-        self.verdict() == Verdict::Delete && self.facts.standing != ObjectState::Terminating
+        self.verdict() == Verdict::Delete && self.facts.object_state != ObjectState::Terminating
     }
 
     /// Marks the object as in use. Clears `owner_is_leaving`, so that even an owner that is being deleted waits instead

@@ -73,7 +73,7 @@ impl ObjectSet {
         self.0.contains(entry_id)
     }
 
-    pub fn len(&self) -> usize {
+    pub fn count(&self) -> usize {
         self.0.len()
     }
 }

@@ -27,7 +27,7 @@ type Kind = (&'static str, &'static str);
 const CLAIM: Kind = ("v1", "PersistentVolumeClaim");
 const VOLUME: Kind = ("v1", "PersistentVolume");
 /// The kinds that hold stored data, or whose deletion can cascade to it. The first three are cluster-scoped.
-const CARRIERS: [Kind; 7] = [
+const DATA_BEARING_KINDS: [Kind; 7] = [
     VOLUME,
     ("v1", "Namespace"),
     ("apiextensions.k8s.io/v1", "CustomResourceDefinition"),
@@ -128,7 +128,7 @@ impl Sweep<'_> {
         Ok(found)
     }
 
-    /// The objects of the [`CARRIERS`] kinds that Kubernetes or a controller would delete along with this object.
+    /// The objects of the [`DATA_BEARING_KINDS`] kinds that Kubernetes or a controller would delete along with this object.
     async fn taken_along(
         &mut self,
         scope: &Scope,
@@ -137,12 +137,12 @@ impl Sweep<'_> {
     ) -> Result<Vec<Listed>, Unchecked> {
         let is_custom = id.group().contains('.') && !id.group().ends_with(".k8s.io");
         let (kinds, namespace) = match id.namespace.as_str() {
-            _ if is_namespace(id) => (&CARRIERS[3..], id.name.as_str()),
+            _ if is_namespace(id) => (&DATA_BEARING_KINDS[3..], id.name.as_str()),
             // For a built-in kind, check only claims.
             // Only operators create the other kinds, and listings are expensive.
-            namespace if !is_custom => (&CARRIERS[6..], namespace),
-            "" => (&CARRIERS[..], ""),
-            namespace => (&CARRIERS[3..], namespace),
+            namespace if !is_custom => (&DATA_BEARING_KINDS[6..], namespace),
+            "" => (&DATA_BEARING_KINDS[..], ""),
+            namespace => (&DATA_BEARING_KINDS[3..], namespace),
         };
         let mut found = Vec::new();
         for kind in kinds.iter().rev().filter(|_| cascades || is_namespace(id)) {

@@ -44,7 +44,7 @@ pub struct Request<'a> {
     pub wanted: &'a [ObjectId],
     /// The objects that existed before a failed attempt took them over.
     pub preexisting: &'a [ObjectId],
-    pub undone: Option<&'a Undone>,
+    pub undone: Option<&'a FailedAttempt>,
 }
 
 /// The failed attempt that a remediation undoes. Data that the attempt created can be deleted without approval.
@@ -52,7 +52,7 @@ pub struct Request<'a> {
 /// This is stored in revisions.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Undone {
+pub struct FailedAttempt {
     /// When it began, by the API server's clock.
     pub since: Timestamp,
     /// The objects that the attempt added. `None` for an install, which added all of them.
@@ -80,7 +80,7 @@ impl Request<'_> {
     }
 }
 
-impl Undone {
+impl FailedAttempt {
     pub(crate) fn includes(&self, id: &ObjectId) -> bool {
         let added = self.added.as_ref();
         added.is_none_or(|added| added.iter().any(|it| it.identity() == id.identity()))
@@ -245,7 +245,7 @@ impl<'a> Sweep<'a> {
             (Verdict::Hold(reason), _) => outcome.pending.holds.push(judged.hold(reason)),
             (verdict, next_owner) => {
                 if let Some(next_owner) =
-                    next_owner.as_ref().filter(|_| verdict == Verdict::Availability)
+                    next_owner.as_ref().filter(|_| verdict == Verdict::OfferToNextOwner)
                 {
                     self.owners.offer(&next_owner.key(), id.clone());
                 }
@@ -267,7 +267,7 @@ impl<'a> Sweep<'a> {
         must_be_unchanged: bool,
     ) -> Result<bool, Error> {
         let propagation = request.propagation;
-        if facts.standing == ObjectState::Terminating {
+        if facts.object_state == ObjectState::Terminating {
             return Ok(true);
         }
         if Owner::is_kind(id) && facts.cause != Cause::Requested {
@@ -305,7 +305,7 @@ impl Outcome {
 
 impl Judged {
     pub(crate) fn why_it_stays(&self) -> String {
-        match (&self.next_owner, self.facts.standing) {
+        match (&self.next_owner, self.facts.object_state) {
             (Some(next_owner), _) => format!("{} is for {next_owner} to take over", self.id),
             (_, ObjectState::Pawl) => format!("{} is a part of pawl", self.id),
             _ if self.usage.is_empty() => format!("{} is marked to be kept", self.id),

@@ -14,7 +14,10 @@ impl Pass<'_> {
     ///
     /// The inputs were read before the Kustomization was seen idle, and are read again afterwards. If both reads agree,
     /// the cluster held these inputs at that moment. The second read asks the API server, as watches lag.
-    pub(crate) async fn are_settled(&mut self, inputs: &Inputs) -> Result<bool, ReconcileError> {
+    pub(crate) async fn inputs_are_consistent(
+        &mut self,
+        inputs: &Inputs,
+    ) -> Result<bool, ReconcileError> {
         let controller = self.controller;
         let Some((barrier, owner)) =
             controller.barrier.as_ref().zip(ApplyBarrier::owner(&*self.release))

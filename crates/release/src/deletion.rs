@@ -7,7 +7,7 @@ use pawl_cluster::{Credentials, ObjectId, inventory};
 use pawl_controller::{Cleanup, ConditionType, Requeue, Severity, Slot};
 use pawl_prune::DeletionOrder;
 
-use super::action::{Halt, Work};
+use super::action::{ActionContext, ActionError};
 use super::inputs::secrets::Secrets;
 use super::pass::{ActionLabel, Pass};
 use super::storage::{Removal, Revision, Status};
@@ -46,7 +46,9 @@ impl Pass<'_> {
         if self.report.status.storage_namespace.is_none() {
             return Ok(());
         }
-        if let Some(lost) = self.controller.access.lost(&Credentials::of(&*self.release)).await? {
+        if let Some(lost) =
+            self.controller.access.missing_credential(&Credentials::of(&*self.release)).await?
+        {
             self.report.notify(
                 Severity::Warning,
                 "UninstallSkipped",
@@ -59,7 +61,7 @@ impl Pass<'_> {
         if work.history.installed().is_none() && self.has_uninstalled() {
             let deleted = work.delete_survivors().await;
             self.take_warnings(&mut work);
-            deleted.map_err(|halt| halt.into_error("UninstallFailed"))?;
+            deleted.map_err(|error| error.into_error("UninstallFailed"))?;
         }
         self.uninstall_unwanted(&mut work, &[]).await
     }
@@ -67,7 +69,7 @@ impl Pass<'_> {
     /// Uninstalls the release, except for the objects that a successor has `taken`.
     pub(crate) async fn uninstall_unwanted(
         &mut self,
-        work: &mut Work<'_>,
+        work: &mut ActionContext<'_>,
         taken: &[ObjectId],
     ) -> Result<(), ReconcileError> {
         let Some(newest) = work.history.newest() else { return Ok(()) };
@@ -102,11 +104,12 @@ impl Pass<'_> {
         mut revision: Revision,
         why: Removal,
         taken: &[ObjectId],
-        work: &mut Work<'_>,
+        work: &mut ActionContext<'_>,
     ) -> Result<Option<String>, ReconcileError> {
         let timeout = self.release.spec.timeout_or(self.release.spec.uninstall.timeout);
         let text = format!("Running 'uninstall' action with timeout of {timeout}");
-        let label = ActionLabel { text, is_open: why == Removal::Unwanted, inputs: None };
+        let label =
+            ActionLabel { text, makes_ready_unknown: why == Removal::Unwanted, inputs: None };
         // A resumed uninstall keeps the status message that says what it is waiting for.
         let is_waiting =
             ConditionType::Ready.find_if(Unknown, &self.report.status.conditions).is_some();
@@ -117,7 +120,7 @@ impl Pass<'_> {
         self.take_warnings(work);
         let survivors = match removed {
             Ok(survivors) => survivors,
-            Err(Halt::Failed(cause)) => return Ok(Some(cause)),
+            Err(ActionError::Failed(cause)) => return Ok(Some(cause)),
             Err(other) => return Err(other.into_error("UninstallFailed")),
         };
         let record = |pass: &mut Self| {
@@ -130,7 +133,9 @@ impl Pass<'_> {
             record(self);
             self.publish().await?;
         }
-        work.forget_release(&revision).await.map_err(|halt| halt.into_error("UninstallFailed"))?;
+        work.forget_release(&revision)
+            .await
+            .map_err(|error| error.into_error("UninstallFailed"))?;
         record(self);
         work.survivors = survivors;
         Ok(None)

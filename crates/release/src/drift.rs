@@ -8,7 +8,7 @@ use pawl_base::ReconcileError;
 use pawl_controller::ConditionType;
 use pawl_controller::Severity::{Normal, Warning};
 
-use super::action::{Drift, Halt, Work};
+use super::action::{ActionContext, ActionError, Drift};
 use super::inputs::Inputs;
 use super::pass::Pass;
 use super::storage::Revision;
@@ -17,7 +17,7 @@ impl Pass<'_> {
     pub(crate) async fn check_drift(
         &mut self,
         deployed: &Arc<Revision>,
-        work: &Work<'_>,
+        work: &ActionContext<'_>,
         inputs: &Inputs,
     ) -> Result<(), ReconcileError> {
         let settings = inputs.release.spec.drift_detection.clone().unwrap_or_default();
@@ -32,7 +32,7 @@ impl Pass<'_> {
         }
         let found = match found {
             Ok(found) => found,
-            Err(Halt::Failed(cause)) => {
+            Err(ActionError::Failed(cause)) => {
                 self.report.set_with_event(
                     ConditionType::Drifted,
                     Unknown,
@@ -42,8 +42,8 @@ impl Pass<'_> {
                 );
                 return Ok(());
             }
-            Err(Halt::Deferred(error)) => return Err(error),
-            Err(Halt::Overtaken) => return Ok(()),
+            Err(ActionError::Deferred(error)) => return Err(error),
+            Err(ActionError::Superseded) => return Ok(()),
         };
         let describe = |drifts: &[&Drift]| {
             drifts.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ")
@@ -61,12 +61,12 @@ impl Pass<'_> {
             }
             match work.correct(drift, removes_extra).await {
                 Ok(()) => corrected.push(drift),
-                Err(Halt::Deferred(error)) => return Err(error),
-                Err(Halt::Failed(cause)) => {
+                Err(ActionError::Deferred(error)) => return Err(error),
+                Err(ActionError::Failed(cause)) => {
                     left.push(drift);
                     failures.push(cause);
                 }
-                Err(Halt::Overtaken) => left.push(drift),
+                Err(ActionError::Superseded) => left.push(drift),
             }
         }
         if !corrected.is_empty() {

@@ -5,7 +5,7 @@ use pawl_cluster::{ObjectId, inventory};
 use pawl_prune::hold::Pending;
 use pawl_prune::{Cause, Owner, Request};
 
-use super::action::{Halt, Work, without};
+use super::action::{ActionContext, ActionError, without};
 use super::pass::Pass;
 use super::storage::Status;
 
@@ -23,7 +23,10 @@ impl Pass<'_> {
         inventory::objects(status.inventory.as_ref().filter(|_| is_between_releases))
     }
 
-    pub(crate) async fn retry_held(&mut self, work: &mut Work<'_>) -> Result<(), ReconcileError> {
+    pub(crate) async fn retry_held(
+        &mut self,
+        work: &mut ActionContext<'_>,
+    ) -> Result<(), ReconcileError> {
         let swept = match work.history.installed() {
             Some(newest) if !matches!(newest.info.status, Status::Deployed | Status::Failed) => {
                 return Ok(());
@@ -36,7 +39,7 @@ impl Pass<'_> {
             }
             _ => return self.show_held(&Pending::default()).await,
         };
-        let (settled, outcome) = swept.map_err(|halt| halt.into_error("PruneFailed"))?;
+        let (settled, outcome) = swept.map_err(|error| error.into_error("PruneFailed"))?;
         self.take_warnings(work);
         if let Some(listed) = self.report.status.inventory.as_mut().filter(|_| !settled.is_empty())
         {
@@ -53,12 +56,12 @@ impl Pass<'_> {
     }
 }
 
-impl Halt {
+impl ActionError {
     /// For work outside an install or upgrade, where a failure is retried and not counted against the release.
     pub(crate) fn into_error(self, reason: &'static str) -> ReconcileError {
         match self {
             Self::Failed(cause) => ReconcileError::transient(reason, cause),
-            Self::Overtaken => {
+            Self::Superseded => {
                 ReconcileError::transient("Progressing", "the HelmRelease changed".to_owned())
             }
             Self::Deferred(error) => error,

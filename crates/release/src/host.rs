@@ -11,7 +11,7 @@ use pawl_cluster::{Cluster, Detail};
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
 
-use super::action::Work;
+use super::action::ActionContext;
 use super::inputs::Inputs;
 use super::inputs::secrets::Secrets;
 
@@ -25,7 +25,7 @@ pub(crate) struct LiveHost {
 }
 
 impl LiveHost {
-    pub(crate) fn new(work: &Work<'_>, inputs: &Inputs) -> Self {
+    pub(crate) fn new(work: &ActionContext<'_>, inputs: &Inputs) -> Self {
         Self {
             runtime: Handle::current(),
             cluster: work.cluster.clone(),

@@ -12,7 +12,6 @@ mod inputs;
 mod manifest;
 mod observe;
 pub mod offline;
-mod outline;
 mod pass;
 mod policy;
 mod post_render;
@@ -21,6 +20,7 @@ mod record;
 mod render;
 mod render_error;
 mod report;
+mod retry_summary;
 mod snapshot;
 mod steps;
 mod storage;
@@ -42,7 +42,7 @@ use pawl_prune::{Owners, Repositories, target};
 use pass::Pass;
 
 pub use inputs::chart::chart_object;
-pub use outline::Outline;
+pub use retry_summary::RetrySummary;
 pub use storage::Index;
 
 /// What all releases share.
@@ -107,7 +107,7 @@ impl Reconciler for ReleaseController {
         Gauge {
             name: "pawl_release_failed_attempts",
             help: "Failed installs and upgrades with the present inputs",
-            read: |release| Outline::of(release).failures,
+            read: |release| RetrySummary::of(release).failures,
         },
         Gauge {
             name: "pawl_release_retrying",

@@ -12,7 +12,7 @@ use pawl_cluster::wake::Wakeups;
 use pawl_controller::{Slot, Subscriptions, Supervision, Supervisor};
 use pawl_prune::hold::Pending;
 
-use super::action::Work;
+use super::action::ActionContext;
 use super::decide::Request;
 use super::inputs::significant;
 use super::report::Report;
@@ -35,7 +35,7 @@ pub(crate) struct Pass<'a> {
 pub(crate) struct ActionLabel<'a> {
     pub(crate) text: String,
     /// Whether Ready is Unknown during the action. If not, Ready keeps the result that led to the action.
-    pub(crate) is_open: bool,
+    pub(crate) makes_ready_unknown: bool,
     /// The fingerprint of the inputs, if a change to them should cancel the action.
     pub(crate) inputs: Option<&'a str>,
 }
@@ -50,7 +50,7 @@ impl Supervisor for Labelled<'_, '_> {
 
     async fn show(&mut self, progress: String) -> Result<(), pawl_cluster::Error> {
         let Self(pass, label) = self;
-        pass.report.working(&format!("{}: {progress}", label.text), label.is_open);
+        pass.report.working(&format!("{}: {progress}", label.text), label.makes_ready_unknown);
         pass.publish().await
     }
 }
@@ -78,7 +78,7 @@ impl<'a> Pass<'a> {
         &self,
         target: &Target,
         slot: &'w mut Slot,
-    ) -> Result<Work<'w>, ReconcileError>
+    ) -> Result<ActionContext<'w>, ReconcileError>
     where
         'a: 'w,
     {
@@ -98,14 +98,14 @@ impl<'a> Pass<'a> {
         if is_indexed {
             self.controller.index.stop_expecting(target);
         }
-        Ok(Work {
+        Ok(ActionContext {
             controller: self.controller,
             release: self.release.clone(),
             history: History::read_cheaply(&cluster, target, expected, index).await?,
             cluster,
             slot,
             progress: self.supervision.progress.clone(),
-            overtaken: self.supervision.overtaken.clone(),
+            superseded: self.supervision.superseded.clone(),
             warnings: Vec::new(),
             survivors: self.survivors(),
             predecessors: Vec::new(),
@@ -118,7 +118,7 @@ impl<'a> Pass<'a> {
     }
 
     /// Moves an action's warnings and held deletions into this pass.
-    pub(crate) fn take_warnings(&mut self, work: &mut Work) {
+    pub(crate) fn take_warnings(&mut self, work: &mut ActionContext) {
         self.pending = work.pending.take().or(self.pending.take());
         work.warnings.drain(..).for_each(|warning| {
             self.report.notify(warning.severity, &warning.reason, &warning.message)
@@ -130,7 +130,7 @@ impl<'a> Pass<'a> {
         &mut self,
         label: &ActionLabel<'_>,
     ) -> Result<(), ReconcileError> {
-        self.report.working(&label.text, label.is_open);
+        self.report.working(&label.text, label.makes_ready_unknown);
         Ok(self.publish().await?)
     }
 
@@ -165,8 +165,8 @@ impl<'a> Pass<'a> {
     }
 
     /// Whether the next step should be left to a new pass.
-    pub(crate) fn is_overtaken(&self) -> bool {
-        self.supervision.overtaken.is_cancelled()
+    pub(crate) fn is_superseded(&self) -> bool {
+        self.supervision.superseded.is_cancelled()
             || self
                 .present()
                 .is_none_or(|present| generation(&*present) != generation(&*self.release))

@@ -13,7 +13,7 @@ use pawl_prune::marks;
 use serde_json::Value;
 
 use super::ReleaseController;
-use super::action::{Halt, Work};
+use super::action::{ActionContext, ActionError};
 use super::inputs::Inputs;
 use super::inputs::chart::ChartSource;
 use super::pass::Pass;
@@ -51,11 +51,11 @@ impl ReleaseController {
         let pairs = async {
             let mut pairs = Vec::new();
             if let Some(old) = &old {
-                let mut work = pass.work(old, &mut slot).await.map_err(Halt::Deferred)?;
+                let mut work = pass.work(old, &mut slot).await.map_err(ActionError::Deferred)?;
                 work.learn_live_secrets(&chart, &inputs).await?;
                 pairs = work.deletions(&[]).await?;
             }
-            let mut work = pass.work(&target, &mut slot).await.map_err(Halt::Deferred)?;
+            let mut work = pass.work(&target, &mut slot).await.map_err(ActionError::Deferred)?;
             if old.as_ref() == Some(&target) {
                 work.history.forget();
             }
@@ -68,14 +68,16 @@ impl ReleaseController {
             pairs.extend(new);
             Ok(pairs)
         };
-        let pairs = pairs.await.map_err(|halt: Halt| {
-            let error = halt.into_error("PreviewFailed");
+        let pairs = pairs.await.map_err(|error: ActionError| {
+            let error = error.into_error("PreviewFailed");
             ReconcileError { message: inputs.redactor.redact(&error.message), ..error }
         })?;
         mask::allow_server_defaults(&inputs.redactor);
         let changes = pairs.into_iter().filter_map(|(mut id, before, after)| {
-            let (mut before, mut after) =
-                (difference::essence(&before), difference::essence(&after));
+            let (mut before, mut after) = (
+                difference::without_server_fields(&before),
+                difference::without_server_fields(&after),
+            );
             if before == after {
                 return None;
             }
@@ -92,13 +94,13 @@ impl ReleaseController {
     }
 }
 
-impl Work<'_> {
+impl ActionContext<'_> {
     /// Learns the secrets of the last good revision and all later ones, since live objects can come from any.
     async fn learn_live_secrets(
         &mut self,
         chart: &Arc<Chart>,
         inputs: &Inputs,
-    ) -> Result<(), Halt> {
+    ) -> Result<(), ActionError> {
         for (version, status) in self.history.current().collect::<Vec<_>>() {
             let revision = self.history.load(version).await?;
             inputs.secrets.learn_from_stored(revision, Some(chart.clone())).await;
@@ -116,7 +118,7 @@ impl Work<'_> {
         chart: Arc<Chart>,
         inputs: &Inputs,
         (gone, is_renamed): (&[ObjectId], bool),
-    ) -> Result<Vec<(ObjectId, Value, Value)>, Halt> {
+    ) -> Result<Vec<(ObjectId, Value, Value)>, ActionError> {
         let previous = self.history.installed();
         let action =
             if previous.is_some() { ReleaseAction::Upgrade } else { ReleaseAction::Install };
@@ -174,12 +176,14 @@ impl Work<'_> {
                 }
                 Err(error) if inputs.policy.recreates && can_recreate(&object.id, &error) => {
                     if let Err(error) = self.cluster.check_recreation(object).await {
-                        return Err(Halt::Failed(self.describe_refusal(object, &error).await));
+                        return Err(ActionError::Failed(
+                            self.describe_refusal(object, &error).await,
+                        ));
                     }
                     object.body().clone()
                 }
                 Err(error) => {
-                    return Err(Halt::Failed(self.describe_refusal(object, &error).await));
+                    return Err(ActionError::Failed(self.describe_refusal(object, &error).await));
                 }
             };
             states.push((object.id.clone(), live.unwrap_or_default(), after));
@@ -189,8 +193,11 @@ impl Work<'_> {
     }
 
     /// The release's objects that would be deleted if it had only `kept`.
-    async fn deletions(&mut self, kept: &[Object]) -> Result<Vec<(ObjectId, Value, Value)>, Halt> {
-        let (mut dropped, mut states) = (self.held_objects().await?, Vec::new());
+    async fn deletions(
+        &mut self,
+        kept: &[Object],
+    ) -> Result<Vec<(ObjectId, Value, Value)>, ActionError> {
+        let (mut dropped, mut states) = (self.tracked_objects().await?, Vec::new());
         dropped.retain(|id| !kept.iter().any(|object| object.id.identity() == id.identity()));
         let ownership = self.ownership();
         for id in dropped {

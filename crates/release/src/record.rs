@@ -3,7 +3,7 @@
 use pawl_base::ReconcileError;
 use pawl_cluster::inventory;
 
-use super::action::Work;
+use super::action::ActionContext;
 use super::inputs::Inputs;
 use super::pass::Pass;
 use super::snapshot;
@@ -14,7 +14,7 @@ impl Pass<'_> {
     /// crash between storing and reporting it loses nothing.
     pub(crate) async fn record(
         &mut self,
-        work: &mut Work<'_>,
+        work: &mut ActionContext<'_>,
         inputs: &Inputs,
     ) -> Result<(), ReconcileError> {
         for snapshot in self.report.status.history.clone() {
@@ -60,7 +60,7 @@ impl Pass<'_> {
     }
 
     /// Lists all that an uninstall could delete, and the chart's CRDs.
-    async fn take_inventory(&mut self, work: &Work<'_>, newest: &Revision) {
+    async fn take_inventory(&mut self, work: &ActionContext<'_>, newest: &Revision) {
         if matches!(newest.info.status, Status::Deployed | Status::Failed)
             && let Ok(objects) = work.objects_in(&newest.manifest).await
         {

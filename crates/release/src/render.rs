@@ -77,7 +77,7 @@ impl Job {
             .iter()
             .map(|it| it.text.len() + footprint::of_documents(it.text.as_bytes()));
         let besides = 2 * text.len() + hooks.sum::<usize>() + self.chart.size();
-        meter.settle(besides)?;
+        meter.set_charged(besides)?;
         let objects = manifest::parse_within(&text, meter)?;
         let copies = (APPLIED_COPIES - 1) * (meter.charged() - besides);
         meter.charge(copies)?;

@@ -9,7 +9,7 @@ use pawl_base::ReconcileError;
 use pawl_cluster::Resource;
 use pawl_controller::{Requeue, Severity, Slot};
 
-use super::action::{Halt, Planned, Work};
+use super::action::{ActionContext, ActionError, Planned};
 use super::decide::{Facts, Rest, State, Step, Strategy, decide};
 use super::inputs::Inputs;
 use super::observe::Observed;
@@ -44,7 +44,7 @@ impl Pass<'_> {
             );
             return Err(ReconcileError::stalled("InvalidReleaseName", message));
         }
-        if !self.are_settled(&inputs).await? {
+        if !self.inputs_are_consistent(&inputs).await? {
             return Ok(Requeue::At(Timestamp::now()));
         }
         self.check_sole_owner(&target)?;
@@ -53,12 +53,12 @@ impl Pass<'_> {
         let predecessors = Box::pin(self.meet_predecessors(&inputs, slot)).await?;
         self.report.inputs(&inputs);
 
-        let mut work = Work { predecessors, ..self.work(&target, slot).await? };
+        let mut work = ActionContext { predecessors, ..self.work(&target, slot).await? };
         let mut just_remediated = false;
         loop {
             self.record(&mut work, &inputs).await?;
-            if self.is_overtaken() {
-                self.report.overtaken();
+            if self.is_superseded() {
+                self.report.superseded();
                 return Ok(Requeue::At(Timestamp::now()));
             }
             let now = Timestamp::now();
@@ -71,7 +71,7 @@ impl Pass<'_> {
             let result = self.take(step, &facts, &mut work, &inputs).await;
             self.take_warnings(&mut work);
             match result {
-                Ok(Then::Decide) | Err(Halt::Overtaken) => {}
+                Ok(Then::Decide) | Err(ActionError::Superseded) => {}
                 Ok(Then::Pause) => {
                     let facts = self.observed(&work, &inputs).facts(false, Timestamp::now());
                     let rest = match (facts.strategy(), facts.failed_at, step) {
@@ -82,10 +82,10 @@ impl Pass<'_> {
                     };
                     return self.rest(rest, &facts, &mut work, &inputs).await;
                 }
-                Err(Halt::Failed(cause)) => {
+                Err(ActionError::Failed(cause)) => {
                     return Err(ReconcileError::transient("ReconcileError", cause));
                 }
-                Err(Halt::Deferred(error)) => return Err(error),
+                Err(ActionError::Deferred(error)) => return Err(error),
             }
             just_remediated = match step {
                 Step::Rollback(_) | Step::Uninstall => true,
@@ -98,7 +98,11 @@ impl Pass<'_> {
         }
     }
 
-    pub(crate) fn observed<'s>(&'s self, work: &'s Work, inputs: &'s Inputs) -> Observed<'s> {
+    pub(crate) fn observed<'s>(
+        &'s self,
+        work: &'s ActionContext,
+        inputs: &'s Inputs,
+    ) -> Observed<'s> {
         Observed { inputs, status: &self.report.status, history: &work.history }
     }
 
@@ -106,9 +110,9 @@ impl Pass<'_> {
         &mut self,
         step: Step,
         facts: &Facts,
-        work: &mut Work<'_>,
+        work: &mut ActionContext<'_>,
         inputs: &Inputs,
-    ) -> Result<Then, Halt> {
+    ) -> Result<Then, ActionError> {
         let newest = work.history.newest();
         if let Some(newest) = &newest {
             self.controller.learn_secrets(newest, inputs).await;
@@ -124,7 +128,7 @@ impl Pass<'_> {
                     .map(|attempt| attempt.action)
                     .unwrap_or_default();
                 let (planned, label) = (work.resume(pending).await?, self.label(action, inputs));
-                self.announce_start(&label).await.map_err(Halt::Deferred)?;
+                self.announce_start(&label).await.map_err(ActionError::Deferred)?;
                 self.supervise(&label, work.deploy(planned, inputs)).await.map(|()| Then::Decide)
             }
             (Step::Abandon, Some(pending)) => {
@@ -151,7 +155,7 @@ impl Pass<'_> {
                 .uninstall_unwanted(work, &[])
                 .await
                 .map(|()| Then::Decide)
-                .map_err(Halt::Deferred),
+                .map_err(ActionError::Deferred),
             (Step::Rest(_), _) | (_, None) => Ok(Then::Pause),
         }
     }
@@ -164,21 +168,25 @@ impl Pass<'_> {
             Action::Rollback => spec.rollback.timeout,
         });
         let text = format!("Running '{action}' action with timeout of {timeout}");
-        ActionLabel { text, is_open: action != Action::Rollback, inputs: Some(&inputs.fingerprint) }
+        ActionLabel {
+            text,
+            makes_ready_unknown: action != Action::Rollback,
+            inputs: Some(&inputs.fingerprint),
+        }
     }
 
     async fn release(
         &mut self,
         action: ReleaseAction,
         facts: &Facts,
-        work: &mut Work<'_>,
+        work: &mut ActionContext<'_>,
         inputs: &Inputs,
-    ) -> Result<Then, Halt> {
+    ) -> Result<Then, ActionError> {
         let label = self.label(action.into(), inputs);
         let begun = async {
             let planned = self.supervise(&label, work.prepare(action, inputs)).await?;
-            if self.is_overtaken() {
-                return Err(Halt::Overtaken);
+            if self.is_superseded() {
+                return Err(ActionError::Superseded);
             }
             self.report.attempting(
                 action,
@@ -195,7 +203,7 @@ impl Pass<'_> {
             Ok(planned) => {
                 self.supervise(&label, work.deploy(planned, inputs)).await.map(|()| Then::Decide)
             }
-            Err(Halt::Failed(mut cause)) => {
+            Err(ActionError::Failed(mut cause)) => {
                 if let Some(newest) =
                     work.history.newest().filter(|newest| newest.was_abandoned_midway())
                 {
@@ -223,19 +231,19 @@ impl Pass<'_> {
         &mut self,
         planned: Planned,
         label: &ActionLabel<'_>,
-        work: &mut Work<'_>,
-    ) -> Result<Planned, Halt> {
+        work: &mut ActionContext<'_>,
+    ) -> Result<Planned, ActionError> {
         self.report.list(planned.ids());
-        self.announce_start(label).await.map_err(Halt::Deferred)?;
+        self.announce_start(label).await.map_err(ActionError::Deferred)?;
         work.begin(&planned).await.map(|()| planned)
     }
 
     async fn roll_back(
         &mut self,
         version: u32,
-        work: &mut Work<'_>,
+        work: &mut ActionContext<'_>,
         inputs: &Inputs,
-    ) -> Result<Then, Halt> {
+    ) -> Result<Then, ActionError> {
         let (target, label) =
             (work.history.load(version).await?, self.label(Action::Rollback, inputs));
         self.controller.learn_secrets(&target, inputs).await;
@@ -248,7 +256,7 @@ impl Pass<'_> {
             Ok(planned) => {
                 self.supervise(&label, work.deploy(planned, inputs)).await.map(|()| Then::Decide)
             }
-            Err(Halt::Failed(cause)) => {
+            Err(ActionError::Failed(cause)) => {
                 self.report.remediated(
                     "Rollback",
                     &format!("Helm rollback to previous {}", target.title()),
@@ -264,16 +272,17 @@ impl Pass<'_> {
     async fn test(
         &mut self,
         deployed: &Revision,
-        work: &mut Work<'_>,
+        work: &mut ActionContext<'_>,
         inputs: &Inputs,
-    ) -> Result<Then, Halt> {
+    ) -> Result<Then, ActionError> {
         let spec = &inputs.release.spec;
         let phase = self.observed(work, inputs).phase_of(deployed);
         self.report.in_sync(deployed, phase);
         let text =
             format!("Running 'test' action with timeout of {}", spec.timeout_or(spec.test.timeout));
-        let label = ActionLabel { text, is_open: false, inputs: Some(&inputs.fingerprint) };
-        self.announce_start(&label).await.map_err(Halt::Deferred)?;
+        let label =
+            ActionLabel { text, makes_ready_unknown: false, inputs: Some(&inputs.fingerprint) };
+        self.announce_start(&label).await.map_err(ActionError::Deferred)?;
         let run = self.supervise(&label, work.test(deployed.clone())).await?;
         let policy = &inputs.policy;
         let blamed = self.observed(work, inputs).blamed_for_tests(deployed);
@@ -286,19 +295,19 @@ impl Pass<'_> {
     async fn remediate_by_uninstall(
         &mut self,
         failed: Arc<Revision>,
-        work: &mut Work<'_>,
-    ) -> Result<Then, Halt> {
+        work: &mut ActionContext<'_>,
+    ) -> Result<Then, ActionError> {
         let what = format!("Helm uninstall remediation for {}", failed.title());
         let failure = self
             .uninstall(Arc::unwrap_or_clone(failed), Removal::Remediation, &[], work)
             .await
-            .map_err(Halt::Deferred)?;
+            .map_err(ActionError::Deferred)?;
         self.report.remediated("Uninstall", &what, failure.as_deref().map_or(Ok(()), Err));
         Ok(if failure.is_some() { Then::Pause } else { Then::Decide })
     }
 
     /// Triggers a reconciliation as soon as another client changes the release, as `helm rollback` does.
-    fn expect_no_change(&self, work: &Work<'_>) {
+    fn expect_no_change(&self, work: &ActionContext<'_>) {
         let newest =
             work.history.newest_label().filter(|_| self.release.spec.kube_config.is_none());
         if let Some(newest) = newest {
@@ -313,7 +322,7 @@ impl Pass<'_> {
         &mut self,
         rest: Rest,
         facts: &Facts,
-        work: &mut Work<'_>,
+        work: &mut ActionContext<'_>,
         inputs: &Inputs,
     ) -> Result<Requeue, ReconcileError> {
         Box::pin(self.retry_held(work)).await?;

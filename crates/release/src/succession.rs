@@ -13,7 +13,7 @@ use pawl_controller::{ConditionType, Severity, Slot};
 use pawl_prune::marks::Ownership;
 use pawl_prune::{Owner, RELEASE_CONFLICT};
 
-use super::action::Halt;
+use super::action::ActionError;
 use super::inputs::Inputs;
 use super::pass::Pass;
 use super::storage::History;
@@ -51,8 +51,8 @@ impl Pass<'_> {
         inputs: &Inputs,
         slot: &mut Slot,
     ) -> Result<Vec<ObjectId>, ReconcileError> {
-        let objects = self.work(old, slot).await?.held_objects().await;
-        let objects = objects.map_err(|halt| halt.into_error("UninstallFailed"))?;
+        let objects = self.work(old, slot).await?.tracked_objects().await;
+        let objects = objects.map_err(|error| error.into_error("UninstallFailed"))?;
         if objects.is_empty() {
             return Ok(objects);
         }
@@ -66,7 +66,7 @@ impl Pass<'_> {
             // A different chart starts from scratch. Objects with data survive as held deletions, and are then adopted.
             Ok(_) if old == new => Ok(Vec::new()),
             Ok(taken) => Ok(taken),
-            Err(Halt::Failed(cause)) => Err(ReconcileError::transient(
+            Err(ActionError::Failed(cause)) => Err(ReconcileError::transient(
                 "InstallFailed",
                 format!(
                     "The release {new} cannot be installed, so the old release {old} stays as it is: {cause}"
@@ -109,7 +109,7 @@ impl Pass<'_> {
         self.take_warnings(&mut work);
         match rehearsed {
             Ok(_) => Ok(found),
-            Err(Halt::Failed(cause)) => Err(ReconcileError::transient(
+            Err(ActionError::Failed(cause)) => Err(ReconcileError::transient(
                 "InstallFailed",
                 format!("The release {new} cannot be installed in place of {old}: {cause}"),
             )),

@@ -42,7 +42,7 @@ impl Pass<'_> {
             };
         };
         self.subscriptions
-            .add(|waker| cluster.subscribe_to_offspring(&Resource::REPLICA_SETS, key, waker));
+            .add(|waker| cluster.subscribe_by_name_prefix(&Resource::REPLICA_SETS, key, waker));
         // List pods before ReplicaSets, so that a ReplicaSet that scales up in between does not seem to have a surplus.
         let mut pods = target.pods().await?;
         let mut sets = target.select(&Resource::REPLICA_SETS).await?;
@@ -55,7 +55,7 @@ impl Pass<'_> {
             pod.patch_metadata(cluster, json!({ "labels": { HELD: uid } })).await?;
         }
         for pod in &surplus {
-            release(target, pod, uid.as_deref()).await?;
+            detach_from_replica_set(target, pod, uid.as_deref()).await?;
             self.report.notify(
                 Normal,
                 "PodDraining",
@@ -81,7 +81,8 @@ impl Pass<'_> {
         let progress = self.slot.idle(futures::future::join_all(steps)).await;
         self.report.holding(kept.len(), &progress);
         if queued > 0 {
-            self.report.crowded(queued, progress.iter().filter_map(|(_, it)| it.end()).min());
+            self.report
+                .too_many_draining(queued, progress.iter().filter_map(|(_, it)| it.end()).min());
         }
         if let Some(message) = holds::missing_admission_policy(&self.controller.access.home).await?
         {
@@ -94,7 +95,7 @@ impl Pass<'_> {
 
 /// Moves a pod from its ReplicaSet to the Deployment in one write, so that it always has an owner to be deleted with.
 /// The pod stays held, since the ReplicaSet may be about to retry its deletion.
-async fn release(
+async fn detach_from_replica_set(
     target: &Target,
     pod: &Pod,
     policy: Option<&str>,

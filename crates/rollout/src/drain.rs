@@ -26,8 +26,8 @@ const SECONDS_TO_REACT: i64 = 30;
 pub(crate) enum Step {
     Mark,
     /// Repeat the request, since the pod was marked unhealthy but is Ready.
-    Remind,
-    Stamp,
+    RepeatRequest,
+    RecordStart,
     WaitUntil(Timestamp),
 }
 
@@ -127,8 +127,8 @@ pub(crate) fn decide(pod: &Pod, settings: &Drain, now: Timestamp) -> Option<Step
     }
     Some(match settings.mark_unhealthy {
         Some(_) if !is_marked => Step::Mark,
-        Some(_) if pod.is_ready() => Step::Remind,
-        _ => deadline.map_or(Step::Stamp, Step::WaitUntil),
+        Some(_) if pod.is_ready() => Step::RepeatRequest,
+        _ => deadline.map_or(Step::RecordStart, Step::WaitUntil),
     })
 }
 
@@ -141,7 +141,7 @@ pub(crate) async fn carry_out(
     let work = async {
         match (step, &settings.mark_unhealthy) {
             (Step::WaitUntil(end), _) => return Ok(Progress::Until(end)),
-            (Step::Stamp, _) => {
+            (Step::RecordStart, _) => {
                 let now = Timestamp::now();
                 pod.patch_metadata(cluster, json!({ "annotations": { DRAIN_STARTED_AT: now } }))
                     .await?;
@@ -149,8 +149,8 @@ pub(crate) async fn carry_out(
             }
             (Step::Mark, _) => mark(cluster, pod, settings).await?,
             // Repeat only the HTTP request: many processes exit at once on a second SIGTERM.
-            (Step::Remind, Some(request)) => _ = call(cluster, pod, request).await,
-            (Step::Remind, None) => {}
+            (Step::RepeatRequest, Some(request)) => _ = call(cluster, pod, request).await,
+            (Step::RepeatRequest, None) => {}
         }
         Ok(Progress::StillReady)
     };
@@ -225,17 +225,17 @@ mod tests {
             (HOOKED, "", ("True", 11), Some(Step::Mark)),
             (HOOKED, "", ("False", 30), Some(Step::Mark)),
             (HOOKED, "", ("False", 9), None),
-            (HOOKED, MARKED, ("True", 11), Some(Step::Remind)),
-            (HOOKED, MARKED, ("False", 30), Some(Step::Stamp)),
+            (HOOKED, MARKED, ("True", 11), Some(Step::RepeatRequest)),
+            (HOOKED, MARKED, ("False", 30), Some(Step::RecordStart)),
             (HOOKED, &stamped(31), ("False", 30), Some(Step::WaitUntil(at(51)))),
-            (HOOKED, &stamped(31), ("True", 40), Some(Step::Remind)),
+            (HOOKED, &stamped(31), ("True", 40), Some(Step::RepeatRequest)),
             (HOOKED, &stamped(30), ("False", 30), None),
             (HOOKED, "pawl.dev/drain-marked: earlier", ("True", 11), None),
-            (HOOKED, &signalled(21), ("True", 11), Some(Step::Remind)),
+            (HOOKED, &signalled(21), ("True", 11), Some(Step::RepeatRequest)),
             (HOOKED, &signalled(20), ("True", 11), Some(Step::Mark)),
-            (HOOKED, &signalled(20), ("False", 30), Some(Step::Stamp)),
+            (HOOKED, &signalled(20), ("False", 30), Some(Step::RecordStart)),
             (HOOKED, &signalled(9), ("True", 11), None),
-            ("{gracefulShutdownDeleteDelaySeconds: 20}", "", ("True", 11), Some(Step::Stamp)),
+            ("{gracefulShutdownDeleteDelaySeconds: 20}", "", ("True", 11), Some(Step::RecordStart)),
             (
                 "{gracefulShutdownDeleteDelaySeconds: 20, container: typo}",
                 "",

@@ -80,7 +80,7 @@ impl<'a> Pass<'a> {
             ));
         };
         self.subscriptions
-            .add(|waker| cluster.subscribe_to_offspring(&Resource::PODS, &key, waker));
+            .add(|waker| cluster.subscribe_by_name_prefix(&Resource::PODS, &key, waker));
         let target = Target { cluster, key, live };
         match kind {
             TargetKind::StatefulSet => self.reconcile_stateful_set(&target, sessions).await,

@@ -184,7 +184,7 @@ impl<'a> Report<'a> {
     }
 
     /// Reports that too many pods are draining. A failure to mark a pod is kept instead, since it is the root cause.
-    pub(crate) fn crowded(&mut self, queued: usize, room_at: Option<Timestamp>) {
+    pub(crate) fn too_many_draining(&mut self, queued: usize, room_at: Option<Timestamp>) {
         self.status.draining_until = room_at.map(whole_seconds);
         if let Verdict::Ready(_, tally) = &self.verdict {
             let message = format!(

@@ -11,7 +11,7 @@ use pawl_base::Data;
 use pawl_chart::Values;
 use pawl_cluster::Object;
 use pawl_controller::Gates;
-use pawl_fetch::repository_place;
+use pawl_fetch::repository_identity;
 use pawl_kustomization::build::{self, BuildInputs};
 use pawl_kustomize::{Folder, Overlay};
 use serde::de::DeserializeOwned;
@@ -178,11 +178,11 @@ impl Catalog {
     pub(super) fn is_checkout(&self, repository: &Key) -> bool {
         let config = std::fs::read_to_string(self.checkout.join(".git/config")).unwrap_or_default();
         let urls = config.lines().filter_map(|line| line.trim().strip_prefix("url = "));
-        let remotes: Vec<_> = urls.filter_map(repository_place).collect();
+        let remotes: Vec<_> = urls.filter_map(repository_identity).collect();
         let url =
             self.find("GitRepository", repository).and_then(|it| it.body()["spec"]["url"].as_str());
         remotes.is_empty()
-            || url.and_then(repository_place).is_none_or(|place| remotes.contains(&place))
+            || url.and_then(repository_identity).is_none_or(|place| remotes.contains(&place))
     }
 
     /// Also gives the objects that are required but not here.

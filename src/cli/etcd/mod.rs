@@ -81,15 +81,14 @@ impl Found {
         let handle = Handle::of(client, ApiResource::erase::<EtcdCluster>(&()), &name)?;
         let etcd: EtcdCluster = handle.get().await?.try_parse()?;
         ensure!(etcd.spec.management_type == ManagementType::Managed, "{handle} is Unmanaged");
-        let names: Vec<_> = layout::shards(&etcd).iter().map(|shard| shard.name).collect();
-        let place = names.iter().position(|name| *name == shard);
-        let place = place
-            .ok_or_else(|| anyhow!("{handle} has no shard {shard:?}, only {}", names.join(", ")))?;
+        let place = place_of(&shard, &etcd, &handle)?;
         Ok(Self { handle, etcd, place })
     }
 
     async fn reread(&mut self) -> Result<()> {
-        self.etcd = self.handle.get().await?.try_parse()?;
+        let etcd = self.handle.get().await?.try_parse()?;
+        self.place = place_of(self.shard().name, &etcd, &self.handle)?;
+        self.etcd = etcd;
         Ok(())
     }
 
@@ -98,11 +97,9 @@ impl Found {
     }
 
     fn status(&self) -> ShardStatus {
-        self.etcd
-            .status
-            .as_ref()
-            .and_then(|status| status.shards.get(self.place).cloned())
-            .unwrap_or_default()
+        // The status keeps its old order for a moment after the shards in the spec are reordered.
+        let mut statuses = self.etcd.status.iter().flat_map(|status| &status.shards);
+        statuses.find(|it| it.name == self.shard().name).cloned().unwrap_or_default()
     }
 
     fn check_backed_up(&self) -> Result<()> {
@@ -110,4 +107,10 @@ impl Found {
         ensure!(self.shard().is_backed_up(), "a shard on EmptyDir is not backed up");
         Ok(())
     }
+}
+
+fn place_of(shard: &str, etcd: &EtcdCluster, handle: &Handle) -> Result<usize> {
+    let names: Vec<_> = layout::shards(etcd).iter().map(|shard| shard.name).collect();
+    let place = names.iter().position(|name| *name == shard);
+    place.ok_or_else(|| anyhow!("{handle} has no shard {shard:?}, only {}", names.join(", ")))
 }

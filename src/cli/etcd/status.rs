@@ -24,9 +24,9 @@ pub(super) async fn run(client: kube::Client, name: String) -> Result<()> {
     if let Ok(Some(etcd)) = Api::<EtcdCluster>::default_namespaced(client).get_opt(&key.name).await
     {
         let mut pages = vec![cluster_page(&etcd)];
-        for (shard, status) in
-            layout::shards(&etcd).iter().zip(etcd.status.iter().flat_map(|it| &it.shards))
-        {
+        for shard in layout::shards(&etcd) {
+            let mut statuses = etcd.status.iter().flat_map(|it| &it.shards);
+            let Some(status) = statuses.find(|it| it.name == shard.name) else { continue };
             pages.push(shard_page(status, policies.get_opt(&shard.key.name).await.ok().flatten()));
         }
         return Ok(output::data(&pages.join("\n"))?);

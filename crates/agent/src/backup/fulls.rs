@@ -142,8 +142,9 @@ impl FullSnapshots {
             Err(error) => {
                 let failure = format!("the full snapshot failed: {error:#}");
                 tracing::warn!("{failure}");
-                self.due =
-                    Timestamp::now().saturating_add(self.backoff.next()).unwrap_or(Timestamp::MIN);
+                self.due = Timestamp::now()
+                    .saturating_add(self.backoff.next_delay())
+                    .unwrap_or(Timestamp::MIN);
                 self.failure = Some(failure);
                 None
             }

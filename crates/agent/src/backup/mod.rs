@@ -127,7 +127,7 @@ impl Backups {
                     if began.elapsed() > STEADY_AFTER {
                         backoff.reset();
                     }
-                    delay = backoff.next().max(delay);
+                    delay = backoff.next_delay().max(delay);
                 }
             } else {
                 self.progress.lock().status = None;

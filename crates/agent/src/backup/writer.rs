@@ -12,7 +12,7 @@ use pawl_agent_protocol::settings::Settings;
 use pawl_agent_protocol::{Entry, Kind, Timeline};
 use pawl_api::meta::whole_seconds;
 use pawl_base::blocking;
-use pawl_etcd::{Answers, AuthStatus, Changes, Client, Status};
+use pawl_etcd::{AuthStatus, Changes, Client, ResponseStream, Status};
 use prost::Message;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, MissedTickBehavior, interval, timeout};
@@ -40,7 +40,7 @@ pub(super) struct Writer<'a> {
     store: Store,
     progress: &'a Mutex<Progress>,
     client: Client,
-    changes: Answers<Changes>,
+    changes: ResponseStream<Changes>,
     leases: Leases,
     /// The last revision in the store.
     saved: i64,

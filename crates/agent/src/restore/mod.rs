@@ -13,7 +13,7 @@ use pawl_etcd::disk;
 
 use super::backup::{BrokenBackup, Damaged, Store, WrongKey, full, import};
 use super::member::Member;
-use super::server::{self, Identity, Private};
+use super::server::{self, Identity, ScratchEtcd};
 use super::volume;
 
 /// A restore raises the revision by this much, so that it is above any revision that a client can have seen.
@@ -117,7 +117,8 @@ pub(crate) async fn rehearse(member: &Member) -> Result<()> {
     let job = RestoreJob { member, folder: member.volume().job()?, tell: &tell };
     let database = job.restore(&store, &store.list().await?, Target::Newest, Some(0)).await?;
     let revision = disk::summarize(&database)?.revision;
-    let mut etcd = Private::start(member, &job.folder.join("rehearsed"), Some(&database)).await?;
+    let mut etcd =
+        ScratchEtcd::start(member, &job.folder.join("rehearsed"), Some(&database)).await?;
     println!(
         "the backup restores to revision {revision}, with {} keys",
         etcd.client.count_keys().await?
@@ -131,11 +132,11 @@ pub(crate) async fn try_out(
     store: &Store,
     plan: &Plan,
     folder: &Path,
-) -> Result<Private> {
+) -> Result<ScratchEtcd> {
     check_loss(plan.reaches(), plan.missing.as_ref().map(|missing| *missing.end()), &[])?;
     let job = RestoreJob { member, folder: folder.to_owned(), tell: &|_| {} };
     let database = job.carry_out(store, plan, Target::Newest).await?;
-    Private::start(member, &folder.join("rehearsed"), Some(&database)).await
+    ScratchEtcd::start(member, &folder.join("rehearsed"), Some(&database)).await
 }
 
 impl RestoreJob<'_> {
@@ -171,7 +172,7 @@ impl RestoreJob<'_> {
         }
         (self.tell)("replaying the member's WAL".to_owned());
         volume::copy_tree(&data, &copy).await.context("cannot copy the member's data")?;
-        if Private::apply_log(self.member, &copy).await? {
+        if ScratchEtcd::apply_log(self.member, &copy).await? {
             return Ok(disk::database_in(&copy));
         }
         tracing::warn!("etcd does not start from the member's WAL, so only its database is used");
@@ -208,7 +209,7 @@ impl RestoreJob<'_> {
 
     async fn empty(&self) -> Result<PathBuf> {
         let data = self.folder.join("empty");
-        Private::start(self.member, &data, None).await?.server.stop().await?;
+        ScratchEtcd::start(self.member, &data, None).await?.server.stop().await?;
         Ok(disk::database_in(&data))
     }
 
@@ -270,7 +271,7 @@ impl RestoreJob<'_> {
         }
         (self.tell)("loading the snapshot".to_owned());
         volume::remove(&data)?;
-        let mut etcd = Private::start(self.member, &data, Some(&snapshot)).await?;
+        let mut etcd = ScratchEtcd::start(self.member, &data, Some(&snapshot)).await?;
         tokio::fs::remove_file(snapshot).await?;
         let renewer = self.member.connect_to(etcd.port).await?;
         let reached = tokio::select! {

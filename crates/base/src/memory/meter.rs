@@ -20,7 +20,7 @@ struct Account {
     reservation: Reservation,
     charged: usize,
     began: Instant,
-    slow_place: Option<OwnedSemaphorePermit>,
+    slow_permit: Option<OwnedSemaphorePermit>,
     lacked: Option<Lack>,
 }
 
@@ -28,7 +28,7 @@ struct Account {
 #[derive(Clone, Copy)]
 pub(super) enum Lack {
     Bytes(usize),
-    SlowPlace,
+    SlowPermit,
 }
 
 /// The meter refused an allocation, so the work should stop.
@@ -44,9 +44,9 @@ impl From<Refused> for io::Error {
 }
 
 impl Meter {
-    pub(super) fn new(reservation: Reservation, slow_place: Option<OwnedSemaphorePermit>) -> Self {
+    pub(super) fn new(reservation: Reservation, slow_permit: Option<OwnedSemaphorePermit>) -> Self {
         let (charged, began, lacked) = (0, Instant::now(), None);
-        Self(Arc::new(Mutex::new(Account { reservation, charged, began, slow_place, lacked })))
+        Self(Arc::new(Mutex::new(Account { reservation, charged, began, slow_permit, lacked })))
     }
 
     /// A meter without a limit, for work that has the process to itself.
@@ -67,7 +67,7 @@ impl Meter {
     }
 
     /// Resets the charged total to `bytes`, the amount that is still in use.
-    pub fn settle(&self, bytes: usize) -> Result<(), Refused> {
+    pub fn set_charged(&self, bytes: usize) -> Result<(), Refused> {
         let mut account = self.0.lock();
         account.charged = bytes;
         account.cover(0)
@@ -92,7 +92,7 @@ impl Meter {
         let mut account = self.0.lock();
         let empty = Reservation::empty(&account.reservation.memory, &account.reservation.namespace);
         let mut reservation = std::mem::replace(&mut account.reservation, empty);
-        account.slow_place = None;
+        account.slow_permit = None;
         reservation.shrink_to(account.charged);
         account.lacked.map_or(Ok(reservation), Err)
     }
@@ -120,11 +120,11 @@ impl pawl_chart::Quota for Meter {
 
     fn has_time(&self) -> bool {
         let mut account = self.0.lock();
-        if account.slow_place.is_none() && account.began.elapsed() > QUICK {
+        if account.slow_permit.is_none() && account.began.elapsed() > QUICK {
             let Reservation { memory, namespace, .. } = &account.reservation;
-            account.slow_place = memory.slow_places(namespace).try_acquire_owned().ok();
-            if account.slow_place.is_none() {
-                account.lacked.get_or_insert(Lack::SlowPlace);
+            account.slow_permit = memory.slow_permits(namespace).try_acquire_owned().ok();
+            if account.slow_permit.is_none() {
+                account.lacked.get_or_insert(Lack::SlowPermit);
             }
         }
         account.lacked.is_none()

@@ -42,7 +42,7 @@ struct Shared {
     freed: Notify,
     /// One queue per namespace and size class. Only the head of a queue asks for memory, so namespaces take turns.
     queues: PerKey<(String, bool), tokio::sync::Mutex<()>>,
-    slow_places: PerKey<String, Semaphore>,
+    slow_permits: PerKey<String, Semaphore>,
 }
 
 /// Dropping it gives the memory back.
@@ -84,12 +84,12 @@ impl From<Refused> for ReconcileError {
 impl Memory {
     /// Budgets three quarters of `limit`. The rest is for the watch caches and the process's own overhead.
     pub fn within(limit: usize) -> Self {
-        let (freed, queues, slow_places) = Default::default();
+        let (freed, queues, slow_permits) = Default::default();
         Self(Arc::new(Shared {
             ledger: Ledger::new(limit / 4 * 3).into(),
             freed,
             queues,
-            slow_places,
+            slow_permits,
         }))
     }
 
@@ -148,11 +148,11 @@ impl Memory {
     ) -> Result<(S, Reserved<T>), Shortage> {
         let (mut bytes, mut is_slow) = (STEP, false);
         loop {
-            let slow_place = match is_slow {
-                true => self.slow_places(namespace).acquire_owned().await.ok(),
+            let slow_permit = match is_slow {
+                true => self.slow_permits(namespace).acquire_owned().await.ok(),
                 false => None,
             };
-            let meter = Meter::new(self.reserve(namespace, bytes).await?, slow_place);
+            let meter = Meter::new(self.reserve(namespace, bytes).await?, slow_permit);
             let attempt;
             (state, work, attempt) = blocking(move || {
                 let value = work(&mut state, &meter);
@@ -161,7 +161,7 @@ impl Memory {
             .await;
             match attempt {
                 Ok(done) => return Ok((state, done)),
-                Err(Lack::SlowPlace) => is_slow = true,
+                Err(Lack::SlowPermit) => is_slow = true,
                 Err(Lack::Bytes(wanted)) => {
                     let largest = self.0.ledger.lock().largest();
                     bytes = wanted.saturating_mul(2).min(largest).max(wanted);
@@ -170,8 +170,8 @@ impl Memory {
         }
     }
 
-    fn slow_places(&self, namespace: &str) -> Arc<Semaphore> {
-        self.0.slow_places.get(namespace.to_owned(), || Semaphore::new(SLOW_RENDERS_PER_NAMESPACE))
+    fn slow_permits(&self, namespace: &str) -> Arc<Semaphore> {
+        self.0.slow_permits.get(namespace.to_owned(), || Semaphore::new(SLOW_RENDERS_PER_NAMESPACE))
     }
 }
 
@@ -248,7 +248,7 @@ mod tests {
         let second = memory.run("a", move |meter| {
             let charged = (0..300).try_for_each(|_| meter.charge(MIB));
             attempts.send(charged.is_ok()).unwrap();
-            meter.settle(MIB)
+            meter.set_charged(MIB)
         });
         let meanwhile = async {
             assert_eq!(attempted.recv().await, Some(false));
@@ -271,7 +271,7 @@ mod tests {
     #[tokio::test]
     async fn a_slow_render_waits_for_a_place_in_its_own_namespace() {
         let memory = Memory::within(1024 * MIB);
-        let places = memory.slow_places("a");
+        let places = memory.slow_permits("a");
         let taken = places.acquire_many(SLOW_RENDERS_PER_NAMESPACE as u32).await.unwrap();
         let slow = |attempts: Arc<AtomicUsize>| {
             move |meter: &Meter| {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use super::{Goal, Lagging};
+use super::{Goal, UnreadyObject};
 use crate::strategy::is_governed;
 use crate::wake::{Subscription, Version, Waker};
 use crate::{Cluster, ObjectId, Resource, text};
@@ -44,7 +44,7 @@ impl<'a> Deadline<'a> {
 
     /// Reads the object's policies again if they may have changed. A Deployment has no annotation that reveals a
     /// policy, so its policies are first looked up when the deadline passes.
-    pub(super) async fn follow(&mut self, Lagging { id, live, .. }: &Lagging) {
+    pub(super) async fn follow(&mut self, UnreadyObject { id, live, .. }: &UnreadyObject) {
         let is_news = match self.workloads.iter().find(|it| it.id.identity() == id.identity()) {
             Some(known) => known.policies.iter().any(|(it, seen)| it.take_change(*seen)),
             None => is_governed(live),

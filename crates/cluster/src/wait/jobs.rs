@@ -9,7 +9,7 @@ use futures::{FutureExt, StreamExt};
 use pawl_api::Key;
 use serde_json::Value;
 
-use super::{Goal, Lagging};
+use super::{Goal, UnreadyObject};
 use crate::{Cluster, Health, HealthRules, ObjectId, text};
 
 const VANISHED: &str = "it was deleted before it was seen to complete";
@@ -36,7 +36,7 @@ impl<'a> JobWatches<'a> {
     }
 
     /// Starts to follow the object from its last known state, if it is a Job that has been seen.
-    pub(super) fn follow(&mut self, Lagging { id, live, .. }: &Lagging) {
+    pub(super) fn follow(&mut self, UnreadyObject { id, live, .. }: &UnreadyObject) {
         if let Goal::Healthy(rules) = self.goal
             && id.is_job()
             && !live.is_null()
@@ -55,14 +55,14 @@ impl<'a> JobWatches<'a> {
         }
     }
 
-    pub(super) fn has_news(&self, object: &Lagging) -> bool {
+    pub(super) fn has_news(&self, object: &UnreadyObject) -> bool {
         matches!(self.watch_of(object), Some(Watch::Ended(_)))
             || (object.reason == AWAITING_WATCH
                 && matches!(self.watch_of(object), Some(Watch::Forbidden)))
     }
 
     /// The Job's health according to its watch, or `None` if the caller should judge it from `live`.
-    pub(super) fn verdict(&self, object: &Lagging, live: Option<&Value>) -> Option<Health> {
+    pub(super) fn verdict(&self, object: &UnreadyObject, live: Option<&Value>) -> Option<Health> {
         match (self.watch_of(object)?, live) {
             (Watch::Ended(health), _) => Some(health.clone()),
             (_, Some(_)) => None,
@@ -71,7 +71,7 @@ impl<'a> JobWatches<'a> {
         }
     }
 
-    fn watch_of(&self, object: &Lagging) -> Option<&Watch> {
+    fn watch_of(&self, object: &UnreadyObject) -> Option<&Watch> {
         self.watches.get(&object.id.key()).filter(|_| object.id.is_job())
     }
 }

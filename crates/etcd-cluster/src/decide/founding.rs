@@ -7,7 +7,7 @@ use crate::record::{Cause, Intent, Record, RestoreOptions};
 
 pub(super) fn next(facts: &Facts, Intent { number, cause, is_backup_in_doubt }: Intent) -> Step {
     // Stop the leader last: nothing more can be committed by then, so its agent backs up every write.
-    let leads = |ordinal| facts.pulse(ordinal).is_some_and(|pulse| pulse.leader == pulse.id);
+    let leads = |ordinal| facts.etcd_status(ordinal).is_some_and(|pulse| pulse.leader == pulse.id);
     let busy = facts.states().filter(|(_, state)| match state {
         State::Building { attempt, .. } => *attempt != number,
         state => matches!(state, State::Running { .. }),

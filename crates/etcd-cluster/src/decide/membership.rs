@@ -18,7 +18,8 @@ pub(super) fn next(facts: &Facts, timeline: Timeline, leader: usize, pulse: &Etc
     let replicas = record.replicas(facts.shard);
     let listed: BTreeMap<_, _> =
         facts.listed().into_iter().filter_map(|(ordinal, peer)| Some((ordinal?, peer))).collect();
-    let is_healthy = |ordinal: usize| facts.pulse(ordinal).is_some_and(|it| !it.peers.is_empty());
+    let is_healthy =
+        |ordinal: usize| facts.etcd_status(ordinal).is_some_and(|it| !it.peers.is_empty());
     let ids: BTreeMap<_, _> = listed.iter().map(|(ordinal, peer)| (*ordinal, peer.id)).collect();
     let learner = listed.iter().find(|(_, peer)| peer.is_learner).map(|(ordinal, _)| *ordinal);
     let surplus = ids
@@ -73,7 +74,7 @@ pub(super) fn next(facts: &Facts, timeline: Timeline, leader: usize, pulse: &Etc
             return ask(Request::Remove { id: ids[&ordinal] });
         }
         Some(ordinal) if learner.is_some() => {
-            return facts.pulse(ordinal).map_or(Step::Wait(Wait::Member(ordinal)), |_| {
+            return facts.etcd_status(ordinal).map_or(Step::Wait(Wait::Member(ordinal)), |_| {
                 ask(Request::Promote { id: ids[&ordinal] })
             });
         }
@@ -117,7 +118,7 @@ pub(super) fn next(facts: &Facts, timeline: Timeline, leader: usize, pulse: &Etc
 /// The next step of a move to other storage, once all members are healthy voters. The leader moves last, after
 /// transferring leadership.
 fn move_next(facts: &Facts, leader: usize, ids: &BTreeMap<usize, u64>) -> Step {
-    let mut pulses = ids.keys().filter_map(|ordinal| facts.pulse(*ordinal));
+    let mut pulses = ids.keys().filter_map(|ordinal| facts.etcd_status(*ordinal));
     // A member that rejoins could copy data that is corrupt.
     if let Some(alarm) = pulses.find_map(|it| it.alarms.iter().find(|alarm| *alarm != NO_SPACE)) {
         return Step::Wait(Wait::Alarm(alarm.clone()));
@@ -135,7 +136,7 @@ fn move_next(facts: &Facts, leader: usize, ids: &BTreeMap<usize, u64>) -> Step {
 /// Maintenance (version, defragmentation, alarms), for when all members are healthy and no rollout is under way.
 fn upkeep(facts: &Facts, leader: usize) -> Step {
     let pulses: Vec<_> = (0..facts.shard.replicas)
-        .filter_map(|ordinal| Some((ordinal, facts.pulse(ordinal)?)))
+        .filter_map(|ordinal| Some((ordinal, facts.etcd_status(ordinal)?)))
         .collect();
     let version = pulses
         .iter()

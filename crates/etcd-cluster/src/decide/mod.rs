@@ -10,7 +10,7 @@ mod tests;
 use pawl_agent_protocol::{Data, EtcdStatus, Order, Peer, Request, State, Timeline};
 use pawl_api::etcd::OnQuorumLoss;
 
-use self::Counts::{All, Any};
+use self::QuorumCases::{All, Any};
 use super::checks::{Activity, LastCheck};
 use super::layout::{MOST_MEMBERS, Shard};
 use super::record::{Cause, Intent, Record, Restore, RestoreOptions};
@@ -130,8 +130,10 @@ pub(crate) fn decide(facts: &Facts) -> Step {
         }
     }
     if let Some(ordinal) = facts.views.iter().position(|view| matches!(view, MemberView::Hung(_)))
-        && facts
-            .is_quorum(|ordinal| facts.pulse(ordinal).is_some_and(|it| !it.peers.is_empty()), All)
+        && facts.is_quorum(
+            |ordinal| facts.etcd_status(ordinal).is_some_and(|it| !it.peers.is_empty()),
+            All,
+        )
     {
         return Step::ReplacePod(ordinal);
     }
@@ -184,7 +186,7 @@ fn without_record(facts: &Facts) -> Step {
 fn without_quorum(facts: &Facts) -> Step {
     // Followers can have quorum while their leader's agent does not answer.
     let has_quorum =
-        |ordinal: &usize| facts.pulse(*ordinal).is_some_and(|pulse| !pulse.peers.is_empty());
+        |ordinal: &usize| facts.etcd_status(*ordinal).is_some_and(|pulse| !pulse.peers.is_empty());
     let (well, unwell): (Vec<_>, Vec<_>) = (0..facts.views.len()).partition(has_quorum);
     if let (Some(_), Some(ordinal)) = (well.first(), unwell.first()) {
         return Step::Wait(Wait::Member(*ordinal));
@@ -221,14 +223,14 @@ fn order(ordinal: usize, order: Order) -> Step {
 
 /// The member `in_doubt` may or may not be a voter. This says whether quorum must hold in both cases or in either.
 #[derive(Clone, Copy)]
-enum Counts {
+enum QuorumCases {
     All,
     Any,
 }
 
 impl Facts<'_> {
     /// Whether the members for which `is_among` is true are a majority of the recorded voters.
-    fn is_quorum(&self, is_among: impl Fn(usize) -> bool, counts: Counts) -> bool {
+    fn is_quorum(&self, is_among: impl Fn(usize) -> bool, counts: QuorumCases) -> bool {
         let Record { members, in_doubt, .. } = self.record;
         let mut verdicts = [None, *in_doubt].into_iter().filter_map(|left_out| {
             let voters = members.keys().filter(|ordinal| Some(**ordinal) != left_out);
@@ -264,7 +266,8 @@ impl Facts<'_> {
     /// The leader's revision, or else the highest known one, since followers may answer while the leader does not.
     pub(crate) fn revision(&self, before: Option<i64>) -> Option<i64> {
         let own = self.running().filter(|(_, timeline)| Some(*timeline) == self.record.timeline);
-        let highest = own.filter_map(|(ordinal, _)| Some(self.pulse(ordinal)?.revision)).max();
+        let highest =
+            own.filter_map(|(ordinal, _)| Some(self.etcd_status(ordinal)?.revision)).max();
         self.leader().map(|(_, pulse)| pulse.revision).or(highest.max(before))
     }
 
@@ -325,7 +328,7 @@ impl Facts<'_> {
         timelines.max()
     }
 
-    pub(crate) fn pulse(&self, ordinal: usize) -> Option<&EtcdStatus> {
+    pub(crate) fn etcd_status(&self, ordinal: usize) -> Option<&EtcdStatus> {
         match self.views.get(ordinal)? {
             MemberView::Answered(State::Running { pulse, .. }) => {
                 pulse.as_ref().ok().filter(|it| it.refusal.is_none())
@@ -336,9 +339,9 @@ impl Facts<'_> {
 
     /// The leader, if a quorum has just confirmed it.
     pub(crate) fn leader(&self) -> Option<(usize, &EtcdStatus)> {
-        let pulses = self
-            .running()
-            .filter_map(|(ordinal, timeline)| Some((timeline, ordinal, self.pulse(ordinal)?)));
+        let pulses = self.running().filter_map(|(ordinal, timeline)| {
+            Some((timeline, ordinal, self.etcd_status(ordinal)?))
+        });
         let leaders =
             pulses.filter(|(.., pulse)| !pulse.peers.is_empty() && pulse.leader == pulse.id);
         leaders

@@ -174,7 +174,7 @@ impl Model {
         self.building = None;
     }
 
-    fn ordinal(&self, shard: &Shard, ordinal: usize) -> MemberView {
+    fn member_view(&self, shard: &Shard, ordinal: usize) -> MemberView {
         let Pod { disk, is_down, is_stranded, is_running, frozen_at } = self.pods[ordinal];
         match (frozen_at, &self.building) {
             (Some(since), _) if self.clock - since > 60 => return MemberView::Hung(String::new()),
@@ -244,7 +244,7 @@ impl Model {
             .fold(self.record.replicas(shard), usize::max);
         self.record.is_moving &= self.old_volumes[..count].contains(&true);
         self.pods[count..].iter_mut().for_each(|pod| pod.is_running = false);
-        let views: Vec<_> = (0..count).map(|ordinal| self.ordinal(shard, ordinal)).collect();
+        let views: Vec<_> = (0..count).map(|ordinal| self.member_view(shard, ordinal)).collect();
         let asked = *START + Duration::from_secs(self.clock);
         if views
             .iter()
@@ -276,7 +276,7 @@ impl Model {
         let step = decide(&facts);
 
         self.seen = facts.revision(self.seen);
-        let revisions = (0..count).filter_map(|ordinal| Some(facts.pulse(ordinal)?.revision));
+        let revisions = (0..count).filter_map(|ordinal| Some(facts.etcd_status(ordinal)?.revision));
         self.reported = revisions.fold(self.reported, i64::max);
         match facts.leader() {
             Some(_) => {
@@ -589,7 +589,7 @@ fn a_repair_goes_on_beside_a_defragmentation_and_other_upkeep_waits() {
     model.settle(manual);
     let etcd = cluster_of("replicas: 3");
     let shard = &shards(&etcd)[0];
-    let views: Vec<_> = (0..3).map(|ordinal| model.ordinal(shard, ordinal)).collect();
+    let views: Vec<_> = (0..3).map(|ordinal| model.member_view(shard, ordinal)).collect();
     let facts = calm_facts(shard, &model.record, &views);
     let ask = |ordinal, request| Step::Ask { ordinal, request };
     for step in [ask(2, Request::Defragment), Step::Wait(Wait::Member(1)), Step::Steady] {

@@ -48,7 +48,7 @@ pub(super) fn shard_status(pass: &ShardPass, Verdict(_, reason, message): &Verdi
 
 pub(super) fn member(facts: &Facts, ordinal: usize) -> Member {
     use MemberState::{CatchingUp, Healthy, Missing, Starting, Unready};
-    let (mut row, leader, pulse) = (Member::default(), facts.leader(), facts.pulse(ordinal));
+    let (mut row, leader, pulse) = (Member::default(), facts.leader(), facts.etcd_status(ordinal));
     let peer = facts
         .listed()
         .into_iter()

@@ -17,7 +17,7 @@ use super::shard_pass::{Outcome, ShardPass};
 use judge::{judge, judge_backup, judge_rehearsal};
 use members::shard_status;
 
-pub(crate) use steps::{event, relapse};
+pub(crate) use steps::{event, revision_regression};
 
 /// The reasons that `pawl etcd restore` watches for.
 pub const HEALTHY: &str = "Healthy";

@@ -103,7 +103,7 @@ pub(crate) fn event(facts: &Facts, step: &Step) -> Option<Event> {
     Some(Event::new(severity, reason, message))
 }
 
-pub(crate) fn relapse(facts: &Facts) -> Option<Event> {
+pub(crate) fn revision_regression(facts: &Facts) -> Option<Event> {
     let (name, seen, revision) = (&facts.shard.key.name, facts.seen, facts.leader()?.1.revision);
     let message = || {
         format!("{name} is at revision {revision}, after {seen}: have its volumes been wound back?")

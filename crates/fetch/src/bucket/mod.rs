@@ -15,7 +15,7 @@ use super::Fetcher;
 use super::files::{self, ENTRY_BYTES, File, Files};
 use super::ignore::{self, Rules};
 use super::scratch::StagedFile;
-use super::versions::given;
+use super::versions::non_empty;
 use crate::Update;
 use s3::{Object, S3};
 
@@ -76,7 +76,7 @@ impl Fetcher {
             self.route(&key, spec.cert_secret_ref.as_ref(), spec.proxy_secret_ref.as_ref()).await?;
         let mut store = S3::open(self, spec, keys.transpose()?, &route).await?;
 
-        let prefix = given(&spec.prefix).unwrap_or_default();
+        let prefix = non_empty(&spec.prefix).unwrap_or_default();
         let mut objects = store.list(prefix).await?;
         let may_have_rules = objects.remove(ignore::FILE).is_some() || !prefix.is_empty();
         let file =

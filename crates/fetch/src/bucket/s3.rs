@@ -17,7 +17,7 @@ use super::FAILED;
 use crate::Fetcher;
 use crate::download::{self, Body, Refusal, Reply, Request, Route, Session};
 use crate::files::{self, MOST_FILES};
-use crate::versions::given;
+use crate::versions::non_empty;
 
 const LARGEST_PAGE_MEBIBYTES: u64 = 16;
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
@@ -71,7 +71,7 @@ impl S3 {
         keys: Option<AwsCredential>,
         route: &Route,
     ) -> Result<Self, ReconcileError> {
-        let (host, region) = (spec.endpoint.trim_end_matches('/'), given(&spec.region));
+        let (host, region) = (spec.endpoint.trim_end_matches('/'), non_empty(&spec.region));
         if host.is_empty() || host.contains(['/', '\\', '@', '?', '#']) {
             return Err(ReconcileError::invalid_url(
                 "spec.endpoint must be HOST or HOST:PORT, with no scheme or path",

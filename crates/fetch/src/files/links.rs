@@ -24,7 +24,7 @@ impl Files {
     pub(crate) fn resolve(&self, path: &str) -> Result<String, BadLink> {
         let (mut real, mut hops) = (String::new(), 0);
         for name in path.split('/').filter(|name| !name.is_empty()) {
-            real = self.acquire(&real, name, &mut hops)?;
+            real = self.resolve_segment(&real, name, &mut hops)?;
         }
         Ok(real)
     }
@@ -34,7 +34,12 @@ impl Files {
         Ok(self.entries.get(&self.resolve(path)?).and_then(Entry::file))
     }
 
-    fn acquire(&self, folder: &str, name: &str, hops: &mut usize) -> Result<String, BadLink> {
+    fn resolve_segment(
+        &self,
+        folder: &str,
+        name: &str,
+        hops: &mut usize,
+    ) -> Result<String, BadLink> {
         let link = join(folder, name);
         // `spec.include` can put a folder at the path of a link. The folder then wins.
         let target = match self.entries.get(&link) {
@@ -54,7 +59,7 @@ impl Files {
                 "" | "." => real,
                 ".." if real.is_empty() => return Err(BadLink::Outside(link)),
                 ".." => real.rsplit_once('/').map_or("", |(parent, _)| parent).to_owned(),
-                _ => self.acquire(&real, name, hops)?,
+                _ => self.resolve_segment(&real, name, hops)?,
             };
         }
         let exists = self.entries.contains_key(&real) || self.is_folder(&real);

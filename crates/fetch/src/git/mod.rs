@@ -24,14 +24,14 @@ use url::Url;
 
 use super::Fetcher;
 use super::files::{self, Files};
-use super::versions::given;
+use super::versions::non_empty;
 use crate::Update;
 use reference::{Choice, Wanted};
 use remote::{Access, Remote};
 use submodules::Submodule;
 
 pub use checkout::Checkout;
-pub use place::repository_place;
+pub use place::repository_identity;
 
 const FAILED: &str = "GitOperationFailed";
 
@@ -124,10 +124,10 @@ impl Checkout {
         include: &GitInclude,
         files: Arc<Reserved<Files>>,
     ) -> Result<Result<Self, checkout::Error>, ReconcileError> {
-        let from = path("spec.include[].fromPath", given(&include.from_path).unwrap_or(""))?;
+        let from = path("spec.include[].fromPath", non_empty(&include.from_path).unwrap_or(""))?;
         let to = path(
             "spec.include[].toPath",
-            given(&include.to_path).unwrap_or(&include.repository.name),
+            non_empty(&include.to_path).unwrap_or(&include.repository.name),
         )?;
         self.include(files, from, to).await
     }

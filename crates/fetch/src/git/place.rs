@@ -1,7 +1,7 @@
 //! Tells whether two addresses name one repository.
 
 /// The host and path of a repository, which are the same over HTTPS and SSH.
-pub fn repository_place(address: &str) -> Option<String> {
+pub fn repository_identity(address: &str) -> Option<String> {
     let url = match address.contains("://") {
         true => url::Url::parse(address),
         false => url::Url::parse(&format!("ssh://{}", address.replacen(':', "/", 1))),
@@ -24,7 +24,7 @@ mod tests {
             "git@git.example:team/app.git",
         ] {
             assert_eq!(
-                repository_place(address).as_deref(),
+                repository_identity(address).as_deref(),
                 Some("git.example/team/app"),
                 "{address}"
             );

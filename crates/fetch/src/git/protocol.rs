@@ -10,7 +10,7 @@ use crate::download::USER_AGENT;
 
 pub(super) const FLUSH: &[u8] = b"0000";
 /// The capabilities to request if the server offers them. Azure DevOps requires multi_ack_detailed.
-const WISHES: [&str; 5] =
+const CAPABILITIES: [&str; 5] =
     ["multi_ack_detailed", "side-band-64k", "ofs-delta", "no-progress", "shallow"];
 
 /// The references and capabilities that a server advertises.
@@ -72,8 +72,11 @@ impl Listing {
     /// Builds a request for `wants`. It has no `have` lines, since we keep no objects between fetches.
     pub(super) fn request(&self, wants: &[Id], depth: Depth) -> Vec<u8> {
         let packet = |text: &str| format!("{:04x}{text}\n", text.len() + 5);
-        let mut wishes: String =
-            WISHES.iter().filter(|wish| self.can(wish)).map(|wish| format!(" {wish}")).collect();
+        let mut wishes: String = CAPABILITIES
+            .iter()
+            .filter(|wish| self.can(wish))
+            .map(|wish| format!(" {wish}"))
+            .collect();
         if self.capabilities.iter().any(|offered| offered.starts_with("agent=")) {
             wishes += &format!(" agent={USER_AGENT}");
         }

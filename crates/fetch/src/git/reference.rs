@@ -7,7 +7,7 @@ use pawl_semver::Constraints;
 use super::FAILED;
 use super::object::Id;
 use super::protocol::{Depth, Listing};
-use crate::versions::{self, given};
+use crate::versions::{self, non_empty};
 
 const BRANCHES: &str = "refs/heads/";
 const TAGS: &str = "refs/tags/";
@@ -33,8 +33,8 @@ pub(super) struct Choice {
 
 impl Wanted {
     pub(super) fn of(reference: &GitReference) -> Result<Self, ReconcileError> {
-        let branch = given(&reference.branch).map(str::to_owned);
-        Ok(if let Some(commit) = given(&reference.commit) {
+        let branch = non_empty(&reference.branch).map(str::to_owned);
+        Ok(if let Some(commit) = non_empty(&reference.commit) {
             let short = || {
                 ReconcileError::stalled(
                     "InvalidReference",
@@ -42,11 +42,11 @@ impl Wanted {
                 )
             };
             Self::Commit(Id::from_hex(commit.as_bytes()).map_err(|_| short())?, branch)
-        } else if let Some(name) = given(&reference.name) {
+        } else if let Some(name) = non_empty(&reference.name) {
             Self::Name(name.to_owned())
-        } else if let Some(range) = given(&reference.semver) {
+        } else if let Some(range) = non_empty(&reference.semver) {
             Self::Range(versions::range("spec.ref.semver", range)?)
-        } else if let Some(tag) = given(&reference.tag) {
+        } else if let Some(tag) = non_empty(&reference.tag) {
             Self::Tag(tag.to_owned())
         } else {
             Self::Branch(branch.unwrap_or_else(|| "master".to_owned()))

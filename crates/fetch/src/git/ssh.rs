@@ -16,7 +16,7 @@ use url::Url;
 use super::remote::{Access, LARGEST_LISTING_MEBIBYTES, LARGEST_PACK_MEBIBYTES};
 use super::{FAILED, known_hosts, protocol};
 use crate::Fetcher;
-use crate::download::{Visit, authority};
+use crate::download::{ServerPermit, authority};
 use crate::secrets::Credentials;
 
 const LONGEST_COMPLAINT: usize = 4096;
@@ -24,7 +24,7 @@ const LONGEST_COMPLAINT: usize = 4096;
 pub(super) struct Connection {
     session: Handle<Trust>,
     service: Service,
-    visit: Visit,
+    visit: ServerPermit,
 }
 
 /// The server's upload-pack process.
@@ -197,7 +197,7 @@ impl Service {
 }
 
 async fn within<T>(
-    visit: &Visit,
+    visit: &ServerPermit,
     work: impl Future<Output = Result<T, ReconcileError>>,
 ) -> Result<T, ReconcileError> {
     let slow =

@@ -78,14 +78,14 @@ impl Index {
             Some(index) => index,
             None => {
                 let size = file.seek(SeekFrom::End(0))? as usize;
-                meter.settle(size).map_err(io::Error::from)?;
+                meter.set_charged(size).map_err(io::Error::from)?;
                 let (mut index, mut text) = (Self::default(), Vec::with_capacity(size));
                 file.rewind().and_then(|()| file.read_to_end(&mut text))?;
                 index.add(&text, meter).map(|_| index)?
             }
         };
         index.charts.values_mut().for_each(Vec::shrink_to_fit);
-        meter.settle(index.size()).map_err(io::Error::from)?;
+        meter.set_charged(index.size()).map_err(io::Error::from)?;
         index.has_api_version.then_some(index).ok_or(ParseError::NoApiVersion)
     }
 

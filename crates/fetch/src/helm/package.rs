@@ -159,7 +159,7 @@ impl Package {
 
     /// Changes with the name or content of any file.
     pub fn digest(&self) -> Result<String, ReconcileError> {
-        let mut hasher = digest::Hasher::new();
+        let mut hasher = digest::Hasher::default();
         for (path, file) in self.files.under("") {
             hasher.update(format!("{path}\0{}\0", file.size()).as_bytes());
             for_each_chunk(file.reader(), |chunk| hasher.update(chunk))
@@ -199,7 +199,7 @@ pub fn load_archive(archive: &File, spool: &mut Spool) -> Result<Chart, Reconcil
         Err(pawl_chart::Error::Link(_)) => load(&unpack(archive, spool)?, meter)?,
         other => other.map_err(invalid)?,
     };
-    meter.settle(chart.size())?;
+    meter.set_charged(chart.size())?;
     Ok(chart)
 }
 
@@ -210,7 +210,7 @@ fn load(files: &Files, meter: &Meter) -> Result<Chart, ReconcileError> {
     let texts = texts.collect::<Result<Vec<_>, _>>().map_err(ReconcileError::storage)?;
     let texts = texts.iter().map(|(path, text)| (*path, &text[..]));
     let chart = Chart::from_files(texts, Some(meter.for_charts())).map_err(invalid)?;
-    meter.settle(before)?;
+    meter.set_charged(before)?;
     Ok(chart)
 }
 

@@ -20,7 +20,7 @@ use super::Fetcher;
 use super::files::{self, Files};
 use super::ignore::Rules;
 use super::scratch::StagedFile;
-use super::versions::{self, given};
+use super::versions::{self, non_empty};
 use crate::Update;
 
 pub(crate) use address::{Address, Reference};
@@ -83,7 +83,7 @@ impl Fetcher {
         }
         let address = Address::parse(&spec.url)?;
         let mut secrets = Vec::from_iter(self.secret(&key, spec.secret_ref.as_ref()).await?);
-        if let Some(account) = given(&spec.service_account_name) {
+        if let Some(account) = non_empty(&spec.service_account_name) {
             secrets.extend(self.pull_secrets(&key.refer(None, account)).await?);
         }
         let access = Access {
@@ -127,7 +127,7 @@ impl Fetcher {
 }
 
 fn media_type(spec: &OciRepositorySpec) -> Option<&str> {
-    given(&spec.layer_selector.as_ref()?.media_type)
+    non_empty(&spec.layer_selector.as_ref()?.media_type)
 }
 
 async fn choose(
@@ -135,20 +135,21 @@ async fn choose(
     spec: &OciRepositorySpec,
 ) -> Result<Reference, ReconcileError> {
     let wanted = spec.reference.clone().unwrap_or_default();
-    if let Some(digest) = given(&wanted.digest) {
+    if let Some(digest) = non_empty(&wanted.digest) {
         return Reference::digest(digest);
     }
-    let Some(range) = given(&wanted.semver) else {
-        return Reference::tag(given(&wanted.tag).unwrap_or("latest"));
+    let Some(range) = non_empty(&wanted.semver) else {
+        return Reference::tag(non_empty(&wanted.tag).unwrap_or("latest"));
     };
     let range = versions::range("spec.ref.semver", range)?;
-    let filter =
-        regex::Regex::new(given(&wanted.semver_filter).unwrap_or_default()).map_err(|error| {
+    let filter = regex::Regex::new(non_empty(&wanted.semver_filter).unwrap_or_default()).map_err(
+        |error| {
             ReconcileError::stalled(
                 "InvalidReference",
                 format!("spec.ref.semverFilter is invalid: {error}"),
             )
-        })?;
+        },
+    )?;
     // A tag cannot hold the `+` of a version, so Helm writes `_`.
     let plus = if media_type(spec) == Some(CHART_LAYER) { "+" } else { "_" };
     let tags = registry.tags().await?;

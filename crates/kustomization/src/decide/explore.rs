@@ -52,7 +52,7 @@ impl Model {
         decide(&Facts {
             cause,
             owner_is_leaving: !own.is_running(),
-            standing: if self.claim == Some(index) {
+            object_state: if self.claim == Some(index) {
                 ObjectState::Ours
             } else {
                 ObjectState::Foreign
@@ -103,7 +103,7 @@ impl Model {
                         self.controller[index].lists_claim = false
                     }
                     Verdict::HandOver => self.claim = Some(1 - index),
-                    Verdict::Availability => self.offer = Some(1 - index),
+                    Verdict::OfferToNextOwner => self.offer = Some(1 - index),
                     Verdict::Wait | Verdict::Hold(_) => {}
                 }
             }

@@ -65,7 +65,7 @@ pub struct Facts {
     pub cause: Cause,
     /// The object's owner is being deleted, so it cannot keep the object for later.
     pub owner_is_leaving: bool,
-    pub standing: ObjectState,
+    pub object_state: ObjectState,
     pub is_role_binding: bool,
     pub next_owner: Option<NextOwner>,
     pub user: Option<User>,
@@ -87,7 +87,7 @@ pub enum Verdict {
     /// Give the object the next owner's ownership marks, and forget it.
     HandOver,
     /// Ask the next owner to add the object to its inventory, and wait.
-    Availability,
+    OfferToNextOwner,
     /// Wait for another owner to take the object over, or to finish being deleted.
     Wait,
     Hold(Reason),
@@ -111,7 +111,7 @@ impl Cause {
 
 pub fn decide(facts: &Facts) -> Verdict {
     let is_prune = !facts.cause.replaces();
-    match (facts.standing, facts.next_owner.filter(|_| is_prune)) {
+    match (facts.object_state, facts.next_owner.filter(|_| is_prune)) {
         (ObjectState::Pawl, _) => return Verdict::Leave,
         (ObjectState::Terminating, _) => return Verdict::Delete,
         (ObjectState::Foreign | ObjectState::Kept, _) if is_prune => return Verdict::Forget,
@@ -121,7 +121,7 @@ pub fn decide(facts: &Facts) -> Verdict {
         // Keep tracking the object until it is taken over, since the next owner may stop wanting it.
         (_, Some(_)) if !facts.owner_is_leaving => return Verdict::Wait,
         (_, Some(NextOwner::Listed)) => return Verdict::HandOver,
-        (_, Some(NextOwner::Willing)) => return Verdict::Availability,
+        (_, Some(NextOwner::Willing)) => return Verdict::OfferToNextOwner,
         (_, Some(NextOwner::Expected)) => return Verdict::Wait,
         (_, None) => {}
     }
@@ -138,7 +138,7 @@ pub fn decide(facts: &Facts) -> Verdict {
     let may_have_moved = may_wait && is_at_risk && facts.broken_sibling == Some(Consent::Missing);
     match (facts.cause, facts.data) {
         _ if may_have_moved => Verdict::Hold(Reason::PruneDeferred),
-        (Cause::Recreation, Some(_)) if facts.standing == ObjectState::Kept => {
+        (Cause::Recreation, Some(_)) if facts.object_state == ObjectState::Kept => {
             Verdict::Hold(Reason::StillInUse)
         }
         (Cause::Consequence | Cause::Recreation, Some(Consent::Missing)) => {

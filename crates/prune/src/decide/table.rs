@@ -3,7 +3,7 @@
 use super::*;
 use Cause::{Consequence, Hook, Recreation, Requested};
 use Consent::{Given, Missing};
-use Verdict::{Availability, Delete, Disown, Forget, HandOver, Leave, Wait};
+use Verdict::{Delete, Disown, Forget, HandOver, Leave, OfferToNextOwner, Wait};
 
 const DATA: Verdict = Verdict::Hold(Reason::DataWouldBeDeleted);
 const DEFERRED: Verdict = Verdict::Hold(Reason::PruneDeferred);
@@ -12,7 +12,7 @@ const IN_USE: Verdict = Verdict::Hold(Reason::StillInUse);
 const MAP: Facts = Facts {
     cause: Consequence,
     owner_is_leaving: false,
-    standing: ObjectState::Ours,
+    object_state: ObjectState::Ours,
     is_role_binding: false,
     next_owner: None,
     user: None,
@@ -37,13 +37,13 @@ fn stored_data() {
         ("stored data is held", CLAIM, DATA),
         ("until a person agrees", Facts { data: Some(Given), ..CLAIM }, Delete),
         ("force is no consent", Facts { cause: Recreation, ..CLAIM }, DATA),
-        ("whoever has the object", Facts { cause: Recreation, standing: ObjectState::Foreign, ..CLAIM }, DATA),
-        ("kept data is never recreated", Facts { cause: Recreation, standing: ObjectState::Kept, data: Some(Given), ..MAP }, IN_USE),
-        ("a kept Job is", Facts { cause: Recreation, standing: ObjectState::Kept, ..MAP }, Delete),
+        ("whoever has the object", Facts { cause: Recreation, object_state: ObjectState::Foreign, ..CLAIM }, DATA),
+        ("kept data is never recreated", Facts { cause: Recreation, object_state: ObjectState::Kept, data: Some(Given), ..MAP }, IN_USE),
+        ("a kept Job is", Facts { cause: Recreation, object_state: ObjectState::Kept, ..MAP }, Delete),
         ("deleting the owner by hand is consent", BY_HAND, Delete),
         ("pruning the owner is not", Facts { cause: Consequence, ..BY_HAND }, DATA),
-        ("a hook goes by its policy", Facts { cause: Hook, standing: ObjectState::Foreign, ..CLAIM }, Delete),
-        ("what is already going is not held", Facts { standing: ObjectState::Terminating, ..CLAIM }, Delete),
+        ("a hook goes by its policy", Facts { cause: Hook, object_state: ObjectState::Foreign, ..CLAIM }, Delete),
+        ("what is already going is not held", Facts { object_state: ObjectState::Terminating, ..CLAIM }, Delete),
     ]);
 }
 
@@ -51,12 +51,12 @@ fn stored_data() {
 #[rustfmt::skip]
 fn what_is_spared() {
     check(&[
-        ("another's object", Facts { standing: ObjectState::Foreign, ..BY_HAND }, Forget),
-        ("a kept one", Facts { standing: ObjectState::Kept, ..BY_HAND }, Forget),
-        ("one that was there before", Facts { standing: ObjectState::Preexisting, ..BY_HAND }, Forget),
-        ("which goes back to its release", Facts { standing: ObjectState::Preexisting, next_owner: Some(NextOwner::Listed), ..MAP }, HandOver),
-        ("pawl, even by hand", Facts { standing: ObjectState::Pawl, ..BY_HAND }, Leave),
-        ("or by force", Facts { standing: ObjectState::Pawl, cause: Recreation, ..MAP }, Leave),
+        ("another's object", Facts { object_state: ObjectState::Foreign, ..BY_HAND }, Forget),
+        ("a kept one", Facts { object_state: ObjectState::Kept, ..BY_HAND }, Forget),
+        ("one that was there before", Facts { object_state: ObjectState::Preexisting, ..BY_HAND }, Forget),
+        ("which goes back to its release", Facts { object_state: ObjectState::Preexisting, next_owner: Some(NextOwner::Listed), ..MAP }, HandOver),
+        ("pawl, even by hand", Facts { object_state: ObjectState::Pawl, ..BY_HAND }, Leave),
+        ("or by force", Facts { object_state: ObjectState::Pawl, cause: Recreation, ..MAP }, Leave),
         ("a Namespace in use, whatever is approved", Facts { user: Some(User::Staying), data: Some(Given), ..MAP }, IN_USE),
         ("it outlives its owner", Facts { user: Some(User::Staying), ..BY_HAND }, Leave),
         ("unless its user is going too", Facts { user: Some(User::Leaving), ..BY_HAND }, Wait),
@@ -72,8 +72,8 @@ fn moves() {
         ("a move needs no hold", wanted(NextOwner::Willing, CLAIM), Wait),
         ("the old owner keeps track until it is taken", wanted(NextOwner::Listed, CLAIM), Wait),
         ("and no longer", wanted(NextOwner::Owner, CLAIM), Disown),
-        ("an owner that goes waits for its heir", wanted(NextOwner::Expected, BY_HAND), Wait),
-        ("asks it to list the object", wanted(NextOwner::Willing, BY_HAND), Availability),
+        ("an owner that goes waits for its next owner", wanted(NextOwner::Expected, BY_HAND), Wait),
+        ("asks it to list the object", wanted(NextOwner::Willing, BY_HAND), OfferToNextOwner),
         ("and then hands it over", wanted(NextOwner::Listed, BY_HAND), HandOver),
         ("a broken sibling may want anything", Facts { broken_sibling: Some(Missing), ..MAP }, DEFERRED),
         ("even the data of an owner that a person deletes", Facts { broken_sibling: Some(Missing), ..BY_HAND }, DEFERRED),

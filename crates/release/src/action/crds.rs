@@ -8,26 +8,26 @@ use pawl_chart::{Chart, Values};
 use pawl_cluster::{ApplyOptions, Object, ObjectId};
 use serde_json::Value;
 
-use super::{Halt, Work};
+use super::{ActionContext, ActionError};
 use crate::generated_chart::origin_labels;
 use crate::manifest;
 use crate::render_error::RenderError;
 
-impl Work<'_> {
+impl ActionContext<'_> {
     /// Returns the CRDs' names.
     pub(super) async fn apply_crds(
         &mut self,
         chart: &Arc<Chart>,
         values: &Values,
         policy: CrdPolicy,
-    ) -> Result<Vec<String>, Halt> {
+    ) -> Result<Vec<String>, ActionError> {
         if policy == CrdPolicy::Skip {
             return Ok(Vec::new());
         }
         let Reserved { value: objects, reservation: _held } = self.crds_of(chart, values).await?;
         let (mut applied, mut outdated) = (Vec::new(), Vec::new());
         for object in &objects {
-            let refused = |error| Halt::at(format!("cannot apply {}", object.id), error);
+            let refused = |error| ActionError::at(format!("cannot apply {}", object.id), error);
             match (self.cluster.find(&object.id).await.map_err(refused)?, policy) {
                 (Some(live), CrdPolicy::Create) => {
                     let dry_run = self
@@ -71,11 +71,12 @@ impl Work<'_> {
         &self,
         chart: &Arc<Chart>,
         values: &Values,
-    ) -> Result<Reserved<Vec<Object>>, Halt> {
+    ) -> Result<Reserved<Vec<Object>>, ActionError> {
         let (chart, values) = (chart.clone(), values.clone());
         let parsed = self.within_budget(move |meter| read(&chart, &values, meter)).await?;
-        let mut objects = parsed.transpose().map_err(|error| Halt::Failed(error.to_string()))?;
-        self.cluster.place(&mut objects.value, &self.target().namespace).await?;
+        let mut objects =
+            parsed.transpose().map_err(|error| ActionError::Failed(error.to_string()))?;
+        self.cluster.set_namespaces(&mut objects.value, &self.target().namespace).await?;
         for (key, value) in origin_labels(&self.release) {
             objects.value.iter_mut().for_each(|object| object.set_label(&key, &value));
         }
@@ -83,7 +84,10 @@ impl Work<'_> {
     }
 
     /// Waits until the CRDs' kinds can be used.
-    pub(super) async fn await_crds(&mut self, crds: Vec<(ObjectId, Value)>) -> Result<(), Halt> {
+    pub(super) async fn await_crds(
+        &mut self,
+        crds: Vec<(ObjectId, Value)>,
+    ) -> Result<(), ActionError> {
         if crds.is_empty() {
             return Ok(());
         }

@@ -15,7 +15,7 @@ use pawl_controller::{Event, Severity};
 use pawl_prune::{Cause, Clearance, Recreation, Replacement, Request, is_conflict, marks};
 use serde_json::Value;
 
-use super::{Halt, Planned, Work, without};
+use super::{ActionContext, ActionError, Planned, without};
 use crate::inputs::Inputs;
 use crate::storage::{self, Action, Attempt, End, Hook, Journal, Revision, Status};
 use crate::unblock::{Unblocker, is_stateful_set};
@@ -60,16 +60,16 @@ struct Changes {
     created: Vec<ObjectId>,
 }
 
-impl Work<'_> {
+impl ActionContext<'_> {
     /// Stores a new revision as pending. If that is refused, nothing has changed.
-    pub(crate) async fn begin(&mut self, planned: &Planned) -> Result<(), Halt> {
+    pub(crate) async fn begin(&mut self, planned: &Planned) -> Result<(), ActionError> {
         match self.history.save(&planned.revision).await {
             Err(storage::Error::Request { error, verb, key })
                 if error.is_outage() || error.code() == Some(409) =>
             {
                 Err(storage::Error::Request { error, verb, key }.into())
             }
-            Err(error) => Err(Halt::Failed(error.to_string())),
+            Err(error) => Err(ActionError::Failed(error.to_string())),
             Ok(()) => {
                 self.warn_of_taken(&planned.taken).await;
                 Ok(())
@@ -78,7 +78,7 @@ impl Work<'_> {
     }
 
     /// Prepares our own pending revision to be deployed again from its stored manifest.
-    pub(crate) async fn resume(&self, pending: Arc<Revision>) -> Result<Planned, Halt> {
+    pub(crate) async fn resume(&self, pending: Arc<Revision>) -> Result<Planned, ActionError> {
         Ok(Planned {
             objects: self.objects_in(&pending.manifest).await?,
             revision: Arc::unwrap_or_clone(pending),
@@ -86,8 +86,12 @@ impl Work<'_> {
         })
     }
 
-    /// Rolls out a pending revision. It ends as deployed or failed, unless `Halt::Deferred` leaves it pending.
-    pub(crate) async fn deploy(&mut self, planned: Planned, inputs: &Inputs) -> Result<(), Halt> {
+    /// Rolls out a pending revision. It ends as deployed or failed, unless `ActionError::Deferred` leaves it pending.
+    pub(crate) async fn deploy(
+        &mut self,
+        planned: Planned,
+        inputs: &Inputs,
+    ) -> Result<(), ActionError> {
         let Planned { mut revision, objects, .. } = planned;
         if let Some(limit) = self.release.spec.history_limit() {
             self.history.trim(limit, revision.journal.rolled_back_to).await?;
@@ -97,22 +101,22 @@ impl Work<'_> {
             (Options::of(&self.release.spec, attempt.action), Changes::default());
         let first = objects.first().map(|object| object.id.clone());
         let result = match revision.journal.cleaning_up_after.clone() {
-            Some(cause) => Err(Halt::Failed(cause)),
+            Some(cause) => Err(ActionError::Failed(cause)),
             None => {
                 self.roll_out(&mut revision, &attempt, objects, (&options, inputs), &mut changes)
                     .await
             }
         };
         let result = match result {
-            Err(Halt::Failed(cause)) if options.cleans_up => {
+            Err(ActionError::Failed(cause)) if options.cleans_up => {
                 let cause =
                     truncate(&inputs.redactor.redact(&cause), LONGEST_DESCRIPTION).to_owned();
                 Err(self.clean_up(&mut revision, changes.created, cause).await)
             }
             result => result,
         };
-        if let Err(Halt::Deferred(error)) = result {
-            return Err(Halt::Deferred(error));
+        if let Err(ActionError::Deferred(error)) = result {
+            return Err(ActionError::Deferred(error));
         }
         let applied = changes.applied || self.has_applied(first, &revision).await?;
         self.close(revision, result, applied, inputs).await
@@ -125,7 +129,7 @@ impl Work<'_> {
         revision: &mut Revision,
         created: Vec<ObjectId>,
         cause: String,
-    ) -> Halt {
+    ) -> ActionError {
         let journal = &mut revision.journal;
         let missing: Vec<_> = created
             .into_iter()
@@ -139,7 +143,7 @@ impl Work<'_> {
         revision.journal.cleaning_up_after = None;
         let clean = async {
             let (added, undone) = (revision.journal.added.clone(), self.undone(revision).await?);
-            let wanted = without(self.held_objects().await?, &added);
+            let wanted = without(self.tracked_objects().await?, &added);
             let request = Request {
                 wanted: &wanted,
                 undone: undone.as_ref(),
@@ -150,9 +154,9 @@ impl Work<'_> {
         match clean.await {
             Ok(outcome) => {
                 revision.journal.held.extend(outcome.retained);
-                Halt::Failed(cause)
+                ActionError::Failed(cause)
             }
-            Err(Halt::Failed(also)) => Halt::Failed(format!("{cause}; then {also}")),
+            Err(ActionError::Failed(also)) => ActionError::Failed(format!("{cause}; then {also}")),
             Err(other) => other,
         }
     }
@@ -162,30 +166,30 @@ impl Work<'_> {
         &mut self,
         pending: Arc<Revision>,
         inputs: &Inputs,
-    ) -> Result<(), Halt> {
+    ) -> Result<(), ActionError> {
         let Planned { revision, objects, .. } = self.resume(pending).await?;
         let applied =
             self.has_applied(objects.into_iter().next().map(|first| first.id), &revision).await?;
-        self.close(revision, Err(Halt::Overtaken), applied, inputs).await
+        self.close(revision, Err(ActionError::Superseded), applied, inputs).await
     }
 
     async fn close(
         &mut self,
         mut revision: Revision,
-        result: Result<(), Halt>,
+        result: Result<(), ActionError>,
         applied: bool,
         inputs: &Inputs,
-    ) -> Result<(), Halt> {
+    ) -> Result<(), ActionError> {
         let (name, action) =
             (&revision.name, revision.journal.attempt.as_ref().map(|attempt| attempt.action));
         let (status, description) = match (&result, action.unwrap_or_default()) {
             (Ok(()), Action::Install) => (Status::Deployed, "Install complete".to_owned()),
             (Ok(()), Action::Upgrade) => (Status::Deployed, "Upgrade complete".to_owned()),
             (Ok(()), Action::Rollback) => (Status::Deployed, revision.info.description.clone()),
-            (Err(Halt::Failed(cause)), Action::Install) => {
+            (Err(ActionError::Failed(cause)), Action::Install) => {
                 (Status::Failed, format!("Release {name:?} failed: {cause}"))
             }
-            (Err(Halt::Failed(cause)), action) => {
+            (Err(ActionError::Failed(cause)), action) => {
                 (Status::Failed, format!("{action:?} {name:?} failed: {cause}"))
             }
             (Err(_), _) => (Status::Failed, "Abandoned, since the HelmRelease changed".to_owned()),
@@ -197,7 +201,7 @@ impl Work<'_> {
         if let Some(attempt) = &mut revision.journal.attempt {
             attempt.end = Some(End {
                 at: Timestamp::now(),
-                abandoned: matches!(result, Err(Halt::Overtaken)),
+                abandoned: matches!(result, Err(ActionError::Superseded)),
                 applied,
             });
         }
@@ -212,7 +216,7 @@ impl Work<'_> {
         &self,
         first: Option<ObjectId>,
         revision: &Revision,
-    ) -> Result<bool, Halt> {
+    ) -> Result<bool, ActionError> {
         let was_there = |id: &ObjectId| {
             revision.journal.preexisting.iter().any(|other| other.identity() == id.identity())
         };
@@ -233,7 +237,7 @@ impl Work<'_> {
         objects: Vec<Object>,
         (options, inputs): (&Options, &Inputs),
         changes: &mut Changes,
-    ) -> Result<(), Halt> {
+    ) -> Result<(), ActionError> {
         let (before, after) = attempt.action.hook_events();
         let runs_on =
             |hook: &Hook, event| !options.skip.disable_hooks && hook.events.contains(&event);
@@ -280,7 +284,7 @@ impl Work<'_> {
         (options, inputs): (&Options, &Inputs),
         journal: &Journal,
         changes: &mut Changes,
-    ) -> Result<Vec<(ObjectId, Value)>, Halt> {
+    ) -> Result<Vec<(ObjectId, Value)>, ActionError> {
         objects.iter_mut().for_each(|object| marks::mark_for_release(object, self.target()));
         let has_parent = self.owner().parent().is_some();
         let mut all_live = Vec::with_capacity(objects.len());
@@ -309,7 +313,7 @@ impl Work<'_> {
                         && is_conflict(&error) =>
                 {
                     let message = format!("waiting for {old} to be uninstalled: {}", error.brief());
-                    return Err(Halt::Deferred(ReconcileError::waiting(message)));
+                    return Err(ActionError::Deferred(ReconcileError::waiting(message)));
                 }
                 Err(error)
                     if let Some(how) = recreation
@@ -335,7 +339,7 @@ impl Work<'_> {
             let Applied { live, created } = match result {
                 Ok(applied) => applied,
                 Err(WaitError::Cluster(error)) if !error.is_outage() => {
-                    return Err(Halt::Failed(self.describe_refusal(object, &error).await));
+                    return Err(ActionError::Failed(self.describe_refusal(object, &error).await));
                 }
                 Err(error) => return Err(error.into()),
             };
@@ -354,13 +358,13 @@ impl Work<'_> {
         object: &Object,
         how: Recreation,
         timeout: pawl_api::Duration,
-    ) -> Result<(), Halt> {
+    ) -> Result<(), ActionError> {
         let (id, mut sweep) = (&object.id, self.sweep());
-        let refused = |error| Halt::at(format!("cannot recreate {id}"), error);
+        let refused = |error| ActionError::at(format!("cannot recreate {id}"), error);
         if let Clearance::Held(pending) =
             sweep.may_recreate(object, how).await.map_err(|it| refused(it.into()))?
         {
-            return self.halt_for(pending);
+            return self.stop_for(pending);
         }
         sweep.delete_for_recreation(object, how, timeout, self.slot).await.map_err(refused)?;
         self.warn(
@@ -376,7 +380,7 @@ impl Work<'_> {
         version: u32,
         options: &Options,
         inputs: &Inputs,
-    ) -> Result<(), Halt> {
+    ) -> Result<(), ActionError> {
         let helm3 = self.controller.options.feature_gates.use_helm3_defaults;
         let method = inputs.release.spec.wait_strategy.as_ref().map(|strategy| strategy.name);
         let rules = HealthRules {
@@ -409,8 +413,8 @@ impl Work<'_> {
         };
         Ok(self
             .slot
-            .idle(self.overtaken.run_until_cancelled(wait))
+            .idle(self.superseded.run_until_cancelled(wait))
             .await
-            .ok_or(Halt::Overtaken)??)
+            .ok_or(ActionError::Superseded)??)
     }
 }

@@ -5,7 +5,7 @@ use pawl_cluster::{ApplyOptions, IgnoredFields, Object, difference};
 use pawl_prune::marks;
 use serde_json::Value;
 
-use super::{Halt, Work};
+use super::{ActionContext, ActionError};
 use crate::storage::Revision;
 
 const OPT_OUT: &str = "helm.toolkit.fluxcd.io/driftDetection";
@@ -48,14 +48,14 @@ impl Drift {
     }
 }
 
-impl Work<'_> {
+impl ActionContext<'_> {
     pub(crate) async fn find_drift(
         &self,
         deployed: &Revision,
         settings: &DriftDetection,
-    ) -> Result<Vec<Drift>, Halt> {
+    ) -> Result<Vec<Drift>, ActionError> {
         let rules = IgnoredFields::new(&settings.ignore)
-            .map_err(|error| Halt::Failed(format!("spec.driftDetection.ignore: {error}")))?;
+            .map_err(|error| ActionError::Failed(format!("spec.driftDetection.ignore: {error}")))?;
         let mut found = Vec::new();
         for mut object in self.objects_in(&deployed.manifest).await? {
             marks::mark_for_release(&mut object, self.target());
@@ -64,7 +64,8 @@ impl Work<'_> {
                 let id = object.id.clone();
                 let drift = self.drift_of(object, &ignored, deployed).await;
                 found.extend(
-                    drift.map_err(|error| Halt::at(format!("cannot compare {id}"), error))?,
+                    drift
+                        .map_err(|error| ActionError::at(format!("cannot compare {id}"), error))?,
                 );
             }
         }
@@ -116,9 +117,13 @@ impl Work<'_> {
         }))
     }
 
-    pub(crate) async fn correct(&self, drift: &Drift, removes_extra: bool) -> Result<(), Halt> {
+    pub(crate) async fn correct(
+        &self,
+        drift: &Drift,
+        removes_extra: bool,
+    ) -> Result<(), ActionError> {
         let id = &drift.wanted.id;
-        let refused = |error| Halt::at(format!("cannot correct {id}"), error);
+        let refused = |error| ActionError::at(format!("cannot correct {id}"), error);
         if removes_extra && !drift.extra.is_empty() {
             let paths = drift.extra.iter().map(|(path, _)| path.as_str()).collect();
             self.cluster

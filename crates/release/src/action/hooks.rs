@@ -5,10 +5,10 @@ use pawl_chart::HookDeletePolicy::{BeforeHookCreation, HookFailed, HookSucceeded
 use pawl_chart::HookEvent;
 use pawl_cluster::{ApplyOptions, Health, Object, ObjectId};
 
-use super::{Halt, Work};
+use super::{ActionContext, ActionError};
 use crate::storage::{GoTime, Hook, HookPhase, HookRun, Revision};
 
-impl Work<'_> {
+impl ActionContext<'_> {
     /// Runs the chosen hooks by weight, then name. The first failure stops the rest; a running hook is never cut short.
     pub(super) async fn run_hooks(
         &mut self,
@@ -16,7 +16,7 @@ impl Work<'_> {
         event: HookEvent,
         is_chosen: impl Fn(&Hook) -> bool,
         timeout: Duration,
-    ) -> Result<(), Halt> {
+    ) -> Result<(), ActionError> {
         let mut chosen: Vec<usize> =
             (0..revision.hooks.len()).filter(|index| is_chosen(&revision.hooks[*index])).collect();
         chosen.sort_by_key(|index| (revision.hooks[*index].weight, &revision.hooks[*index].name));
@@ -30,8 +30,10 @@ impl Work<'_> {
             match &result {
                 Ok(()) if hook.is_deleted(HookSucceeded) => spent.push(hook.clone()),
                 Ok(()) => {}
-                Err(Halt::Deferred(_)) => return result,
-                Err(Halt::Failed(_)) if hook.is_deleted(HookFailed) => spent.push(hook.clone()),
+                Err(ActionError::Deferred(_)) => return result,
+                Err(ActionError::Failed(_)) if hook.is_deleted(HookFailed) => {
+                    spent.push(hook.clone())
+                }
                 Err(_) => {}
             }
             if result.is_err() {
@@ -69,7 +71,7 @@ impl Work<'_> {
         index: usize,
         event: HookEvent,
         timeout: Duration,
-    ) -> Result<(), Halt> {
+    ) -> Result<(), ActionError> {
         let (key, id) = (event.to_string(), revision.hooks[index].id());
         let progress = revision.journal.hooks.get(&key).cloned().unwrap_or_default();
         if progress.succeeded.contains(&id) {
@@ -92,33 +94,33 @@ impl Work<'_> {
                 revision.journal.hooks.entry(key).or_default().succeeded.insert(id);
                 Ok(())
             }
-            Err(Halt::Failed(cause)) => {
+            Err(ActionError::Failed(cause)) => {
                 (hook.last_run.completed_at, hook.last_run.phase) =
                     (GoTime::now(), HookPhase::Failed);
                 // A retried install runs its post-install hooks among those of the upgrade.
                 let own_event =
                     if hook.events.contains(&event) { event } else { HookEvent::PostInstall };
-                Err(Halt::Failed(format!("the {own_event} hook {id} failed: {cause}")))
+                Err(ActionError::Failed(format!("the {own_event} hook {id} failed: {cause}")))
             }
             Err(other) => Err(other),
         }
     }
 
     /// Deletes a hook's object and waits until it is gone, unless the object must be kept.
-    async fn remove_hook(&mut self, id: &ObjectId, timeout: Duration) -> Result<(), Halt> {
+    async fn remove_hook(&mut self, id: &ObjectId, timeout: Duration) -> Result<(), ActionError> {
         let deleted = Box::pin(self.sweep().delete_hook(id)).await;
-        match deleted.map_err(|error| Halt::at(format!("cannot delete {id}"), error))? {
+        match deleted.map_err(|error| ActionError::at(format!("cannot delete {id}"), error))? {
             Some(live) => self.await_gone(vec![(id.clone(), live)], timeout).await,
             None => Ok(()),
         }
     }
 
-    async fn has_ended(&self, hook: &Object) -> Result<bool, Halt> {
+    async fn has_ended(&self, hook: &Object) -> Result<bool, ActionError> {
         let live = self
             .cluster
             .find(&hook.id)
             .await
-            .map_err(|error| Halt::at(format!("cannot read {}", hook.id), error))?;
+            .map_err(|error| ActionError::at(format!("cannot read {}", hook.id), error))?;
         Ok(live.is_some_and(|live| !matches!(Health::of_hook(&live), Health::InProgress(_))))
     }
 
@@ -129,7 +131,7 @@ impl Work<'_> {
         event: HookEvent,
         has_begun: bool,
         timeout: Duration,
-    ) -> Result<(), Halt> {
+    ) -> Result<(), ActionError> {
         let objects = self.objects_in(&revision.hooks[index].manifest).await?;
         if !has_begun {
             self.check_not_overtaken()?;
@@ -158,7 +160,9 @@ impl Work<'_> {
             let applied =
                 self.cluster.apply(object, ApplyOptions { dry_run: false, lenient }).await;
             let live = applied
-                .map_err(|error| Halt::at(format!("the API server refuses {}", object.id), error))?
+                .map_err(|error| {
+                    ActionError::at(format!("the API server refuses {}", object.id), error)
+                })?
                 .live;
             if object.id.is_crd() {
                 self.await_crds(vec![(object.id.clone(), live)]).await?;

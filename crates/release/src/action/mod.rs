@@ -35,7 +35,7 @@ pub(crate) use drift::Drift;
 pub(crate) use prune::without;
 
 /// What an action works with.
-pub(crate) struct Work<'a> {
+pub(crate) struct ActionContext<'a> {
     pub(crate) controller: &'a ReleaseController,
     pub(crate) release: Arc<HelmRelease>,
     pub(crate) cluster: Cluster,
@@ -43,7 +43,7 @@ pub(crate) struct Work<'a> {
     pub(crate) slot: &'a mut Slot,
     pub(crate) progress: Progress,
     /// Cancelled when the inputs have changed, so that carrying on would only delay the new ones.
-    pub(crate) overtaken: CancellationToken,
+    pub(crate) superseded: CancellationToken,
     /// Warning events for the pass to publish.
     pub(crate) warnings: Vec<pawl_controller::Event>,
     /// Objects that an earlier uninstall could not delete. The next install adopts or prunes them.
@@ -72,15 +72,15 @@ impl Planned {
 
 /// Why an action did not get to its end.
 #[derive(Debug)]
-pub(crate) enum Halt {
+pub(crate) enum ActionError {
     /// The action failed, and the failure is reported against the release.
     Failed(String),
-    Overtaken,
+    Superseded,
     /// The release is not at fault, as in an outage. The action can be resumed later.
     Deferred(ReconcileError),
 }
 
-impl Halt {
+impl ActionError {
     /// An API server outage defers the action; any other error fails it.
     fn at(what: impl Display, error: impl Into<WaitError>) -> Self {
         match error.into() {
@@ -90,13 +90,13 @@ impl Halt {
     }
 }
 
-impl From<pawl_cluster::Error> for Halt {
+impl From<pawl_cluster::Error> for ActionError {
     fn from(error: pawl_cluster::Error) -> Self {
         WaitError::Cluster(error).into()
     }
 }
 
-impl From<WaitError> for Halt {
+impl From<WaitError> for ActionError {
     fn from(error: WaitError) -> Self {
         match error {
             WaitError::Cluster(error) if error.is_outage() => Self::Deferred(error.into()),
@@ -111,13 +111,13 @@ impl From<storage::Error> for ReconcileError {
     }
 }
 
-impl From<storage::Error> for Halt {
+impl From<storage::Error> for ActionError {
     fn from(error: storage::Error) -> Self {
         Self::Deferred(error.into())
     }
 }
 
-impl Work<'_> {
+impl ActionContext<'_> {
     fn target(&self) -> &Target {
         self.history.target()
     }
@@ -130,27 +130,28 @@ impl Work<'_> {
         ));
     }
 
-    fn check_not_overtaken(&self) -> Result<(), Halt> {
-        if self.overtaken.is_cancelled() { Err(Halt::Overtaken) } else { Ok(()) }
+    fn check_not_overtaken(&self) -> Result<(), ActionError> {
+        if self.superseded.is_cancelled() { Err(ActionError::Superseded) } else { Ok(()) }
     }
 
     async fn within_budget<T: Send + 'static>(
         &self,
         work: impl Fn(&Meter) -> T + Send + 'static,
-    ) -> Result<Reserved<T>, Halt> {
+    ) -> Result<Reserved<T>, ActionError> {
         Ok(self.controller.sources.memory().run(&Key::of(&*self.release).namespace, work).await?)
     }
 
     /// The objects in a stored manifest, each in the namespace that it goes to.
-    pub(crate) async fn objects_in(&self, manifest: &str) -> Result<Vec<Object>, Halt> {
+    pub(crate) async fn objects_in(&self, manifest: &str) -> Result<Vec<Object>, ActionError> {
         let text = manifest.to_owned();
         let parsed = self
             .within_budget(move |meter| super::manifest::parse_within(&text, meter))
             .await?
             .value;
-        let mut objects = parsed
-            .map_err(|error| Halt::Failed(format!("cannot read the stored manifest: {error}")))?;
-        self.cluster.place(&mut objects, &self.target().namespace).await?;
+        let mut objects = parsed.map_err(|error| {
+            ActionError::Failed(format!("cannot read the stored manifest: {error}"))
+        })?;
+        self.cluster.set_namespaces(&mut objects, &self.target().namespace).await?;
         Ok(objects)
     }
 }

@@ -7,18 +7,18 @@ use pawl_cluster::{ApplyOptions, Object, can_recreate};
 use pawl_prune::hold::Pending;
 use pawl_prune::{Clearance, Recreation, marks};
 
-use super::{Halt, Work};
+use super::{ActionContext, ActionError};
 use crate::inputs::Inputs;
 use crate::storage::Status;
 
-impl Work<'_> {
+impl ActionContext<'_> {
     /// Only an invalid object stops the upgrade. Quota, webhook and outage errors are left to the real attempt.
     pub(super) async fn preflight(
         &mut self,
         objects: &[Object],
         has_pre_hooks: bool,
         inputs: &Inputs,
-    ) -> Result<(), Halt> {
+    ) -> Result<(), ActionError> {
         let deployed =
             match self.history.newest().filter(|newest| newest.info.status == Status::Deployed) {
                 Some(deployed) => self.objects_in(&deployed.manifest).await?,
@@ -60,14 +60,14 @@ impl Work<'_> {
             if !has_pre_hooks && !changed.iter().any(is_prepared_by) {
                 let replaces = inputs.release.spec.upgrade.crds == Some(CrdPolicy::CreateReplace);
                 let crds = if replaces { ", but for the chart's crds folder" } else { "" };
-                return Err(Halt::Failed(format!(
+                return Err(ActionError::Failed(format!(
                     "a dry run shows that {problem}. Nothing was changed{crds}"
                 )));
             }
             self.warn("DryRunFailed", format!("going ahead, since earlier steps of the upgrade may fix it, but a dry run shows that {problem}"));
         }
         // One held recreation holds the whole upgrade, since a partly applied revision would not match the chart.
-        self.halt_for(held)
+        self.stop_for(held)
     }
 
     /// Describes an API server rejection, with hints on which field caused it and how to fix it.

@@ -8,21 +8,22 @@ use pawl_chart::{HookEvent, Values};
 use pawl_cluster::{ApplyOptions, Object, ObjectId};
 use serde_json::json;
 
-use super::{Halt, Planned, Work};
+use super::{ActionContext, ActionError, Planned};
 use crate::inputs::Inputs;
 use crate::render::{self, Purpose};
 use crate::storage::{Attempt, GoTime, Hook, HookPhase, Info, Journal, Revision, Status};
 
-impl Work<'_> {
+impl ActionContext<'_> {
     pub(crate) async fn prepare(
         &mut self,
         action: ReleaseAction,
         inputs: &Inputs,
-    ) -> Result<Planned, Halt> {
+    ) -> Result<Planned, ActionError> {
         let spec = &inputs.release.spec;
         let (previous, purpose) = (self.history.installed(), self.purpose(action));
         let (checks, crd_policy) = self.rules(action, spec);
-        let loaded = self.controller.load_chart(&inputs.chart).await.map_err(Halt::Deferred)?;
+        let loaded =
+            self.controller.load_chart(&inputs.chart).await.map_err(ActionError::Deferred)?;
         let values = self.values(inputs).await?;
         let crds = self.apply_crds(&loaded, &values, crd_policy).await?;
         let render::Output { objects, manifest, hooks, notes, chart } =
@@ -70,7 +71,7 @@ impl Work<'_> {
     }
 
     /// As in Helm, `preserveValues` builds on the last good revision, so a failed upgrade's values are dropped.
-    pub(crate) async fn values(&mut self, inputs: &Inputs) -> Result<Values, Halt> {
+    pub(crate) async fn values(&mut self, inputs: &Inputs) -> Result<Values, ActionError> {
         let newest = self.history.current().next().map(|(version, _)| version);
         let base = match self.history.last_good(|_| true).or(newest) {
             Some(version) if inputs.release.spec.upgrade.preserve_values => {
@@ -135,30 +136,31 @@ impl Work<'_> {
         &self,
         objects: &[Object],
         beside: &[Object],
-    ) -> Result<(), Halt> {
+    ) -> Result<(), ActionError> {
         let mut seen = HashSet::new();
         for Object { id, .. } in objects {
             if !seen.insert(id.identity()) {
-                return Err(Halt::Failed(format!("the chart renders {id} twice")));
+                return Err(ActionError::Failed(format!("the chart renders {id} twice")));
             }
             if !beside.iter().any(|other| other.defines(id)) {
                 self.cluster
                     .resource(&id.api_version, &id.kind)
                     .await
-                    .map_err(|error| Halt::at(id, error))?;
+                    .map_err(|error| ActionError::at(id, error))?;
             }
         }
         Ok(())
     }
 
-    async fn create_namespace(&self) -> Result<(), Halt> {
+    async fn create_namespace(&self) -> Result<(), ActionError> {
         let name = &self.target().namespace;
         let id = ObjectId::new("v1", "Namespace", Key::new("", name));
-        let refused = |error| Halt::at(format!("cannot create {id}"), error);
+        let refused = |error| ActionError::at(format!("cannot create {id}"), error);
         // Applying to an existing namespace would drop the fields that the release itself has set on it.
         if self.cluster.find(&id).await.map_err(refused)?.is_none() {
             let body = json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": name, "labels": { "name": name } } });
-            let namespace = Object::new(body).map_err(|error| Halt::Failed(error.to_string()))?;
+            let namespace =
+                Object::new(body).map_err(|error| ActionError::Failed(error.to_string()))?;
             self.cluster.apply(&namespace, ApplyOptions::default()).await.map_err(refused)?;
         }
         Ok(())

@@ -8,13 +8,13 @@ use pawl_api::{Duration, Key};
 use pawl_cluster::{Goal, ObjectId, text};
 use pawl_prune::hold::Pending;
 use pawl_prune::marks::Ownership;
-use pawl_prune::{Cause, Outcome, Owner, Request, Sweep, Undone};
+use pawl_prune::{Cause, FailedAttempt, Outcome, Owner, Request, Sweep};
 use serde_json::Value;
 
-use super::{Halt, Work};
+use super::{ActionContext, ActionError};
 use crate::storage::Revision;
 
-impl<'a> Work<'a> {
+impl<'a> ActionContext<'a> {
     pub(crate) fn owner(&self) -> Owner {
         Owner::Release(self.release.clone())
     }
@@ -34,7 +34,7 @@ impl<'a> Work<'a> {
         &mut self,
         mut ids: Vec<ObjectId>,
         request: Request<'_>,
-    ) -> Result<Outcome, Halt> {
+    ) -> Result<Outcome, ActionError> {
         ids.sort_by(|a, b| pawl_chart::uninstall_order(&a.kind, &b.kind));
         let outcome = Box::pin(self.sweep().run(ids, &request)).await?;
         for why in &outcome.left {
@@ -42,7 +42,7 @@ impl<'a> Work<'a> {
         }
         match outcome.failures.is_empty() {
             true => Ok(outcome),
-            false => Err(Halt::Failed(outcome.failures.join("; "))),
+            false => Err(ActionError::Failed(outcome.failures.join("; "))),
         }
     }
 
@@ -50,7 +50,7 @@ impl<'a> Work<'a> {
     pub(crate) async fn delete_held(
         &mut self,
         newest: Arc<Revision>,
-    ) -> Result<(Vec<ObjectId>, Outcome), Halt> {
+    ) -> Result<(Vec<ObjectId>, Outcome), ActionError> {
         let held = newest.journal.held.clone();
         let objects = self.objects_in(&newest.manifest).await?;
         let wanted = without(objects.into_iter().map(|object| object.id).collect(), &held);
@@ -67,7 +67,10 @@ impl<'a> Work<'a> {
     }
 
     /// When the failed revision began and what it added: what a rollback or uninstall of it undoes.
-    pub(super) async fn undone(&self, failed: &Revision) -> Result<Option<Undone>, Halt> {
+    pub(super) async fn undone(
+        &self,
+        failed: &Revision,
+    ) -> Result<Option<FailedAttempt>, ActionError> {
         if failed.journal.rolled_back_to.is_some() {
             return Ok(failed.journal.undoes.clone());
         }
@@ -77,21 +80,21 @@ impl<'a> Work<'a> {
         let since = text(&secret["metadata"]["creationTimestamp"]).parse::<Timestamp>().ok();
         let added =
             (attempt.phase() == ReleaseAction::Upgrade).then(|| failed.journal.added.clone());
-        Ok(since.map(|since| Undone { since, added }))
+        Ok(since.map(|since| FailedAttempt { since, added }))
     }
 
     /// Defers the action if any deletion in `pending` is still held.
-    pub(super) fn halt_for(&mut self, pending: Pending) -> Result<(), Halt> {
+    pub(super) fn stop_for(&mut self, pending: Pending) -> Result<(), ActionError> {
         let Some(error) = pending.to_error(&self.owner()) else { return Ok(()) };
         self.pending = Some(pending);
-        Err(Halt::Deferred(error))
+        Err(ActionError::Deferred(error))
     }
 
     pub(super) async fn await_gone(
         &mut self,
         deleted: Vec<(ObjectId, Value)>,
         timeout: Duration,
-    ) -> Result<(), Halt> {
+    ) -> Result<(), ActionError> {
         Ok(self
             .slot
             .idle(self.cluster.wait_for(Goal::Gone, deleted, timeout, &self.progress))

@@ -7,22 +7,23 @@ use pawl_cluster::{Error, Object, ObjectId, can_recreate};
 use pawl_prune::{Clearance, Recreation, is_conflict, marks};
 use serde_json::json;
 
-use super::{Halt, Work};
+use super::{ActionContext, ActionError};
 use crate::inputs::Inputs;
 
-impl Work<'_> {
+impl ActionContext<'_> {
     /// Renders the chart and dry-runs each object. `old` are the objects of the release that is being replaced. Returns
     /// the old objects that the new release can take over without recreating them.
     pub(crate) async fn rehearse(
         &mut self,
         inputs: &Inputs,
         old: &[ObjectId],
-    ) -> Result<Vec<ObjectId>, Halt> {
+    ) -> Result<Vec<ObjectId>, ActionError> {
         let is_installed = self.history.installed().is_some();
         let action = if is_installed { ReleaseAction::Upgrade } else { ReleaseAction::Install };
         let (spec, target) = (&inputs.release.spec, self.target().clone());
         let (checks, _) = self.rules(action, spec);
-        let chart = self.controller.load_chart(&inputs.chart).await.map_err(Halt::Deferred)?;
+        let chart =
+            self.controller.load_chart(&inputs.chart).await.map_err(ActionError::Deferred)?;
         let values = self.values(inputs).await?;
         let mut objects = self.crds_of(&chart, &values).await?.value;
         let crds = objects.len();
@@ -41,7 +42,7 @@ impl Work<'_> {
         match self.cluster.preview(&storage, false).await {
             Err(error) if lacks_namespace(&error) && is_created(&target.storage_namespace) => {}
             Err(error) if !is_over_quota(&error) => {
-                return Err(Halt::at("cannot store the release", error));
+                return Err(ActionError::at("cannot store the release", error));
             }
             _ => {}
         }
@@ -55,7 +56,7 @@ impl Work<'_> {
             if checks.disable_take_ownership && !is_old {
                 let live = self.cluster.find(id).await?;
                 if live.is_some_and(|live| !marks::is_of_release(&live, &target)) {
-                    return Err(Halt::Failed(format!(
+                    return Err(ActionError::Failed(format!(
                         "{id} exists, and disableTakeOwnership is set"
                     )));
                 }
@@ -88,7 +89,7 @@ impl Work<'_> {
             };
             if !passes_by_then {
                 let problem = self.describe_refusal(&marked, &error).await;
-                return Err(Halt::Failed(format!("a dry run shows that {problem}")));
+                return Err(ActionError::Failed(format!("a dry run shows that {problem}")));
             }
             taken.extend(is_old.then(|| id.clone()));
         }
@@ -97,19 +98,19 @@ impl Work<'_> {
 
     /// Checks an object whose immutable field changes, so that it must be deleted with the old release. Returns the API
     /// server's error if the new object is invalid.
-    async fn may_reinstall(&mut self, object: &Object) -> Result<Option<Error>, Halt> {
+    async fn may_reinstall(&mut self, object: &Object) -> Result<Option<Error>, ActionError> {
         match self.sweep().may_recreate(object, Recreation::Afresh).await {
             Ok(Clearance::Granted) => Ok(None),
-            Ok(Clearance::Held(pending)) => self.halt_for(pending).map(|()| None),
+            Ok(Clearance::Held(pending)) => self.stop_for(pending).map(|()| None),
             Err(error) if error.is_outage() => Err(error.into()),
             Err(error) => Ok(Some(error)),
         }
     }
 
-    fn storage_probe(&self) -> Result<Object, Halt> {
+    fn storage_probe(&self) -> Result<Object, ActionError> {
         let key = self.history.secret(self.history.next_version());
         let body = json!({ "apiVersion": "v1", "kind": "Secret", "metadata": { "namespace": key.namespace, "name": key.name } });
-        Object::new(body).map_err(|error| Halt::Failed(error.to_string()))
+        Object::new(body).map_err(|error| ActionError::Failed(error.to_string()))
     }
 }
 

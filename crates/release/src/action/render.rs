@@ -7,13 +7,13 @@ use pawl_api::helm::ReleaseAction;
 use pawl_base::memory::{Reserved, Shortage};
 use pawl_chart::{Capabilities, Chart, Values};
 
-use super::{Halt, Work};
+use super::{ActionContext, ActionError};
 use crate::host::LiveHost;
 use crate::inputs::Inputs;
 use crate::render;
 
 /// A chart that can never fit the memory budget fails the release. A busy budget only defers it.
-impl From<Shortage> for Halt {
+impl From<Shortage> for ActionError {
     fn from(shortage: Shortage) -> Self {
         match shortage {
             Shortage::TooLarge(_) => Self::Failed(shortage.to_string()),
@@ -22,7 +22,7 @@ impl From<Shortage> for Halt {
     }
 }
 
-impl Work<'_> {
+impl ActionContext<'_> {
     /// Renders the next revision. Its objects come back in the namespaces that they go to.
     pub(crate) async fn render(
         &mut self,
@@ -30,7 +30,7 @@ impl Work<'_> {
         chart: Arc<Chart>,
         values: Values,
         inputs: &Inputs,
-    ) -> Result<render::Output, Halt> {
+    ) -> Result<render::Output, ActionError> {
         let (spec, gates) = (&inputs.release.spec, self.controller.options.feature_gates);
         let (checks, _) = self.rules(action, spec);
         let apis = self.cluster.apis().await?;
@@ -47,7 +47,7 @@ impl Work<'_> {
             skip_schema_validation: checks.disable_schema_validation,
             gates,
             capabilities: capabilities
-                .map_err(|error| Halt::Failed(error.to_string()))?
+                .map_err(|error| ActionError::Failed(error.to_string()))?
                 .with_major_minor(&apis.server.major, &apis.server.minor),
             host,
             secrets: inputs.secrets.clone(),
@@ -57,9 +57,9 @@ impl Work<'_> {
         let render = Box::pin(memory.run(&namespace, move |meter| job.run_within(meter)));
         self.slot.keep(None);
         let Reserved { value, reservation } = self.slot.idle_if_slow(render).await?;
-        let mut output = value.map_err(|error| Halt::Failed(error.to_string()))?;
+        let mut output = value.map_err(|error| ActionError::Failed(error.to_string()))?;
         self.slot.keep(Some(reservation));
-        self.cluster.place(&mut output.objects, &self.target().namespace).await?;
+        self.cluster.set_namespaces(&mut output.objects, &self.target().namespace).await?;
         Ok(output)
     }
 }

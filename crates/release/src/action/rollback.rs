@@ -1,17 +1,17 @@
 //! The first half of a rollback: a copy of an earlier revision, with nothing rendered.
 
-use super::{Halt, Planned, Work};
+use super::{ActionContext, ActionError, Planned};
 use crate::inputs::Inputs;
 use crate::storage::{Action, Attempt, Hook, HookRun, PostRendering, Revision, Status};
 
-impl Work<'_> {
+impl ActionContext<'_> {
     /// `post_rendering` is what went into the target's manifest.
     pub(crate) async fn prepare_rollback(
         &mut self,
         target: &Revision,
         post_rendering: PostRendering,
         inputs: &Inputs,
-    ) -> Result<Planned, Halt> {
+    ) -> Result<Planned, ActionError> {
         let objects = self.objects_in(&target.manifest).await?;
         let (mut journal, taken) = self.survey(&objects, true, true).await?;
         let original = target.journal.attempt.clone().unwrap_or_default();

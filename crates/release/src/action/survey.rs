@@ -9,12 +9,12 @@ use pawl_controller::{Event, Severity};
 use pawl_prune::{Owner, marks};
 use serde_json::Value;
 
-use super::{Halt, Work, without};
+use super::{ActionContext, ActionError, without};
 use crate::storage::{Journal, Status};
 
-impl Work<'_> {
+impl ActionContext<'_> {
     /// Every object that the release may have in the cluster, those of failed revisions included.
-    pub(crate) async fn held_objects(&mut self) -> Result<Vec<ObjectId>, Halt> {
+    pub(crate) async fn tracked_objects(&mut self) -> Result<Vec<ObjectId>, ActionError> {
         let mut held = Vec::new();
         for (version, status) in self.history.current().collect::<Vec<_>>() {
             let revision = self.history.load(version).await?;
@@ -38,8 +38,8 @@ impl Work<'_> {
         objects: &[Object],
         may_take_over: bool,
         is_undo: bool,
-    ) -> Result<(Journal, Vec<(ObjectId, Key)>), Halt> {
-        let held = self.held_objects().await?;
+    ) -> Result<(Journal, Vec<(ObjectId, Key)>), ActionError> {
+        let held = self.tracked_objects().await?;
         let previous = self.history.installed();
         let is_foreign =
             previous.as_ref().is_some_and(|previous| previous.journal.attempt.is_none());
@@ -57,36 +57,37 @@ impl Work<'_> {
         let (mut added, mut taken) = (Vec::new(), Vec::new());
         let held_identities: HashSet<_> = held.iter().map(ObjectId::identity).collect();
         for Object { id, .. } in objects {
-            let is_held = held_identities.contains(&id.identity());
-            if is_held && !is_foreign {
+            let is_tracked = held_identities.contains(&id.identity());
+            if is_tracked && !is_foreign {
                 continue;
             }
             let live = self
                 .cluster
                 .find(id)
                 .await
-                .map_err(|error| Halt::at(format!("cannot read {id}"), error))?;
+                .map_err(|error| ActionError::at(format!("cannot read {id}"), error))?;
             let Some(live) = live.filter(|live| live["metadata"]["deletionTimestamp"].is_null())
             else {
-                added.extend((!held.is_empty() && !is_held).then(|| id.clone()));
+                added.extend((!held.is_empty() && !is_tracked).then(|| id.clone()));
                 continue;
             };
             let is_ours = marks::is_of_release(&live, self.target());
             let other = marks::release_of(&live).filter(|_| !is_ours);
-            if !is_held && !may_take_over && !is_ours {
+            if !is_tracked && !may_take_over && !is_ours {
                 let whose =
                     other.map_or("no release".to_owned(), |other| format!("release {other}"));
-                return Err(Halt::Failed(format!(
+                return Err(ActionError::Failed(format!(
                     "{id} exists and belongs to {whose}, and disableTakeOwnership is set"
                 )));
             }
             taken.extend(other.map(|other| (id.clone(), other)));
-            if !is_held || install_began.is_some_and(|began| is_older(&live, began)) {
+            if !is_tracked || install_began.is_some_and(|began| is_older(&live, began)) {
                 preexisting.push(id.clone());
             }
             let adopted = self.cluster.adopt_fields(id, &live).await;
-            adopted
-                .map_err(|error| Halt::at(format!("cannot take over the fields of {id}"), error))?;
+            adopted.map_err(|error| {
+                ActionError::at(format!("cannot take over the fields of {id}"), error)
+            })?;
         }
 
         let wanted: Vec<_> = objects.iter().map(|object| object.id.clone()).collect();

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use pawl_api::helm::TestHookStatus;
 use pawl_chart::HookEvent;
 
-use super::{Halt, Work};
+use super::{ActionContext, ActionError};
 use crate::snapshot;
 use crate::storage::{Hook, HookRun, Revision};
 
@@ -14,8 +14,8 @@ pub(crate) struct TestRun {
     pub(crate) failure: Option<String>,
 }
 
-impl Work<'_> {
-    pub(crate) async fn test(&mut self, mut revision: Revision) -> Result<TestRun, Halt> {
+impl ActionContext<'_> {
+    pub(crate) async fn test(&mut self, mut revision: Revision) -> Result<TestRun, ActionError> {
         let release = self.release.clone();
         let is_chosen = |hook: &Hook| {
             hook.events.contains(&HookEvent::Test) && release.spec.test.selects(&hook.name)
@@ -32,7 +32,7 @@ impl Work<'_> {
         let failure = match self.run_hooks(&mut revision, HookEvent::Test, is_chosen, timeout).await
         {
             Ok(()) => None,
-            Err(Halt::Failed(cause)) => Some(cause),
+            Err(ActionError::Failed(cause)) => Some(cause),
             Err(other) => return Err(other),
         };
         let chosen = revision.hooks.iter().filter(|hook| is_chosen(hook));

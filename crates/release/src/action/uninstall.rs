@@ -5,10 +5,10 @@ use pawl_cluster::ObjectId;
 use pawl_prune::hold::Pending;
 use pawl_prune::{Cause, Request};
 
-use super::{Halt, Work, without};
+use super::{ActionContext, ActionError, without};
 use crate::storage::{GoTime, Hook, Removal, Revision, Status};
 
-impl Work<'_> {
+impl ActionContext<'_> {
     /// Deletes the objects of `revision`, the newest, except those that a successor has `taken`. Returns the objects
     /// that remain and must stay in the inventory. Call [`Self::forget_release`] next.
     ///
@@ -19,7 +19,7 @@ impl Work<'_> {
         revision: &mut Revision,
         why: Removal,
         taken: &[ObjectId],
-    ) -> Result<Vec<ObjectId>, Halt> {
+    ) -> Result<Vec<ObjectId>, ActionError> {
         let release = self.release.clone();
         let (options, timeout) =
             (&release.spec.uninstall, release.spec.timeout_or(release.spec.uninstall.timeout));
@@ -28,7 +28,7 @@ impl Work<'_> {
         if revision.info.status == Status::Uninstalled {
             return Ok(self.survivors.clone());
         }
-        let objects = self.held_objects().await?;
+        let objects = self.tracked_objects().await?;
         if revision.info.status != Status::Uninstalling {
             // Pre-delete hooks run before the status changes, so a release whose hook fails can still be upgraded.
             self.run_hooks(revision, HookEvent::PreDelete, runs_on(HookEvent::PreDelete), timeout)
@@ -53,7 +53,7 @@ impl Work<'_> {
             ..Request::new(self.cause_of_uninstall())
         };
         let outcome = self.delete_objects(without(objects, taken), request).await?;
-        self.halt_if_leaving(outcome.pending).await?;
+        self.stop_if_leaving(outcome.pending).await?;
         if !options.disable_wait {
             let gone = self.await_gone(outcome.deleted, timeout).await;
             self.carry_on(gone)?;
@@ -67,7 +67,7 @@ impl Work<'_> {
     }
 
     /// Stores that the release is uninstalled, or deletes its history.
-    pub(crate) async fn forget_release(&mut self, revision: &Revision) -> Result<(), Halt> {
+    pub(crate) async fn forget_release(&mut self, revision: &Revision) -> Result<(), ActionError> {
         if !self.release.spec.uninstall.keep_history {
             self.history.purge().await?;
         } else if self.history.installed().is_some() {
@@ -78,10 +78,10 @@ impl Work<'_> {
     }
 
     /// Deletes the objects that an earlier uninstall had to leave, now that the HelmRelease is being deleted.
-    pub(crate) async fn delete_survivors(&mut self) -> Result<(), Halt> {
+    pub(crate) async fn delete_survivors(&mut self) -> Result<(), ActionError> {
         let request = Request::new(self.cause_of_uninstall());
         let outcome = self.delete_objects(self.survivors.clone(), request).await?;
-        self.halt_if_leaving(outcome.pending).await
+        self.stop_if_leaving(outcome.pending).await
     }
 
     fn cause_of_uninstall(&self) -> Cause {
@@ -90,15 +90,15 @@ impl Work<'_> {
     }
 
     /// A HelmRelease that is being deleted must wait for held deletions now. Any other can retry them later.
-    async fn halt_if_leaving(&mut self, pending: Pending) -> Result<(), Halt> {
+    async fn stop_if_leaving(&mut self, pending: Pending) -> Result<(), ActionError> {
         if !self.owner().is_leaving() || pending.is_empty() || self.sweep().is_wanted_back().await {
             return Ok(());
         }
-        self.halt_for(pending)
+        self.stop_for(pending)
     }
 
-    fn carry_on(&mut self, result: Result<(), Halt>) -> Result<(), Halt> {
-        let Err(Halt::Failed(cause)) = result else { return result };
+    fn carry_on(&mut self, result: Result<(), ActionError>) -> Result<(), ActionError> {
+        let Err(ActionError::Failed(cause)) = result else { return result };
         self.warn("UninstallIncomplete", format!("the release is uninstalled, but {cause}"));
         Ok(())
     }

@@ -122,9 +122,9 @@ impl<'a> Report<'a> {
             .for_each(|kind| self.remove(kind));
     }
 
-    /// Reports progress. If `is_open`, Ready becomes Unknown; otherwise it keeps the result that led to the action.
-    pub(crate) fn working(&mut self, message: &str, is_open: bool) {
-        if is_open {
+    /// Reports progress. If `makes_ready_unknown`, Ready becomes Unknown; otherwise it keeps the result that led to the action.
+    pub(crate) fn working(&mut self, message: &str, makes_ready_unknown: bool) {
+        if makes_ready_unknown {
             self.progress("Progressing", message);
         } else {
             self.reconciling(message);
@@ -209,7 +209,7 @@ impl<'a> Report<'a> {
     }
 
     /// Ends a pass whose inputs are out of date. The next one follows at once, unless the object is suspended.
-    pub(crate) fn overtaken(&mut self) {
+    pub(crate) fn superseded(&mut self) {
         self.remove(ConditionType::Reconciling);
         self.summarize();
     }

@@ -22,12 +22,12 @@ use crate::target::Target;
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Each release's revisions, unordered, by storage namespace and release name.
-type ReleaseController = HashMap<Key, Vec<Label>>;
+type RevisionsByRelease = HashMap<Key, Vec<Label>>;
 
 #[derive(Default)]
 pub struct Index {
     /// Empty during a listing, since a partial history could pass the check of its newest revision.
-    controller: RwLock<ReleaseController>,
+    releases: RwLock<RevisionsByRelease>,
     was_tried: watch::Sender<bool>,
     /// The resourceVersion of the latest change that the watch has delivered.
     reached: Mutex<Version>,
@@ -42,24 +42,24 @@ struct Expectation {
 
 impl Index {
     pub async fn follow(&self, cluster: &Cluster, namespace: Option<&str>) {
-        let mut listed = ReleaseController::new();
+        let mut listed = RevisionsByRelease::new();
         cluster.follow(namespace, Some(label::OWNER), |event| self.take(event, &mut listed)).await;
     }
 
     fn take(
         &self,
         event: Option<Event<PartialObjectMeta<Secret>>>,
-        listed: &mut ReleaseController,
+        listed: &mut RevisionsByRelease,
     ) {
         match event {
             Some(Event::Init) => {
-                (*listed, *self.controller.write(), *self.reached.lock()) = Default::default()
+                (*listed, *self.releases.write(), *self.reached.lock()) = Default::default()
             }
             Some(Event::InitApply(secret)) => {
                 _ = put(listed, &secret, Label::read(&secret.metadata))
             }
             Some(Event::InitDone) => {
-                *self.controller.write() = std::mem::take(listed);
+                *self.releases.write() = std::mem::take(listed);
                 self.was_tried.send_replace(true);
                 let expected: Vec<_> = self.expectations.lock().keys().cloned().collect();
                 expected.iter().for_each(|key| self.compare(key, Version::UNKNOWN));
@@ -72,7 +72,7 @@ impl Index {
 
     fn change(&self, secret: &PartialObjectMeta<Secret>, label: Option<Label>) {
         let version = secret.metadata.resource_version.as_deref().and_then(Version::parse);
-        let changed = put(&mut self.controller.write(), secret, label);
+        let changed = put(&mut self.releases.write(), secret, label);
         if let Some((key, version)) = changed.zip(version) {
             *self.reached.lock() = version;
             self.compare(&key, version);
@@ -84,7 +84,7 @@ impl Index {
     fn compare(&self, key: &Key, reached: Version) {
         let mut expectations = self.expectations.lock();
         let newest = self
-            .controller
+            .releases
             .read()
             .get(key)
             .and_then(|it| it.iter().max_by_key(|it| it.version).copied());
@@ -122,7 +122,7 @@ impl Index {
 
     /// The release's revisions. `None` does not prove that it has none, since the index may lag.
     pub(crate) fn revisions(&self, target: &Target) -> Option<Vec<Label>> {
-        self.controller.read().get(&key_of(target)).cloned()
+        self.releases.read().get(&key_of(target)).cloned()
     }
 }
 
@@ -132,18 +132,18 @@ fn key_of(target: &Target) -> Key {
 
 /// Sets or removes a revision, and returns its release. Goes by the Secret's name, since labels can be copied.
 fn put(
-    controller: &mut ReleaseController,
+    releases: &mut RevisionsByRelease,
     secret: &PartialObjectMeta<Secret>,
     label: Option<Label>,
 ) -> Option<Key> {
     let Key { namespace, name } = Key::of(secret);
     let (release, version) = label::parse_secret_name(&name)?;
     let key = Key::new(namespace, release);
-    let mut labels = controller.remove(&key).unwrap_or_default();
+    let mut labels = releases.remove(&key).unwrap_or_default();
     labels.retain(|it| it.version != version);
     labels.extend(label);
     if !labels.is_empty() {
-        controller.insert(key.clone(), labels);
+        releases.insert(key.clone(), labels);
     }
     Some(key)
 }
@@ -164,10 +164,10 @@ mod tests {
 
     #[test]
     fn it_offers_no_half_listing_and_is_not_misled_by_copies() {
-        let (index, mut listed) = (Index::default(), ReleaseController::new());
+        let (index, mut listed) = (Index::default(), RevisionsByRelease::new());
         let mut after = |event| {
             index.take(Some(event), &mut listed);
-            let known = index.controller.read().get(&Key::new("apps", "a.v1")).cloned();
+            let known = index.releases.read().get(&Key::new("apps", "a.v1")).cloned();
             known.map(|it| it.iter().map(|it| (it.version, it.status)).collect::<Vec<_>>())
         };
         let first = |status| secret("sh.helm.release.v1.a.v1.v1", 1, status);

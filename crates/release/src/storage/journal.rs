@@ -10,7 +10,7 @@ use pawl_api::Key;
 use pawl_api::helm::ReleaseAction;
 use pawl_chart::HookEvent;
 use pawl_cluster::ObjectId;
-use pawl_prune::Undone;
+use pawl_prune::FailedAttempt;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -42,7 +42,7 @@ pub(crate) struct Journal {
     pub(crate) rolled_back_to: Option<u32>,
     /// The failed attempt that a rollback undoes.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) undoes: Option<Undone>,
+    pub(crate) undoes: Option<FailedAttempt>,
     /// Why the release is being uninstalled.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub removal: Option<Removal>,

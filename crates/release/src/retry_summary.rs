@@ -6,7 +6,7 @@ use pawl_controller::{ConditionType, Gates};
 use super::decide::Strategy;
 use super::policy::Policy;
 
-pub struct Outline {
+pub struct RetrySummary {
     pub strategy: StrategyName,
     /// Failed attempts since the inputs last changed.
     pub failures: i64,
@@ -14,7 +14,7 @@ pub struct Outline {
     pub next_retry: String,
 }
 
-impl Outline {
+impl RetrySummary {
     pub fn of(release: &HelmRelease) -> Self {
         let status = release.status.clone().unwrap_or_default();
         let has_succeeded = status
