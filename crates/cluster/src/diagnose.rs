@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::json::{condition, text, why};
 use super::pod::Pod;
 use super::request::{Call, Page};
+use super::strategy::is_governed;
 use super::{Cluster, ObjectId, Resource};
 use crate::wake::{Subscription, Waker};
 
@@ -41,7 +42,7 @@ impl Cluster {
         // A draining pod fails its probe on purpose.
         let has_drains = pods.iter().any(Pod::is_draining);
         pods.retain(|pod| !pod.is_ready() && !pod.is_draining());
-        if has_drains
+        if (has_drains || is_governed(live))
             && pods.is_empty()
             && let Some(cause) = self.policy_block(id).await
         {
