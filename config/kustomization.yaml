@@ -8,6 +8,7 @@ labels:
       app.kubernetes.io/component: pawl
 resources:
   - admission/hold-pods.yaml
+  - crd/artifactgenerators.source.extensions.fluxcd.io.yaml
   - crd/buckets.source.toolkit.fluxcd.io.yaml
   - crd/etcdclusters.pawl.dev.yaml
   - crd/externalartifacts.source.toolkit.fluxcd.io.yaml

@@ -4,6 +4,7 @@
 use clap::builder::PossibleValue;
 use kube::core::ApiResource;
 use pawl_api::etcd::EtcdCluster;
+use pawl_api::generator::ArtifactGenerator;
 use pawl_api::helm::HelmRelease;
 use pawl_api::kustomize::Kustomization;
 use pawl_api::rollout::RolloutPolicy;
@@ -22,6 +23,7 @@ const KINDS: &[Kind] = &[
     Kind::of::<OciRepository>(Source, "ocirepository", &["ocirepositories", "ocirepo"]),
     Kind::of::<Bucket>(Source, "bucket", &["buckets"]),
     Kind::of::<ExternalArtifact>(Source, "externalartifact", &["externalartifacts"]),
+    Kind::of::<ArtifactGenerator>(Source, "artifactgenerator", &["artifactgenerators", "ag"]),
     Kind::of::<RolloutPolicy>(Rollout, "rolloutpolicy", &["rolloutpolicies"]),
     Kind::of::<EtcdCluster>(Etcd, "etcdcluster", &["etcdclusters", "etcd"]),
 ];

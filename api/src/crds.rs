@@ -4,6 +4,7 @@ use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
 use crate::etcd::EtcdCluster;
+use crate::generator::ArtifactGenerator;
 use crate::helm::HelmRelease;
 use crate::kustomize::Kustomization;
 use crate::rollout::RolloutPolicy;
@@ -21,6 +22,7 @@ pub fn crds() -> Vec<Value> {
         OciRepository::crd(),
         Bucket::crd(),
         ExternalArtifact::crd(),
+        ArtifactGenerator::crd(),
         Kustomization::crd(),
         RolloutPolicy::crd(),
         EtcdCluster::crd(),

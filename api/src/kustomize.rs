@@ -79,7 +79,7 @@ resource_parts! {
         pub components: Vec<String>,
         /// Pass over components that do not exist.
         pub ignore_missing_components: bool,
-        /// Annotations that record where each object came from. pawl refuses these.
+        /// Annotations that record where each object came from, and what changed it.
         pub build_metadata: Vec<BuildMetadata>,
         /// Labels and annotations for every object.
         pub common_metadata: Option<ExtraMetadata>,

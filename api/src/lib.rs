@@ -41,6 +41,7 @@ macro_rules! choices {
 mod crds;
 mod duration;
 pub mod etcd;
+pub mod generator;
 pub mod helm;
 mod key;
 pub mod kustomize;

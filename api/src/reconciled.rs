@@ -4,6 +4,7 @@ use k8s_openapi::NamespaceResourceScope;
 use serde::Serialize;
 
 use crate::etcd::{EtcdCluster, EtcdClusterStatus};
+use crate::generator::{self, ArtifactGenerator, ArtifactGeneratorStatus};
 use crate::helm::{HelmRelease, HelmReleaseStatus, KubeConfig};
 use crate::kustomize::{Kustomization, KustomizationStatus};
 use crate::meta::{Condition, FORCE_AT, RESET_AT};
@@ -63,8 +64,8 @@ pub trait Reconciled: kube::Resource<DynamicType = (), Scope = NamespaceResource
 pub struct CommonStatus<'a> {
     /// `status.conditions`.
     pub conditions: &'a mut Vec<Condition>,
-    /// `status.observedGeneration`.
-    pub observed_generation: &'a mut i64,
+    /// `status.observedGeneration`, if the kind has it.
+    pub observed_generation: Option<&'a mut i64>,
     /// `status.lastHandledReconcileAt`.
     pub last_handled_reconcile_at: &'a mut Option<String>,
 }
@@ -86,7 +87,7 @@ macro_rules! reconciled {
             fn common_status(status: &mut $status) -> CommonStatus<'_> {
                 CommonStatus {
                     conditions: &mut status$(.$part)?.conditions,
-                    observed_generation: &mut status$(.$part)?.observed_generation,
+                    observed_generation: Some(&mut status$(.$part)?.observed_generation),
                     last_handled_reconcile_at: &mut status$(.$part)?.last_handled_reconcile_at,
                 }
             }
@@ -137,4 +138,29 @@ reconciled! {
     Bucket: BucketStatus, in source;
     HelmRepository: HelmRepositoryStatus, in source, with repository_type;
     HelmChart: HelmChartStatus, in source;
+}
+
+impl Reconciled for ArtifactGenerator {
+    type Status = ArtifactGeneratorStatus;
+
+    fn status(&self) -> Option<&Self::Status> {
+        self.status.as_ref()
+    }
+
+    fn conditions_in(status: &Self::Status) -> &[Condition] {
+        &status.conditions
+    }
+
+    fn common_status(status: &mut Self::Status) -> CommonStatus<'_> {
+        let ArtifactGeneratorStatus { conditions, last_handled_reconcile_at, .. } = status;
+        CommonStatus { conditions, observed_generation: None, last_handled_reconcile_at }
+    }
+
+    fn observed_generation(&self) -> Option<i64> {
+        self.conditions().iter().find(|it| it.kind == "Ready").map(|it| it.observed_generation)
+    }
+
+    fn is_suspended(&self) -> bool {
+        generator::is_disabled(&self.metadata)
+    }
 }

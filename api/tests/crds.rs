@@ -38,7 +38,7 @@ fn the_generated_files_are_current() {
 #[test]
 fn the_schemas_are_a_superset_of_those_that_flux_installs() {
     let output = Command::new("flux")
-        .args(["install", "--export"])
+        .args(["install", "--export", "--components-extra=source-watcher"])
         .output()
         .expect("flux on PATH: use `make test`");
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
@@ -76,19 +76,26 @@ fn the_schemas_are_a_superset_of_those_that_flux_installs() {
             "HelmRelease.spec.valuesFrom[].literal",
             "GitRepository.spec.provider can be aws",
             "OCIRepository.spec.verify.trustedRootSecretRef",
+            "ArtifactGenerator.spec.artifacts[].name has no pattern",
+            "ArtifactGenerator.spec.commonMetadata",
+            "ArtifactGenerator.spec.pathPattern",
             "Kustomization.spec.buildMetadata",
             "Kustomization.spec.healthCheckExprs[].kind is optional",
             "Kustomization.spec.ignore",
             "Kustomization.spec.postBuild.substituteStrategy",
         ],
-        "the additions are those of helm-controller 1.6, and of source- and kustomize-controller 1.9"
+        "the additions are those of helm-controller 1.6, of source-watcher 2.2, and of source- and kustomize-controller 1.9"
     );
 }
 
 fn compare(path: &str, ours: &Value, theirs: &Value, additions: &mut Vec<String>) {
-    let exact = ["type", "default", "pattern", "minLength", "maxLength", "nullable"];
+    let exact = ["type", "default", "minLength", "maxLength", "nullable"];
     for key in exact.into_iter().chain(["x-kubernetes-preserve-unknown-fields"]) {
         assert_eq!(ours[key], theirs[key], "{path}: {key}");
+    }
+    match ours["pattern"].is_null() && !theirs["pattern"].is_null() {
+        true => additions.push(format!("{path} has no pattern")),
+        false => assert_eq!(ours["pattern"], theirs["pattern"], "{path}: pattern"),
     }
     assert_eq!(ours["minimum"].as_f64(), theirs["minimum"].as_f64(), "{path}: minimum");
     let (we_offer, they_offer) = (sorted(&ours["enum"]), sorted(&theirs["enum"]));

@@ -662,7 +662,7 @@ spec:
                 s.name == old.name)))'
             - message: a resource can be in one shard only
               rule: '!has(self.shards) || self.shards.all(a, self.shards.all(b, a.name
-                == b.name || !sets.intersects(a.resources, b.resources)))'
+                == b.name || !a.resources.exists(r, r in b.resources)))'
             - message: the size of the volumes can only grow
               rule: '!quantity(has(self.storage) && has(self.storage.persistentVolume)
                 && has(self.storage.persistentVolume.size) ? self.storage.persistentVolume.size

@@ -42,8 +42,8 @@ spec:
             description: The manifests that should be in the cluster.
             properties:
               buildMetadata:
-                description: Annotations that record where each object came from.
-                  pawl refuses these.
+                description: Annotations that record where each object came from,
+                  and what changed it.
                 items:
                   description: A record that kustomize can add to objects.
                   enum:

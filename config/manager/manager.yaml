@@ -40,7 +40,19 @@ spec:
         - port: 9090
     - ports:
         - port: 8080 # metrics
-        - port: 9292 # the push hook, if it is on
+        - port: 9292 # the usual port of the push hook
+---
+# GKE admits a critical pod only to a namespace that has a quota for such pods.
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: pawl-critical-pods
+spec:
+  hard:
+    pods: "1000"
+  scopeSelector:
+    matchExpressions:
+      - {scopeName: PriorityClass, operator: In, values: [system-cluster-critical]}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -59,6 +71,7 @@ spec:
         prometheus.io/port: "8080"
     spec:
       serviceAccountName: pawl
+      priorityClassName: system-cluster-critical
       nodeSelector:
         kubernetes.io/os: linux
       securityContext:

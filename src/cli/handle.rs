@@ -3,10 +3,11 @@
 use anyhow::{Context, Result, anyhow, ensure};
 use kube::api::{Api, ApiResource, DynamicObject, Patch, PatchParams};
 use pawl_api::Key;
+use pawl_api::generator::{self, ArtifactGenerator};
 use pawl_api::meta::Condition;
 use pawl_api::source::ExternalArtifact;
 use pawl_cluster::deep_json::AnyDepth;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::kinds::Kind;
 
@@ -68,6 +69,15 @@ impl Handle {
             .map_err(|error| self.explain(error))
     }
 
+    /// The merge patch that suspends the object, or resumes it.
+    pub(super) fn suspension(&self, is_suspended: bool) -> Value {
+        if self.resource == ApiResource::erase::<ArtifactGenerator>(&()) {
+            json!({ "metadata": { "annotations": { generator::RECONCILE: is_suspended.then_some("disabled") } } })
+        } else {
+            json!({ "spec": { "suspend": is_suspended.then_some(true) } })
+        }
+    }
+
     fn explain(&self, error: kube::Error) -> anyhow::Error {
         match &error {
             kube::Error::Api(status)
@@ -112,7 +122,7 @@ pub(super) fn conditions(object: &DynamicObject) -> Vec<Condition> {
 }
 
 pub(super) fn is_suspended(object: &DynamicObject) -> bool {
-    object.data["spec"]["suspend"] == true
+    object.data["spec"]["suspend"] == true || generator::is_disabled(&object.metadata)
 }
 
 /// An OCI HelmRepository only holds settings, and is never reconciled.

@@ -126,7 +126,7 @@ fn run(Cli { connection, command }: Cli) -> Result<ExitCode> {
             template::run(*args, connection.namespace.as_deref(), &host::HttpHost)
         }),
         Command::Build(args) => {
-            on_deep_stack(move || build::run(args, connection.namespace.as_deref()))
+            on_deep_stack(|| block_on(|| build::run(args, connection.namespace.as_deref())))
         }
         Command::Controller(settings) => {
             let settings = with_config(*settings)?;
@@ -199,7 +199,7 @@ fn block_on<T>(command: impl AsyncFnOnce() -> Result<T>) -> Result<T> {
 
 fn block_with<T>(runtime: &mut Builder, command: impl AsyncFnOnce() -> Result<T>) -> Result<T> {
     // An error only means that an earlier call has installed the provider.
-    _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    pawl_base::tls::install_provider();
     // Charts are rendered on the runtime's blocking threads.
     let runtime = runtime.enable_all().thread_stack_size(pawl_chart::RENDER_STACK_BYTES).build();
     let runtime = runtime.map_err(|error| anyhow!("cannot start the runtime: {error}"))?;

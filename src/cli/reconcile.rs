@@ -88,21 +88,18 @@ fn source_of(handle: &Handle, object: DynamicObject) -> Result<Option<Handle>> {
         .transpose()
 }
 
-/// Asks for a reconciliation, along with a change to the spec, and follows it to its outcome.
+/// Asks for a reconciliation, along with the merge patch `change`, and follows it to its outcome.
 pub(super) async fn request(
     handle: &Handle,
     extras: &[&str],
-    spec: serde_json::Value,
+    mut change: serde_json::Value,
     patience: Patience,
 ) -> Result<()> {
     let token = Timestamp::now().to_string();
-    let annotations: serde_json::Map<_, _> = extras
-        .iter()
-        .chain(&[REQUESTED_AT])
-        .map(|name| ((*name).to_owned(), json!(token)))
-        .collect();
-    let requested =
-        handle.patch(json!({ "metadata": { "annotations": annotations }, "spec": spec })).await?;
+    for name in extras.iter().chain(&[REQUESTED_AT]) {
+        change["metadata"]["annotations"][name] = json!(token);
+    }
+    let requested = handle.patch(change).await?;
     if handle::is_static(&requested) {
         return Ok(());
     }

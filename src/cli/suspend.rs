@@ -1,7 +1,6 @@
 //! `pawl suspend` and `pawl resume`.
 
 use anyhow::{Result, ensure};
-use serde_json::json;
 
 use super::connect::Connection;
 use super::handle::{Handle, Named, is_suspended};
@@ -17,7 +16,7 @@ pub(super) struct ResumeArgs {
 
 pub(super) async fn suspend(named: Named, connection: &Connection) -> Result<()> {
     let handle = Handle::new(connection.client().await?, &named)?;
-    let patched = handle.patch(json!({ "spec": { "suspend": true } })).await?;
+    let patched = handle.patch(handle.suspension(true)).await?;
     // The API server drops a field that the installed CRD lacks.
     ensure!(
         is_suspended(&patched),
@@ -29,5 +28,5 @@ pub(super) async fn suspend(named: Named, connection: &Connection) -> Result<()>
 
 pub(super) async fn resume(args: ResumeArgs, connection: &Connection) -> Result<()> {
     let handle = Handle::new(connection.client().await?, &args.object)?;
-    reconcile::request(&handle, &[], json!({ "suspend": null }), args.patience).await
+    reconcile::request(&handle, &[], handle.suspension(false), args.patience).await
 }

@@ -14,7 +14,7 @@ use pawl_cluster::{Cluster, Detail, FieldManager, Object, ObjectId, Resource, ha
 use serde_json::{Value, json};
 
 use super::connect::Connection;
-use super::install::{is_shared, manifests, namespace};
+use super::install::{HOOK, is_shared, manifests, namespace};
 use super::installations::{self, Installation};
 use super::output;
 use crate::kinds::{Controller, Kind};
@@ -24,8 +24,9 @@ const TIME_TO_STOP: Duration = Duration::from_secs(120);
 pub(super) async fn run(connection: &Connection) -> Result<()> {
     let namespace = namespace(connection)?;
     let cluster = Cluster::new(connection.client().await?).as_manager(FieldManager::Pawl);
-    let objects = manifests(namespace)?.into_iter().map(|it| Ok(Object::new(it.value)?.id));
+    let objects = manifests(namespace)?.into_iter().map(|it| Ok(Object::new(it)?.id));
     let mut ids = objects.collect::<Result<Vec<_>>>()?;
+    ids.push(ObjectId::new("v1", "Service", Key::new(namespace, HOOK)));
     ids.retain(|id| !id.is_crd() && id.kind != "Namespace");
     let (shared, own): (Vec<_>, Vec<_>) = ids.into_iter().partition(is_shared);
     // The Deployment's flags say what to hand back, so it is deleted only afterwards, and a failed run can be repeated.
@@ -65,7 +66,8 @@ async fn stop(cluster: &Cluster, deployment: &Key) -> Result<()> {
     loop {
         let pods: Vec<Pod> =
             cluster.list(&Resource::PODS, &deployment.namespace, "app=pawl", Detail::Whole).await?;
-        if pods.iter().all(|pod| pod.status.phase == "Failed") {
+        // A pod that a node ended at its shutdown stays until someone deletes it.
+        if pods.iter().all(|pod| matches!(&*pod.status.phase, "Failed" | "Succeeded")) {
             return Ok(());
         }
         ensure!(

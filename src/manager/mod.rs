@@ -31,7 +31,6 @@ use tokio::task::JoinSet;
 use crate::kinds::Controller;
 use lease::Election;
 use process::Process;
-use settings::Address;
 
 pub(crate) use rivals::refuse_rivals;
 pub(crate) use settings::Settings;
@@ -137,7 +136,12 @@ async fn work(
         Arc::new(Sources::new(memory, process.cluster.clone(), stores, artifacts.clone()));
     if let Some(listener) = listener {
         process.serve(listener, artifacts.router());
-        process.tasks.spawn(pawl_source::run(sources.clone(), source_triggers, &process.metrics));
+        process.tasks.spawn(pawl_source::run(
+            sources.clone(),
+            source_triggers,
+            settings.options.clone(),
+            &process.metrics,
+        ));
     } else {
         drop(source_triggers);
     }
@@ -160,11 +164,11 @@ fn probes(ready: Arc<AtomicBool>) -> Router {
 
 async fn listen(
     server: &str,
-    address: &Option<Address>,
+    address: &Option<String>,
     default_port: u16,
 ) -> anyhow::Result<TcpListener> {
-    let address = address.clone().unwrap_or_else(|| Address::default_with(default_port)).0;
-    let listener = TcpListener::bind(&address).await;
+    let address = address.clone().unwrap_or_else(|| settings::default_address(default_port));
+    let listener = pawl_base::listen(&address).await;
     let listener = listener
         .with_context(|| format!("cannot listen on {address}; choose another --{server}-addr"))?;
     tracing::info!(server, address = %listener.local_addr()?, "listening");

@@ -77,6 +77,9 @@ impl Process {
             self.watch(&stores.buckets, crd).await?,
             self.watch(&stores.external, Crd::Optional).await?,
         ];
+        if are_ours {
+            self.watch(&stores.generators, Crd::Optional).await?.await;
+        }
         futures::future::join_all(listings).await;
         Ok(())
     }

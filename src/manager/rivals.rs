@@ -26,7 +26,7 @@ pub(crate) async fn refuse_rivals(
     let found = deployments.list(&of_flux).await.map(|list| list.items).unwrap_or_default();
     let is_rival = |deployment: &&Deployment| {
         let counterpart = match deployment.metadata.name.as_deref() {
-            Some("source-controller") => Controller::Source,
+            Some("source-controller" | "source-watcher") => Controller::Source,
             Some("kustomize-controller") => Controller::Sync,
             Some("helm-controller") => Controller::Release,
             _ => return false,

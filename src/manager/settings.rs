@@ -1,9 +1,8 @@
 //! The flags of `pawl controller`. They keep Flux's names where Flux has one.
 
-use std::convert::Infallible;
-use std::net::SocketAddr;
+use std::net::{Ipv6Addr, SocketAddr};
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use pawl_controller::{Options, Shard};
@@ -38,19 +37,19 @@ pub(crate) struct Settings {
     pub(super) storage_path: Option<PathBuf>,
     /// Where to serve artifacts [default: port 9090; loopback outside a pod]
     #[arg(long, value_name = "HOST:PORT")]
-    pub(super) storage_addr: Option<Address>,
+    pub(super) storage_addr: Option<String>,
     /// The address in artifact URLs [default: --storage-addr]
-    #[arg(long, value_name = "HOST:PORT")]
+    #[arg(long, value_name = "HOST:PORT", value_parser = bracketed)]
     pub(super) storage_adv_addr: Option<String>,
     /// Where to serve /metrics [default: port 8080; loopback outside a pod]
     #[arg(long, value_name = "HOST:PORT")]
-    pub(super) metrics_addr: Option<Address>,
+    pub(super) metrics_addr: Option<String>,
     /// Where to serve /healthz and /readyz [default: port 9440; loopback outside a pod]
     #[arg(long, value_name = "HOST:PORT")]
-    pub(super) health_addr: Option<Address>,
+    pub(super) health_addr: Option<String>,
     /// Where to serve the push hook, at /hook [default: nowhere]
     #[arg(long, value_name = "HOST:PORT", requires = "webhook_secret_file")]
-    pub(super) webhook_addr: Option<Address>,
+    pub(super) webhook_addr: Option<String>,
     /// A file with the secret that pushes are signed with
     #[arg(long, value_name = "FILE", requires = "webhook_addr")]
     pub(super) webhook_secret_file: Option<PathBuf>,
@@ -81,25 +80,26 @@ impl Settings {
     pub(crate) fn scope<'a>(&self, home: &'a str) -> (Option<&'a str>, &[Controller]) {
         ((!self.watch_all_namespaces).then_some(home), &self.controllers)
     }
-}
 
-/// HOST:PORT to listen on. As in Go, `:PORT` means every interface.
-#[derive(Clone)]
-pub(super) struct Address(pub(super) String);
-
-impl Address {
-    pub(super) fn default_with(port: u16) -> Self {
-        let in_pod = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
-        Self(format!("{}:{port}", if in_pod { "0.0.0.0" } else { "127.0.0.1" }))
+    /// The port of the push hook and the file with its secret, if the hook is on.
+    pub(crate) fn push_hook(&self) -> Option<(u16, &Path)> {
+        let port = self.webhook_addr.as_ref()?.rsplit(':').next()?.parse().ok()?;
+        Some((port, self.webhook_secret_file.as_deref()?))
     }
 }
 
-impl FromStr for Address {
-    type Err = Infallible;
+/// Every interface in a pod, and loopback outside one.
+pub(super) fn default_address(port: u16) -> String {
+    let in_pod = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
+    format!("{}:{port}", if in_pod { "" } else { "127.0.0.1" })
+}
 
-    fn from_str(text: &str) -> Result<Self, Infallible> {
-        Ok(Self(if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.to_owned() }))
-    }
+/// Puts an IPv6 address into brackets, which `$(POD_IP):9090` cannot do.
+fn bracketed(address: &str) -> Result<String, std::convert::Infallible> {
+    Ok(match address.rsplit_once(':') {
+        Some((host, port)) if host.parse::<Ipv6Addr>().is_ok() => format!("[{host}]:{port}"),
+        _ => address.to_owned(),
+    })
 }
 
 /// Bytes, written as in a container's resources.

@@ -117,21 +117,22 @@ pub(super) fn router(secret: Secret, cluster: &Cluster, namespace: Option<String
     let cluster = cluster.as_manager(FieldManager::Pawl).with_own_limit(MOST_REQUESTS);
     let hook = Arc::new(Hook { secret, cluster, namespace });
     let answer = async move |headers: HeaderMap, body: Body| {
-        pawl_base::plain(hook.answer(&headers, body).await.err().unwrap_or(StatusCode::OK))
+        pawl_base::plain(hook.answer(&headers, body).await.unwrap_or_else(|refusal| refusal))
     };
     Router::new().route(ROUTE, post(answer))
 }
 
 impl Hook {
-    async fn answer(&self, headers: &HeaderMap, body: Body) -> Result<(), StatusCode> {
+    async fn answer(&self, headers: &HeaderMap, body: Body) -> Result<StatusCode, StatusCode> {
         let proof = self.secret.proof(headers).ok_or(StatusCode::UNAUTHORIZED)?;
         let body = tokio::time::timeout(TIME_FOR_BODY, proof.receive(body)).await;
         let body = body.map_err(|_| StatusCode::REQUEST_TIMEOUT)??;
         let pushed = repositories(&body).ok_or(StatusCode::BAD_REQUEST)?;
         match self.trigger(&pushed).await {
-            // The Git host shows this status beside the delivery, so a URL that matches no source gets noticed.
-            Ok(0) => Err(StatusCode::UNPROCESSABLE_ENTITY),
-            Ok(_) => Ok(()),
+            // The Git host shows this status beside the delivery, so a URL that matches no source can be noticed.
+            // It must not be an error: GitLab switches a hook off after four of those.
+            Ok(0) => Ok(StatusCode::ACCEPTED),
+            Ok(_) => Ok(StatusCode::OK),
             Err(error) => {
                 tracing::warn!(%error, "cannot pass a push on");
                 Err(StatusCode::SERVICE_UNAVAILABLE)

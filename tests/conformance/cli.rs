@@ -105,12 +105,13 @@ fn reconcile_follows_the_attempt_and_fails_with_it() {
 
 #[test]
 fn a_terminal_gets_colour_and_a_line_that_changes_and_a_pipe_gets_neither() {
+    let Some(script) = crate::support::program("script") else { return };
     let world = World::new();
     world.release("app", "{}");
     world.ready("app");
     let on_terminal = |args: &str, no_colour: &str| {
         let line = format!("{} {args} -n {}", env!("CARGO_BIN_EXE_pawl"), world.namespace);
-        let mut script = std::process::Command::new("script");
+        let mut script = std::process::Command::new(&script);
         script.args(["-qc", &line, "/dev/null"]).env("KUBECONFIG", crate::support::kubeconfig());
         script.env("TERM", "xterm").env_remove("NO_COLOR");
         script.envs(no_colour.split_once('='));

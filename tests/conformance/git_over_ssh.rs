@@ -29,6 +29,7 @@ fn each_kind_of_key_logs_in() {
         ("plain", "-t ed25519", ""),
         ("locked", "-t ed25519 -a 1", "open-sesame"),
         ("pem", "-t rsa -b 2048 -m PEM", ""),
+        ("locked-pem", "-t ecdsa -m PEM", "open-sesame"),
         ("p384", "-t ecdsa -b 384 -m PKCS8", ""),
     ] {
         sshd.keygen(&format!("{args} -f {name}"), passphrase);

@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use crate::support::http::Request;
 use crate::support::node::{NODE, expose, load_images};
 use crate::support::{Git, Repository, World, admission_policy, assert_contains, eventually, gate};
 
@@ -130,4 +131,40 @@ fn two_replicas_deploy_from_git_and_one_finishes_what_the_killed_leader_began() 
     world.delete("HelmRelease", "app");
     world.await_gone("HelmRelease", "app");
     assert_eq!([world.history("app"), world.note("app")], ["1 superseded, 2 deployed", "first"]);
+}
+
+#[test]
+fn the_push_hook_gets_a_service_and_a_token_and_an_ended_pod_does_not_stop_an_uninstall() {
+    let _alone = admission_policy();
+    let Some(world) = World::with_node() else { return };
+    world.controller.kill();
+    load_images();
+    let install = "pawl install --image-pull-secret pull --registry-creds me:sesame --toleration-keys a,b -- \
+        --watch-all-namespaces=false --webhook-addr=:9293 --webhook-secret-file=/etc/pawl/token";
+    let token = || {
+        world.run(install).stdout();
+        let data = world.get("Secret", "pawl-webhook")["data"]["token"].take();
+        String::from_utf8(serde_json::from_value::<k8s_openapi::ByteString>(data).unwrap().0)
+            .unwrap()
+    };
+    let first = token();
+    assert_eq!(token(), first);
+    let pod = world.list("Pod").remove(0);
+    assert_eq!(pod["spec"]["imagePullSecrets"][0]["name"], "pull");
+    assert_eq!(pod["spec"]["tolerations"][1]["key"], "b");
+    assert_eq!(pod["spec"]["priorityClassName"], "system-cluster-critical");
+
+    let service = world.get("Service", "pawl-webhook");
+    let address = format!("{}:80", service["spec"]["clusterIP"].as_str().unwrap());
+    let mut push = Request::new("POST", "/hook", b"{}");
+    push.headers.push(("x-gitlab-token".to_owned(), first));
+    assert_eq!(eventually("the Service", || push.send(&address).ok()).status, 202);
+
+    world.apply(
+        "{apiVersion: v1, kind: Pod, metadata: {name: ended, labels: {app: pawl}}, \
+          spec: {restartPolicy: Never, containers: [{name: a, image: 'localhost/busybox:test', command: ['true']}]}}",
+    );
+    world.until_object("Pod", "ended", |it| it.status()["phase"] == "Succeeded");
+    world.run("pawl uninstall").stdout();
+    assert!(!world.exists("Service", "pawl-webhook") && world.exists("Secret", "pawl-webhook"));
 }

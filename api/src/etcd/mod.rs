@@ -55,7 +55,7 @@ resource_parts! {
         "rule": "!has(self.shards) || !has(oldSelf.shards) || (size(self.shards) == size(oldSelf.shards) && oldSelf.shards.all(old, self.shards.exists(s, s.name == old.name)))",
         "message": "a shard cannot be added, removed or renamed",
     }, {
-        "rule": "!has(self.shards) || self.shards.all(a, self.shards.all(b, a.name == b.name || !sets.intersects(a.resources, b.resources)))",
+        "rule": "!has(self.shards) || self.shards.all(a, self.shards.all(b, a.name == b.name || !a.resources.exists(r, r in b.resources)))",
         "message": "a resource can be in one shard only",
     }, {
         "rule": "!quantity(has(self.storage) && has(self.storage.persistentVolume) && has(self.storage.persistentVolume.size) ? self.storage.persistentVolume.size : '8Gi').isLessThan(quantity(has(oldSelf.storage) && has(oldSelf.storage.persistentVolume) && has(oldSelf.storage.persistentVolume.size) ? oldSelf.storage.persistentVolume.size : '8Gi'))",

@@ -62,9 +62,11 @@ spec:
             {{- end }}
       securityContext:
         runAsNonRoot: true
+        {{- if not .Values.assignedUser }}
         runAsUser: 65532
         runAsGroup: 65532
         fsGroup: 65532
+        {{- end }}
         fsGroupChangePolicy: OnRootMismatch
         seccompProfile: {type: RuntimeDefault}
       initContainers:

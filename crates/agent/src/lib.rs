@@ -16,7 +16,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use tokio::net::TcpListener;
 
 use member::Member;
 use supervisor::Supervisor;
@@ -35,7 +34,7 @@ pub enum Command {
         #[arg(long, default_value_t = ([127, 0, 0, 1], pawl_agent_protocol::PORT).into())]
         control_addr: std::net::SocketAddr,
         /// Where to serve /readyz and /livez
-        #[arg(long, default_value = "0.0.0.0:2382")]
+        #[arg(long, default_value = ":2382")]
         health_addr: String,
     },
     /// Restore the backup into the volume, and say what it holds
@@ -51,7 +50,7 @@ pub async fn run(command: Command) -> Result<()> {
         Command::Rehearse { member } => restore::rehearse(&member).await,
         Command::Run { member, control_addr, health_addr } => {
             let listen = async |address: String| {
-                TcpListener::bind(&address)
+                pawl_base::listen(&address)
                     .await
                     .with_context(|| format!("cannot listen on {address}"))
             };

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use pawl_agent_protocol::settings::Settings;
 use pawl_agent_protocol::{EtcdStatus, Peer};
+use pawl_base::tls::Identity;
 use pawl_etcd::{Client, Tls};
 use tokio::net::TcpStream;
 
@@ -68,7 +69,7 @@ impl Member {
             };
             anyhow::Ok(Tls {
                 authority: None,
-                identity: Some((read("tls.crt")?, read("tls.key")?)),
+                identity: Some(Identity { certificate: read("tls.crt")?, key: read("tls.key")? }),
             })
         });
         let stream =

@@ -4,9 +4,10 @@ use jiff::Timestamp;
 use pawl_api::Key;
 use pawl_api::meta::ConditionStatus::True;
 use pawl_api::meta::generation;
-use pawl_api::source::ExternalArtifact;
+use pawl_api::source::{Artifact, ExternalArtifact};
 use pawl_base::{ReconcileError, digest};
 use pawl_controller::{ConditionType, Conditions, Subscriptions};
+use pawl_fetch::StagedFile;
 use pawl_fetch::files::{File, Files};
 
 use super::{SourceKind, Sources};
@@ -20,41 +21,59 @@ impl Sources {
         files: &'static [(&str, &str)],
         subscriptions: &mut Subscriptions,
     ) -> Result<(), ReconcileError> {
-        let (revision, mut status) =
-            (digest::of_json(&files), source.status.clone().unwrap_or_default());
-        let artifact = match status.artifact.take() {
-            Some(old)
-                if old.revision == revision
-                    && old.url == self.artifacts.url(&old.path)
-                    && self.artifacts.is_intact(&old).await =>
-            {
-                old
-            }
-            old => {
-                let stored = async {
-                    let scratch = self.artifacts.scratch();
-                    let staged = scratch.stage(|sink| {
+        let revision = digest::of_json(&files);
+        let artifact = match self.intact(source).await.filter(|old| old.revision == revision) {
+            Some(old) => old,
+            None => {
+                let staged = self
+                    .artifacts
+                    .scratch()
+                    .stage(|sink| {
                         let mut packed = Files::default();
                         let inserted = files
                             .iter()
                             .try_for_each(|(path, text)| packed.insert(path, File::plain(*text)));
                         inserted.map_err(std::io::Error::other).and_then(|()| packed.pack(sink))
-                    });
-                    let (folder, name) =
-                        (folder(&Key::of(source)), format!("{}.tar.gz", digest::hex_of(&revision)));
-                    self.artifacts
-                        .publish(&folder, &name, &revision, staged.await?, old.as_ref())
-                        .await
-                };
-                let failed = |error| {
-                    ReconcileError::transient(
-                        "StorageOperationFailed",
-                        format!("cannot store an artifact: {error}"),
-                    )
-                };
-                stored.await.map_err(failed)?
+                    })
+                    .await;
+                self.store(source, &revision, staged.map_err(ReconcileError::storage)?).await?
             }
         };
+        self.announce(source, artifact, subscriptions).await
+    }
+
+    /// The source's artifact, if this process has its file and serves it at that URL.
+    pub async fn intact(&self, source: &ExternalArtifact) -> Option<Artifact> {
+        let artifact = source.status.as_ref()?.artifact.clone()?;
+        let is_ours = artifact.url == self.artifacts.url(&artifact.path);
+        (is_ours && self.artifacts.is_intact(&artifact).await).then_some(artifact)
+    }
+
+    /// Puts a file into the source's folder. Nobody uses it before it is announced.
+    pub async fn store(
+        &self,
+        source: &ExternalArtifact,
+        revision: &str,
+        staged: StagedFile,
+    ) -> Result<Artifact, ReconcileError> {
+        let (folder, name) =
+            (folder(&Key::of(source)), format!("{}.tar.gz", digest::hex_of(&staged.digest)));
+        let old = source.status.as_ref().and_then(|it| it.artifact.as_ref());
+        self.artifacts
+            .publish(&folder, &name, revision, staged, old)
+            .await
+            .map_err(ReconcileError::storage)
+    }
+
+    /// Writes the source's status. The caller is woken if the artifact's file is lost.
+    pub async fn announce(
+        &self,
+        source: &ExternalArtifact,
+        artifact: Artifact,
+        subscriptions: &mut Subscriptions,
+    ) -> Result<(), ReconcileError> {
+        let (revision, mut status) =
+            (artifact.revision.clone(), source.status.clone().unwrap_or_default());
         subscriptions.add(|waker| self.artifacts.on_loss(&artifact, waker));
         status.artifact = Some(artifact);
         let mut conditions = Conditions {

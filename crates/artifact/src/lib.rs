@@ -3,6 +3,7 @@
 mod barrier;
 mod credentials;
 mod external;
+mod generated;
 mod preview;
 mod read;
 mod server;
@@ -17,6 +18,7 @@ use pawl_cluster::Cluster;
 use pawl_fetch::{Fetcher, Files};
 
 pub use barrier::ApplyBarrier;
+pub use generated::{digest_of_inputs, sources_of_generator};
 pub use storage::{Artifacts, Folder};
 pub use stores::{
     AllTriggers, Availability, Source, SourceKind, Stores, source_of_chart, source_of_kustomization,

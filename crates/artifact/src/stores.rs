@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use pawl_api::generator::{ArtifactGenerator, InputKind};
 use pawl_api::helm::ChartKind;
 use pawl_api::kustomize::{Kustomization, ManifestsKind};
 use pawl_api::meta::ConditionStatus::False;
@@ -64,6 +65,18 @@ impl From<api::SourceKind> for SourceKind {
     }
 }
 
+impl From<InputKind> for SourceKind {
+    fn from(kind: InputKind) -> Self {
+        match kind {
+            InputKind::GitRepository => Self::GitRepository,
+            InputKind::OciRepository => Self::OciRepository,
+            InputKind::Bucket => Self::Bucket,
+            InputKind::HelmChart => Self::HelmChart,
+            InputKind::ExternalArtifact => Self::ExternalArtifact,
+        }
+    }
+}
+
 /// Whether a source has an artifact that its consumers can use.
 #[derive(Debug, PartialEq)]
 pub enum Availability {
@@ -99,11 +112,14 @@ macro_rules! sources {
         pub struct Stores {
             $(pub $store: Arc<Store<$kind>>,)*
             pub external: Arc<Store<ExternalArtifact>>,
+            /// Empty unless this process runs the source controller.
+            pub generators: Arc<Store<ArtifactGenerator>>,
         }
 
         /// What the reconcilers listen to. Drop it if they do not run.
         pub struct AllTriggers {
             $(pub $store: Triggers,)*
+            pub generators: Triggers,
         }
 
         impl Stores {
@@ -111,7 +127,9 @@ macro_rules! sources {
             pub fn new(cluster: &Cluster, recorder: &Recorder) -> (Self, AllTriggers) {
                 $(let $store = Store::new(cluster, FieldManager::Source, recorder);)*
                 let external = Store::new(cluster, FieldManager::Source, recorder).0;
-                (Self { $($store: $store.0,)* external }, AllTriggers { $($store: $store.1,)* })
+                let generators = Store::new(cluster, FieldManager::Generator, recorder);
+                let stores = Self { $($store: $store.0,)* external, generators: generators.0 };
+                (stores, AllTriggers { $($store: $store.1,)* generators: generators.1 })
             }
 
             async fn fetch_one(&self, kind: SourceKind, key: &Key) -> Result<(), pawl_cluster::Error> {
@@ -121,7 +139,7 @@ macro_rules! sources {
                 }
             }
 
-            fn own_availability(&self, kind: SourceKind, key: &Key, subscriptions: &mut Subscriptions) -> Availability {
+            pub(crate) fn own_availability(&self, kind: SourceKind, key: &Key, subscriptions: &mut Subscriptions) -> Availability {
                 match kind {
                     $(SourceKind::$kind => availability_in(&self.$store, key, subscriptions, Source::availability),)*
                     SourceKind::ExternalArtifact => {
@@ -190,12 +208,13 @@ impl Stores {
         subscriptions: &mut Subscriptions,
     ) -> Availability {
         let availability = self.own_availability(kind, key, subscriptions);
-        // Subscribe to the chart's source only if the chart lags. Otherwise watching the chart itself is enough.
-        let mut lags = || {
-            kind == SourceKind::HelmChart
-                && self.chart_lags(key, &mut Subscriptions::detached().0)
-                && self.chart_lags(key, subscriptions)
+        let is_behind = |subscriptions: &mut Subscriptions| match kind {
+            SourceKind::HelmChart => self.chart_lags(key, subscriptions),
+            SourceKind::ExternalArtifact => self.generator_lags(key, subscriptions),
+            _ => false,
         };
+        // Subscribe to what it is made from only if it lags. Otherwise watching the source itself is enough.
+        let mut lags = || is_behind(&mut Subscriptions::detached().0) && is_behind(subscriptions);
         match availability {
             Availability::Ready(_) if lags() => Availability::Pending,
             Availability::Stale(_, cause) if lags() => Availability::Failed(cause),

@@ -1,4 +1,4 @@
-//! What every layer uses: the error that says whether to retry, backoff, redaction, and bounds on memory.
+//! What every layer uses: the error that says whether to retry, backoff, redaction, TLS, and bounds on memory.
 //!
 //! It has no Kubernetes client.
 
@@ -12,6 +12,7 @@ mod per_key;
 pub mod redact;
 pub mod retry;
 mod serve;
+pub mod tls;
 mod window;
 
 use tokio::runtime::{Handle, RuntimeFlavor};
@@ -21,7 +22,7 @@ pub use data::{Data, NotBase64};
 pub use error::{ErrorKind, ReconcileError};
 pub use keyed_semaphore::{KeyedSemaphore, Permit};
 pub use per_key::PerKey;
-pub use serve::{plain, serve};
+pub use serve::{listen, plain, serve};
 pub use window::{InvalidWindow, Window};
 
 /// Runs CPU or disk work off the async threads.

@@ -33,7 +33,7 @@ impl Glob {
     }
 
     /// Reads a pattern of `.Files.Glob`, which has `**` and `{a,b}`, and negates with `[!a]`.
-    pub(crate) fn files(pattern: &str) -> Option<Self> {
+    pub fn files(pattern: &str) -> Option<Self> {
         Self::parse(&mut pattern.chars().peekable(), Dialect::Files, 0)
     }
 

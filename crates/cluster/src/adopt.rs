@@ -55,7 +55,7 @@ fn folded(live: &Value, manager: FieldManager) -> Option<Vec<Value>> {
     let came_before = |name: &str| match manager {
         FieldManager::Helm => name == "helm",
         FieldManager::Kustomize => name.starts_with("kubectl") || name == "before-first-apply",
-        FieldManager::Source | FieldManager::Pawl => false,
+        FieldManager::Source | FieldManager::Generator | FieldManager::Pawl => false,
     };
     let (mut ours, mut taken, mut others) = (None, Vec::new(), Vec::new());
     for mut owner in live["metadata"]["managedFields"].as_array()?.iter().cloned() {

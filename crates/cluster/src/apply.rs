@@ -8,10 +8,11 @@ use http::{Method, StatusCode};
 use serde_json::{Value, json};
 
 use super::request::{Call, JSON};
+use super::workarounds::repeats::Repeats;
 use super::workarounds::version::is_about_another_version;
 use super::{Cluster, Error, Object, ObjectId};
 
-const MOST_AMENDMENTS: usize = 50;
+pub(crate) const MOST_AMENDMENTS: usize = 50;
 
 /// Keep Flux's manager names: under any other name, an apply could never remove the fields that Flux applied.
 #[derive(Clone, Copy)]
@@ -19,6 +20,7 @@ pub enum FieldManager {
     Helm,
     Kustomize,
     Source,
+    Generator,
     /// For pawl's own objects, and for what a RolloutPolicy changes.
     Pawl,
 }
@@ -29,6 +31,7 @@ impl FieldManager {
             Self::Helm => "helm-controller",
             Self::Kustomize => "kustomize-controller",
             Self::Source => "source-controller",
+            Self::Generator => "source-watcher",
             Self::Pawl => "pawl",
         }
     }
@@ -89,10 +92,19 @@ impl Cluster {
             }
             result = self.apply_as_is(&object, options).await;
         }
-        result
+        match result {
+            Err(error) if let Some(lists) = Repeats::named_in(&error) => {
+                Box::pin(self.write_with_repeats(&object, lists, options)).await
+            }
+            result => result,
+        }
     }
 
-    async fn apply_as_is(&self, object: &Object, options: ApplyOptions) -> Result<Applied, Error> {
+    pub(crate) async fn apply_as_is(
+        &self,
+        object: &Object,
+        options: ApplyOptions,
+    ) -> Result<Applied, Error> {
         let resource = self.resource(&object.id.api_version, &object.id.kind).await?;
         let mut call = Call::object(&resource, &object.id.key())?
             .sending(Method::PATCH, "application/apply-patch+yaml", object.body())
@@ -120,7 +132,11 @@ impl Cluster {
             object.body(),
         );
         match self.send(&call.query("dryRun", "All").query("fieldValidation", "Strict")).await {
-            Err(error) if error.is_outage() || error.is_invalid_object() => {
+            Err(error)
+                if error.is_outage()
+                    || error.is_invalid_object()
+                    || error.is_denied_by_admission() =>
+            {
                 Err(without_secret_values(error, object))
             }
             _ => Ok(()),

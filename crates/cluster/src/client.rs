@@ -95,7 +95,7 @@ mod tests {
 
     /// How many requests it takes to read these Secrets from a server that always refuses.
     async fn requests(status: StatusCode, retry_after: &'static str, names: &[&str]) -> usize {
-        _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+        pawl_base::tls::install_provider();
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let count = Arc::new(AtomicUsize::new(0));

@@ -109,9 +109,13 @@ impl Apis {
 
     fn in_any_version(&self, id: &ObjectId) -> Option<&Resource> {
         self.exactly(&id.api_version, &id.kind).or_else(|| {
-            let mut of_group =
+            let of_group =
                 self.resources.iter().filter(|(version, _)| group_of(version) == id.group());
-            of_group.find_map(|(_, kinds)| kinds.get(&id.kind))
+            let served = of_group.filter_map(|(_, kinds)| kinds.get(&id.kind));
+            served.max_by_key(|it| {
+                kube::core::Version::parse(it.api_version.rsplit('/').next().unwrap_or_default())
+                    .priority()
+            })
         })
     }
 
@@ -133,7 +137,12 @@ impl Apis {
                     self.unavailable.insert(api_version.clone());
                 }
                 let kinds = self.resources.entry(api_version.clone()).or_default();
-                for found in version.resources {
+                // One kind may have a second resource that stores nothing, as OpenShift's `processedtemplates`.
+                let (stored, others): (Vec<_>, _) = version
+                    .resources
+                    .into_iter()
+                    .partition(|it| it.verbs.iter().any(|verb| verb == "get"));
+                for found in stored.into_iter().chain(others) {
                     kinds.entry(found.response_kind.kind).or_insert(Resource {
                         api_version: api_version.clone().into(),
                         plural: found.resource.into(),
@@ -171,6 +180,7 @@ struct Found {
     resource: String,
     scope: String,
     response_kind: ResponseKind,
+    verbs: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -243,9 +253,16 @@ impl Cluster {
     }
 
     pub async fn resource(&self, api_version: &str, kind: &str) -> Result<Resource, Error> {
-        let unknown =
-            || Error::UnknownKind { api_version: api_version.to_owned(), kind: kind.to_owned() };
-        self.look_up(api_version, |apis| apis.exactly(api_version, kind)).await?.ok_or_else(unknown)
+        if let Some(resource) =
+            self.look_up(api_version, |apis| apis.exactly(api_version, kind)).await?
+        {
+            return Ok(resource);
+        }
+        let id = ObjectId::new(api_version, kind, pawl_api::Key::new("", ""));
+        let known = self.shared.discovery.known.lock().clone();
+        let served =
+            known.and_then(|apis| Some(apis.in_any_version(&id)?.api_version.as_ref().into()));
+        Err(Error::UnknownKind { api_version: api_version.into(), kind: kind.into(), served })
     }
 
     /// Falls back to any served version of the kind, since an old manifest's API version may have been removed.
@@ -282,5 +299,28 @@ impl Cluster {
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_kind_means_the_resource_that_stores_it_in_the_preferred_version() {
+        let resource = |name, verb| json!({ "resource": name, "verbs": [verb], "responseKind": { "kind": "Template" } });
+        let resources = [resource("processedtemplates", "create"), resource("templates", "get")];
+        let versions =
+            ["v1", "v2", "v3beta1"].map(|it| json!({ "version": it, "resources": resources }));
+        let groups =
+            json!({ "items": [{ "metadata": { "name": "a.test" }, "versions": versions }] });
+        let (server, resources, unavailable, etag) = Default::default();
+        let mut apis = Apis { server, resources, unavailable, etag, read_at: Instant::now() };
+        apis.add(serde_json::from_value(groups).unwrap());
+        let old = ObjectId::new("a.test/v1alpha1", "Template", pawl_api::Key::new("", ""));
+        let found = apis.in_any_version(&old).unwrap();
+        assert_eq!((&*found.api_version, &*found.plural), ("a.test/v2", "templates"));
     }
 }

@@ -10,14 +10,19 @@ pub enum Error {
     /// No answer came, so the request may or may not have taken effect.
     #[error("cannot reach the API server: {0}")]
     Unreachable(String),
-    #[error("the cluster does not serve {kind} in {api_version}; is its CRD installed?")]
-    UnknownKind { api_version: String, kind: String },
+    /// `served` is the API version in which the cluster does serve the kind, if there is one.
+    #[error("the cluster does not serve {kind} in {api_version}; {}", advice(.served.as_deref()))]
+    UnknownKind { api_version: Box<str>, kind: Box<str>, served: Option<Box<str>> },
     #[error("the API {0} is registered, but its server is unavailable")]
     ApiUnavailable(String),
     #[error("{0:?} cannot be the name of an object or a namespace")]
     BadName(String),
     #[error("unexpected answer from the API server: {0}")]
     Malformed(#[from] serde_json::Error),
+}
+
+fn advice(served: Option<&str>) -> String {
+    served.map_or("is its CRD installed?".to_owned(), |it| format!("change its apiVersion to {it}"))
 }
 
 impl Error {
@@ -82,15 +87,20 @@ impl Error {
         self.code() == Some(409) && self.to_string().contains("UID in ")
     }
 
+    /// Whether a webhook or a policy has looked at the object and said no.
+    pub(crate) fn is_denied_by_admission(&self) -> bool {
+        const JUDGES: [&str; 2] = ["admission webhook", "ValidatingAdmissionPolicy"];
+        matches!(self, Self::Refused(status) if JUDGES.iter().any(|it| status.message.contains(it)))
+    }
+
     /// Whether the object itself is invalid, as opposed to being denied by a quota or an admission controller.
     pub fn is_invalid_object(&self) -> bool {
         let Self::Refused(status) = self else { return false };
         let says = |words| status.message.contains(words);
-        let by_admission = says("admission webhook") || says("ValidatingAdmissionPolicy");
         // A port or IP that is in use may yet be freed by another object of the same release.
         let is_taken = says("already allocated");
         // Server-side apply reports a field that the schema lacks as an internal error.
-        !by_admission
+        !self.is_denied_by_admission()
             && !is_taken
             && (matches!(status.code, 400 | 422)
                 || self.is_too_large()
@@ -106,7 +116,11 @@ impl Error {
             "are forbidden",
             "cannot change",
         ];
-        self.is_invalid_object() && PHRASES.iter().any(|phrase| self.to_string().contains(phrase))
+        let says = |phrase: &str| self.to_string().contains(phrase);
+        match self.is_denied_by_admission() {
+            true => says("is immutable") || says("immutable field"),
+            false => self.is_invalid_object() && PHRASES.into_iter().any(says),
+        }
     }
 }
 

@@ -10,8 +10,13 @@ use serde_json::{Value, json};
 use super::error::optional;
 use super::{Cluster, Error, Resource};
 
+/// Flux gives an ArtifactGenerator a finalizer of another name. pawl takes it as its own.
+fn is_ours(name: &str) -> bool {
+    name == FINALIZER || name == "source.extensions.fluxcd.io/finalizer"
+}
+
 pub fn has_finalizer(object: &impl kube::Resource) -> bool {
-    object.finalizers().iter().any(|name| name == FINALIZER)
+    object.finalizers().iter().any(|name| is_ours(name))
 }
 
 /// The merge patch that adds the finalizer.
@@ -23,7 +28,7 @@ pub fn finalizer_addition(object: &impl kube::Resource) -> Value {
 /// The merge patch that removes the finalizer.
 pub fn finalizer_removal(object: &impl kube::Resource) -> Value {
     let names = object.finalizers().iter().map(String::as_str);
-    with_finalizers(object, names.filter(|name| *name != FINALIZER).collect())
+    with_finalizers(object, names.filter(|name| !is_ours(name)).collect())
 }
 
 /// A merge patch replaces the whole list, so include the resourceVersion to fail if the list has changed.

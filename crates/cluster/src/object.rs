@@ -136,6 +136,11 @@ impl Object {
         &mut self.body["spec"]
     }
 
+    /// The top-level fields that do not identify the object.
+    pub(crate) fn fields_mut(&mut self) -> impl Iterator<Item = (&String, &mut Value)> {
+        self.body.as_object_mut().into_iter().flatten().filter(|(name, _)| *name != "metadata")
+    }
+
     pub fn into_body(self) -> Value {
         self.body
     }
@@ -150,7 +155,7 @@ impl Object {
         }
     }
 
-    pub(crate) fn remove(&mut self, pointer: &str) {
+    pub fn remove(&mut self, pointer: &str) {
         super::difference::remove(&mut self.body, pointer);
     }
 
@@ -162,10 +167,14 @@ impl Object {
         }
     }
 
-    /// Removes a field by the API server's path syntax, such as `.spec.ports[port=80].typo`.
-    /// List selectors are ignored, so the field is removed from every item. Returns whether anything was removed.
-    pub(crate) fn drop_field(&mut self, path: &str) -> bool {
-        path != ".metadata" && drop_field(&mut self.body, path)
+    /// Removes the fields that a refused apply names as unknown, since an apply cannot be told to ignore them.
+    /// Returns their paths, such as `.spec.ports[port=80].typo`. Such a field goes from every item of its list.
+    pub fn drop_unknown_fields(&mut self, refusal: &str) -> Vec<String> {
+        let paths = refusal.lines().filter_map(|line| {
+            line.strip_suffix(": field not declared in schema")?.rsplit(' ').next()
+        });
+        let dropped = paths.filter(|path| *path != ".metadata" && drop_field(&mut self.body, path));
+        dropped.map(str::to_owned).collect()
     }
 
     pub fn add_metadata(&mut self, extra: &ExtraMetadata) {

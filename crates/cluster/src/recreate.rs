@@ -26,12 +26,15 @@ impl Cluster {
     }
 }
 
-/// Whether recreating the object would fix the error. Never for the kinds whose deletion destroys their data.
+/// Whether recreating the object may fix the error. Never for the kinds whose deletion destroys their data.
+///
+/// A rule in a CRD may forbid a change in any words. Only [`Cluster::check_recreation`] tells that from a plain mistake.
 pub fn can_recreate(id: &ObjectId, error: &Error) -> bool {
     let holds_data = id.is_crd()
         || matches!(
             id.group_kind(),
             ("", "PersistentVolumeClaim" | "PersistentVolume" | "Namespace")
         );
-    error.is_immutable_field() && !holds_data
+    let is_invalid = error.code() == Some(422) && error.is_invalid_object();
+    (is_invalid || error.is_immutable_field()) && !holds_data
 }

@@ -1,5 +1,6 @@
 //! Workarounds for changes that client-side apply accepts, but that server-side apply would always reject.
 
+pub(crate) mod repeats;
 pub(crate) mod version;
 
 use http::Method;
@@ -29,11 +30,7 @@ impl Cluster {
         if version::is_about_another_version(refusal) {
             return self.migrate_managed_fields(object).await;
         }
-        // Server-side apply cannot be told to ignore unknown fields, but it names them.
-        let unknown = refusal.lines().filter_map(|line| {
-            line.strip_suffix(": field not declared in schema")?.rsplit(' ').next()
-        });
-        Ok(options.lenient && unknown.filter(|path| object.drop_field(path)).count() > 0)
+        Ok(options.lenient && !object.drop_unknown_fields(refusal).is_empty())
     }
 
     /// Changes the strategy type away from RollingUpdate. The server's default `rollingUpdate` forbids any other type,

@@ -19,6 +19,10 @@ pub struct Options {
     #[arg(long, num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true")]
     #[arg(action = clap::ArgAction::Set, value_name = "BOOL", hide_possible_values = true)]
     pub no_remote_schemas: bool,
+    /// Refuse a kustomization.yaml that names a base or a file by URL
+    #[arg(long, num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true")]
+    #[arg(action = clap::ArgAction::Set, value_name = "BOOL", hide_possible_values = true)]
+    pub no_remote_bases: bool,
     /// Flux's feature gates
     #[arg(long, value_name = "NAME=BOOL,...", default_value = "", hide_default_value = true)]
     pub feature_gates: Gates,

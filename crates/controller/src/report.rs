@@ -139,7 +139,10 @@ impl<K: Reconciled> Report<K> {
     }
 
     pub fn observe_generation(&mut self) {
-        *K::common_status(&mut self.status).observed_generation = self.generation();
+        let generation = self.generation();
+        if let Some(observed) = K::common_status(&mut self.status).observed_generation {
+            *observed = generation;
+        }
     }
 
     /// Copies the request annotations into the status, which tells the requester that they have been handled.

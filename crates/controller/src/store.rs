@@ -307,7 +307,13 @@ impl<K: Stored> Store<K> {
     }
 
     /// Sends an event at once, for an action that cannot wait for its report to be published.
-    pub async fn announce(&self, object: &K, event: Event) {
+    pub async fn announce(&self, object: &K, mut event: Event) {
+        // notification-controller reads an alert's own metadata from these.
+        let own = object
+            .annotations()
+            .iter()
+            .filter(|(name, _)| name.starts_with("event.toolkit.fluxcd.io/"));
+        event.annotations.extend(own.map(|(name, value)| (name.clone(), value.clone())));
         self.record(object.object_ref(&()), event).await;
     }
 
@@ -367,7 +373,7 @@ mod tests {
     impl<K: Stored> Store<K> {
         /// For a test that sends no request.
         pub(crate) fn offline() -> (Arc<Self>, Triggers) {
-            _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+            pawl_base::tls::install_provider();
             let config = kube::Config::new("http://127.0.0.1:0".parse().unwrap());
             Self::new(
                 &Cluster::new(config.try_into().unwrap()),

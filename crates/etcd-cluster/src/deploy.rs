@@ -8,6 +8,7 @@ use pawl_api::Key;
 use pawl_api::helm::HelmRelease;
 use pawl_api::rollout::RolloutPolicy;
 use pawl_base::ReconcileError;
+use pawl_cluster::{Cluster, ObjectId};
 use pawl_controller::Severity::Normal;
 use serde::Deserialize;
 
@@ -27,6 +28,16 @@ pub(crate) struct ShardInputs<'a> {
     pub(crate) settings: Settings,
     pub(crate) tls: Vec<Option<Mounted>>,
     pub(crate) default_agent_image: Option<&'a str>,
+    /// With the controller's own rights.
+    pub(crate) home: &'a Cluster,
+}
+
+/// OpenShift gives each namespace a range of users, and admits no pod that asks for another.
+async fn assigns_users(cluster: &Cluster, namespace: &str) -> Result<bool, pawl_cluster::Error> {
+    let found = cluster.find(&ObjectId::new("v1", "Namespace", Key::new("", namespace))).await?;
+    Ok(found.is_some_and(|it| {
+        it["metadata"]["annotations"]["openshift.io/sa.scc.uid-range"].is_string()
+    }))
 }
 
 impl ShardPass<'_> {
@@ -55,6 +66,10 @@ impl ShardPass<'_> {
             _ => inputs.default_agent_image == Some(agent_image),
         };
         let agent_image = agent_image.to_owned();
+        let assigned_user = match &before {
+            Some(before) => before.assigned_user,
+            None => assigns_users(inputs.home, &shard.key.namespace).await?,
+        };
         let storage = self.next_template(before.as_ref().map(|it| &it.storage)).await?;
         let ((image, version), held_back) =
             match (self.next_version(before.as_ref()).await, &before) {
@@ -74,8 +89,16 @@ impl ShardPass<'_> {
         let held_back =
             capacity.and_then(|capacity| capacity.refusal.map_or(Ok(()), Err)).and(held_back);
         let replicas = self.members_needed();
-        let pinned =
-            Pinned { image, version, agent_image, replicas, storage, quota_bytes, liveness_probe };
+        let pinned = Pinned {
+            image,
+            version,
+            agent_image,
+            replicas,
+            storage,
+            quota_bytes,
+            liveness_probe,
+            assigned_user,
+        };
         // Write the RolloutPolicy first, so that the StatefulSet has the right update strategy from the start.
         let policy = manifests::policy(shard, self.record.is_moving);
         owner.ensure(&id_of::<RolloutPolicy>(shard.key.clone()), policy).await?;

@@ -24,6 +24,9 @@ pub(crate) struct Pinned {
     /// Adding the probe restarts the pods, so a cluster gets it only together with a new agent.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) liveness_probe: bool,
+    /// The platform picks the pods' user and group. It never changes, since the data belongs to that user.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) assigned_user: bool,
 }
 
 pub(crate) fn release(shard: &Shard, pinned: &Pinned, tls: Option<&Mounted>) -> Value {

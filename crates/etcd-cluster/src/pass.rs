@@ -91,5 +91,10 @@ async fn shard_inputs<'a>(
     chart::ensure(owner, &controller.sources, subscriptions).await?;
     let tls = certificates::ensure(owner, shards, &controller.cluster_domain).await?;
     let settings = settings::gather(owner, has_begun).await?;
-    Ok(ShardInputs { settings, tls, default_agent_image: controller.agent_image.as_deref() })
+    Ok(ShardInputs {
+        settings,
+        tls,
+        default_agent_image: controller.agent_image.as_deref(),
+        home: &controller.access.home,
+    })
 }

@@ -10,10 +10,12 @@ use bytes::Bytes;
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use pawl_base::tls::{self, Identity, Trust};
 use pawl_base::{
     Cache, ErrorKind, KeyedSemaphore, Permit, ReconcileError, blocking, digest, retry, with_causes,
 };
-use reqwest::{Certificate, Client, Identity, Method, Proxy, Response, StatusCode, redirect};
+use percent_encoding::percent_decode_str;
+use reqwest::{Client, Method, Proxy, Response, StatusCode, redirect};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::time::Instant;
 use url::{Position, Url};
@@ -37,10 +39,8 @@ pub(crate) struct Downloader {
 /// How to reach a server.
 #[derive(Clone, Default)]
 pub struct Route {
-    /// PEM: authorities to trust besides the system's.
-    pub authorities: Vec<u8>,
-    /// PEM: a client certificate and its key.
-    pub identity: Vec<u8>,
+    pub(crate) trust: Trust,
+    pub(crate) identity: Option<Identity>,
     pub(crate) proxy: Option<Url>,
 }
 
@@ -138,9 +138,16 @@ impl Error {
 }
 
 impl Request {
-    pub fn get(url: Url, most_mebibytes: u64) -> Self {
+    /// A login in the URL becomes a header, so that it outlasts a redirect as any other login does.
+    pub fn get(mut url: Url, most_mebibytes: u64) -> Self {
+        let [user, password] = [url.username(), url.password().unwrap_or_default()]
+            .map(|part| percent_decode_str(part).decode_utf8_lossy().into_owned());
+        let has_login = !(user.is_empty() && password.is_empty());
+        let login = basic(&user, &password).ok().filter(|_| has_login);
+        _ = (url.set_password(None), url.set_username(""));
         let (headers, body) = Default::default();
         Self { method: Method::GET, url, headers, body, most_mebibytes }
+            .with(header::AUTHORIZATION, login)
     }
 
     pub fn post(mut self, content_type: &'static str, body: impl Into<Bytes>) -> Self {
@@ -148,8 +155,11 @@ impl Request {
         self.with(header::CONTENT_TYPE, HeaderValue::from_static(content_type))
     }
 
+    /// Replaces the header, unless `value` is `None`.
     pub fn with(mut self, name: HeaderName, value: impl Into<Option<HeaderValue>>) -> Self {
-        self.headers.extend(value.into().map(|value| (name, value)));
+        if let Some(value) = value.into() {
+            self.headers.insert(name, value);
+        }
         self
     }
 }
@@ -172,26 +182,28 @@ impl Downloader {
         route: &Route,
         timeout: pawl_api::Duration,
     ) -> Result<Session, ReconcileError> {
-        let Route { authorities, identity, proxy } = route.clone();
-        let proxy_url = proxy.as_ref().map_or("", Url::as_str).as_bytes();
-        let key = [&authorities, &identity, proxy_url].map(digest::of).concat();
+        let Route { trust, identity, proxy } = route.clone();
+        let key = serde_json::json!([trust, identity, proxy.as_ref().map(Url::as_str)]);
+        let key = digest::of(key.to_string().as_bytes());
         let build = blocking(move || {
-            let mut builder = Client::builder()
+            let unusable = |cause: &dyn std::error::Error| {
+                let cause = with_causes(cause);
+                ReconcileError::authentication(format!(
+                    "the TLS certificates cannot be used: {cause}"
+                ))
+            };
+            let config = tls::client_config(&trust, identity.as_ref(), &["h2", "http/1.1"]);
+            let builder = Client::builder()
                 .user_agent(USER_AGENT)
                 .redirect(redirect::Policy::none())
-                .tls_certs_merge(Certificate::from_pem_bundle(&authorities)?);
-            if !identity.is_empty() {
-                builder = builder.identity(Identity::from_pem(&identity)?);
-            }
-            if let Some(proxy) = proxy {
-                builder = builder.proxy(Proxy::all(proxy)?);
-            }
-            builder.build()
+                .tls_backend_preconfigured(config.map_err(|error| unusable(&error))?);
+            let client = match proxy {
+                Some(proxy) => Proxy::all(proxy).and_then(|proxy| builder.proxy(proxy).build()),
+                None => builder.build(),
+            };
+            client.map_err(|error| unusable(&error.without_url()))
         });
-        let client = self.clients.get_or_load(&key, build).await.map_err(|error| {
-            let cause = Cause::from(error);
-            ReconcileError::authentication(format!("the TLS certificates cannot be used: {cause}"))
-        })?;
+        let client = self.clients.get_or_load(&key, build).await?;
         let visit = self.visit(server, timeout).await;
         Ok(Session { client, scratch: self.scratch.clone(), visit })
     }
@@ -233,7 +245,7 @@ impl Session {
         result.map_err(|cause| Error { url: printable(&request.url), cause })
     }
 
-    /// Follows redirects, and drops the Authorization header if one leads to another origin.
+    /// Follows redirects, and drops the Authorization header if one leads to another server.
     async fn send(&self, mut request: Request) -> Result<Response, Cause> {
         for _ in 0..=MOST_REDIRECTS {
             let mut builder = self.client.request(request.method.clone(), request.url.clone());
@@ -254,13 +266,19 @@ impl Session {
             if !["https", request.url.scheme()].contains(&next.scheme()) {
                 return Err(Cause::Redirect("it redirects to a URL that is not https"));
             }
-            if next.origin() != request.url.origin() {
+            if !keeps_login(&request.url, &next) {
                 request.headers.remove(header::AUTHORIZATION);
             }
             request.url = next;
         }
         Err(Cause::Redirect("it redirects too often"))
     }
+}
+
+/// Whether a login for `from` may go to `to`: the same origin, or a step up to HTTPS on the same host.
+pub(crate) fn keeps_login(from: &Url, to: &Url) -> bool {
+    let is_upgrade = (from.scheme(), to.scheme()) == ("http", "https") && from.host() == to.host();
+    is_upgrade || from.origin() == to.origin()
 }
 
 /// Where a download goes: into memory, or into a file.
@@ -380,6 +398,19 @@ pub(crate) fn printable(url: &Url) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_login_follows_a_redirect_only_on_its_own_server_or_up_to_https() {
+        for (from, to, keeps) in [
+            ("https://a.test/x", "https://a.test/y", true),
+            ("http://a.test:8080", "https://a.test:8443", true),
+            ("http://a.test", "https://b.a.test", false),
+            ("http://a.test", "http://a.test:8080", false),
+            ("https://a.test", "https://a.test:8443", false),
+        ] {
+            assert_eq!(keeps_login(&from.parse().unwrap(), &to.parse().unwrap()), keeps, "{to}");
+        }
+    }
 
     #[test]
     fn retry_after_is_seconds_or_a_date_and_is_bounded() {

@@ -14,6 +14,8 @@ use super::helm::{self, Index, IndexStore};
 use super::scratch::{Scratch, StagedFile};
 use super::secrets::CredentialStore;
 
+const MOST_BUILD_LISTS: usize = 1000;
+
 /// Fetches from upstream. It publishes no artifact and looks up no source object, so CLI commands can use it too.
 pub struct Fetcher {
     /// If `None`, only sources that need no Secret can be fetched.
@@ -24,6 +26,8 @@ pub struct Fetcher {
     pub memory: Memory,
     pub(crate) indexes: Cache<Reserved<Index>>,
     pub charts: Cache<Chart>,
+    /// For a list of commits, the position of the latest.
+    pub(crate) latest_builds: Cache<usize>,
 }
 
 /// The result of checking upstream for changes.
@@ -73,6 +77,7 @@ impl Fetcher {
             scratch,
             indexes: Cache::new(memory.cache_size(), |index| index.size()),
             charts: Cache::new(memory.cache_size(), Chart::size),
+            latest_builds: Cache::new(MOST_BUILD_LISTS, |_| 1),
             memory,
         }
     }
@@ -92,7 +97,7 @@ impl Fetcher {
         self.get(url, most_mebibytes, timeout).await
     }
 
-    async fn get<T: Body>(
+    pub(crate) async fn get<T: Body>(
         &self,
         url: &str,
         most_mebibytes: u64,
@@ -134,7 +139,7 @@ impl Fetcher {
         self.charts.get_or_load(digest, load).await
     }
 
-    pub(crate) async fn chart_in(
+    pub async fn chart_in(
         &self,
         namespace: &str,
         staged: &StagedFile,

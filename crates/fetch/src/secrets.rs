@@ -3,6 +3,7 @@
 use futures::future::BoxFuture;
 use pawl_api::Key;
 use pawl_api::meta::LocalRef;
+use pawl_base::tls::{Identity, Trust};
 use pawl_base::{Data, ReconcileError};
 use url::Url;
 
@@ -64,10 +65,12 @@ impl Credentials {
         let [authorities, certificate, key] =
             [("ca.crt", "caFile"), ("tls.crt", "certFile"), ("tls.key", "keyFile")]
                 .map(|(name, older)| self.get(name).or(self.get(older)));
-        route.authorities = authorities.unwrap_or_default().to_vec();
+        route.trust = Trust::SystemAnd(authorities.map(<[u8]>::to_vec));
         route.identity = match (certificate, key) {
-            (Some(certificate), Some(key)) => [certificate, b"\n", key].concat(),
-            (None, None) => Vec::new(),
+            (Some(certificate), Some(key)) => {
+                Some(Identity { certificate: certificate.to_vec(), key: key.to_vec() })
+            }
+            (None, None) => None,
             _ => return Err(self.fault("needs both tls.crt and tls.key, or neither")),
         };
         Ok(authorities.or(certificate).is_some())

@@ -3,18 +3,23 @@
 use pawl_base::ReconcileError;
 use pawl_semver::{Constraints, Version};
 
-/// Among versions that differ only in build metadata, the last wins.
+/// The newest candidates in the range, in their order. There are several if they differ only in build metadata.
 pub(crate) fn newest<T>(
     range: &Constraints,
     candidates: impl Iterator<Item = (Version, T)>,
-) -> Option<T> {
-    let admitted = candidates.filter(|(version, _)| range.matches(version));
-    admitted.max_by(|a, b| a.0.cmp(&b.0)).map(|(_, found)| found)
+) -> Vec<T> {
+    let admitted: Vec<_> = candidates.filter(|(version, _)| range.matches(version)).collect();
+    let Some(newest) = admitted.iter().map(|(version, _)| version).max().cloned() else {
+        return Vec::new();
+    };
+    let tied = admitted.into_iter().filter(|(version, _)| version.cmp(&newest).is_eq());
+    tied.map(|(_, found)| found).collect()
 }
 
-/// A tag counts as a version only if it has all three numbers: `1.2` is a floating tag, and `2030` may be a year.
-pub(crate) fn of_tag(tag: &str) -> Option<Version> {
-    Version::parse_strict(tag.strip_prefix('v').unwrap_or(tag)).ok()
+/// As in Flux, a name counts as a version only if it has three parts: `1.2` is a floating tag, and `2030` may be a year.
+/// A number may begin with a zero, as in the calendar version `v2030.01.05`.
+pub(crate) fn parse(name: &str) -> Option<Version> {
+    Version::parse(name).ok().filter(|_| name.split('.').count() >= 3)
 }
 
 pub(crate) fn range(field: &str, text: &str) -> Result<Constraints, ReconcileError> {

@@ -16,6 +16,8 @@ use super::decide::{self, DryRun, Need, Treatment, Wanted};
 
 pub(crate) const FAILED: &str = "ReconciliationFailed";
 const DRY_RUNS_AT_ONCE: usize = 8;
+/// Each may cost a dry run.
+const MOST_UNKNOWN_FIELDS: usize = 50;
 
 /// Each stage is applied before the next stage's dry run, which may depend on it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -64,11 +66,19 @@ pub(crate) struct Planned {
     need: Need,
     /// Why the dry run failed, if it did.
     refusal: Option<pawl_cluster::Error>,
+    /// The paths of the unknown fields that were taken out of `object`.
+    dropped: Vec<String>,
 }
 
 impl Planned {
     pub(crate) fn is_change(&self) -> bool {
         !matches!(self.need, Need::Skip | Need::Nothing | Need::Hold)
+    }
+
+    /// A line for each.
+    pub(crate) fn dropped_fields(&self) -> impl Iterator<Item = String> {
+        let Object { id, origin, .. } = &self.object;
+        self.dropped.iter().map(move |path| format!("{}{id} {path}", place(origin.as_deref())))
     }
 
     /// The object as it was last seen, unless it is left alone.
@@ -144,13 +154,15 @@ impl Applier<'_> {
             Treatment::Apply
         };
         let (mut facts, mut refusal) = (Wanted { treatment, exists, dry_run: DryRun::Same }, None);
+        let mut dropped = Vec::new();
+        // An exported manifest has a status, which is its controller's to write.
+        if !object.id.is_crd() {
+            object.remove("/status");
+        }
         if decide::need(&facts) != Need::Skip {
             ignored.iter().filter(|_| exists).for_each(|path| object.copy_from(&live, path));
-            let options = ApplyOptions { dry_run: true, lenient: false };
-            facts.dry_run = match self.cluster.apply(&object, options).await {
-                Ok(after)
-                    if self.takes_over(&object, &live) || differs(&object, &live, &after.live) =>
-                {
+            facts.dry_run = match self.try_known_fields(&mut object, &mut dropped).await {
+                Ok(after) if self.takes_over(&object, &live) || differs(&live, &after) => {
                     DryRun::Differs
                 }
                 Ok(_) => DryRun::Same,
@@ -160,7 +172,32 @@ impl Applier<'_> {
                 }
             };
         }
-        Ok((facts, Planned { object, live, treatment, need: decide::need(&facts), refusal }))
+        Ok((
+            facts,
+            Planned { object, live, treatment, need: decide::need(&facts), refusal, dropped },
+        ))
+    }
+
+    /// The object as an apply would leave it. Moves the paths of a built-in kind's unknown fields to `dropped`.
+    async fn try_known_fields(
+        &self,
+        object: &mut Object,
+        dropped: &mut Vec<String>,
+    ) -> Result<Value, pawl_cluster::Error> {
+        loop {
+            let options = ApplyOptions { dry_run: true, lenient: false };
+            let error = match self.cluster.apply(object, options).await {
+                Ok(applied) => return Ok(applied.live),
+                Err(error) => error,
+            };
+            let before = dropped.len();
+            if ignores_unknown_fields(&object.id) && before < MOST_UNKNOWN_FIELDS {
+                dropped.extend(object.drop_unknown_fields(&error.to_string()));
+            }
+            if dropped.len() == before {
+                return Err(error);
+            }
+        }
     }
 
     fn may_be_cleared(
@@ -246,10 +283,23 @@ impl Applier<'_> {
     }
 }
 
-/// In a kind without a status subresource, a manifest can set the status too.
-fn differs(object: &Object, before: &Value, after: &Value) -> bool {
+/// Flux drops the unknown fields of Kubernetes' own kinds. Not those of a role, which a lost field could widen.
+fn ignores_unknown_fields(id: &ObjectId) -> bool {
+    const GROUPS: &str = "admissionregistration certificates coordination discovery events \
+        flowcontrol.apiserver networking node rbac.authorization resource scheduling storage";
+    match id.group().strip_suffix(".k8s.io") {
+        Some(group) => GROUPS.split(' ').any(|it| it == group) && !id.kind.ends_with("Role"),
+        // The group of a CRD must have a dot.
+        None => !id.group().contains('.'),
+    }
+}
+
+fn differs(before: &Value, after: &Value) -> bool {
     difference::without_server_fields(before) != difference::without_server_fields(after)
-        || (object.body().get("status").is_some() && before["status"] != after["status"])
+}
+
+fn place(origin: Option<&str>) -> String {
+    origin.map(|origin| format!("{origin}: ")).unwrap_or_default()
 }
 
 fn refusal(
@@ -258,8 +308,8 @@ fn refusal(
     origin: Option<&str>,
     error: &pawl_cluster::Error,
 ) -> ReconcileError {
-    let place = origin.map(|origin| format!("{origin}: ")).unwrap_or_default();
-    let hint = if can_recreate(id, error) {
+    let place = place(origin);
+    let hint = if error.is_immutable_field() && can_recreate(id, error) {
         " (`force: true` lets pawl delete and recreate it)"
     } else {
         ""

@@ -9,7 +9,7 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use pawl_api::helm::ValuesKind;
 use pawl_api::kustomize::{KustomizationSpec, SubstituteStrategy};
 use pawl_base::redact::Redactor;
-use pawl_base::{Data, ReconcileError, recast};
+use pawl_base::{Data, ErrorKind, ReconcileError, recast};
 use pawl_cluster::Object;
 use pawl_controller::Gates;
 use pawl_kustomize::{Files, Overlay, Substitution, SubstitutionMode as Mode};
@@ -55,9 +55,6 @@ pub fn run(
     build_inputs: BuildInputs,
     gates: Gates,
 ) -> Result<Built, ReconcileError> {
-    if !spec.build_metadata.is_empty() {
-        return Err(ReconcileError::unsupported("spec.buildMetadata"));
-    }
     let BuildInputs { variables, secret, keys } = build_inputs;
     let keys = keys
         .map(|data| Keys::from_secret(data.iter().map(|(name, text)| (&**name, text.as_bytes()))));
@@ -77,10 +74,9 @@ pub fn run(
     let failed =
         |reason, message: String| ReconcileError::blocked(reason, redactor.redact(&message));
     let built = built.map_err(|error| {
-        failed(
-            if error.is_missing_folder() { ARTIFACT_FAILED } else { BUILD_FAILED },
-            error.to_string(),
-        )
+        let reason = if error.is_missing_folder() { ARTIFACT_FAILED } else { BUILD_FAILED };
+        let kind = if error.is_remote() { ErrorKind::Transient } else { ErrorKind::Blocked };
+        ReconcileError { kind, ..failed(reason, error.to_string()) }
     })?;
     let objects = built.into_iter().map(|pawl_kustomize::Object { mut value, source }| {
         encode_string_data(&mut value);

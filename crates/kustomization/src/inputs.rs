@@ -11,7 +11,8 @@ use pawl_base::memory::{APPLIED_COPIES, Reserved};
 use pawl_base::{Data, ReconcileError};
 use pawl_cluster::Resource;
 use pawl_controller::Subscriptions;
-use pawl_fetch::BuildFiles;
+use pawl_fetch::{BuildFiles, RemoteBases};
+use pawl_kustomize::WithRemotes;
 use pawl_yaml::footprint;
 
 use super::KustomizationController;
@@ -65,9 +66,10 @@ impl KustomizationController {
             self.options.feature_gates,
         );
         let namespace = Key::of(&*ks).namespace;
-        let built = self.sources.memory().run(&namespace, move |meter| {
-            let built =
-                build::run(&BuildFiles(&files, meter), &ks.spec, build_inputs.clone(), gates)?;
+        let policy = RemoteBases::unless(self.options.no_remote_bases);
+        let built = self.sources.fetcher.with_remotes(&namespace, policy, move |remotes, meter| {
+            let files = WithRemotes(&BuildFiles(&files, meter), remotes);
+            let built = build::run(&files, &ks.spec, build_inputs.clone(), gates)?;
             let bytes: usize = built.objects.iter().map(|it| footprint::of_value(it.body())).sum();
             // Ignoring a refusal is safe: `Memory::run` notices it and discards this attempt.
             _ = meter.set_charged(APPLIED_COPIES * bytes);

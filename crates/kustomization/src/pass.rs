@@ -256,6 +256,8 @@ impl<'a> Pass<'a> {
         for stage in [Stage::Definitions, Stage::Prerequisites, Stage::Rest] {
             let count = objects.partition_point(|object| Stage::of(&object.id) == stage);
             let mut plan = applier.plan(objects.drain(..count).collect(), sweep, held).await?;
+            self.report
+                .dropped_fields(&Vec::from_iter(plan.iter().flat_map(Planned::dropped_fields)));
             if plan.iter().any(Planned::is_change) {
                 self.report.status.inventory = Some(listed.clone());
                 if stage == Stage::Rest {

@@ -49,11 +49,7 @@ impl<'a> Report<'a> {
     pub(crate) fn begin(&mut self, artifact: &Artifact) {
         let revision = &artifact.revision;
         self.revision = Some((revision.clone(), artifact.metadata.get(ORIGIN).cloned()));
-        let named = self.revisions().into_iter();
-        let annotations: Annotations = named
-            .map(|(name, value)| (format!("kustomize.toolkit.fluxcd.io/{name}"), value))
-            .collect();
-        self.annotate_events(move |_| annotations.clone());
+        self.annotate_with([]);
         let ready = ConditionType::Ready.find(&self.status.conditions);
         let is_routine = self.status.last_attempted_revision.as_ref() == Some(revision)
             && ready.is_some_and(|it| {
@@ -63,6 +59,16 @@ impl<'a> Report<'a> {
         if !is_routine {
             self.progress("Progressing", &format!("Applying revision {revision}"));
         }
+    }
+
+    /// Gives later events the revisions and `more`, under Flux's names.
+    fn annotate_with<const N: usize>(&mut self, more: [(&str, &str); N]) {
+        let more = more.map(|(name, value)| (name.to_owned(), value.to_owned()));
+        let named = self.revisions().into_iter().chain(more);
+        let annotations: Annotations = named
+            .map(|(name, value)| (format!("kustomize.toolkit.fluxcd.io/{name}"), value))
+            .collect();
+        self.annotate_events(move |_| annotations.clone());
     }
 
     /// When the next drift check is due, if this pass can skip it: the same manifests succeeded
@@ -118,6 +124,18 @@ impl<'a> Report<'a> {
         }
     }
 
+    /// Warns once for each version of the manifests.
+    pub(crate) fn dropped_fields(&mut self, fields: &[String]) {
+        let is_new = self.status.history.first().map(|it| &it.digest) != self.digest.as_ref();
+        if is_new && !fields.is_empty() {
+            let message = format!(
+                "Kubernetes does not know these fields, so they are left out:\n{}",
+                fields.join("\n")
+            );
+            self.notify(Severity::Warning, "UnknownFields", &message);
+        }
+    }
+
     pub(crate) fn checking_health(&mut self, message: &str) {
         self.progress("Progressing", message);
         self.set(ConditionType::Healthy, Unknown, "Progressing", message);
@@ -131,7 +149,10 @@ impl<'a> Report<'a> {
         }
         let message = self.success(&revision);
         if self.succeed(SUCCEEDED, &message) {
+            // Without this mark, notification-controller never turns a commit's status green.
+            self.annotate_with([("commit_status", "update")]);
             self.notify_of_condition(Severity::Normal, SUCCEEDED, &message);
+            self.annotate_with([]);
         }
         (self.status.last_applied_revision, self.status.last_applied_origin_revision) =
             (Some(revision), origin);

@@ -8,7 +8,7 @@ use kube::Resource;
 use pawl_api::Key;
 use pawl_api::kustomize::Kustomization;
 use pawl_api::source::Artifact;
-use pawl_artifact::{ApplyBarrier, SourceKind, source_of_kustomization};
+use pawl_artifact::{ApplyBarrier, SourceKind, source_of_kustomization, sources_of_generator};
 use pawl_base::{Cache, ReconcileError, digest};
 use pawl_cluster::{Object, ObjectId};
 use pawl_controller::Subscriptions;
@@ -106,7 +106,20 @@ impl Repositories for KustomizationController {
 
 impl KustomizationController {
     fn origin(&self, ks: &Kustomization) -> Origin {
-        let ((kind, key), stores) = (source_of_kustomization(ks), &self.sources.stores);
+        let (kind, key) = source_of_kustomization(ks);
+        let generator =
+            self.sources.stores.generator_of(&key).filter(|_| kind == SourceKind::ExternalArtifact);
+        // A generated artifact is a part of its generator's first source.
+        match generator.and_then(|it| sources_of_generator(&it).next()) {
+            Some((kind, source)) => {
+                Origin { selection: json!(key.to_string()), ..self.origin_of_source(kind, source) }
+            }
+            None => self.origin_of_source(kind, key),
+        }
+    }
+
+    fn origin_of_source(&self, kind: SourceKind, key: Key) -> Origin {
+        let stores = &self.sources.stores;
         let mut http_port = None;
         let known = match kind {
             SourceKind::GitRepository => stores.git.get(&key).and_then(|it| {

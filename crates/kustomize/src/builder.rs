@@ -2,11 +2,12 @@
 
 use crate::config::{Config, DEFAULTS};
 use crate::error::{Error, Locate, Location, Problem};
-use crate::files::Entry;
 use crate::kustomization::{Kind, Kustomization};
 use crate::order::{self, Order};
 use crate::patch::{self, Spelling};
+use crate::provenance::Origin;
 use crate::read::{self, At, Dialect};
+use crate::remote::{Base, is_url};
 use crate::resource::{Making, Resource, check_unique};
 use crate::scope::{Purpose, Scope};
 use crate::transform::names::{self, End};
@@ -38,6 +39,7 @@ pub(crate) fn root(
         .at(&scope.locate(&file.sort_options))?;
     let finish = |mut resource: Resource| {
         read::check_identity(&resource.body).at(&resource.source)?;
+        scope.provenance().finish(&mut resource);
         resource.metadata().stringify("annotations");
         Ok(Object { value: resource.body.to_json(), source: resource.source })
     };
@@ -54,13 +56,14 @@ struct Layer {
 
 impl Layer {
     fn build(&mut self, scope: &Scope<'_>, file: &Kustomization) -> Result<(), Error> {
+        scope.configure(file)?;
         each(scope, &file.resources, |path, at| self.gather(scope, path, at))?;
         check_ids(&self.resources)?;
         self.configure(scope, &file.configurations)?;
         self.generate(scope, file)?;
-        each(scope, &file.components, |path, at| match scope.entry(path).at(at)? {
-            Entry::Folder(folder) => self.include(scope, folder, Kind::Component, at),
-            Entry::File => Err(Problem::Invalid("a component must be a folder").at(at)),
+        each(scope, &file.components, |path, at| match scope.enter(path).at(at)? {
+            Some(component) => self.include(&component, Kind::Component, at),
+            None => Err(Problem::Invalid("a component must be a folder").at(at)),
         })?;
         self.transform(scope, file)?;
         each(scope, &file.vars, |var, at| {
@@ -70,36 +73,47 @@ impl Layer {
     }
 
     fn gather(&mut self, scope: &Scope<'_>, path: &str, at: &Location) -> Result<(), Error> {
-        if let Entry::Folder(folder) = scope.entry(path).at(at)? {
-            let mut base = Self::default();
-            base.include(scope, folder, Kind::Kustomization, at)?;
-            self.resources.append(&mut base.resources);
-            self.vars.append(&mut base.vars);
-            return self.config.merge(base.config).at(at);
+        // Only an attempt can tell whether a URL is that of a file or of a repository.
+        if is_url(path) {
+            let names_a_file = [".yaml", ".yml", ".json"].iter().any(|end| path.ends_with(end));
+            match self.read(scope, path, at) {
+                Err(_) if !names_a_file && Base::parse(path).is_some() => {}
+                result => return result,
+            }
         }
-        let file = scope.read(path, Purpose::Plain, at)?;
+        let Some(folder) = scope.enter(path).at(at)? else { return self.read(scope, path, at) };
+        let mut base = Self::default();
+        base.include(&folder, Kind::Kustomization, at)?;
+        self.resources.append(&mut base.resources);
+        self.vars.append(&mut base.vars);
+        self.config.merge(base.config).at(at)
+    }
+
+    fn read(&mut self, scope: &Scope<'_>, path: &str, at: &Location) -> Result<(), Error> {
+        let (file, origin) = (scope.read(path, Purpose::Plain, at)?, scope.origin.join(path));
         let objects = read::documents(&file.bytes, scope.budget()).and_then(read::objects);
-        let objects = objects.map_err(|flaw| flaw.in_file(&file.path))?.into_iter();
-        self.resources
-            .extend(objects.map(|it| Resource::new(it.body, Location::new(&file.path, it.line))));
+        let objects = objects.map_err(|flaw| flaw.in_file(&file.path))?;
+        // A server that answers with nothing must not get the objects pruned.
+        if objects.is_empty() && is_url(path) {
+            return Err(Problem::Invalid("it holds no objects").at(&Location::of(&file.path)));
+        }
+        for object in objects {
+            let new = self
+                .resources
+                .push_mut(Resource::new(object.body, Location::new(&file.path, object.line)));
+            scope.provenance().made(new, &origin, scope.budget()).at(at)?;
+        }
         Ok(())
     }
 
-    fn include(
-        &mut self,
-        from: &Scope<'_>,
-        folder: String,
-        kind: Kind,
-        at: &Location,
-    ) -> Result<(), Error> {
-        let scope = from.enter(folder).at(at)?;
+    fn include(&mut self, scope: &Scope<'_>, kind: Kind, at: &Location) -> Result<(), Error> {
         let file = scope.kustomization(Dialect::Strict)?;
         if file.kind != kind {
             let problem =
                 format!("{} is a {:?}, and a {kind:?} is needed here", scope.folder, file.kind);
             return Err(Problem::Setting(problem).at(at));
         }
-        self.build(&scope, &file)
+        self.build(scope, &file)
     }
 
     fn configure(&mut self, scope: &Scope<'_>, paths: &[At<String>]) -> Result<(), Error> {
@@ -116,11 +130,13 @@ impl Layer {
 
     fn generate(&mut self, scope: &Scope<'_>, file: &Kustomization) -> Result<(), Error> {
         use generator::Kind::{ConfigMap, Secret};
-        for (kind, entries) in
-            [(ConfigMap, &file.config_map_generator), (Secret, &file.secret_generator)]
-        {
+        for (kind, name, entries) in [
+            (ConfigMap, "ConfigMapGenerator", &file.config_map_generator),
+            (Secret, "SecretGenerator", &file.secret_generator),
+        ] {
+            let origin = scope.origin_of_file().builtin(name);
             each(scope, entries, |it, at| {
-                it.run(kind, &file.generator_options, &mut self.resources, scope, at)
+                it.run(kind, &file.generator_options, &mut self.resources, scope, (at, &origin))
             })?;
         }
         let plugins = plugins(scope, &file.generators)?;
@@ -128,37 +144,92 @@ impl Layer {
     }
 
     fn transform(&mut self, scope: &Scope<'_>, file: &Kustomization) -> Result<(), Error> {
-        use std::slice::from_ref as one;
-        let (all, config, budget) = (&mut self.resources, &self.config, scope.budget());
-        each(scope, &file.patches_strategic_merge, |item, at| {
+        let (config, budget) = (&self.config, scope.budget());
+        let mut steps = Steps { all: &mut self.resources, scope };
+        steps.each(&file.patches_strategic_merge, None, |item, all, at| {
             patch::Entry::path_or_text(item).apply(Spelling::StrategicMerge, all, scope, at)
         })?;
-        each(scope, &file.patches, |it, at| it.apply(Spelling::Patches, all, scope, at))?;
-        each(scope, one(&file.namespace), |namespace, at| {
-            Move { namespace, specs: &config.namespace, ..Move::default() }
-                .transform(all, budget)
-                .at(at)
+        steps
+            .note_if(!file.patches_strategic_merge.is_empty(), "PatchStrategicMergeTransformer")?;
+        steps.each(&file.patches, Some("PatchTransformer"), |it, all, at| {
+            it.apply(Spelling::Patches, all, scope, at)
         })?;
-        for (end, text, specs) in [
-            (End::Prefix, &file.name_prefix, &config.name_prefix),
-            (End::Suffix, &file.name_suffix, &config.name_suffix),
+        let (namespace, openapi) = (&*file.namespace.value, scope.openapi());
+        let moving = Move { namespace, specs: &config.namespace, openapi, ..Move::default() };
+        moving.transform(steps.all, budget).at(&scope.locate(&file.namespace))?;
+        steps.note_if(!namespace.is_empty(), "NamespaceTransformer")?;
+        for (end, name, text, specs) in [
+            (End::Prefix, "PrefixTransformer", &file.name_prefix, &config.name_prefix),
+            (End::Suffix, "SuffixTransformer", &file.name_suffix, &config.name_suffix),
         ] {
-            names::add(end, &text.value, specs, all, budget).at(&scope.locate(text))?;
+            names::add(end, &text.value, specs, steps.all, budget).at(&scope.locate(text))?;
+            steps.note_if(!text.value.is_empty(), name)?;
         }
-        each(scope, &file.labels, |it, at| it.transform(config, all, budget).at(at))?;
-        for (pairs, specs) in [
-            (&file.common_labels, &config.common_labels),
-            (&file.common_annotations, &config.common_annotations),
+        steps.each(&file.labels, Some("LabelTransformer"), |it, all, at| {
+            it.transform(config, all, budget).at(at)
+        })?;
+        for (name, pairs, specs, runs_anyway) in [
+            (
+                "LabelTransformer",
+                &file.common_labels,
+                &config.common_labels,
+                !file.labels.is_empty(),
+            ),
+            ("AnnotationsTransformer", &file.common_annotations, &config.common_annotations, false),
         ] {
-            labels::add(&pairs.value, specs, all, budget).at(&scope.locate(pairs))?;
+            labels::add(&pairs.value, specs, steps.all, budget).at(&scope.locate(pairs))?;
+            steps.note_if(runs_anyway || !pairs.value.is_empty(), name)?;
         }
-        each(scope, &file.patches_json6902, |it, at| it.apply(Spelling::Json6902, all, scope, at))?;
-        each(scope, &file.replicas, |it, at| it.transform(&config.replicas, all).at(at))?;
-        each(scope, &file.images, |it, at| it.transform(&config.images, all, budget).at(at))?;
-        each(scope, &file.replacements, |it, at| it.apply(all, scope, at))?;
-        plugins(scope, &file.transformers)?
-            .iter()
-            .try_for_each(|it| builtin::transform(it, all, scope))
+        steps.each(&file.patches_json6902, Some("PatchJson6902Transformer"), |it, all, at| {
+            it.apply(Spelling::Json6902, all, scope, at)
+        })?;
+        steps.each(&file.replicas, Some("ReplicaCountTransformer"), |it, all, at| {
+            it.transform(&config.replicas, all).at(at)
+        })?;
+        steps.each(&file.images, Some("ImageTagTransformer"), |it, all, at| {
+            it.transform(&config.images, all, budget).at(at)
+        })?;
+        steps.each(&file.replacements, None, |it, all, at| it.apply(all, scope, at))?;
+        steps.note_if(!file.replacements.is_empty(), "ReplacementTransformer")?;
+        plugins(scope, &file.transformers)?.iter().try_for_each(|plugin| {
+            builtin::transform(plugin, steps.all, scope)?;
+            scope
+                .provenance()
+                .transformed(steps.all, &Origin::of_plugin(plugin), budget)
+                .at(&plugin.source)
+        })
+    }
+}
+
+/// Runs transformers, and notes them for `buildMetadata` under the names that kustomize has for them.
+struct Steps<'a> {
+    all: &'a mut Vec<Resource>,
+    scope: &'a Scope<'a>,
+}
+
+impl Steps<'_> {
+    /// With a `name`, each entry counts as a transformer of its own.
+    fn each<T>(
+        &mut self,
+        entries: &[At<T>],
+        name: Option<&str>,
+        step: impl Fn(&T, &mut Vec<Resource>, &Location) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        each(self.scope, entries, |entry, at| {
+            step(entry, self.all, at)?;
+            name.map_or(Ok(()), |name| self.note_if(true, name))
+        })
+    }
+
+    fn note_if(&mut self, has_run: bool, name: &str) -> Result<(), Error> {
+        if !has_run {
+            return Ok(());
+        }
+        let (scope, step) = (self.scope, self.scope.origin_of_file().builtin(name));
+        scope
+            .provenance()
+            .transformed(self.all, &step, scope.budget())
+            .at(&scope.locate(&At::<()>::default()))
     }
 }
 
@@ -171,8 +242,10 @@ fn plugins(scope: &Scope<'_>, items: &[At<String>]) -> Result<Vec<Resource>, Err
         }
         let objects = read::documents(item.as_bytes(), scope.budget()).and_then(read::objects);
         let objects = objects.map_err(|flaw| flaw.inline().at(at))?;
-        inline.extend(objects.into_iter().map(|it| Resource::new(it.body, at.clone())));
-        Ok(())
+        objects.into_iter().try_for_each(|object| {
+            let new = inline.push_mut(Resource::new(object.body, at.clone()));
+            scope.provenance().made(new, &scope.origin_of_file(), scope.budget()).at(at)
+        })
     })?;
     inline.append(&mut listed.resources);
     Ok(inline)

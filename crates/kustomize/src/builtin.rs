@@ -7,6 +7,7 @@ use crate::error::{Error, Locate, Problem};
 use crate::fields::FieldSpec;
 use crate::generator::{self, Generator};
 use crate::patch::{self, Spelling};
+use crate::provenance::Origin;
 use crate::read::{self, Dialect};
 use crate::resource::Resource;
 use crate::scope::Scope;
@@ -51,7 +52,13 @@ pub(crate) fn generate(
             default.clone_into(own);
         }
     }
-    generator.run(kind, &generator::Options::default(), all, scope, &plugin.source)
+    generator.run(
+        kind,
+        &generator::Options::default(),
+        all,
+        scope,
+        (&plugin.source, &Origin::of_plugin(plugin)),
+    )
 }
 
 pub(crate) fn transform(
@@ -81,9 +88,15 @@ pub(crate) fn transform(
         }
         "NamespaceTransformer" => {
             let (namespace, subjects) = (plugin.id().namespace, given.set_role_binding_subjects);
-            Move { namespace, specs, unset_only: given.unset_only, subjects }
-                .transform(all, budget)
-                .at(at)
+            Move {
+                namespace,
+                specs,
+                unset_only: given.unset_only,
+                subjects,
+                openapi: scope.openapi(),
+            }
+            .transform(all, budget)
+            .at(at)
         }
         "ImageTagTransformer" => given.image_tag.transform(specs, all, budget).at(at),
         "ReplicaCountTransformer" => given.replica.transform(specs, all).at(at),

@@ -49,6 +49,11 @@ impl Error {
         matches!(*self.problem, Problem::NoFolder)
     }
 
+    /// Whether something remote could not be had, so that trying again may help.
+    pub fn is_remote(&self) -> bool {
+        matches!(*self.problem, Problem::Remote { .. })
+    }
+
     pub(crate) fn alone(problem: Problem) -> Self {
         Self { location: None, problem: Box::new(problem) }
     }
@@ -69,6 +74,8 @@ pub(crate) enum Problem {
     NoFolder,
     #[error("cannot read {path}: {error}")]
     Read { path: String, error: std::io::Error },
+    #[error("cannot get {address}: {error}")]
+    Remote { address: String, error: std::io::Error },
     #[error("{0} has no kustomization.yaml")]
     NoKustomization(String),
     #[error("{0} has more than one kustomization file")]

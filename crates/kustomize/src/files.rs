@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
-use crate::Quota;
+use crate::{Quota, Remotes};
 
 const MAX_FILE_MIB: u64 = 64;
 
@@ -19,6 +19,10 @@ pub trait Files {
     fn list(&self, path: &str) -> io::Result<Vec<String>>;
     /// Whom a build of these files must ask for memory, if anyone.
     fn quota(&self) -> Option<Quota> {
+        None
+    }
+    /// Where a build of these files gets what they name by URL. Without it, a URL is an error.
+    fn remotes(&self) -> Option<&dyn Remotes> {
         None
     }
 }

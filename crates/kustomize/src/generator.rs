@@ -9,6 +9,7 @@ use sha2::{Digest, Sha256};
 
 use crate::error::{Error, Locate, Location, Problem};
 use crate::node::{Map, Node};
+use crate::provenance::Origin;
 use crate::resource::{self, Making, Resource};
 use crate::scope::{File, Purpose, Scope};
 use crate::transform::labels::Pairs;
@@ -52,7 +53,7 @@ impl Generator {
         shared: &Options,
         all: &mut Vec<Resource>,
         scope: &Scope<'_>,
-        at: &Location,
+        (at, origin): (&Location, &Origin),
     ) -> Result<(), Error> {
         if self.name.is_empty() {
             return Err(Problem::Invalid("a generator needs a name").at(at));
@@ -71,8 +72,14 @@ impl Generator {
                 }
                 absorb(old, new, &["data", "binaryData"]);
             }
-            ("replace", found) => absorb(&mut all[found.at(at)?], new, &[]),
-            (_, Err(Problem::NoMatch(_))) => all.push(new),
+            ("replace", found) => {
+                let old = &mut all[found.at(at)?];
+                absorb(old, new, &[]);
+                scope.provenance().made(old, origin, scope.budget()).at(at)?;
+            }
+            (_, Err(Problem::NoMatch(_))) => {
+                scope.provenance().made(all.push_mut(new), origin, scope.budget()).at(at)?;
+            }
             _ => {
                 let problem = Problem::Invalid("it exists, so `behavior` must be merge or replace");
                 return Err(problem.about(id).at(at));

@@ -10,7 +10,7 @@ use crate::transform::labels::{Labels, Pairs};
 use crate::transform::replacement::Replacement;
 use crate::transform::replicas::Replicas;
 use crate::transform::vars::Var;
-use crate::{Image, patch};
+use crate::{BuildMetadata, Image, openapi, patch};
 
 /// The fields that bring objects.
 const SOURCES: [&str; 6] =
@@ -56,14 +56,14 @@ pub(crate) struct Kustomization {
     pub(crate) transformers: Vec<At<String>>,
     pub(crate) vars: Vec<At<Var>>,
     pub(crate) sort_options: At<Option<SortOptions>>,
+    pub(crate) openapi: At<openapi::Setting>,
+    pub(crate) build_metadata: Vec<BuildMetadata>,
 
     helm_charts: At<Value>,
     helm_globals: At<Value>,
     helm_chart_inflation_generator: At<Value>,
-    openapi: At<Value>,
     crds: At<Value>,
     validators: At<Value>,
-    build_metadata: At<Value>,
 }
 
 impl Kustomization {
@@ -113,10 +113,8 @@ impl Kustomization {
             ("helmCharts", &self.helm_charts),
             ("helmGlobals", &self.helm_globals),
             ("helmChartInflationGenerator", &self.helm_chart_inflation_generator),
-            ("openapi", &self.openapi),
             ("crds", &self.crds),
             ("validators", &self.validators),
-            ("buildMetadata", &self.build_metadata),
         ];
         match fields.iter().find(|(_, field)| !crate::node::Node::from(&field.value).is_empty()) {
             Some((name, field)) => {

@@ -202,7 +202,9 @@ impl Reader<'_> {
             tls.authority = Some(self.get(pod, &authority).await?);
         }
         if let Some((certificate, key)) = identity {
-            tls.identity = Some((self.get(pod, &certificate).await?, self.get(pod, &key).await?));
+            let (certificate, key) =
+                (self.get(pod, &certificate).await?, self.get(pod, &key).await?);
+            tls.identity = Some(pawl_base::tls::Identity { certificate, key });
         }
         Ok(tls)
     }

@@ -1,6 +1,7 @@
 //! The controllers of the sources. Each fetches from upstream, and publishes the result as an artifact.
 
 mod bucket;
+mod generator;
 mod git_repository;
 mod helm_chart;
 mod helm_repository;
@@ -14,8 +15,9 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, join_all};
 use pawl_api::source::{Bucket, GitRepository, HelmChart, HelmRepository, OciRepository};
 use pawl_artifact::{AllTriggers, SourceKind, Sources};
-use pawl_controller::{Metrics, Triggers};
+use pawl_controller::{Metrics, Options, Triggers};
 
+use generator::Generator;
 use reconciler::{Fetch, SourceReconciler};
 
 /// Concurrent reconciliations per source kind. One that is waiting for a download does not count.
@@ -26,9 +28,12 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(3600);
 pub fn run(
     sources: Arc<Sources>,
     triggers: AllTriggers,
+    options: Options,
     metrics: &Arc<Metrics>,
 ) -> BoxFuture<'static, ()> {
+    let generator = Generator { sources: sources.clone(), options };
     let tasks = [
+        pawl_controller::run(generator, triggers.generators, CONCURRENT, metrics.clone()),
         reconcile::<GitRepository>(&sources, triggers.git, metrics),
         reconcile::<OciRepository>(&sources, triggers.oci, metrics),
         reconcile::<Bucket>(&sources, triggers.buckets, metrics),

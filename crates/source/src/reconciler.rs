@@ -83,18 +83,25 @@ impl Pass<'_> {
         key: &Key,
         reason: &'static str,
     ) -> Result<Artifact, ReconcileError> {
-        match self.sources.stores.availability(kind, key, self.subscriptions) {
-            Availability::Ready(artifact) | Availability::Stale(artifact, _) => Ok(artifact),
-            Availability::Pending => {
-                Err(ReconcileError::waiting(format!("waiting for {kind} {key}")))
-            }
-            Availability::Missing => {
-                Err(ReconcileError::transient(reason, format!("{kind} {key} does not exist")))
-            }
-            Availability::Failed(cause) => Err(ReconcileError::transient(
-                reason,
-                format!("{kind} {key} is not ready: {cause}"),
-            )),
+        input(self.sources, (kind, key), reason, self.subscriptions)
+    }
+}
+
+/// The artifact of a source that something else is built from. `reason` is for the error if there is none.
+pub(crate) fn input(
+    sources: &Sources,
+    (kind, key): (SourceKind, &Key),
+    reason: &'static str,
+    subscriptions: &mut Subscriptions,
+) -> Result<Artifact, ReconcileError> {
+    match sources.stores.availability(kind, key, subscriptions) {
+        Availability::Ready(artifact) | Availability::Stale(artifact, _) => Ok(artifact),
+        Availability::Pending => Err(ReconcileError::waiting(format!("waiting for {kind} {key}"))),
+        Availability::Missing => {
+            Err(ReconcileError::transient(reason, format!("{kind} {key} does not exist")))
+        }
+        Availability::Failed(cause) => {
+            Err(ReconcileError::transient(reason, format!("{kind} {key} is not ready: {cause}")))
         }
     }
 }

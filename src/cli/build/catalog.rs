@@ -1,63 +1,76 @@
-//! The objects that a Git checkout would put into a cluster, worked out offline.
+//! The objects that a Git checkout would put into a cluster, worked out without one.
 
-use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::collections::{HashMap, HashSet};
+use std::path::{Component, Path};
 
 use anyhow::{Context, Result, anyhow};
 use kube::Resource;
 use pawl_api::Key;
-use pawl_api::kustomize::{Kustomization, ManifestsKind};
+use pawl_api::kustomize::Kustomization;
+use pawl_artifact::{SourceKind, source_of_kustomization};
 use pawl_base::Data;
-use pawl_chart::Values;
 use pawl_cluster::Object;
 use pawl_controller::Gates;
-use pawl_fetch::repository_identity;
+use pawl_fetch::{BuildFiles, Fetcher, RemoteBases};
 use pawl_kustomization::build::{self, BuildInputs};
-use pawl_kustomize::{Folder, Overlay};
+use pawl_kustomize::{Folder, Overlay, WithRemotes};
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
 
+use super::checkout::Checkout;
+use super::sources::Downloads;
+use super::{Args, count_failure, encrypted, schema};
 use crate::cli::output;
 
 pub(super) struct Catalog {
-    /// The local checkout, which stands in for its GitRepository.
-    pub(super) checkout: PathBuf,
+    pub(super) checkout: Checkout,
     pub(super) gates: Gates,
+    pub(super) fetcher: Fetcher,
+    pub(super) downloads: Downloads,
+    remote_bases: RemoteBases,
+    skipped: Vec<String>,
     default_namespace: String,
     objects: Vec<Object>,
     /// The number of leading `objects` that come from `--with`, and are looked up but not built.
     consulted: usize,
-    crds: Vec<Value>,
 }
 
 impl Catalog {
-    pub(super) fn new(checkout: PathBuf, default_namespace: &str, gates: Gates) -> Self {
-        let (default_namespace, crds) = (default_namespace.to_owned(), pawl_api::crds());
-        Self { checkout, gates, default_namespace, objects: Vec::new(), consulted: 0, crds }
+    pub(super) fn new(checkout: Checkout, default_namespace: &str, args: &Args) -> Self {
+        Self {
+            checkout,
+            gates: args.feature_gates,
+            fetcher: Fetcher::standalone(),
+            downloads: Downloads::default(),
+            remote_bases: RemoteBases::unless(args.no_remote_bases),
+            skipped: args.skip.clone(),
+            default_namespace: default_namespace.to_owned(),
+            objects: Vec::new(),
+            consulted: 0,
+        }
     }
 
-    pub(super) fn consult(&mut self, folder: &Path) -> Result<()> {
-        self.add(folder).map(|()| self.consulted = self.objects.len())
+    pub(super) async fn consult(&mut self, folder: &Path) -> Result<()> {
+        self.add(folder).await.map(|()| self.consulted = self.objects.len())
     }
 
     /// As for a Kustomization, the folder needs no kustomization.yaml.
-    pub(super) fn add(&mut self, folder: &Path) -> Result<()> {
+    pub(super) async fn add(&mut self, folder: &Path) -> Result<()> {
         let unreadable = || format!("cannot read {}", folder.display());
-        let real = folder.canonicalize().with_context(unreadable)?;
+        let (real, root) = (folder.canonicalize().with_context(unreadable)?, &self.checkout.root);
         // As in a cluster, no path and no link may leave a Git checkout.
-        let (files, path) = match real.strip_prefix(&self.checkout) {
-            Ok(path) if self.checkout.join(".git").exists() => {
-                (Folder::confined(&self.checkout), path)
-            }
+        let (files, path) = match real.strip_prefix(root) {
+            Ok(path) if root.join(".git").exists() => (Folder::confined(root), path),
             _ => (Folder::unconfined(folder), Path::new(".")),
         };
-        let built = Overlay::default()
-            .build(&files.with_context(unreadable)?, super::text(path)?, None)
-            .with_context(|| format!("in {}", folder.display()))?;
-        for mut object in built {
-            build::encode_string_data(&mut object.value);
-            self.objects
-                .push(Object::new(object.value).with_context(|| object.source.to_string())?);
+        let (files, path) = (files.with_context(unreadable)?, super::text(path)?.to_owned());
+        let built = self.fetcher.with_remotes("", self.remote_bases, move |remotes, _| {
+            Overlay::default().build(&WithRemotes(&files, remotes), &path, None)
+        });
+        for mut built in built.await?.value.with_context(|| format!("in {}", folder.display()))? {
+            build::encode_string_data(&mut built.value);
+            let mut object = Object::new(built.value).with_context(|| built.source.to_string())?;
+            object.origin = Some(built.source.to_string().into());
+            self.objects.push(object);
         }
         Ok(())
     }
@@ -66,7 +79,16 @@ impl Catalog {
         &self.objects[self.consulted..]
     }
 
-    fn key(&self, object: &Object) -> Key {
+    /// Those that were only consulted too.
+    pub(super) fn known(&self) -> &[Object] {
+        &self.objects
+    }
+
+    pub(super) fn is_skipped(&self, object: &Object) -> bool {
+        self.skipped.contains(&object.id.to_string())
+    }
+
+    pub(super) fn key(&self, object: &Object) -> Key {
         Key::new(&self.default_namespace, "").refer(Some(&object.id.namespace), &object.id.name)
     }
 
@@ -99,90 +121,107 @@ impl Catalog {
         &self,
         object: &Object,
     ) -> Result<K> {
-        let served = K::api_version(&());
-        anyhow::ensure!(object.id.api_version == served, "its apiVersion must be {served}");
-        let crd = self.crds.iter().find(|crd| crd["spec"]["names"]["kind"] == *K::kind(&()));
-        let mut schema =
-            crd.context("it has no CRD")?["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
-                .clone();
-        close(&mut schema);
-        let mut body = object.body().clone();
-        drop_nulls(&mut body, &schema);
+        let mut body = encrypted::with_placeholders(object.body());
         body["metadata"]["namespace"] = self.key(object).namespace.into();
-        let fields = Values::from_json(body.as_object().cloned().unwrap_or_default());
-        let violations = pawl_chart::violations(&schema.to_string(), &fields)?;
-        anyhow::ensure!(
-            violations.is_empty(),
-            "it does not fit its CRD: {}",
-            violations.join("; ")
-        );
-        Ok(serde_json::from_value(body)?)
+        schema::parse(body)
     }
 
-    /// Adds the objects of each Kustomization whose source is the checkout. Returns how many failed.
-    pub(super) fn follow_kustomizations(&mut self) -> usize {
+    /// Whether the checkout stands in for a source. One that is not among the objects is taken to be the checkout.
+    pub(super) fn is_checkout(&self, kind: SourceKind, key: &Key) -> bool {
+        let spec = |key: &Key| self.find("GitRepository", key).map(|it| &it.body()["spec"]);
+        let is_for_the_folder = |object: &&Object| {
+            let path = Path::new(object.body()["spec"]["path"].as_str().unwrap_or_default());
+            path.components()
+                .filter(|it| matches!(it, Component::Normal(_)))
+                .eq(self.checkout.folder.components())
+        };
+        let home = self
+            .all::<Kustomization>()
+            .filter(is_for_the_folder)
+            .find_map(|object| spec(&source_of_kustomization(&self.parse(object).ok()?).1));
+        kind == SourceKind::GitRepository
+            && spec(key).is_none_or(|it| self.checkout.stands_for(it, home))
+    }
+
+    /// Adds the objects of each Kustomization. Returns how many failed.
+    pub(super) async fn follow_kustomizations(&mut self) -> usize {
         let (mut seen, mut failures) = (HashSet::new(), 0);
         loop {
-            let waiting = || self.all::<Kustomization>().filter(|it| !seen.contains(&self.key(it)));
-            // One may get its variables from another.
-            let is_supplied =
-                |it: &&Object| self.parse(it).is_ok_and(|ks| self.build_inputs(&ks).1.is_empty());
-            let Some(next) = waiting().find(is_supplied).or_else(|| waiting().next()).cloned()
-            else {
-                return failures;
+            let waiting = || {
+                self.all::<Kustomization>()
+                    .filter(|it| !seen.contains(&self.key(it)) && !self.is_skipped(it))
             };
+            // One may get its variables, or its source, from another.
+            let is_supplied = |it: &&Object| {
+                self.parse(it)
+                    .is_ok_and(|ks| self.build_inputs(&ks).1.is_empty() && self.knows_source(&ks))
+            };
+            let may_supply = |it: &&Object| {
+                self.parse(it)
+                    .is_ok_and(|ks| source_of_kustomization(&ks).0 == SourceKind::GitRepository)
+            };
+            let next = waiting().find(is_supplied).or_else(|| waiting().find(may_supply));
+            let Some(next) = next.or_else(|| waiting().next()).cloned() else { return failures };
             seen.insert(self.key(&next));
-            match self.objects_of(&next) {
-                Ok(objects) => objects.into_iter().for_each(|object| self.put(object)),
-                Err(error) => {
-                    output::progress(format_args!("✗ {}: {error:#}", next.id));
-                    failures += 1;
-                }
+            let objects = self.objects_of(&next).await;
+            failures += count_failure(&next, &objects);
+            if let Ok(objects) = objects {
+                output::progress(format_args!("✔ {}", next.id));
+                self.put(objects);
             }
         }
     }
 
-    fn put(&mut self, object: Object) {
-        match self.built().iter().position(|it| it.id.identity() == object.id.identity()) {
-            Some(position) => self.objects[self.consulted + position] = object,
-            None => self.objects.push(object),
+    fn knows_source(&self, ks: &Kustomization) -> bool {
+        match source_of_kustomization(ks) {
+            (SourceKind::ExternalArtifact, key) => {
+                self.generators_in(&key.namespace).next().is_some()
+            }
+            (kind, key) => self.find(&kind.to_string(), &key).is_some(),
         }
     }
 
-    fn objects_of(&self, object: &Object) -> Result<Vec<Object>> {
-        let ks: Kustomization = self.parse(object)?;
-        let (spec, id) = (&ks.spec, &object.id);
-        let source =
-            Key::of(&ks).refer(spec.source_ref.namespace.as_deref(), &spec.source_ref.name);
-        if spec.source_ref.kind != ManifestsKind::GitRepository || !self.is_checkout(&source) {
-            output::progress(format_args!(
-                "! {id} is not followed: its source is not this checkout"
-            ));
-            return Ok(Vec::new());
+    /// Each replaces an earlier object of the same identity.
+    fn put(&mut self, objects: Vec<Object>) {
+        let identity = |it: &Object| (it.id.group().to_owned(), it.id.to_string());
+        let positions: HashMap<_, _> =
+            self.built().iter().map(identity).zip(self.consulted..).collect();
+        for object in objects {
+            match positions.get(&identity(&object)) {
+                Some(position) => self.objects[*position] = object,
+                None => self.objects.push(object),
+            }
         }
-        let (build_inputs, missing) = self.build_inputs(&ks);
+    }
+
+    async fn objects_of(&self, object: &Object) -> Result<Vec<Object>> {
+        let (ks, id): (Kustomization, _) = (self.parse(object)?, &object.id);
+        let (kind, source) = source_of_kustomization(&ks);
+        let fetched = match self.is_checkout(kind, &source) {
+            true => None,
+            false => Some(
+                self.files(kind, &source)
+                    .await
+                    .with_context(|| format!("cannot get {kind} {source}"))?,
+            ),
+        };
+        let (inputs, missing) = self.build_inputs(&ks);
         missing
             .iter()
             .for_each(|name| output::progress(format_args!("! {id} is built without {name}")));
         // A variable that is not set here may be in an object that only the cluster has.
-        let mut sources = spec.post_build.iter().flat_map(|it| &it.substitute_from);
-        let mut gates = self.gates;
+        let mut sources = ks.spec.post_build.iter().flat_map(|it| &it.substitute_from);
+        let (mut gates, local) = (self.gates, Folder::confined(&self.checkout.root)?);
         gates.allow_unset_variables |= sources.any(|it| {
             self.find(&it.kind.to_string(), &Key::of(&ks).refer(None, &it.name)).is_none()
         });
-        let built = build::run(&Folder::confined(&self.checkout)?, spec, build_inputs, gates);
-        Ok(built.map_err(|error| anyhow!(error.message))?.objects)
-    }
-
-    /// Assumes that a GitRepository is this checkout, unless its URL matches none of the checkout's remotes.
-    pub(super) fn is_checkout(&self, repository: &Key) -> bool {
-        let config = std::fs::read_to_string(self.checkout.join(".git/config")).unwrap_or_default();
-        let urls = config.lines().filter_map(|line| line.trim().strip_prefix("url = "));
-        let remotes: Vec<_> = urls.filter_map(repository_identity).collect();
-        let url =
-            self.find("GitRepository", repository).and_then(|it| it.body()["spec"]["url"].as_str());
-        remotes.is_empty()
-            || url.and_then(repository_identity).is_none_or(|place| remotes.contains(&place))
+        let built = self.fetcher.with_remotes("", self.remote_bases, move |remotes, meter| {
+            let run = |files: &dyn pawl_kustomize::Files| {
+                build::run(&WithRemotes(files, remotes), &ks.spec, inputs.clone(), gates)
+            };
+            fetched.as_ref().map_or_else(|| run(&local), |files| run(&BuildFiles(files, meter)))
+        });
+        Ok(built.await?.value.map_err(|error| anyhow!(error.message))?.objects)
     }
 
     /// Also gives the objects that are required but not here.
@@ -205,28 +244,5 @@ impl Catalog {
             }
         }
         (found, missing)
-    }
-}
-
-/// Sets `additionalProperties: false` throughout, since a CRD admits no field that it does not list.
-fn close(schema: &mut Value) {
-    if let Some(fields) = schema.get_mut("properties").and_then(Value::as_object_mut) {
-        fields.values_mut().for_each(close);
-        schema["additionalProperties"] = json!(false);
-    }
-    schema.get_mut("items").map(close);
-}
-
-/// The API server drops a null in any field that the schema lists.
-fn drop_nulls(value: &mut Value, schema: &Value) {
-    match value {
-        Value::Object(fields) if schema["properties"].is_object() => {
-            fields.retain(|_, field| !field.is_null());
-            fields
-                .iter_mut()
-                .for_each(|(name, field)| drop_nulls(field, &schema["properties"][name]));
-        }
-        Value::Array(items) => items.iter_mut().for_each(|item| drop_nulls(item, &schema["items"])),
-        _ => {}
     }
 }

@@ -1,16 +1,23 @@
 //! `pawl build`.
 
 mod catalog;
+mod checkout;
+mod encrypted;
+mod fields;
 mod releases;
+mod schema;
+mod sources;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use pawl_controller::Gates;
-use pawl_kustomize::Folder;
+use pawl_fetch::{Fetcher, RemoteBases};
+use pawl_kustomize::{Folder, WithRemotes};
 
 use super::output;
 use catalog::Catalog;
+use checkout::Checkout;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -23,45 +30,62 @@ pub(super) struct Args {
     /// A folder in which --render also looks for sources, ConfigMaps and Secrets
     #[arg(long, value_name = "DIR", requires = "render")]
     with: Vec<PathBuf>,
+    /// An object that --render leaves unchecked, named as in its messages
+    #[arg(long, value_name = "KIND/NAMESPACE/NAME", requires = "render")]
+    skip: Vec<String>,
     /// The version for .Capabilities.KubeVersion
     #[arg(long, value_name = "VERSION", requires = "render")]
     kube_version: Option<String>,
     /// More entries for .Capabilities.APIVersions
     #[arg(short, long, value_name = "GROUP/VERSION", value_delimiter = ',', requires = "render")]
     api_versions: Vec<String>,
+    /// Refuse a kustomization.yaml that names a base or a file by URL
+    #[arg(long)]
+    no_remote_bases: bool,
     /// The controller's feature gates
     #[arg(long, value_name = "NAME=BOOL,...", default_value = "", hide_default_value = true)]
     feature_gates: Gates,
 }
 
-pub(super) fn run(args: Args, namespace: Option<&str>) -> Result<()> {
-    if !args.render {
-        let objects = pawl_kustomize::build(&Folder::unconfined(".")?, text(&args.folder)?)?;
-        return Ok(output::data(&pawl_kustomize::print(&objects))?);
+pub(super) async fn run(args: Args, namespace: Option<&str>) -> Result<()> {
+    if args.render {
+        return render(&args, namespace.unwrap_or("default")).await;
     }
+    let (files, folder) = (Folder::unconfined(".")?, text(&args.folder)?.to_owned());
+    let fetcher = Fetcher::standalone();
+    let printed =
+        fetcher.with_remotes("", RemoteBases::unless(args.no_remote_bases), move |remotes, _| {
+            pawl_kustomize::build(&WithRemotes(&files, remotes), &folder)
+                .map(|it| pawl_kustomize::print(&it))
+        });
+    Ok(output::data(&printed.await?.value?)?)
+}
+
+async fn render(args: &Args, namespace: &str) -> Result<()> {
     let capabilities =
         super::template::capabilities(args.kube_version.as_deref(), &args.api_versions)?;
-    let mut catalog =
-        Catalog::new(checkout(&args.folder)?, namespace.unwrap_or("default"), args.feature_gates);
-    args.with.iter().try_for_each(|folder| catalog.consult(folder))?;
-    catalog.add(&args.folder)?;
-    let mut failures = catalog.follow_kustomizations();
+    let mut catalog = Catalog::new(Checkout::around(&args.folder)?, namespace, args);
+    for folder in &args.with {
+        catalog.consult(folder).await?;
+    }
+    catalog.add(&args.folder).await?;
+    let mut failures = catalog.follow_kustomizations().await;
     for object in catalog.built() {
         output::data(&format!("---\n{}", pawl_yaml::to_string(object.body())))?;
     }
-    failures += super::block_on(|| releases::render_all(&catalog, &capabilities))?;
+    failures += fields::check_all(&catalog, args.kube_version.as_deref());
+    failures += releases::render_all(&catalog, &capabilities).await;
     ensure!(failures == 0, "{failures} of the objects failed the check");
     Ok(())
 }
 
-/// The root of the Git checkout that holds a folder, or else the working folder.
-fn checkout(folder: &Path) -> Result<PathBuf> {
-    let folder =
-        folder.canonicalize().with_context(|| format!("cannot read {}", folder.display()))?;
-    match folder.ancestors().find(|ancestor| ancestor.join(".git").exists()) {
-        Some(root) => Ok(root.to_owned()),
-        None => Ok(std::env::current_dir()?),
-    }
+/// Says why an object has failed, and counts it.
+fn count_failure<T>(object: &pawl_cluster::Object, result: &Result<T>) -> usize {
+    let error = result.as_ref().err();
+    error
+        .inspect(|error| output::progress(format_args!("✗ {}: {error:#}", object.id)))
+        .iter()
+        .count()
 }
 
 fn text(path: &Path) -> Result<&str> {

@@ -2,46 +2,46 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use pawl_api::Key;
 use pawl_api::helm::{ChartKind, HelmRelease};
-use pawl_api::source::{Bucket, GitRepository, HelmChart, HelmRepository, SourceKind};
+use pawl_api::source::{HelmChart, HelmRepository};
+use pawl_artifact::{SourceKind, source_of_chart};
 use pawl_base::{Data, blocking};
 use pawl_chart::{Capabilities, Chart};
 use pawl_cluster::Object;
-use pawl_fetch::{Fetcher, Files};
 use pawl_release::chart_object;
 use pawl_release::offline::{self, ChartSource};
 
 use super::catalog::Catalog;
+use super::count_failure;
 use crate::cli::host::HttpHost;
 use crate::cli::output;
 
 /// Returns how many failed.
-pub(super) async fn render_all(catalog: &Catalog, capabilities: &Capabilities) -> Result<usize> {
-    let fetcher = Fetcher::standalone();
+pub(super) async fn render_all(catalog: &Catalog, capabilities: &Capabilities) -> usize {
     let mut failures = 0;
-    for object in catalog.all::<HelmRelease>() {
-        match render(object, catalog, &fetcher, capabilities).await {
-            Ok(manifests) => {
-                output::data(&manifests)?;
-                output::progress(format_args!("✔ {}", object.id));
-            }
-            Err(error) => {
-                output::progress(format_args!("✗ {}: {error:#}", object.id));
-                failures += 1;
-            }
+    for object in catalog.all::<HelmRelease>().filter(|it| !catalog.is_skipped(it)) {
+        let rendered =
+            render(object, catalog, capabilities).await.and_then(|it| Ok(output::data(&it)?));
+        match (&rendered, object.body().get("sops")) {
+            (Ok(()), None) => output::progress(format_args!("✔ {}", object.id)),
+            (Ok(()), Some(_)) => output::progress(format_args!(
+                "! {} is rendered with placeholders for its encrypted values",
+                object.id
+            )),
+            (Err(error), Some(_)) => output::progress(format_args!(
+                "! {} is encrypted, and cannot be checked with placeholders: {error:#}",
+                object.id
+            )),
+            (Err(_), None) => failures += count_failure(object, &rendered),
         }
     }
-    Ok(failures)
+    failures
 }
 
-async fn render(
-    object: &Object,
-    catalog: &Catalog,
-    fetcher: &Fetcher,
-    capabilities: &Capabilities,
-) -> Result<String> {
+async fn render(object: &Object, catalog: &Catalog, capabilities: &Capabilities) -> Result<String> {
+    let fetcher = &catalog.fetcher;
     let mut release: HelmRelease = catalog.parse(object)?;
     ensure!(
         release.spec.chart.is_some() != release.spec.chart_ref.is_some(),
@@ -72,10 +72,17 @@ async fn render(
         }
         (ChartKind::HelmChart, key) => {
             let wanted = offline::chart_of(&release).map_or_else(|| catalog.get(&key), Ok)?;
-            let chart = pull(&wanted, catalog, fetcher).await?;
+            let chart = pull(&wanted, catalog).await?;
             (ChartSource::local(&chart), chart)
         }
-        (ChartKind::ExternalArtifact, _) => bail!("an ExternalArtifact exists only in a cluster"),
+        (ChartKind::ExternalArtifact, key) => {
+            let files = catalog
+                .generate(&key)
+                .await
+                .with_context(|| format!("cannot get ExternalArtifact {key}"))?;
+            let chart = fetcher.chart_in("", &fetcher.pack(files).await?).await?;
+            (ChartSource::local(&chart), chart)
+        }
     };
     let job = offline::Job {
         release,
@@ -88,21 +95,13 @@ async fn render(
     Ok(blocking(move || job.run(Box::new(HttpHost))).await?)
 }
 
-async fn pull(chart: &HelmChart, catalog: &Catalog, fetcher: &Fetcher) -> Result<Arc<Chart>> {
-    let source = Key::of(chart).refer(None, &chart.spec.source_ref.name);
-    let (revision, files) = match chart.spec.source_ref.kind {
-        SourceKind::HelmRepository => {
-            return Ok(fetcher.repository_chart(chart, &catalog.get(&source)?).await?);
-        }
-        SourceKind::GitRepository if catalog.is_checkout(&source) => {
-            (format!("sha1:{:040}", 0), Files::from_folder(&catalog.checkout)?)
-        }
-        SourceKind::GitRepository => {
-            fetcher.git_files(&catalog.get::<GitRepository>(&source)?).await?
-        }
-        SourceKind::Bucket => fetcher.bucket_files(&catalog.get::<Bucket>(&source)?).await?,
-    };
+async fn pull(chart: &HelmChart, catalog: &Catalog) -> Result<Arc<Chart>> {
+    let ((kind, source), fetcher) = (source_of_chart(chart), &catalog.fetcher);
+    if kind == SourceKind::HelmRepository {
+        return Ok(fetcher.repository_chart(chart, &catalog.get(&source)?).await?);
+    }
+    let (revision, files) = catalog.snapshot(kind, &source).await?;
     let repositories = catalog.all::<HelmRepository>().filter_map(|it| catalog.parse(it).ok());
     let repositories: Vec<_> = repositories.map(Arc::new).collect();
-    Ok(fetcher.source_chart(chart, (&revision, Arc::new(files)), &repositories).await?)
+    Ok(fetcher.source_chart(chart, (&revision, files), &repositories).await?)
 }

@@ -285,7 +285,7 @@ fn an_approval_does_not_wait_for_a_health_check() {
     let site =
         Site::syncing(&[("a/data.yaml", &claim("data")), ("a/door.yaml", &door(false))], &["a"]);
     site.push(&[("a/data.yaml", "")]);
-    site.sync("a", "{wait: true, timeout: 1h}");
+    site.sync("a", &format!("{{{}, timeout: 1h}}", crate::sync::AWAIT_DOORS));
     site.checking("a", "door");
     site.held(KIND, "a", DATA);
     site.run("pawl approve ks a -y").stdout();

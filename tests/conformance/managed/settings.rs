@@ -54,3 +54,19 @@ fn an_image_without_etcdutl_is_named_in_the_status() {
     etcd.try_apply(&manifest("main", &spec)).unwrap();
     etcd.once(|it| it.message("Ready").contains("the image must have etcdutl"));
 }
+
+#[test]
+fn where_the_namespace_assigns_users_a_new_cluster_asks_for_none() {
+    let Some(etcd) = Managed::prepare() else { return };
+    let range = "metadata: {annotations: {openshift.io/sa.scc.uid-range: 1000650000/10000}}";
+    etcd.patch("Namespace", &etcd.namespace, range);
+    etcd.declare("replicas: 1");
+    let set = eventually("the StatefulSet", || etcd.find("StatefulSet", "main"));
+    let context = &set["spec"]["template"]["spec"]["securityContext"];
+    assert_eq!(context["runAsNonRoot"], true);
+    assert!(
+        ["runAsUser", "runAsGroup", "fsGroup"].iter().all(|it| context[it].is_null()),
+        "{context}"
+    );
+    etcd.delete("EtcdCluster", "main");
+}

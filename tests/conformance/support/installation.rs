@@ -70,7 +70,7 @@ impl Installation {
         eventually("the pod that serves charts", || {
             let status = &self.objects.get("Pod", "files")["status"];
             let address = status["podIP"].as_str().filter(|_| status["phase"] == "Running")?;
-            Some(format!("http://{address}:8080"))
+            Some(format!("http://{}", std::net::SocketAddr::new(address.parse().unwrap(), 8080)))
         })
     }
 

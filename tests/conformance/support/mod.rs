@@ -36,7 +36,7 @@ use serde_json::Value;
 pub(crate) use source::sha256;
 pub(crate) use sshd::Sshd;
 pub(crate) use tls::Certificates;
-pub(crate) use tools::{Process, kubeconfig, script};
+pub(crate) use tools::{Process, Ran, kubeconfig, script};
 
 /// Only a test that is failing waits this long.
 const PATIENCE: Duration = Duration::from_secs(120);

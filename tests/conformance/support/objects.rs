@@ -41,6 +41,7 @@ impl Objects {
             "HelmChart" | "HelmRepository" | "GitRepository" | "Bucket" | "OCIRepository"
             | "ExternalArtifact" => ("source.toolkit.fluxcd.io", "v1"),
             "Kustomization" => ("kustomize.toolkit.fluxcd.io", "v1"),
+            "ArtifactGenerator" => ("source.extensions.fluxcd.io", "v1beta1"),
             "Deployment" | "StatefulSet" => ("apps", "v1"),
             "Lease" => ("coordination.k8s.io", "v1"),
             "EndpointSlice" => ("discovery.k8s.io", "v1"),

@@ -2,9 +2,13 @@
 
 mod applying;
 pub(crate) mod building;
+mod checking;
+mod generating;
+mod leniency;
 mod ordering;
 mod pruning;
 mod releases;
+mod remote_bases;
 mod tenants;
 mod tooling;
 
@@ -108,9 +112,16 @@ pub(crate) fn marked(name: &str, note: &str, mark: &str) -> String {
     )
 }
 
+/// A Gate whose state is in its spec, since a Kustomization applies no status.
 pub(crate) fn door(is_open: bool) -> String {
-    crate::support::gate(is_open).replace("kind: Gate", "kind: Gate, metadata: {name: door}")
+    format!(
+        "{{apiVersion: pawl.test/v1, kind: Gate, metadata: {{name: door}}, spec: {{open: {is_open}}}}}"
+    )
 }
+
+/// The part of a spec that waits for all objects, and for a door until it is open.
+pub(crate) const AWAIT_DOORS: &str =
+    "wait: true, healthCheckExprs: [{apiVersion: pawl.test/v1, kind: Gate, current: spec.open}]";
 
 impl Site {
     /// Two Services then pass a dry run each, and the second fails for real.

@@ -88,7 +88,7 @@ fn a_signed_push_triggers_its_source() {
     {
         assert_eq!(post(header, &github), "401", "{header}");
     }
-    assert_eq!(post("X-Gitlab-Token: sesame", &gitlab.replace("/app", "/other")), "422");
+    assert_eq!(post("X-Gitlab-Token: sesame", &gitlab.replace("/app", "/other")), "202");
     assert_eq!(post("X-Gitlab-Token: sesame", "{"), "400");
 }
 

@@ -4,6 +4,7 @@ mod audit;
 mod backlog;
 mod cipher;
 mod compare;
+mod connector;
 pub(crate) mod delta;
 pub(crate) mod full;
 mod fulls;

@@ -12,8 +12,7 @@ use object_store::azure::{MicrosoftAzureBuilder, split_sas};
 use object_store::gcp::GoogleCloudStorageBuilder;
 use object_store::path::Path;
 use object_store::{
-    Certificate, ClientOptions, GetResult, MultipartUpload, ObjectMeta, ObjectStore,
-    ObjectStoreExt, RetryConfig,
+    GetResult, MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig,
 };
 use pawl_agent_protocol::settings::{Credentials, Keys, Settings};
 use pawl_agent_protocol::{Entry, Timeline};
@@ -21,10 +20,10 @@ use pawl_api::etcd as api;
 use pawl_base::{truncate, with_causes};
 
 use super::cipher::Cipher;
+use super::connector::Connector;
 
 /// The version of the folders' layout, as a part of every path. An object's name tells its format.
 const LAYOUT: &str = "v1";
-const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 const LONGEST_MESSAGE: usize = 600;
 /// A deletion gives up after this many refusals, since the store would refuse the tens of thousands after them too.
 const MOST_REFUSALS: usize = 100;
@@ -219,13 +218,7 @@ fn connect(
         keys.get(name).map(|value| value.trim()).with_context(|| format!("it has no key {name}"))
     };
     let endpoint = spec.endpoint.as_deref().map(|url| url.trim_end_matches('/'));
-    let mut options = ClientOptions::new()
-        .with_allow_http(endpoint.is_some_and(|url| url.starts_with("http:")))
-        .with_timeout_disabled()
-        .with_read_timeout(LONGEST_SILENCE);
-    for root in Certificate::from_pem_bundle(key("ca.crt").unwrap_or_default().as_bytes())? {
-        options = options.with_root_certificate(root);
-    }
+    let connector = Connector::new(key("ca.crt").ok(), endpoint)?;
     // Few retries: the caller retries too, and can report the error in between.
     let retry = RetryConfig {
         max_retries: 3,
@@ -246,7 +239,7 @@ fn connect(
             if let Some(endpoint) = endpoint {
                 s3 = s3.with_endpoint(endpoint);
             }
-            Arc::new(s3.with_client_options(options).with_retry(retry).build()?)
+            Arc::new(s3.with_http_connector(connector).with_retry(retry).build()?)
         }
         "gs" => {
             let mut gcs = GoogleCloudStorageBuilder::new()
@@ -255,7 +248,7 @@ fn connect(
             if let Some(endpoint) = endpoint {
                 gcs = gcs.with_base_url(endpoint);
             }
-            let built = gcs.with_client_options(options).with_retry(retry).build();
+            let built = gcs.with_http_connector(connector).with_retry(retry).build();
             // The parser's error can quote the key.
             Arc::new(built.map_err(|_| {
                 anyhow!("its serviceaccount is not a service account's key in JSON")
@@ -274,7 +267,7 @@ fn connect(
             if let Some(endpoint) = endpoint {
                 azure = azure.with_endpoint(endpoint.to_owned());
             }
-            Arc::new(azure.with_client_options(options).with_retry(retry).build()?)
+            Arc::new(azure.with_http_connector(connector).with_retry(retry).build()?)
         }
         _ => bail!("the URL must begin with s3://, gs:// or az://"),
     })

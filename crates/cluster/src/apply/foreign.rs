@@ -1,5 +1,7 @@
 //! Fields that a controller writes, and that an apply must leave as they are.
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
 use pawl_api::meta::FINALIZER;
 use serde_json::Value;
 
@@ -35,7 +37,7 @@ pub(crate) fn finalizer_field() -> String {
     format!("v:\"{FINALIZER}\"")
 }
 
-/// The object without an empty `caBundle` or an aggregated ClusterRole's `rules`, if it has such a placeholder.
+/// The object without a blank `caBundle` or an aggregated ClusterRole's `rules`, if it has such a placeholder.
 /// Applying one would wipe what a controller has filled in.
 pub(super) fn without_placeholders(object: &Object) -> Option<Object> {
     let body = object.body();
@@ -52,7 +54,17 @@ pub(super) fn without_placeholders(object: &Object) -> Option<Object> {
         }
         _ => return None,
     };
-    let is_blank = |value: &Value| value.is_null() || value == "";
+    let is_blank = |value: &Value| match value
+        .as_str()
+        .map(|text| BASE64.decode(text.replace(['\r', '\n'], "")))
+    {
+        // The API server refuses anything but a certificate in a CRD that has had one.
+        Some(bytes) if object.id.is_crd() => {
+            !bytes.is_ok_and(|it| String::from_utf8_lossy(&it).contains("BEGIN CERTIFICATE"))
+        }
+        Some(bytes) => bytes.is_ok_and(|it| it.trim_ascii().is_empty()),
+        None => value.is_null(),
+    };
     let blank: Vec<_> =
         bundles.into_iter().filter(|path| body.pointer(path).is_some_and(is_blank)).collect();
     (!blank.is_empty()).then(|| without(object, &blank))

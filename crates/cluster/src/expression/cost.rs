@@ -172,6 +172,10 @@ impl<'a> Estimate<'a> {
                 self.scan(text.text_length().saturating_mul(part.text_length()) / NODE_BYTES)?;
                 Shape::SCALAR
             }
+            ("contains" | "equivalent" | "intersects", [_sets, a, b]) => {
+                self.scan(bytes.saturating_mul(2 * a.length().min(b.length())))?;
+                Shape::SCALAR
+            }
             ("replace", [text, _, new, ..]) => {
                 Shape::text((text.text_length() + 1).saturating_mul(new.text_length() + 1))
             }

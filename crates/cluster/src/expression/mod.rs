@@ -1,6 +1,7 @@
 //! CEL expressions that judge objects.
 
 mod cost;
+mod sets;
 mod shape;
 
 use std::collections::HashMap;
@@ -19,6 +20,7 @@ static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
     // Adding an extension fails only if a name is declared twice, which the tests would catch.
     _ = environment.add_extension(extensions::strings);
     _ = environment.add_extension(extensions::encoders);
+    _ = environment.add_extension(sets::extension);
     Arc::new(environment)
 });
 
@@ -145,6 +147,9 @@ mod tests {
             "status.conditions.filter(e, e.type == 'Ready').all(e, e.observedGeneration == metadata.generation && e.status == 'True')",
             "has(status.conditions) && status.conditions.exists(c, c.type == 'Ready')",
             "metadata.generation + 1 == 3",
+            "sets.contains(['Up', 'Done'], [status.phase]) && !sets.contains([1], [1, 2])",
+            "sets.equivalent([1, 2], [2.0, 1, 1]) && !sets.equivalent([1, 2], [1])",
+            "sets.intersects([[1], [2]], [[2]]) && !sets.intersects([1], [])",
             "status.?missing.orValue('x') == 'x'",
             "status.phase.lowerAscii() == 'up' && base64.encode(b'a') == 'YQ=='",
         ] {
@@ -184,6 +189,7 @@ mod tests {
         assert_eq!(holds("many.filter(a, a.size() < many.size()).all(a, a in few)"), Ok(true));
         assert_eq!(holds(r"text.contains('a') && few.all(a, a.matches('^[a-z]+$'))"), Ok(true));
         assert_eq!(holds("many.all(a, many.all(b, a == b))"), Err(Error::TooCostly));
+        assert_eq!(holds("sets.equivalent(many, many)"), Err(Error::TooCostly));
         assert_eq!(holds("many.all(a, !text.contains('b'))"), Err(Error::TooCostly));
         assert_eq!(holds("text.replace('a', text) != ''"), Err(Error::TooCostly));
     }

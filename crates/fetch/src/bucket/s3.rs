@@ -51,17 +51,25 @@ impl Place {
             Some(region) if host == "s3.amazonaws.com" => &format!("s3.{region}.amazonaws.com"),
             _ => host,
         };
-        // These providers want the bucket in the host name, but their certificates cover no bucket name with a dot.
-        let is_hosted = [".amazonaws.com", ".aliyuncs.com"].iter().any(|it| host.ends_with(it));
-        let url =
-            match is_hosted && !bucket.contains(|c: char| "._".contains(c) || c.is_uppercase()) {
-                true => format!("{scheme}://{bucket}.{host}/{rest}"),
-                false => format!("{scheme}://{host}/{bucket}/{rest}"),
-            };
+        // The certificates of these providers cover no bucket name with a dot.
+        let url = match wants_bucket_in_host(host)
+            && !bucket.contains(|c: char| "._".contains(c) || c.is_uppercase())
+        {
+            true => format!("{scheme}://{bucket}.{host}/{rest}"),
+            false => format!("{scheme}://{host}/{bucket}/{rest}"),
+        };
         Url::parse(&url).map_err(|error| {
             ReconcileError::invalid_url(format!("spec.endpoint is invalid: {error}"))
         })
     }
+}
+
+/// True for Amazon's and Alibaba's own stores. A load balancer at Amazon leads to somebody else's.
+fn wants_bucket_in_host(host: &str) -> bool {
+    let is_s3 = host.ends_with(".amazonaws.com")
+        && (host.starts_with("s3.") || host.starts_with("s3-"))
+        && !host.contains(".elb.");
+    is_s3 || host.ends_with(".aliyuncs.com")
 }
 
 impl S3 {
@@ -264,6 +272,11 @@ mod tests {
         for (host, bucket, expected) in [
             ("s3.amazonaws.com", "b", "https://b.s3.eu-west-1.amazonaws.com/k"),
             ("s3.amazonaws.com", "a.b", "https://s3.eu-west-1.amazonaws.com/a.b/k"),
+            (
+                "s3-1.eu-west-1.elb.amazonaws.com",
+                "b",
+                "https://s3-1.eu-west-1.elb.amazonaws.com/b/k",
+            ),
             ("store.test:9000", "b", "https://store.test:9000/b/k"),
         ] {
             let (endpoint, region) = (format!("https://{host}"), Some("eu-west-1".to_owned()));

@@ -6,7 +6,7 @@ use pawl_base::memory::Meter;
 use pawl_kustomize::{Entry, Quota};
 use pawl_yaml::footprint;
 
-use super::{Files, clean};
+use super::{File, Files, clean};
 
 /// The build's memory is charged to the meter.
 pub struct BuildFiles<'a>(pub &'a Files, pub &'a Meter);
@@ -17,6 +17,19 @@ impl BuildFiles<'_> {
         let outside = || io::Error::new(ErrorKind::PermissionDenied, "it is outside the source");
         let path = clean(path).filter(|_| !path.starts_with('/')).ok_or_else(outside)?;
         self.0.resolve(&path).map_err(io::Error::other)
+    }
+}
+
+impl File {
+    pub(crate) fn read_for_build(&self, meter: &Meter) -> io::Result<Vec<u8>> {
+        let text = self.read(meter)?;
+        let reading = footprint::of_reading(&text);
+        meter.make_room(reading)?;
+        // Decryption expands YAML aliases before the build charges for them, so make room if there may be an anchor.
+        if text.contains(&b'&') {
+            meter.make_room(reading + footprint::of_documents(&text))?;
+        }
+        Ok(text)
     }
 }
 
@@ -32,14 +45,7 @@ impl pawl_kustomize::Files for BuildFiles<'_> {
 
     fn read(&self, path: &str) -> io::Result<Vec<u8>> {
         let file = self.0.entries.get(&self.resolve(path)?).and_then(super::Entry::file);
-        let text = file.ok_or(ErrorKind::NotFound)?.read(self.1)?;
-        let reading = footprint::of_reading(&text);
-        self.1.make_room(reading)?;
-        // Decryption expands YAML aliases before the build charges for them, so make room if there may be an anchor.
-        if text.contains(&b'&') {
-            self.1.make_room(reading + footprint::of_documents(&text))?;
-        }
-        Ok(text)
+        file.ok_or(ErrorKind::NotFound)?.read_for_build(self.1)
     }
 
     fn list(&self, path: &str) -> io::Result<Vec<String>> {

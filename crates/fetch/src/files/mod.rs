@@ -82,7 +82,7 @@ impl Files {
     }
 
     /// `path` must contain no links. A folder exists only if it has an entry.
-    fn is_folder(&self, path: &str) -> bool {
+    pub(crate) fn is_folder(&self, path: &str) -> bool {
         path.is_empty() || self.entries_under(path).next().is_some()
     }
 

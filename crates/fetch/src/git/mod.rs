@@ -3,6 +3,7 @@
 //! The client is our own, since the Git libraries want a repository on disk and an `ssh` program. This one reads a
 //! shallow pack within the memory budget and the limits on size, and needs nothing else in the image.
 
+mod builds;
 mod checkout;
 mod delta;
 mod known_hosts;
@@ -13,6 +14,8 @@ mod protocol;
 mod reference;
 mod remote;
 mod ssh;
+mod ssh_key;
+mod ssh_proxy;
 mod submodules;
 
 use std::sync::Arc;
@@ -54,11 +57,26 @@ impl Fetcher {
                 "spec.include without the controller's artifacts",
             ));
         }
-        let found = self.find_commit(repository).await?;
+        let found = self.find_commit(repository, Wanted::of(&repository.spec)?).await?;
         let revision = found.choice.revision.clone();
         let checkout = self.checkout(&repository.spec, found).await?;
         let files = checkout.into_files(repository.spec.ignore.clone(), self.scratch.clone());
         Ok((revision, files.await?))
+    }
+
+    /// All files of a repository that a kustomization names as a base.
+    pub(crate) async fn base_files(
+        &self,
+        namespace: &str,
+        base: &pawl_kustomize::Repository,
+    ) -> Result<Reserved<Files>, ReconcileError> {
+        let mut repository = GitRepository::new("", GitRepositorySpec::default());
+        repository.metadata.namespace = Some(namespace.to_owned());
+        (repository.spec.url, repository.spec.recurse_submodules) =
+            (base.url.clone(), base.submodules);
+        let found = self.find_commit(&repository, Wanted::named(&base.reference)).await?;
+        let checkout = self.checkout(&repository.spec, found).await?;
+        checkout.into_files(Some("!*".to_owned()), self.scratch.clone()).await
     }
 
     /// Checks out the selected commit, unless the server's list of references shows that `current` is up to date.
@@ -67,7 +85,7 @@ impl Fetcher {
         repository: &GitRepository,
         current: Option<Artifact>,
     ) -> Result<Update<(String, Checkout)>, ReconcileError> {
-        let found = self.find_commit(repository).await?;
+        let found = self.find_commit(repository, Wanted::of(&repository.spec)?).await?;
         let revision = found.choice.revision.clone();
         match current.filter(|current| current.revision == revision) {
             Some(current) => {
@@ -78,17 +96,29 @@ impl Fetcher {
         }
     }
 
-    async fn find_commit(&self, repository: &GitRepository) -> Result<Found<'_>, ReconcileError> {
+    async fn find_commit(
+        &self,
+        repository: &GitRepository,
+        wanted: Wanted,
+    ) -> Result<Found<'_>, ReconcileError> {
         let spec = &repository.spec;
         let url = Url::parse(&spec.url).map_err(|error| {
             let hint =
                 if spec.url.starts_with("ssh:") { "; write ssh://USER@HOST/PATH" } else { "" };
             ReconcileError::invalid_url(format!("spec.url is not a URL: {error}{hint}"))
         })?;
-        let wanted = Wanted::of(&spec.reference.clone().unwrap_or_default())?;
         let access = Access::of(self, repository, &url).await?;
         let remote = Remote::open(self, &url, &access).await?;
-        Ok(Found { choice: wanted.choose(&remote.listing)?, remote, access })
+        let (choice, mut builds) =
+            (wanted.choose(&remote.listing)?, wanted.builds(&remote.listing));
+        if builds.iter().all(|build| build.commit == choice.commit) {
+            return Ok(Found { choice, remote, access });
+        }
+        // A conversation fetches only once, and two at a time could wait for each other's permit.
+        remote.close().await;
+        let latest = self.latest_build(&builds, &url, &access).await?;
+        let choice = builds.swap_remove(latest);
+        Ok(Found { choice, remote: Remote::open(self, &url, &access).await?, access })
     }
 
     async fn checkout(

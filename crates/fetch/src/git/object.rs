@@ -31,6 +31,12 @@ pub(super) fn tree_of_commit(commit: &[u8]) -> Result<Id, Error> {
     CommitRefIter::from_bytes(commit, Sha1).tree_id().map_err(|_| Error::Damaged)
 }
 
+/// When it was committed, in seconds since 1970.
+pub(super) fn time_of_commit(commit: &[u8]) -> Result<i64, Error> {
+    let committer = CommitRefIter::from_bytes(commit, Sha1).committer();
+    committer.map(|it| it.seconds()).map_err(|_| Error::Damaged)
+}
+
 /// An unknown mode counts as damage, and so does a name that could lead out of its folder.
 pub(super) fn entries(tree: &[u8]) -> impl Iterator<Item = Result<EntryRef<'_>, Error>> {
     let is_plain = |name: &[u8]| !matches!(name, b"" | b"." | b"..") && !name.contains(&b'/');

@@ -131,6 +131,10 @@ impl Pack {
         self.cached_bytes = 0;
     }
 
+    pub(super) fn has(&self, id: Id) -> bool {
+        self.by_id.contains_key(&id)
+    }
+
     pub fn read(&mut self, kind: Kind, id: Id, meter: &Meter) -> Result<Bytes, Error> {
         self.check_time()?;
         let found = self.by_id.get(&id).filter(|(_, found)| *found == kind);

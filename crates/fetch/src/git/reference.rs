@@ -1,6 +1,6 @@
 //! Which commit `spec.ref` means, and what to ask the server for to get it.
 
-use pawl_api::source::GitReference;
+use pawl_api::source::GitRepositorySpec;
 use pawl_base::ReconcileError;
 use pawl_semver::Constraints;
 
@@ -20,19 +20,24 @@ pub(super) enum Wanted {
     Range(Constraints),
     Tag(String),
     Branch(String),
+    /// A full name, a tag or a branch, in that order, as on Git's command line.
+    Any(String),
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) struct Choice {
     /// In Flux's format, such as `main@sha1:HEX`.
     pub revision: String,
     pub commit: Id,
     pub(crate) wants: Vec<Id>,
     pub depth: Depth,
+    /// The branch that the commit is said to be on. Only its history can show whether that is so.
+    pub claimed_branch: Option<String>,
 }
 
 impl Wanted {
-    pub(super) fn of(reference: &GitReference) -> Result<Self, ReconcileError> {
+    pub(super) fn of(spec: &GitRepositorySpec) -> Result<Self, ReconcileError> {
+        let reference = spec.reference.clone().unwrap_or_default();
         let branch = non_empty(&reference.branch).map(str::to_owned);
         Ok(if let Some(commit) = non_empty(&reference.commit) {
             let short = || {
@@ -53,6 +58,13 @@ impl Wanted {
         })
     }
 
+    pub(super) fn named(name: &str) -> Self {
+        match Id::from_hex(name.as_bytes()) {
+            Ok(commit) => Self::Commit(commit, None),
+            Err(_) => Self::Any(if name.is_empty() { "HEAD" } else { name }.to_owned()),
+        }
+    }
+
     pub(crate) fn choose(&self, listing: &Listing) -> Result<Choice, ReconcileError> {
         if listing.references.is_empty() {
             return Err(ReconcileError::transient("EmptyGitRepository", "the repository is empty"));
@@ -68,15 +80,17 @@ impl Wanted {
         };
         match self {
             Self::Branch(name) => branch(name),
+            Self::Any(name) => {
+                let found = ["", "refs/", TAGS]
+                    .iter()
+                    .find_map(|it| tip(listing, &format!("{it}{name}"), name));
+                found.map_or_else(|| branch(name), Ok)
+            }
             Self::Tag(name) => tag(name).ok_or_else(|| lacks(format!("tag {name:?}"))),
             Self::Name(name) => tip(listing, name.trim_end_matches(PEELED), name)
                 .ok_or_else(|| lacks(format!("reference {name:?}"))),
             Self::Range(range) => {
-                let tags =
-                    named(listing, TAGS).filter_map(|tag| Some((versions::of_tag(tag)?, tag)));
-                versions::newest(range, tags)
-                    .and_then(tag)
-                    .ok_or_else(|| lacks(format!("tag in the range {range}")))
+                self.builds(listing).pop().ok_or_else(|| lacks(format!("tag in the range {range}")))
             }
             Self::Commit(commit, on) => {
                 let revision = on.iter().map(|on| format!("{on}@")).collect::<String>()
@@ -85,12 +99,22 @@ impl Wanted {
                     Some(on) => branch(on)?.wants,
                     None => branches_and_tags(listing),
                 };
-                let can_ask = tips.contains(commit) || listing.can("allow-reachable-sha1-in-want");
+                // A server would also hand out a commit from another branch, or from an unmerged pull request.
+                let can_ask = tips.contains(commit)
+                    || on.is_none() && listing.can("allow-reachable-sha1-in-want");
                 let (wants, depth) =
                     if can_ask { (vec![*commit], Depth::Tip) } else { (tips, Depth::History) };
-                Ok(Choice { revision, commit: *commit, wants, depth })
+                Ok(Choice { revision, commit: *commit, wants, depth, claimed_branch: on.clone() })
             }
         }
+    }
+
+    /// For a range, the tags of its newest version. Several differ only in their build metadata.
+    pub(super) fn builds(&self, listing: &Listing) -> Vec<Choice> {
+        let Self::Range(range) = self else { return Vec::new() };
+        let tags = named(listing, TAGS).filter_map(|tag| Some((versions::parse(tag)?, tag)));
+        let newest = versions::newest(range, tags).into_iter();
+        newest.filter_map(|tag| tip(listing, &format!("{TAGS}{tag}"), tag)).collect()
     }
 }
 
@@ -102,6 +126,7 @@ fn tip(listing: &Listing, name: &str, label: &str) -> Option<Choice> {
         commit,
         wants: vec![want],
         depth: Depth::Tip,
+        claimed_branch: None,
     })
 }
 

@@ -170,6 +170,10 @@ impl<'a> Remote<'a> {
             Pack::index(file.try_clone()?, std::time::Instant::now() + timeout.get(), meter)
         });
         let pack = indexed.await?.transpose().map_err(|error| failed(&url, error))?;
+        if let Some(branch) = choice.claimed_branch.as_ref().filter(|_| !pack.has(choice.commit)) {
+            let commit = choice.commit;
+            return Err(failed(&url, format!("the branch {branch:?} has no commit {commit}")));
+        }
         Ok(Download { pack, commit: choice.commit, url, timeout })
     }
 }
@@ -186,13 +190,14 @@ async fn open_http(
     let session = fetcher.downloader.session(url, &access.route, access.timeout).await?;
     let request = Request::get(listing, LARGEST_LISTING_MEBIBYTES)
         .with(header::USER_AGENT, AGENT)
-        .with(header::AUTHORIZATION, authorization.clone());
+        .with(header::AUTHORIZATION, authorization);
     let reply =
         session.fetch::<StagedFile>(&request).await.map_err(|error| error.into_error(FAILED))?;
 
     // If the listing was redirected, request the pack from the new location too.
-    let is_same_server = reply.url.origin() == url.origin();
-    let mut service = if is_same_server { url.clone() } else { reply.url.clone() };
+    let is_same_server = download::keeps_login(url, &reply.url);
+    let authorization = request.headers.get(header::AUTHORIZATION).cloned();
+    let mut service = reply.url.clone();
     service.set_path(&format!("{}/{SERVICE}", reply.url.path().trim_end_matches("/info/refs")));
     service.set_query(url.query().filter(|_| is_same_server));
     let request = Request::get(service, LARGEST_PACK_MEBIBYTES)

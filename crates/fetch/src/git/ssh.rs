@@ -7,19 +7,33 @@ use pawl_base::{ReconcileError, blocking};
 use percent_encoding::percent_decode_str;
 use russh::client::{self, Handle, Msg};
 use russh::keys::{
-    self, Algorithm, HashAlg, PrivateKey, PrivateKeyWithHashAlg, PublicKey, PublicKeyOrCertificate,
+    Algorithm, HashAlg, PrivateKey, PrivateKeyWithHashAlg, PublicKey, PublicKeyOrCertificate,
 };
-use russh::{Channel, ChannelMsg, Disconnect};
+use russh::{Channel, ChannelMsg, Disconnect, kex};
 use tokio::io::AsyncWriteExt;
 use url::Url;
 
 use super::remote::{Access, LARGEST_LISTING_MEBIBYTES, LARGEST_PACK_MEBIBYTES};
-use super::{FAILED, known_hosts, protocol};
+use super::{FAILED, known_hosts, protocol, ssh_key, ssh_proxy};
 use crate::Fetcher;
 use crate::download::{ServerPermit, authority};
 use crate::secrets::Credentials;
 
 const LONGEST_COMPLAINT: usize = 4096;
+/// Group exchange comes after the usual fixed groups, since the server may pick a group that we must refuse.
+const KEY_EXCHANGES: &[kex::Name] = &[
+    kex::CURVE25519,
+    kex::CURVE25519_PRE_RFC_8731,
+    kex::ECDH_SHA2_NISTP256,
+    kex::ECDH_SHA2_NISTP384,
+    kex::ECDH_SHA2_NISTP521,
+    kex::DH_G14_SHA256,
+    kex::DH_G16_SHA512,
+    kex::DH_GEX_SHA256,
+    kex::DH_G18_SHA512,
+    kex::EXTENSION_SUPPORT_AS_CLIENT,
+    kex::EXTENSION_OPENSSH_STRICT_KEX_AS_CLIENT,
+];
 
 pub(super) struct Connection {
     session: Handle<Trust>,
@@ -83,9 +97,6 @@ impl Connection {
         access: &Access,
     ) -> Result<(Self, Vec<u8>), ReconcileError> {
         let secret = &access.secret;
-        if access.route.proxy.is_some() {
-            return Err(ReconcileError::unsupported("spec.proxySecretRef with an ssh:// URL"));
-        }
         if !secret.exists() {
             return Err(ReconcileError::authentication(
                 "SSH needs a spec.secretRef with identity and known_hosts",
@@ -103,7 +114,8 @@ impl Connection {
         let visit = fetcher.downloader.visit(url, access.timeout).await;
         let (session, service, listing) = within(&visit, async {
             let config = config(&trusted, access.timeout);
-            let mut session = client::connect(config, (host, port), Trust(trusted)).await?;
+            let stream = ssh_proxy::dial(url, access.route.proxy.as_ref()).await?;
+            let mut session = client::connect_stream(config, stream, Trust(trusted)).await?;
             log_in(&mut session, url, identity, secret).await?;
             let channel = session.channel_open_session().await.map_err(Error::from)?;
             channel.exec(true, command(url)).await.map_err(Error::from)?;
@@ -217,12 +229,7 @@ fn check_size(size: usize, most_mebibytes: u64) -> Result<(), ReconcileError> {
 
 async fn identity(secret: &Credentials) -> Result<PrivateKey, ReconcileError> {
     let (text, password) = (secret.require("identity")?, secret.text("password"));
-    let decoded = blocking(move || {
-        let decode = |password| keys::decode_secret_key(&text, password);
-        decode(None).or_else(|error| password.as_deref().map_or(Err(error), |it| decode(Some(it))))
-    });
-    // Drop the library's error, which could quote a part of the key.
-    decoded.await.map_err(|_| {
+    blocking(move || ssh_key::decode(&text, password.as_deref())).await.ok_or_else(|| {
         secret.fault(
             "has an identity that is not a private key, or that its password does not decrypt",
         )
@@ -237,12 +244,12 @@ fn config(trusted: &[PublicKey], timeout: pawl_api::Duration) -> Arc<client::Con
             _ => known == *wanted,
         })
     };
-    let mut config = client::Config {
-        nodelay: true,
-        inactivity_timeout: Some(timeout.get()),
-        ..Default::default()
-    };
+    let mut config =
+        client::Config { inactivity_timeout: Some(timeout.get()), ..Default::default() };
     config.preferred.key.to_mut().retain(is_trusted);
+    config.preferred.kex = KEY_EXCHANGES.into();
+    // Some servers have no group larger than 2,048 bits, which is also the least that OpenSSH and Go accept.
+    config.gex = client::GexParams::new(2048, 3072, 8192).unwrap_or_default();
     Arc::new(config)
 }
 

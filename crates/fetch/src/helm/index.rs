@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 
+use jiff::Timestamp;
 use pawl_base::memory::{Meter, Shortage};
-use pawl_semver::{Constraints, Version};
+use pawl_semver::Constraints;
 use pawl_yaml::{Content, PathSegment, Scalar, Scalars, footprint};
 use serde::Deserialize;
 use serde_json::Value;
@@ -33,6 +34,7 @@ struct JsonEntry {
     version: Option<Box<str>>,
     urls: Option<Vec<Box<str>>>,
     digest: Option<Box<str>>,
+    created: Option<Box<str>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -42,6 +44,7 @@ pub struct Entry {
     pub url: Box<str>,
     /// Hex SHA-256; empty if the index gives none.
     pub digest: Box<str>,
+    pub(super) created: Option<Timestamp>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -96,6 +99,7 @@ impl Index {
                 it.version.as_deref(),
                 it.urls?.first().map(AsRef::as_ref),
                 it.digest.as_deref(),
+                it.created.as_deref(),
             )
         };
         let charts = entries
@@ -151,18 +155,19 @@ impl Index {
         }
         let range = Constraints::parse(if wanted.is_empty() { "*" } else { wanted })
             .map_err(|error| FindError::BadRange(wanted.to_owned(), error))?;
-        // Among versions that differ only in build metadata, the first listed wins.
-        let versions = entries
-            .iter()
-            .rev()
-            .filter_map(|entry| Some((Version::parse(&entry.version).ok()?, entry)));
-        versions::newest(&range, versions.clone()).ok_or_else(|| FindError::NoVersion {
-            chart: chart.to_owned(),
-            wanted: wanted.to_owned(),
-            newest: versions
-                .max_by(|a, b| a.0.cmp(&b.0))
-                .map_or("none", |(_, entry)| &entry.version)
-                .to_owned(),
+        let versions =
+            entries.iter().filter_map(|entry| Some((versions::parse(&entry.version)?, entry)));
+        // Of several builds of one version, the one created last wins, or else the first listed.
+        let builds = versions::newest(&range, versions.clone());
+        builds.into_iter().rev().max_by_key(|entry| entry.created).ok_or_else(|| {
+            FindError::NoVersion {
+                chart: chart.to_owned(),
+                wanted: wanted.to_owned(),
+                newest: versions
+                    .max_by(|a, b| a.0.cmp(&b.0))
+                    .map_or("none", |(_, entry)| &entry.version)
+                    .to_owned(),
+            }
         })
     }
 }
@@ -190,12 +195,19 @@ impl Entry {
     }
 
     fn read(entry: &Value) -> Option<Self> {
-        Self::new(entry["version"].as_str(), entry["urls"][0].as_str(), entry["digest"].as_str())
+        let text = |name| entry.get(name)?.as_str();
+        Self::new(text("version"), entry["urls"][0].as_str(), text("digest"), text("created"))
     }
 
-    fn new(version: Option<&str>, url: Option<&str>, digest: Option<&str>) -> Option<Self> {
+    fn new(
+        version: Option<&str>,
+        url: Option<&str>,
+        digest: Option<&str>,
+        created: Option<&str>,
+    ) -> Option<Self> {
         let digest = pawl_base::digest::hex_of(digest.unwrap_or_default()).to_ascii_lowercase();
-        Some(Self { version: version?.into(), url: url?.into(), digest: digest.into() })
+        let created = created.and_then(|text| text.parse().ok());
+        Some(Self { version: version?.into(), url: url?.into(), digest: digest.into(), created })
     }
 }
 
@@ -256,15 +268,18 @@ mod tests {
 
     #[test]
     fn chooses_the_newest_match_in_any_order_of_entries() {
-        let versions = ["1.9.0", "2.0.0-rc.1", "1.10", "v1.2.3", "nightly", "0.1.0"];
+        let versions =
+            ["1.9.0", "2.0.0-rc.1", "1.10.0", "1.11", "20300105", "v1.2.3", "nightly", "0.01.0"];
         let entries =
             versions.map(|version| format!("  - {{version: {version}, urls: [a.tgz]}}\n")).concat();
         let text =
             format!("apiVersion: v1\nentries:\n  a:\n{entries}  - {{version: 9.0.0}}\n  - null\n");
         let index = parse(&text).unwrap();
         for (wanted, expected) in [
-            ("*", "1.10"),
-            ("", "1.10"),
+            ("*", "1.10.0"),
+            ("", "1.10.0"),
+            ("1.11", "1.11"),
+            ("<1", "0.01.0"),
             ("<1.10", "1.9.0"),
             ("1.2.3", "v1.2.3"),
             (">=1.0.0-0", "2.0.0-rc.1"),
@@ -277,6 +292,16 @@ mod tests {
         );
         assert!(matches!(index.find("a", "soon"), Err(FindError::BadRange(..))));
         assert!(matches!(index.find("b", "*"), Err(FindError::NoChart(_))));
+    }
+
+    #[test]
+    fn of_two_builds_the_one_created_later_wins() {
+        let build = |day| json!({ "version": format!("1.0.0+{day}"), "urls": ["a"], "created": format!("2030-01-{day}T00:00:00Z") });
+        let index =
+            json!({ "apiVersion": "v1", "entries": { "a": [build(10), build(12), build(11)] } });
+        for text in [index.to_string(), pawl_yaml::to_string(&index)] {
+            assert_eq!(&*parse(&text).unwrap().find("a", "1.x").unwrap().version, "1.0.0+12");
+        }
     }
 
     #[test]

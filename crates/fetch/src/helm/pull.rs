@@ -11,7 +11,7 @@ use url::Url;
 use super::LARGEST_CHART_MEBIBYTES;
 use super::index::{Entry, FindError};
 use crate::download::printable;
-use crate::oci::{self, Address, Login, Reference, Registry};
+use crate::oci::{self, Address, Login, Reference, Registry, Scope};
 use crate::scratch::StagedFile;
 use crate::{Fetcher, versions};
 
@@ -60,8 +60,9 @@ impl Fetcher {
             version: version.into(),
             url: format!("{url}:{}", version.replace('+', "_")).into(),
             digest: "".into(),
+            created: None,
         };
-        if pawl_semver::Version::parse_strict(wanted).is_ok() {
+        if versions::parse(wanted).is_some() {
             return Ok(entry(wanted));
         }
         let tags = self.registry(repository, address).await?.tags().await?;
@@ -73,8 +74,9 @@ impl Fetcher {
             versions::range("the chart's version", if wanted.is_empty() { "*" } else { wanted })?;
         let newest = versions::newest(
             &range,
-            tags.iter().filter_map(|tag| Some((versions::of_tag(tag)?, tag))),
-        );
+            tags.iter().filter_map(|tag| Some((versions::parse(tag)?, tag))),
+        )
+        .pop();
         let none = || {
             ReconcileError::transient(
                 NOT_FOUND,
@@ -138,7 +140,7 @@ impl Fetcher {
         let is_home = Url::parse(&spec.url).is_ok_and(|url| address.is_beside(&url));
         let secret = spec.secret_ref.as_ref().filter(|_| is_home || spec.pass_credentials);
         let access = oci::Access {
-            login: Login::find(self.secret(&key, secret).await?.as_slice(), &address)?,
+            login: Login::find(self.secret(&key, secret).await?.as_slice(), &address, Scope::Host)?,
             route: self.route(&key, spec.cert_secret_ref.as_ref(), None).await?,
             allows_http: spec.insecure,
             timeout: spec.timeout(),

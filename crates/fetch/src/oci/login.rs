@@ -23,6 +23,15 @@ pub(crate) enum Login {
     AccessToken(String),
 }
 
+/// What a key of a Docker config that has a path is good for.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Scope {
+    /// The repositories below that path, as in the kubelet.
+    Path,
+    /// Its whole host, unless another key fits better, as in Helm.
+    Host,
+}
+
 #[derive(Deserialize)]
 struct DockerConfig {
     auths: BTreeMap<String, Entry>,
@@ -40,7 +49,11 @@ struct Entry {
 
 impl Login {
     /// The login from the first Secret that has an entry for `address`.
-    pub(crate) fn find(secrets: &[Credentials], address: &Address) -> Result<Self, ReconcileError> {
+    pub(crate) fn find(
+        secrets: &[Credentials],
+        address: &Address,
+        scope: Scope,
+    ) -> Result<Self, ReconcileError> {
         for secret in secrets {
             // Drop the parser's error, which could quote the Secret.
             let invalid = || secret.fault("does not hold a valid Docker configuration");
@@ -57,7 +70,7 @@ impl Login {
             };
             let entries = entries.map_err(|_| invalid())?.into_iter();
             let covering =
-                entries.filter_map(|(key, entry)| Some((closeness(&key, address)?, entry)));
+                entries.filter_map(|(key, entry)| Some((closeness(&key, address, scope)?, entry)));
             if let Some((_, entry)) = covering.max_by_key(|(closeness, _)| *closeness) {
                 return entry.login().ok_or_else(invalid);
             }
@@ -89,7 +102,7 @@ impl Entry {
 
 /// Ranks how specifically a Docker config key, [SCHEME://]HOST[/PATH], matches the address.
 /// `None` if it does not. As in the kubelet, `*` matches one label of the host name.
-fn closeness(key: &str, address: &Address) -> Option<(usize, bool)> {
+fn closeness(key: &str, address: &Address, scope: Scope) -> Option<(Option<usize>, bool)> {
     let key = key.split_once("://").map_or(key, |(_, rest)| rest).trim_end_matches('/');
     let (host, path) = key.split_once('/').unwrap_or((key, ""));
     let (host, path) =
@@ -97,7 +110,8 @@ fn closeness(key: &str, address: &Address) -> Option<(usize, bool)> {
     let labels = |host: &str| host.replace(['.', ':'], "/");
     let is_exact = host == address.registry;
     let covers = is_exact || Glob::path(&labels(&host))?.matches(&labels(&address.registry));
-    (covers && is_within(&address.repository, path)).then_some((path.len(), is_exact))
+    let depth = is_within(&address.repository, path).then_some(path.len());
+    (covers && (depth.is_some() || scope == Scope::Host && is_exact)).then_some((depth, is_exact))
 }
 
 #[cfg(test)]
@@ -118,7 +132,15 @@ mod tests {
             ("a.test", "a.test.b.test/x", false),
         ] {
             let address = Address::parse(&format!("oci://{url}")).unwrap();
-            assert_eq!(closeness(key, &address).is_some(), covers, "{key} for {url}");
+            assert_eq!(closeness(key, &address, Scope::Path).is_some(), covers, "{key} for {url}");
         }
+    }
+
+    #[test]
+    fn for_a_chart_a_key_with_another_path_counts_last() {
+        let address = Address::parse("oci://a.test/team/x").unwrap();
+        let keys = ["b.test/team", "https://a.test/api/charts", "a.test", "a.test/team"];
+        let ranks = keys.map(|key| closeness(key, &address, Scope::Host));
+        assert!(ranks[0].is_none() && ranks.is_sorted_by(|a, b| a < b), "{ranks:?}");
     }
 }

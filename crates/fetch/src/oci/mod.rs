@@ -14,6 +14,8 @@ use std::sync::Arc;
 use pawl_api::Key;
 use pawl_api::source::{Artifact, CloudProvider, LayerOperation, OciRepository, OciRepositorySpec};
 use pawl_base::ReconcileError;
+use pawl_base::memory::Reserved;
+use pawl_base::tls::Trust;
 use pawl_chart::Chart;
 
 use super::Fetcher;
@@ -24,7 +26,7 @@ use super::versions::{self, non_empty};
 use crate::Update;
 
 pub(crate) use address::{Address, Reference};
-pub(crate) use login::Login;
+pub(crate) use login::{Login, Scope};
 pub(crate) use registry::{Access, Registry};
 
 pub(crate) const CHART_LAYER: &str = "application/vnd.cncf.helm.chart.content.v1.tar+gzip";
@@ -70,6 +72,16 @@ impl Fetcher {
         ))
     }
 
+    /// The files of an OCIRepository, straight from its registry.
+    pub async fn oci_files(
+        &self,
+        repository: &OciRepository,
+    ) -> Result<Reserved<Files>, ReconcileError> {
+        let (mut registry, reference) = self.find_artifact(repository).await?;
+        self.extract(pull(&mut registry, &reference, &repository.spec).await?.layer, repository)
+            .await
+    }
+
     async fn find_artifact(
         &self,
         repository: &OciRepository,
@@ -86,14 +98,14 @@ impl Fetcher {
         if let Some(account) = non_empty(&spec.service_account_name) {
             secrets.extend(self.pull_secrets(&key.refer(None, account)).await?);
         }
-        let access = Access {
-            login: Login::find(&secrets, &address)?,
-            route: self
-                .route(&key, spec.cert_secret_ref.as_ref(), spec.proxy_secret_ref.as_ref())
-                .await?,
-            allows_http: spec.insecure,
-            timeout: spec.timeout(),
-        };
+        let mut route =
+            self.route(&key, spec.cert_secret_ref.as_ref(), spec.proxy_secret_ref.as_ref()).await?;
+        // Whoever allows plain HTTP, and names no certificate, has asked for no proof of the server.
+        if spec.insecure && spec.cert_secret_ref.is_none() {
+            route.trust = Trust::Anyone;
+        }
+        let login = Login::find(&secrets, &address, Scope::Path)?;
+        let access = Access { login, route, allows_http: spec.insecure, timeout: spec.timeout() };
         let mut registry = Registry::open(self, address, access).await?;
         let reference = choose(&mut registry, spec).await?;
         Ok((registry, reference))
@@ -105,11 +117,18 @@ impl Fetcher {
         layer: StagedFile,
         repository: &OciRepository,
     ) -> Result<StagedFile, ReconcileError> {
-        let (spec, Key { namespace, .. }) = (&repository.spec, Key::of(repository));
-        if spec.layer_selector.as_ref().and_then(|it| it.operation) == Some(LayerOperation::Copy) {
-            return Ok(layer);
+        match repository.spec.layer_selector.as_ref().and_then(|it| it.operation) {
+            Some(LayerOperation::Copy) => Ok(layer),
+            _ => self.pack(self.extract(layer, repository).await?).await,
         }
-        let ignore = spec.ignore.clone();
+    }
+
+    async fn extract(
+        &self,
+        layer: StagedFile,
+        repository: &OciRepository,
+    ) -> Result<Reserved<Files>, ReconcileError> {
+        let (ignore, Key { namespace, .. }) = (repository.spec.ignore.clone(), Key::of(repository));
         let files = self.with_spool(&namespace, move |spool| {
             let packed = std::fs::File::open(&layer.path).map_err(ReconcileError::storage)?;
             let mut files = Files::unpack(packed, spool).map_err(|error| {
@@ -122,7 +141,7 @@ impl Fetcher {
             files.retain(|path| !rules.ignores(path));
             Ok::<_, ReconcileError>(files)
         });
-        self.pack(files.await?.transpose()?).await
+        files.await?.transpose()
     }
 }
 
@@ -154,14 +173,14 @@ async fn choose(
     let plus = if media_type(spec) == Some(CHART_LAYER) { "+" } else { "_" };
     let tags = registry.tags().await?;
     let tags = tags.iter().filter(|tag| filter.is_match(tag));
-    let versions = tags.filter_map(|tag| Some((versions::of_tag(&tag.replace('_', plus))?, tag)));
+    let versions = tags.filter_map(|tag| Some((versions::parse(&tag.replace('_', plus))?, tag)));
     let none = || {
         ReconcileError::transient(
             registry::FAILED,
             format!("{} has no tag in the range {range}", registry.address),
         )
     };
-    Reference::tag(versions::newest(&range, versions).ok_or_else(none)?)
+    Reference::tag(versions::newest(&range, versions).pop().ok_or_else(none)?)
 }
 
 async fn pull(

@@ -6,7 +6,7 @@ use std::io;
 
 use pawl_api::kustomize::{KustomizationSpec, NAME_LABEL};
 use pawl_base::redact::{Redactor, Taint, quoted};
-use pawl_kustomize::{Decrypt, DecryptError, Entry, Error, Files, Object, Quota};
+use pawl_kustomize::{Decrypt, DecryptError, Entry, Error, Files, Object, Quota, Remotes};
 use pawl_sops::Keys;
 use serde_json::{Value, json};
 
@@ -94,6 +94,10 @@ impl<'a> Tracker<'a> {
 }
 
 impl Files for Tracker<'_> {
+    fn remotes(&self) -> Option<&dyn Remotes> {
+        self.files.remotes()
+    }
+
     fn entry(&self, path: &str) -> io::Result<Entry> {
         self.files.entry(path)
     }

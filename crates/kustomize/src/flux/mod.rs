@@ -14,7 +14,7 @@ use crate::order::Order;
 use crate::read::{self, At, Dialect, Place};
 use crate::resource::{Id, check_unique, head};
 use crate::scope::{Inputs, Scope, is_absent};
-use crate::{Files, Image, Object, Patch, builder};
+use crate::{BuildMetadata, Files, Image, Object, Patch, builder};
 
 pub use substitute::{Substitution, SubstitutionMode};
 
@@ -52,6 +52,8 @@ pub struct Overlay {
     pub components: Vec<String>,
     /// Whether those of `components` that do not exist are left out.
     pub ignore_missing_components: bool,
+    /// Takes the place of the kustomization's.
+    pub build_metadata: Vec<BuildMetadata>,
     /// What `postBuild` asks for.
     #[serde(skip)]
     pub substitution: Option<Substitution>,
@@ -89,6 +91,12 @@ impl Overlay {
     }
 
     fn lay_over(&self, file: &mut Kustomization, scope: &Scope<'_>) {
+        if !self.build_metadata.is_empty() {
+            file.build_metadata.clone_from(&self.build_metadata);
+        } else if scope.file.is_some() && file.resources.is_empty() {
+            // Flux sets this to get an empty kustomization past kustomize, and generated objects show it.
+            file.build_metadata = vec![BuildMetadata::OriginAnnotations];
+        }
         for (name, value, field) in [
             ("targetNamespace", &self.target_namespace, &mut file.namespace),
             ("namePrefix", &self.name_prefix, &mut file.name_prefix),

@@ -6,6 +6,7 @@ use std::collections::{HashMap, HashSet};
 use super::schema::Schema;
 use crate::error::Problem;
 use crate::node::{Map, Node};
+use crate::openapi::OpenApi;
 
 const DIRECTIVE: &str = "$patch";
 
@@ -34,21 +35,22 @@ fn is_directive(item: &Node) -> bool {
 }
 
 /// Null if the patch deletes the object.
-pub(super) fn object(old: Node, patch: &Node) -> Result<Node, Problem> {
-    Ok(Place { name: "", schema: None }.value(Some(old), Some(patch))?.unwrap_or_default())
+pub(super) fn object(old: Node, patch: &Node, openapi: Option<&OpenApi>) -> Result<Node, Problem> {
+    Ok(Place { name: "", schema: None, openapi }.value(Some(old), Some(patch))?.unwrap_or_default())
 }
 
 #[derive(Clone, Copy)]
 struct Place<'a> {
     name: &'a str,
-    schema: Option<&'static Schema>,
+    schema: Option<Schema<'a>>,
+    openapi: Option<&'a OpenApi>,
 }
 
 impl Place<'_> {
     /// `None` is a field that is not there.
     fn value(self, old: Option<Node>, patch: Option<&Node>) -> Result<Option<Node>, Problem> {
         let Some(patch) = patch else { return old.map_or(Ok(None), |old| self.tidy(old)) };
-        let keys = self.schema.and_then(|schema| schema.keys);
+        let keys = self.schema.and_then(Schema::keys);
         // A scalar that takes the place of a null is without quotes, as the null was.
         let old = old.filter(|old| !old.is_null() || matches!(patch, Node::Scalar(_)));
         let is_alike = |old: &Node| std::mem::discriminant(old) == std::mem::discriminant(patch);
@@ -85,10 +87,12 @@ impl Place<'_> {
     }
 
     fn collection(self, old: Node, patch: &Node) -> Result<Node, Problem> {
-        let schema = self.schema.or_else(|| Schema::of(&old));
-        Ok(match (old, schema.and_then(|schema| schema.keys)) {
-            (Node::Map(fields), _) => Node::Map(map(fields, patch, schema)?),
-            (Node::List(items), Some(keys)) => Node::List(self.list(items, patch.items(), keys)?),
+        let schema = self.schema.or_else(|| Schema::of(&old, self.openapi));
+        Ok(match (old, schema.and_then(Schema::keys)) {
+            (Node::Map(fields), _) => Node::Map(map(fields, patch, Self { schema, ..self })?),
+            (Node::List(items), Some(keys)) => {
+                Node::List(self.list(items, patch.items(), &keys)?)
+            }
             (other, _) => other,
         })
     }
@@ -166,14 +170,15 @@ impl Place<'_> {
 /// The first and second key of a list item.
 type Id = (String, String);
 
-fn map(old: Map, patch: &Node, schema: Option<&'static Schema>) -> Result<Map, Problem> {
+fn map(old: Map, patch: &Node, outer: Place<'_>) -> Result<Map, Problem> {
     let names = patch.fields().into_iter().flat_map(Map::keys);
     let added: Vec<_> =
         names.filter(|name| !old.contains_key(*name)).map(|name| (name.clone(), None)).collect();
     let fields = old.into_iter().map(|(name, old)| (name, Some(old))).chain(added);
     let mut merged = Map::new();
     for (name, old) in fields.filter(|(name, _)| name != DIRECTIVE) {
-        let place = Place { name: &name, schema: schema.and_then(|it| it.field(&name)) };
+        let place =
+            Place { name: &name, schema: outer.schema.and_then(|it| it.field(&name)), ..outer };
         if let Some(new) = place.value(old, patch.find(&name))? {
             merged.insert(name, new);
         }

@@ -9,6 +9,7 @@ use serde_json::Value;
 use crate::budget::{Budget, Quota};
 use crate::error::{Error, Flaw, Locate, Location, Problem};
 use crate::node::Node;
+use crate::openapi::OpenApi;
 use crate::read::{self, Dialect};
 use crate::resource::{self, Id, Resource};
 use crate::scope::{Purpose, Scope};
@@ -34,7 +35,7 @@ impl Patch {
         let budget = Budget::new(quota);
         resource::on_values(objects, |resources| {
             let content = Content::inline(&self.patch, Spelling::Patches, &budget)?;
-            Entry::from(self).apply_content(content, Spelling::Patches, resources, &budget)
+            Entry::from(self).apply_content(content, Spelling::Patches, resources, &budget, None)
         })
     }
 }
@@ -125,7 +126,7 @@ impl Entry {
             }
             _ => return Err(Problem::Invalid("a patch cannot have both `path` and `patch`").at(at)),
         };
-        self.apply_content(content, spelling, resources, budget).at(at)?;
+        self.apply_content(content, spelling, resources, budget, scope.openapi()).at(at)?;
         resources.retain(|resource| !resource.body.is_null());
         Ok(())
     }
@@ -154,6 +155,7 @@ impl Entry {
         spelling: Spelling,
         resources: &mut [Resource],
         budget: &Budget,
+        openapi: Option<&OpenApi>,
     ) -> Result<(), Problem> {
         let matcher = self.target.as_ref().map(Selector::matcher).transpose()?;
         match (content, matcher) {
@@ -181,16 +183,22 @@ impl Entry {
                 let Some(matcher) = &matcher else {
                     let id = Id::of(&patch);
                     let position = resource::only(resources, id, |it| it.answers_to(id))?;
-                    return self.merge(&patch, &mut resources[position], budget);
+                    return self.merge(&patch, &mut resources[position], budget, openapi);
                 };
                 let mut chosen = resources.iter_mut().filter(|it| matcher.selects(it));
-                chosen.try_for_each(|resource| self.merge(&patch, resource, budget))
+                chosen.try_for_each(|resource| self.merge(&patch, resource, budget, openapi))
             }),
         }
     }
 
     /// Unless its options say so, a patch does not change which object it is.
-    fn merge(&self, patch: &Node, into: &mut Resource, budget: &Budget) -> Result<(), Problem> {
+    fn merge(
+        &self,
+        patch: &Node,
+        into: &mut Resource,
+        budget: &Budget,
+        openapi: Option<&OpenApi>,
+    ) -> Result<(), Problem> {
         let Options { allow_name_change, allow_kind_change } = self.options;
         budget.place(patch, 0)?;
         if allow_name_change || allow_kind_change {
@@ -199,8 +207,8 @@ impl Entry {
         let title = into.id().to_string();
         let [api_version, kind] = ["apiVersion", "kind"].map(|key| into.body.get(key).clone());
         let [name, namespace] = ["name", "namespace"].map(|key| into.metadata().get(key).clone());
-        into.body =
-            merge::object(std::mem::take(&mut into.body), patch).map_err(|it| it.about(title))?;
+        into.body = merge::object(std::mem::take(&mut into.body), patch, openapi)
+            .map_err(|it| it.about(title))?;
         if into.body.is_null() {
             return Ok(());
         }

@@ -1,5 +1,6 @@
 //! The steps that change objects, other than patches.
 
+mod embedded;
 pub(crate) mod images;
 pub(crate) mod labels;
 pub(crate) mod names;

@@ -4,6 +4,7 @@ use crate::budget::Budget;
 use crate::error::Problem;
 use crate::fields::{FieldSpec, Make};
 use crate::node::Node;
+use crate::openapi::OpenApi;
 use crate::resource::Resource;
 
 #[derive(Default)]
@@ -12,6 +13,7 @@ pub(crate) struct Move<'a> {
     pub(crate) specs: &'a [FieldSpec],
     pub(crate) unset_only: bool,
     pub(crate) subjects: Subjects,
+    pub(crate) openapi: Option<&'a OpenApi>,
 }
 
 /// The subjects of role bindings that move as well. Others follow their ServiceAccount, by name.
@@ -45,7 +47,7 @@ impl Move<'_> {
         let gvk = resource.id().gvk;
         let is_binding = matches!(gvk.kind, "RoleBinding" | "ClusterRoleBinding");
         let is_core = gvk.group.is_empty() && gvk.version == "v1";
-        if !gvk.is_cluster_scoped() {
+        if !gvk.is_cluster_scoped() && !self.openapi.is_some_and(|it| it.is_cluster_scoped(gvk)) {
             set(resource.metadata().field("namespace"))?;
         }
         if is_binding && let Some(Node::List(subjects)) = resource.body.get_mut("subjects") {

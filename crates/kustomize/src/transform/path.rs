@@ -1,6 +1,7 @@
 //! Field paths with dots, such as `spec.containers.[name=app].image`.
 
-use crate::budget::check_depth;
+use super::embedded;
+use crate::budget::{Budget, check_depth};
 use crate::error::Problem;
 use crate::fields;
 use crate::node::{Map, Node};
@@ -23,13 +24,14 @@ enum Step {
 pub(super) struct Walk<'a> {
     /// What to make at the end, if anything.
     pub(super) create: Option<Node>,
+    pub(super) budget: &'a Budget,
     pub(super) visit: &'a mut dyn FnMut(&mut Node, Within) -> Result<(), Problem>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Within {
     Object,
-    /// JSON that a string of the object holds.
+    /// JSON or YAML that a string of the object holds.
     Text,
 }
 
@@ -131,23 +133,11 @@ impl<'a> Path<'a> {
         steps: &[Step],
         walk: &mut Walk<'_>,
     ) -> Result<usize, Problem> {
-        let json = match serde_json::from_str::<serde_json::Value>(&scalar.text) {
-            Ok(json) => json,
-            Err(_) if scalar.text.contains([':', '\n']) => {
-                return Err(Problem::Unsupported(format!(
-                    "a replacement inside YAML text ({})",
-                    self.text
-                )));
-            }
-            Err(_) => return Ok(0),
-        };
-        let mut inner = Node::from(&json);
+        let Some(mut inner) = embedded::parse(&scalar.text, walk.budget)? else { return Ok(0) };
         let count = self.descend(&mut inner, steps, Within::Text, walk)?;
-        let written = match scalar.text.contains('\n') && scalar.text.contains("  ") {
-            true => format!("{:#}", inner.to_json()),
-            false => inner.to_json().to_string(),
-        };
-        scalar.text = pawl_yaml::json::escape_as_go(&written);
+        if count > 0 {
+            scalar.text = embedded::print(&inner, &scalar.text)?;
+        }
         Ok(count)
     }
 }

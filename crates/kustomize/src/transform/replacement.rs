@@ -149,7 +149,7 @@ impl Target {
                     self.write(value, field, within).map_err(|problem| path.misfit(problem))
                 };
                 let create = self.options.create.then(|| empty.clone());
-                resource.edit(|body| path.visit(body, Walk { create, visit }))?;
+                resource.edit(|body| path.visit(body, Walk { create, budget, visit }))?;
             }
         }
         Ok(())

@@ -107,15 +107,17 @@ fn what_kustomize_refuses_is_refused_with_its_place() {
 fn what_is_not_supported_is_refused_by_name() {
     for (text, name) in [
         ("helmCharts: [{name: a}]", "the field helmCharts"),
-        ("openapi: {path: a.json}", "the field openapi"),
         ("crds: [a.yaml]", "the field crds"),
         ("validators: [a.yaml]", "the field validators"),
-        ("buildMetadata: [originAnnotations]", "the field buildMetadata"),
         (
             "bases: ['https://me:hunter2@a.test/b?token=hunter2']",
             "a remote file or base (a.test/b)",
         ),
-        ("components: ['a.test/b.git/c']", "a remote file or base (a.test/b.git/c)"),
+        ("components: ['github.com/b/c/d']", "a remote file or base (github.com/b/c/d)"),
+        (
+            "bases: ['git@a.test:b/c']",
+            "a remote base that is not at an http or https URL (a.test:b/c)",
+        ),
         (
             "generators: ['{apiVersion: a.test/v1, kind: Mine, metadata: {name: a}}']",
             "the plugin Mine (a.test/v1)",
@@ -123,10 +125,6 @@ fn what_is_not_supported_is_refused_by_name() {
         (
             "transformers: ['{apiVersion: builtin, kind: HashTransformer, metadata: {name: a}}']",
             "the plugin HashTransformer (builtin)",
-        ),
-        (
-            "replacements: [{sourceValue: c, targets: [{select: {}, fieldPaths: [spec.text.a]}]}]",
-            "Thing/a: a replacement inside YAML text (spec.text.a)",
         ),
     ] {
         assert_eq!(

@@ -8,6 +8,8 @@ mod flux;
 mod generated;
 mod generators;
 mod manifests;
+mod metadata;
+mod openapi;
 mod patches;
 mod replacements;
 mod transformers;

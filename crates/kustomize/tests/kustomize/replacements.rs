@@ -47,3 +47,54 @@ fn from_files_and_after_renaming() {
         same_for_each(OBJECTS, &[&text]);
     }
 }
+
+#[test]
+fn inside_yaml_text_the_layout_is_kept() {
+    let objects = r#"
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: settings}
+data:
+  port: "8080"
+  config.yaml: |
+    # About it all.
+    zone: old # here
+    quoted: "old"
+    single: 'it''s'
+    count: 1
+    blank:
+
+    server:
+        # About the hosts.
+        hosts:
+            # The first.
+            - name: a
+              address: old
+            - {name: b, address: old}
+            - plain
+        tags: [x, 'y']
+        script: |
+            one
+              two
+        empty: {}
+"#;
+    for (field, options) in [
+        ("zone", ""),
+        ("quoted", ""),
+        ("count", ""),
+        ("server.hosts.[name=a].address", ""),
+        ("server.hosts.1.address", ""),
+        ("server.tags.1", ""),
+        ("server.new.deep", "create: true"),
+    ] {
+        let target = format!(
+            "{{select: {{}}, fieldPaths: ['data.config\\.yaml.{field}'], options: {{{options}}}}}"
+        );
+        same_for_each(
+            objects,
+            &[&format!(
+                "replacements: [{{source: {{kind: ConfigMap, fieldPath: data.port}}, targets: [{target}]}}]"
+            )],
+        );
+    }
+}

@@ -1,8 +1,9 @@
 //! `pawl install`.
 
-use std::collections::BTreeMap;
+mod manifests;
 
 use anyhow::{Context, Result};
+use pawl_api::Key;
 use pawl_cluster::{
     ApplyOptions, Cluster, Error, FieldManager, Goal, HealthRules, Object, ObjectId, Progress,
     items, text,
@@ -13,64 +14,49 @@ use super::connect::Connection;
 use super::handle;
 use super::output::{self, Waiting};
 use crate::manager::refuse_rivals;
+use manifests::{Choices, HOOK_KEY, NAMESPACE};
 
-/// The namespace and the image as they appear in `config/`.
-const NAMESPACE: &str = "flux-system";
-const IMAGE: &str = "localhost/pawl:dev";
-
-const FILES: [(&str, &str); 3] = [
-    ("kustomization.yaml", include_str!("../../config/kustomization.yaml")),
-    ("admission/hold-pods.yaml", include_str!("../../config/admission/hold-pods.yaml")),
-    ("manager/manager.yaml", include_str!("../../config/manager/manager.yaml")),
-];
+pub(super) use manifests::{HOOK, manifests};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// The image to run; `make image` builds one
-    #[arg(long, default_value = IMAGE)]
-    image: String,
     /// Print the manifests instead of applying them
     #[arg(long)]
     export: bool,
-    /// More than one gives a quicker failover; only the leader works [default: 1]
-    #[arg(long, value_name = "N")]
-    replicas: Option<u16>,
     /// How long to wait for the controller to be ready
     #[arg(long, value_name = "DURATION", default_value = "5m")]
     timeout: pawl_api::Duration,
-    /// More flags for `pawl controller`
-    #[arg(last = true, value_name = "FLAG")]
-    flags: Vec<String>,
+    #[command(flatten)]
+    choices: Choices,
 }
 
 pub(super) async fn install(args: Args, connection: &Connection) -> Result<()> {
     let namespace = namespace(connection)?;
-    let (settings, named) = super::controller_settings(&args.flags)?;
-    let mut built = manifests(namespace)?;
-    for deployment in
-        built.iter_mut().map(|it| &mut it.value).filter(|it| it["kind"] == "Deployment")
-    {
-        args.replicas.inspect(|replicas| deployment["spec"]["replicas"] = json!(replicas));
-        let container = &mut deployment["spec"]["template"]["spec"]["containers"][0];
-        container["image"] = json!(args.image);
-        container["args"]
-            .as_array_mut()
-            .into_iter()
-            .for_each(|all| all.extend(args.flags.iter().map(|it| json!(it))));
-    }
+    let (settings, named) = super::controller_settings(&args.choices.flags)?;
+    let built = args.choices.manifests(namespace, settings.push_hook())?;
     if args.export {
-        return Ok(output::data(&pawl_kustomize::print(&built))?);
+        if settings.push_hook().is_some() {
+            output::progress(format_args!(
+                "The push hook needs the Secret {namespace}/{HOOK}, with the key {HOOK_KEY}"
+            ));
+        }
+        return Ok(output::data(
+            &Vec::from_iter(built.iter().map(pawl_yaml::to_string)).join("---\n"),
+        )?);
     }
     let client = connection.client().await?;
     refuse_rivals(&client, &settings, named.as_deref().unwrap_or(namespace)).await?;
     let (cluster, mut applied) = (Cluster::new(client).as_manager(FieldManager::Pawl), Vec::new());
-    for object in built.into_iter().map(|it| Object::new(it.value)) {
+    for object in built.into_iter().map(Object::new) {
         let object = object?;
         if object.id.kind == "Deployment" {
             warn_of_dropped_flags(
                 &cluster.find(&object.id).await?.unwrap_or_default(),
                 object.body(),
             );
+            if settings.push_hook().is_some() {
+                ensure_hook_token(&cluster, namespace).await?;
+            }
         }
         match cluster.apply(&object, ApplyOptions::default()).await {
             Ok(done) => applied.push((object.id, done.live)),
@@ -84,6 +70,26 @@ pub(super) async fn install(args: Args, connection: &Connection) -> Result<()> {
     output::step(format_args!("applied {} objects in the namespace {namespace}", applied.len()));
     wait(&cluster, Goal::Healthy(&HealthRules::default()), applied, args.timeout).await?;
     output::success("pawl is running");
+    Ok(())
+}
+
+/// Makes up a token for the push hook, unless there is one that a Git host may already use.
+async fn ensure_hook_token(cluster: &Cluster, namespace: &str) -> Result<()> {
+    let key = Key::new(namespace, HOOK);
+    if let Some(data) = cluster.secret(&key).await? {
+        return data
+            .get(HOOK_KEY)
+            .map(drop)
+            .with_context(|| format!("the Secret {key} has no key {HOOK_KEY}"));
+    }
+    let mut token = [0; 32];
+    aws_lc_rs::rand::fill(&mut token)?;
+    let metadata = json!({ "name": HOOK, "namespace": namespace });
+    let secret = json!({ "apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": { HOOK_KEY: hex::encode(token) } });
+    cluster.apply(&Object::new(secret)?, ApplyOptions::default()).await?;
+    output::step(format_args!(
+        "made the push hook's token; it is the key {HOOK_KEY} of the Secret {key}"
+    ));
     Ok(())
 }
 
@@ -111,19 +117,6 @@ pub(super) fn is_shared(id: &ObjectId) -> bool {
 pub(super) fn namespace(connection: &Connection) -> Result<&str> {
     let name = connection.namespace.as_deref().unwrap_or(NAMESPACE);
     handle::check_name(name).map(|()| name)
-}
-
-pub(super) fn manifests(namespace: &str) -> Result<Vec<pawl_kustomize::Object>> {
-    let moved = |text: &str| {
-        text.replace(&format!("namespace: {NAMESPACE}"), &format!("namespace: {namespace:?}"))
-            .replace(&format!("pawl-{NAMESPACE}"), &format!("pawl-{namespace}"))
-    };
-    let mut files = BTreeMap::from(FILES.map(|(name, text)| (name.to_owned(), moved(text))));
-    for crd in pawl_api::crds() {
-        let name = crd["metadata"]["name"].as_str().unwrap_or_default();
-        files.insert(format!("crd/{name}.yaml"), pawl_yaml::to_string(&crd));
-    }
-    Ok(pawl_kustomize::build(&files, ".")?)
 }
 
 async fn wait(

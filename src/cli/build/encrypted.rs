@@ -1,0 +1,27 @@
+//! Objects that SOPS has encrypted, which `pawl build` has no key for.
+
+use serde_json::{Value, json};
+
+/// The object without SOPS's metadata, and with a value of the right type in the place of each encrypted one.
+pub(super) fn with_placeholders(object: &Value) -> Value {
+    let mut object = object.clone();
+    if object.as_object_mut().and_then(|fields| fields.remove("sops")).is_some() {
+        replace(&mut object);
+    }
+    object
+}
+
+fn replace(value: &mut Value) {
+    match value {
+        Value::Object(fields) => fields.values_mut().for_each(replace),
+        Value::Array(items) => items.iter_mut().for_each(replace),
+        Value::String(text) if text.starts_with("ENC[") => {
+            *value = match text.rsplit(",type:").next() {
+                Some("int]" | "float]") => json!(1),
+                Some("bool]") => json!(false),
+                _ => json!("encrypted"),
+            }
+        }
+        _ => {}
+    }
+}
