@@ -116,7 +116,7 @@ def store(root: Path) -> Iterator[str]:
             answer.read()
         return answer.status == http.client.OK
 
-    with running([str(tools("s3") / "weed"), *flags.split()], root / "weed"):
+    with running([str(tools("servers") / "weed"), *flags.split()], root / "weed"):
         until("SeaweedFS", takes_writes)
         yield f"http://127.0.0.1:{ports[6]}"
 

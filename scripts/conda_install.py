@@ -1,6 +1,7 @@
 """Install conda-forge packages without micromamba: conda_install.py PREFIX SCRATCH PINS..."""
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 
@@ -21,3 +22,5 @@ async def install(prefix: Path, scratch: Path, pins: list[str]) -> None:
 
 if __name__ == "__main__":
     asyncio.run(install(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:]))
+    # rattler's threads can crash the interpreter while it shuts down.
+    os._exit(0)
