@@ -2,7 +2,7 @@ TARGET ?= $(shell uname -m)-unknown-linux-gnu
 IMAGE = localhost/pawl:dev
 RELEASE = 038cad0
 
-.PHONY: help demo test test-tutorial test-etcd test-nodes test-upgrade test-peers drills drills-etcd drills-workloads chaos bench conformance conformance-kind lint build image dist crds
+.PHONY: help demo test test-tutorial test-specs test-flux test-etcd test-nodes test-ipv6 test-upgrade test-peers drills drills-etcd drills-workloads chaos bench conformance conformance-kind lint build image dist crds
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' Makefile
@@ -17,11 +17,23 @@ test-tutorial: ## Run the commands of docs/tutorial.md with the binary PAWL, or 
 	$(if $(PAWL),,cargo build --locked)
 	PAWL="$${PAWL:-$${CARGO_TARGET_DIR:-target}/debug/pawl}" scripts/test-tutorial
 
+test-specs: ## Run pawl against the quirks of outside services, likewise; ARGS name some cases
+	$(if $(PAWL),,cargo build --locked)
+	PAWL="$${PAWL:-$${CARGO_TARGET_DIR:-target}/debug/pawl}" scripts/cluster run "$$(scripts/tools lint)/python3" -B tests/drills/specs.py $(ARGS)
+
+test-flux: ## Put the same commits through pawl and through Flux's controllers, which are in the folder FLUX_BIN
+	$(if $(PAWL),,cargo build --locked)
+	PAWL="$${PAWL:-$${CARGO_TARGET_DIR:-target}/debug/pawl}" FLUX_BIN="$${FLUX_BIN:?}" "$$(scripts/tools lint)/python3" -B tests/drills/against_flux.py
+
 test-etcd: ## Run the cases for every version, size and login of etcd
 	@scripts/test --test conformance -- --ignored rollout::quorum agent::scheduling agent::rehearsing managed:: --skip managed::nodes --skip managed::upgrading --skip managed::next_minor
 
 test-nodes: ## Drain, stop and cut off one of three nodes under etcd
 	PAWL_TEST_NODES=3 scripts/test --test conformance -- --ignored --test-threads=1 managed::nodes
+
+test-ipv6: image ## Run pawl and an EtcdCluster on a node with IPv6 alone
+	PAWL="$${CARGO_TARGET_DIR:-target}/$(TARGET)/release/pawl" IPV6=true \
+	  scripts/cluster run --node "$$(scripts/tools lint)/python3" -B tests/drills/ipv6.py
 
 test-upgrade: ## Take over an etcd and its backup from the commit RELEASE
 	@scripts/test-upgrade $(RELEASE)
@@ -29,7 +41,7 @@ test-upgrade: ## Take over an etcd and its backup from the commit RELEASE
 drills: drills-etcd drills-workloads ## Put the release build through disasters, on real pods
 
 drills-etcd drills-workloads: drills-%: image
-	PAWL="$${CARGO_TARGET_DIR:-target}/$(TARGET)/release/pawl" ETCD_TOOLS=$$(scripts/tools etcd-3.5) PATH=$$PATH:$$(scripts/tools s3) \
+	PAWL="$${CARGO_TARGET_DIR:-target}/$(TARGET)/release/pawl" ETCD_TOOLS=$$(scripts/tools etcd-3.5) PATH=$$PATH:$$(scripts/tools servers) \
 	  scripts/cluster run --node "$$(scripts/tools lint)/python3" -B tests/drills/run.py $* $(ARGS)
 
 test-peers: ## Back up to Azure's and GCS's emulators, and upgrade to etcd 3.6; you supply the programs

@@ -21,7 +21,7 @@ STATE = Path(os.environ["PAWL_CLUSTER_STATE"])
 PAWL = Path(os.environ["PAWL"]).resolve()
 
 
-ETCD_TOOLS = Path(os.environ["ETCD_TOOLS"])
+ETCD_TOOLS = Path(os.environ.get("ETCD_TOOLS", ""))
 
 
 NODE = "10.244.0.1"  # the test node, inside the cluster's own network namespace
