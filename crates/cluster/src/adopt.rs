@@ -15,14 +15,26 @@ use super::{Cluster, Error, FieldManager, ObjectId};
 /// What `kubectl rollout restart` sets. Removing it would restart the pods again.
 const RESTARTED_AT: &str = "f:kubectl.kubernetes.io/restartedAt";
 
+/// Chooses field managers by name.
+type Managers = fn(&str) -> bool;
+
 impl Cluster {
     /// `live` is the object as it was just read.
     pub async fn adopt_fields(&self, id: &ObjectId, live: &Value) -> Result<(), Error> {
-        match self.fold_owners(id, live).await {
+        self.adopt(id, live, predecessors(self.manager)).await
+    }
+
+    /// Takes over only what this manager has set with a write other than an apply.
+    pub(crate) async fn adopt_own_fields(&self, id: &ObjectId, live: &Value) -> Result<(), Error> {
+        self.adopt(id, live, |_| false).await
+    }
+
+    async fn adopt(&self, id: &ObjectId, live: &Value, came_before: Managers) -> Result<(), Error> {
+        match self.fold_owners(id, live, came_before).await {
             Err(error) if error.code() == Some(409) => {
                 let again = || async {
                     let Some(live) = self.find(id).await? else { return Ok(()) };
-                    self.fold_owners(id, &live).await
+                    self.fold_owners(id, &live, came_before).await
                 };
                 retry::briefly(|error: &Error| error.code() == Some(409), again).await
             }
@@ -31,12 +43,17 @@ impl Cluster {
     }
 
     pub fn has_fields_to_adopt(&self, live: &Value) -> bool {
-        folded(live, self.manager).is_some()
+        folded(live, self.manager, predecessors(self.manager)).is_some()
     }
 
-    async fn fold_owners(&self, id: &ObjectId, live: &Value) -> Result<(), Error> {
+    async fn fold_owners(
+        &self,
+        id: &ObjectId,
+        live: &Value,
+        came_before: Managers,
+    ) -> Result<(), Error> {
         let metadata = &live["metadata"];
-        let Some(owners) = folded(live, self.manager) else {
+        let Some(owners) = folded(live, self.manager, came_before) else {
             return Ok(());
         };
         let Some(resource) = self.resource_in_any_version(id).await? else { return Ok(()) };
@@ -50,13 +67,18 @@ impl Cluster {
     }
 }
 
+fn predecessors(manager: FieldManager) -> Managers {
+    match manager {
+        FieldManager::Helm => |name| name == "helm",
+        FieldManager::Kustomize => {
+            |name| name.starts_with("kubectl") || name == "before-first-apply"
+        }
+        FieldManager::Source | FieldManager::Generator | FieldManager::Pawl => |_| false,
+    }
+}
+
 /// `managedFields` with the earlier managers' fields moved into our Apply entry. `None` if there are none to move.
-fn folded(live: &Value, manager: FieldManager) -> Option<Vec<Value>> {
-    let came_before = |name: &str| match manager {
-        FieldManager::Helm => name == "helm",
-        FieldManager::Kustomize => name.starts_with("kubectl") || name == "before-first-apply",
-        FieldManager::Source | FieldManager::Generator | FieldManager::Pawl => false,
-    };
+fn folded(live: &Value, manager: FieldManager, came_before: Managers) -> Option<Vec<Value>> {
     let (mut ours, mut taken, mut others) = (None, Vec::new(), Vec::new());
     for mut owner in live["metadata"]["managedFields"].as_array()?.iter().cloned() {
         let is_namesake = owner["manager"] == manager.name();

@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use http::{Method, StatusCode};
 use serde_json::{Value, json};
 
-use super::request::{Call, JSON};
+use super::request::Call;
 use super::workarounds::repeats::Repeats;
 use super::workarounds::version::is_about_another_version;
 use super::{Cluster, Error, Object, ObjectId};
@@ -123,26 +123,6 @@ impl Cluster {
         })
     }
 
-    /// Whether the object would be valid as a new one, although its name is taken.
-    pub async fn validate_as_new(&self, object: &Object) -> Result<(), Error> {
-        let resource = self.resource(&object.id.api_version, &object.id.kind).await?;
-        let call = Call::collection(&resource, &object.id.namespace)?.sending(
-            Method::POST,
-            JSON,
-            object.body(),
-        );
-        match self.send(&call.query("dryRun", "All").query("fieldValidation", "Strict")).await {
-            Err(error)
-                if error.is_outage()
-                    || error.is_invalid_object()
-                    || error.is_denied_by_admission() =>
-            {
-                Err(without_secret_values(error, object))
-            }
-            _ => Ok(()),
-        }
-    }
-
     /// Removes fields by JSON pointer, unless the object has changed since it was read.
     pub async fn remove_fields(
         &self,
@@ -162,7 +142,7 @@ impl Cluster {
 }
 
 /// Masks a Secret's values in an error, since the API server quotes the values that it rejects.
-fn without_secret_values(mut error: Error, object: &Object) -> Error {
+pub(crate) fn without_secret_values(mut error: Error, object: &Object) -> Error {
     if let (Error::Refused(status), true) = (&mut error, object.id.is_secret()) {
         if let Some((before, _)) = status.message.split_once(", got ") {
             status.message = before.to_owned();

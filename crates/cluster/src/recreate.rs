@@ -1,10 +1,32 @@
 //! Checks that an object could be made again, before the live one is deleted to change an immutable field.
 
+use http::Method;
 use kube::core::Status;
+use serde_json::Value;
 
+use super::apply::without_secret_values;
+use super::request::{Call, JSON};
 use super::{Cluster, Error, Object, ObjectId};
 
 impl Cluster {
+    /// Whether the object could be created, if the live one did not hold its name, its quota and its addresses.
+    pub async fn validate_as_new(&self, object: &Object) -> Result<(), Error> {
+        let (id, mut body) = (&object.id, object.body().clone());
+        if id.group_kind() == ("", "Service")
+            && let Some(live) = self.find(id).await?
+        {
+            leave_out_addresses(&mut body["spec"], &live["spec"]);
+        }
+        let resource = self.resource(&id.api_version, &id.kind).await?;
+        let call = Call::collection(&resource, &id.namespace)?.sending(Method::POST, JSON, &body);
+        match self.send(&call.query("dryRun", "All").query("fieldValidation", "Strict")).await {
+            // The server checks the quota and the name last.
+            Err(error) if error.code() == Some(409) => Ok(()),
+            Err(error) if error.to_string().contains("exceeded quota") => Ok(()),
+            result => result.map(drop).map_err(|error| without_secret_values(error, object)),
+        }
+    }
+
     /// Whether the object could take the place of the live one.
     pub async fn check_recreation(&self, object: &Object) -> Result<(), Error> {
         self.validate_as_new(object).await?;
@@ -23,6 +45,28 @@ impl Cluster {
             }
         }
         Ok(())
+    }
+}
+
+/// The server allocates a Service's addresses before it validates the rest, so one that is in use hides every mistake.
+fn leave_out_addresses(spec: &mut Value, live: &Value) {
+    let is_exposed = spec["type"] == "NodePort" || spec["type"] == "LoadBalancer";
+    let held =
+        Vec::from_iter(live["ports"].as_array().into_iter().flatten().map(|it| &it["nodePort"]));
+    for port in spec.get_mut("ports").and_then(Value::as_array_mut).into_iter().flatten() {
+        if is_exposed && let Some(port) = port.as_object_mut() {
+            port.retain(|name, value| name != "nodePort" || !held.contains(&&*value));
+        }
+    }
+    let has_ip = spec["type"] != "ExternalName" && spec["clusterIP"] != "None";
+    let has_health_check =
+        spec["type"] == "LoadBalancer" && spec["externalTrafficPolicy"] == "Local";
+    if let Some(fields) = spec.as_object_mut() {
+        fields.retain(|name, value| match &**name {
+            "clusterIP" | "clusterIPs" => !has_ip || *value != live[name],
+            "healthCheckNodePort" => !has_health_check || *value != live[name],
+            _ => true,
+        });
     }
 }
 

@@ -59,7 +59,7 @@ impl Cluster {
         let call = Call::object(&self.resource(&id.api_version, &id.kind).await?, &id.key())?;
         let call = call.sending(Method::PATCH, "application/merge-patch+json", &patch);
         let patched = self.json(&call.query("fieldManager", self.manager.name())).await?;
-        self.adopt_fields(&id, &patched).await.map(|()| true)
+        self.adopt_own_fields(&id, &patched).await.map(|()| true)
     }
 }
 

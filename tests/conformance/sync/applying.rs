@@ -413,3 +413,37 @@ fn a_vanished_job_is_a_failure_for_an_account_that_cannot_watch_it() {
     site.delete("Job", "app");
     assert_contains(&site.failed("app", "HealthCheckFailed"), &["deleted before"]);
 }
+
+#[test]
+fn force_deletes_a_service_only_if_it_can_be_made_again() {
+    let service = |port: &str, more: &str| {
+        format!(
+            "{{apiVersion: v1, kind: Service, metadata: {{name: web}}, spec: {{ports: [{{port: 80, {port}}}], {more}}}}}"
+        )
+    };
+    let site = Site::new(&[(
+        "app/web.yaml",
+        &service("name: http", "type: LoadBalancer, loadBalancerClass: one"),
+    )]);
+    site.sync("app", "force: true");
+    site.synced("app");
+    let (live, uid) = (site.get("Service", "web")["spec"].clone(), site.uid("Service", "web"));
+    let pinned = |name: &str, class: &str| {
+        service(
+            &format!("name: {name}, nodePort: {}", live["ports"][0]["nodePort"]),
+            &format!(
+                "type: LoadBalancer, loadBalancerClass: {class}, clusterIP: {}",
+                live["clusterIP"]
+            ),
+        )
+    };
+    for (mistake, class) in [("No_Name", "one"), ("Nor_This", "two")] {
+        site.push(&[("app/web.yaml", &pinned(mistake, class))]);
+        site.world.failed(KIND, "app", mistake);
+        assert_eq!(site.uid("Service", "web"), uid);
+    }
+    site.push(&[("app/web.yaml", &pinned("http", "two"))]);
+    site.synced("app");
+    assert_ne!(site.uid("Service", "web"), uid);
+    assert_eq!(site.get("Service", "web")["spec"]["clusterIP"], live["clusterIP"]);
+}

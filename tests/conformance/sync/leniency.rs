@@ -66,6 +66,26 @@ fn a_port_keeps_both_its_names_and_each_change_is_one_write() {
 }
 
 #[test]
+fn a_repeated_port_does_not_cost_a_merged_object_what_kubectl_set() {
+    let merged = |image| {
+        deployment(image, "ports: [{name: a, containerPort: 80}, {name: b, containerPort: 80}]")
+            .replace(
+                "name: web",
+                "name: web, annotations: {kustomize.toolkit.fluxcd.io/ssa: Merge}",
+            )
+    };
+    let site = Site::new(&[("app/web.yaml", &merged("one"))]);
+    site.sync("app", "{}");
+    site.synced("app");
+    site.run("kubectl label deployment web by=hand").stdout();
+    for image in ["two", "three"] {
+        site.push(&[("app/web.yaml", &merged(image))]);
+        site.synced("app");
+    }
+    assert_eq!(site.get("Deployment", "web")["metadata"]["labels"]["by"], "hand");
+}
+
+#[test]
 fn an_old_api_version_is_told_the_new_one() {
     let old =
         "{apiVersion: helm.toolkit.fluxcd.io/v2beta1, kind: HelmRelease, metadata: {name: a}}";

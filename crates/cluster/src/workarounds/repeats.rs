@@ -114,7 +114,7 @@ impl Cluster {
         let applied = retry::briefly(|error: &Error| error.code() == Some(409), write).await?;
         if !options.dry_run {
             // A later apply removes only the fields that an apply has set.
-            self.adopt_fields(&object.id, &applied.live).await?;
+            self.adopt_own_fields(&object.id, &applied.live).await?;
         }
         Ok(applied)
     }
