@@ -1,5 +1,6 @@
 //! The ExternalArtifacts that an ArtifactGenerator makes.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use kube::Resource;
@@ -32,7 +33,7 @@ pub fn digest_of_inputs(artifacts: &[Artifact]) -> String {
 
 impl Stores {
     /// The generator that makes an ExternalArtifact, if this process knows of one.
-    pub fn generator_of(&self, artifact: &Key) -> Option<Arc<ArtifactGenerator>> {
+    fn generator_of(&self, artifact: &Key) -> Option<Arc<ArtifactGenerator>> {
         let origin = self.external.get(artifact)?.spec.source_ref.clone()?;
         let key = artifact.refer(None, &origin.name);
         self.generators.get(&key).filter(|_| origin.kind == ArtifactGenerator::kind(&()))
@@ -52,21 +53,45 @@ impl Stores {
         let ready = ConditionType::Ready.find(generator.conditions());
         let ready = ready.filter(|it| it.observed_generation == generation(&*generator));
         match ready.map(|it| it.status) {
-            // A generator that fails leaves all of its artifacts as they were.
-            Some(False) => false,
-            Some(True) => {
-                let inputs = sources_of_generator(&generator).map(|(kind, key)| {
-                    match self.own_availability(kind, &key, subscriptions) {
-                        Availability::Ready(artifact) | Availability::Stale(artifact, _) => {
-                            Some(artifact)
-                        }
-                        _ => None,
-                    }
-                });
-                let present = inputs.collect::<Option<Vec<_>>>().map(|it| digest_of_inputs(&it));
-                present != generator.status().and_then(|it| it.observed_sources_digest.clone())
-            }
+            // A generator that fails leaves its artifacts as they were, unless it had begun to publish.
+            Some(False) => published_inputs(&generator).is_none(),
+            Some(True) => self.is_outdated(&generator, subscriptions),
             _ => true,
         }
     }
+
+    /// Whether the generator's artifacts were made of something other than its sources as they are now.
+    pub fn is_outdated(
+        &self,
+        generator: &ArtifactGenerator,
+        subscriptions: &mut Subscriptions,
+    ) -> bool {
+        let inputs = sources_of_generator(generator).map(|(kind, key)| {
+            match self.own_availability(kind, &key, subscriptions) {
+                Availability::Ready(artifact) | Availability::Stale(artifact, _) => Some(artifact),
+                _ => None,
+            }
+        });
+        let present = inputs.collect::<Option<Vec<_>>>().map(|it| digest_of_inputs(&it));
+        present != published_inputs(generator)
+    }
+
+    /// The generators through which a source's files have passed, the last one first.
+    pub fn generators_behind(&self, source: (SourceKind, Key)) -> Vec<Arc<ArtifactGenerator>> {
+        let (mut queue, mut found, mut seen) = (vec![source], Vec::new(), HashSet::new());
+        while let Some((kind, key)) = queue.pop() {
+            if kind == SourceKind::ExternalArtifact
+                && let Some(generator) = self.generator_of(&key)
+                && seen.insert(Key::of(&*generator))
+            {
+                queue.extend(sources_of_generator(&generator));
+                found.push(generator);
+            }
+        }
+        found
+    }
+}
+
+fn published_inputs(generator: &ArtifactGenerator) -> Option<String> {
+    generator.status()?.observed_sources_digest.clone()
 }

@@ -80,6 +80,10 @@ impl Remotes for Attempt<'_> {
             .ok_or_else(|| self.lacks(Wanted::Repository(repository.clone())))?;
         Ok(tree.as_ref().map_err(|why| io::Error::other((*why).clone()))?)
     }
+
+    fn were_used(&self) -> bool {
+        !(self.fetched.files.is_empty() && self.trees.is_empty())
+    }
 }
 
 impl Fetcher {

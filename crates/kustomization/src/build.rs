@@ -47,6 +47,8 @@ pub struct Built {
     /// A Secret among them may still be encrypted.
     pub objects: Vec<Object>,
     pub(crate) redactor: Redactor,
+    /// Whether it used a file or a base that is named by URL.
+    pub(crate) has_remote_parts: bool,
 }
 
 pub fn run(
@@ -90,7 +92,11 @@ pub fn run(
         spec.common_metadata.iter().for_each(|common| object.add_metadata(common));
         Ok(object)
     });
-    Ok(Built { objects: objects.collect::<Result<_, ReconcileError>>()?, redactor })
+    Ok(Built {
+        objects: objects.collect::<Result<_, ReconcileError>>()?,
+        redactor,
+        has_remote_parts: files.remotes().is_some_and(|it| it.were_used()),
+    })
 }
 
 fn substitution(

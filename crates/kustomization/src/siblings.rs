@@ -8,7 +8,9 @@ use kube::Resource;
 use pawl_api::Key;
 use pawl_api::kustomize::Kustomization;
 use pawl_api::source::Artifact;
-use pawl_artifact::{ApplyBarrier, SourceKind, source_of_kustomization, sources_of_generator};
+use pawl_artifact::{
+    ApplyBarrier, Availability, SourceKind, source_of_kustomization, sources_of_generator,
+};
 use pawl_base::{Cache, ReconcileError, digest};
 use pawl_cluster::{Object, ObjectId};
 use pawl_controller::Subscriptions;
@@ -17,6 +19,7 @@ use pawl_prune::{Declaration, Declared, ObjectSet, Owner, Repositories};
 use serde_json::{Value, json};
 
 use super::KustomizationController;
+use super::build::Built;
 
 const CACHE_BYTES: usize = 8 << 20;
 
@@ -24,14 +27,19 @@ const CACHE_BYTES: usize = 8 << 20;
 pub(crate) struct Contents {
     objects: Arc<ObjectSet>,
     children: Vec<Arc<Kustomization>>,
+    has_remote_parts: bool,
 }
 
 /// Builds are cached, since one commit can make every Kustomization of a source prune, and each checks all the others.
 pub(crate) type ContentsCache = Cache<Contents>;
 
 pub(crate) fn cache() -> ContentsCache {
-    // Generous size estimates for an object ID and for a Kustomization.
-    Cache::new(CACHE_BYTES, |it| 128 * (1 + it.objects.count()) + 4096 * it.children.len())
+    Cache::new(CACHE_BYTES, |it| match it.has_remote_parts {
+        // Too large to be kept, since what a URL serves can change without a commit.
+        true => usize::MAX,
+        // Generous estimates for an object ID and for a Kustomization.
+        false => 128 * (1 + it.objects.count()) + 4096 * it.children.len(),
+    })
 }
 
 /// Where a source's files come from. Two source objects can have the same origin.
@@ -48,6 +56,10 @@ impl Origin {
         self.repository == other.repository
             && self.http_port.zip(other.http_port).is_none_or(|(a, b)| a == b)
     }
+
+    fn has_files_of(&self, other: &Self) -> bool {
+        self.has_repository_of(other) && self.selection == other.selection
+    }
 }
 
 impl Repositories for KustomizationController {
@@ -55,11 +67,12 @@ impl Repositories for KustomizationController {
     fn declarations<'a>(&'a self, key: &'a Key) -> BoxFuture<'a, Vec<Declaration>> {
         Box::pin(async move {
             let Some(own) = self.store.get(key) else { return Vec::new() };
-            let (source, home, mut found) =
-                (source_of_kustomization(&own), self.origin(&own), Vec::new());
+            let (source, homes, mut found) =
+                (source_of_kustomization(&own), self.origins(&own), Vec::new());
+            let is_home = |origin: &Origin| homes.iter().any(|it| it.has_repository_of(origin));
             let is_sibling = |other: &Kustomization| {
                 (source_of_kustomization(other) == source
-                    || self.origin(other).has_repository_of(&home))
+                    || self.origins(other).iter().any(is_home))
                     && self
                         .options
                         .check_reference(&Key::of(other), &source_of_kustomization(other).1)
@@ -86,11 +99,23 @@ impl Repositories for KustomizationController {
                 if !may_be_sibling || !seen.insert(Key::of(&*ks)) {
                     continue;
                 }
-                let twin = newest.as_ref().filter(|_| {
-                    source_of_kustomization(&ks) != source
-                        && self.origin(&ks).selection == home.selection
-                });
-                for (objects, children) in self.builds(&ks, twin).await {
+                let is_twin = |other: &(SourceKind, Key)| {
+                    *other != source && self.origin(other).has_files_of(&homes[0])
+                };
+                let twin = newest.as_ref().filter(|_| is_twin(&source_of_kustomization(&ks)));
+                let mut builds = self.builds(&ks, twin).await;
+                let is_at_another_commit = |other: &(SourceKind, Key)| {
+                    is_twin(other) && self.revision(other) != self.revision(&source)
+                };
+                let stores = &self.sources.stores;
+                let is_outdated =
+                    stores.generators_behind(source_of_kustomization(&ks)).iter().any(|it| {
+                        stores.is_outdated(it, &mut Subscriptions::detached().0)
+                            || sources_of_generator(it).any(|it| is_at_another_commit(&it))
+                    });
+                // An artifact of an earlier commit does not show what has moved there.
+                builds.extend(is_outdated.then(|| (Declared::Broken, Vec::new())));
+                for (objects, children) in builds {
                     queue.extend(children.into_iter().map(|it| (it, is_declared)));
                     // Ignore a broken Kustomization that no parent declares any more:
                     // its files were probably removed too.
@@ -105,24 +130,28 @@ impl Repositories for KustomizationController {
 }
 
 impl KustomizationController {
-    fn origin(&self, ks: &Kustomization) -> Origin {
-        let (kind, key) = source_of_kustomization(ks);
-        let generator =
-            self.sources.stores.generator_of(&key).filter(|_| kind == SourceKind::ExternalArtifact);
-        // A generated artifact is a part of its generator's first source.
-        match generator.and_then(|it| sources_of_generator(&it).next()) {
-            Some((kind, source)) => {
-                Origin { selection: json!(key.to_string()), ..self.origin_of_source(kind, source) }
+    /// That of its source, and then those of all that its source is generated from.
+    fn origins(&self, ks: &Kustomization) -> Vec<Origin> {
+        let source = source_of_kustomization(ks);
+        let generators = self.sources.stores.generators_behind(source.clone());
+        let upstream = generators.iter().flat_map(|it| sources_of_generator(it));
+        std::iter::once(source).chain(upstream).map(|it| self.origin(&it)).collect()
+    }
+
+    fn revision(&self, (kind, key): &(SourceKind, Key)) -> Option<String> {
+        match self.sources.stores.availability(*kind, key, &mut Subscriptions::detached().0) {
+            Availability::Ready(artifact) | Availability::Stale(artifact, _) => {
+                Some(artifact.revision)
             }
-            None => self.origin_of_source(kind, key),
+            _ => None,
         }
     }
 
-    fn origin_of_source(&self, kind: SourceKind, key: Key) -> Origin {
+    fn origin(&self, (kind, key): &(SourceKind, Key)) -> Origin {
         let stores = &self.sources.stores;
         let mut http_port = None;
         let known = match kind {
-            SourceKind::GitRepository => stores.git.get(&key).and_then(|it| {
+            SourceKind::GitRepository => stores.git.get(key).and_then(|it| {
                 let url = url::Url::parse(&it.spec.url).ok();
                 http_port =
                     url.filter(|it| it.scheme().starts_with("http")).and_then(|it| it.port());
@@ -136,13 +165,13 @@ impl KustomizationController {
                     ]),
                 ))
             }),
-            SourceKind::OciRepository => stores.oci.get(&key).map(|it| {
+            SourceKind::OciRepository => stores.oci.get(key).map(|it| {
                 (
                     it.spec.url.clone(),
                     json!([it.spec.reference, it.spec.ignore, it.spec.layer_selector]),
                 )
             }),
-            SourceKind::Bucket => stores.buckets.get(&key).map(|it| {
+            SourceKind::Bucket => stores.buckets.get(key).map(|it| {
                 (
                     format!("{} {}", it.spec.endpoint, it.spec.bucket_name),
                     json!([it.spec.prefix, it.spec.ignore]),
@@ -193,9 +222,14 @@ impl KustomizationController {
         let build_inputs = self.build_inputs(ks, &mut Subscriptions::detached().0).await?;
         let key = digest::of_json(&(&artifact.digest, &ks.spec, &build_inputs));
         let build = async {
-            let objects = self.build(ks.clone(), artifact, build_inputs).await?.objects;
+            let Built { objects, has_remote_parts, .. } =
+                self.build(ks.clone(), artifact, build_inputs).await?;
             let ids = ObjectSet::of(objects.iter().map(|object| &object.id));
-            Ok(Contents { children: kustomizations(&objects), objects: Arc::new(ids) })
+            Ok(Contents {
+                children: kustomizations(&objects),
+                objects: Arc::new(ids),
+                has_remote_parts,
+            })
         };
         self.contents.get_or_load(&key, build).await
     }

@@ -12,6 +12,8 @@ pub trait Remotes {
     fn file(&self, url: &str) -> io::Result<Vec<u8>>;
     /// The files of a commit.
     fn repository(&self, repository: &Repository) -> io::Result<&dyn Files>;
+    /// Whether the build has asked for anything.
+    fn were_used(&self) -> bool;
 }
 
 /// A Git repository at one reference.
@@ -106,12 +108,50 @@ pub(crate) fn is_url(written: &str) -> bool {
 
 /// Leaves out the parts of an address that can hold credentials.
 pub(crate) fn public(address: &str) -> &str {
-    address.split('?').next().and_then(|it| it.rsplit('@').next()).unwrap_or_default()
+    let address = address.split('?').next().unwrap_or_default();
+    // An `@` in the path, as in `/npm/name@1.0/a.yaml`, ends no login.
+    let has_login = address.split('/').nth(2).is_some_and(|server| server.contains([':', '@']));
+    let rest = match is_url(address) && !has_login {
+        true => address,
+        false => address.rsplit('@').next().unwrap_or_default(),
+    };
+    // A password with a `?` in it is cut short, and then looks like a port that is not a number.
+    let server = rest.split_once("://").and_then(|(_, it)| it.split(['/', ']']).next());
+    let port = server.filter(|it| !it.starts_with('[')).and_then(|it| it.split_once(':'));
+    match port {
+        Some((_, port)) if port.parse::<u16>().is_err() => "an invalid URL",
+        _ => rest,
+    }
+}
+
+/// Like [`public`], but a URL keeps its scheme, and a path is left as it is.
+pub(crate) fn without_credentials(address: &str) -> String {
+    match (address.split_once("://"), public(address)) {
+        (Some((scheme, _)), rest) if is_url(address) && !is_url(rest) => {
+            format!("{scheme}://{rest}")
+        }
+        (_, rest) if is_url(address) => rest.to_owned(),
+        _ => address.to_owned(),
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn no_part_of_a_password_or_a_query_is_shown() {
+        for (written, expected) in [
+            ("https://me:hunter2@a.test/b?token=hunter2", "https://a.test/b"),
+            ("https://me:hun/ter2@a.test/b", "https://a.test/b"),
+            ("https://me:hunter?2@a.test/b", "https://an invalid URL"),
+            ("http://[::1]:81/b?ref=a@1", "http://[::1]:81/b"),
+            ("https://a.test/name@1.0/a.yaml", "https://a.test/name@1.0/a.yaml"),
+            ("apps/a@b", "apps/a@b"),
+        ] {
+            assert_eq!(without_credentials(written), expected);
+        }
+    }
 
     #[test]
     fn an_address_is_split_as_the_manual_of_kustomize_says() {

@@ -50,6 +50,7 @@ impl Reconciler for Generator {
             let packed = slot.idle_if_slow(self.pack_all(object, &upstream)).await?;
             // Consumers wait from here on, so that they never see the artifacts of two commits.
             report.progress("Progressing", "publishing the artifacts");
+            report.status.observed_sources_digest = None;
             self.store().publish(report).await?;
             // An error must not end that wait, as a failed build does.
             let published = self.publish_all(report, packed, &upstream, subscriptions).await;

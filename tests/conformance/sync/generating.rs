@@ -86,3 +86,37 @@ fn a_generator_that_fails_or_is_suspended_changes_no_artifact() {
     site.run("pawl resume ag split").stdout();
     assert_ne!(revision(), first);
 }
+
+#[test]
+fn nothing_is_pruned_while_a_siblings_generators_are_behind() {
+    let (moving, dropped) = (map("moving", "kept"), map("dropped", "x"));
+    let site = Site::new(&[
+        ("app/own.yaml", &map("own", "x")),
+        ("app/moving.yaml", &moving),
+        ("app/dropped.yaml", &dropped),
+        ("apps/b/b.yaml", &map("b", "one")),
+    ]);
+    site.apply(&generator("split"));
+    site.apply(&format!(
+        "{{apiVersion: source.extensions.fluxcd.io/v1beta1, kind: {GENERATOR}, metadata: {{name: again}}, spec: {{\
+           sources: [{{alias: b, kind: {ARTIFACT}, name: app-b}}], artifacts: [{{name: copy, copy: [{{from: '@b/**', to: '@artifact/'}}]}}]}}}}"
+    ));
+    site.sync("app", "{}");
+    site.sync("b", &from("copy"));
+    site.synced("app");
+    site.fetched(KIND, "b");
+
+    site.push(&[("app/dropped.yaml", "")]);
+    site.await_gone("ConfigMap", "dropped");
+
+    let uid = site.uid("ConfigMap", "moving");
+    site.push(&[("app/moving.yaml", ""), ("apps/b/moving.yaml", &moving), ("apps/z/only.md", "x")]);
+    site.world.failed(GENERATOR, "split", "artifact app-z");
+    site.until_object(KIND, "app", |it| {
+        it.is("Held", "True") && it.message("Held").contains("moving")
+    });
+    site.push(&[("apps/z/only.md", "")]);
+    site.until_object(KIND, "b", |it| it.status()["inventory"].to_string().contains("moving"));
+    site.until_object(KIND, "app", |it| !it.is("Held", "True"));
+    assert_eq!(site.uid("ConfigMap", "moving"), uid);
+}

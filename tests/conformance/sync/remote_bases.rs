@@ -72,3 +72,34 @@ fn a_base_stays_in_its_repository_and_a_flag_forbids_all() {
         &["//nosy/kustomization.yaml:1", "outside the source"],
     );
 }
+
+#[test]
+fn an_object_moves_between_bases_without_a_local_commit() {
+    let (git, moving) = (Git::serve(), map("moving", "kept"));
+    git.commit(&[
+        ("a/kustomization.yaml", "resources: [first.yaml, moving.yaml]"),
+        ("a/first.yaml", &map("first", "x")),
+        ("a/moving.yaml", &moving),
+        ("b/kustomization.yaml", "resources: []"),
+    ]);
+    let base = |name| format!("resources: ['{}/.git//{name}']", git.url);
+    let site =
+        Site::new(&[("a/kustomization.yaml", &base("a")), ("b/kustomization.yaml", &base("b"))]);
+    for name in ["a", "b"] {
+        site.sync(name, "{}");
+        site.synced(name);
+    }
+    git.commit(&[("a/kustomization.yaml", "resources: [moving.yaml]")]);
+    site.request(KIND, "a", &[]);
+    site.await_gone("ConfigMap", "first");
+
+    let uid = site.uid("ConfigMap", "moving");
+    git.commit(&[
+        ("a/kustomization.yaml", "resources: []"),
+        ("b/kustomization.yaml", "resources: [moving.yaml]"),
+        ("b/moving.yaml", &moving),
+    ]);
+    site.request(KIND, "a", &[]);
+    site.request(KIND, "b", &[]);
+    assert_eq!(site.uid("ConfigMap", "moving"), uid);
+}
