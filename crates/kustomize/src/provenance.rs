@@ -6,7 +6,7 @@ use crate::budget::Budget;
 use crate::error::Problem;
 use crate::files::join;
 use crate::node::Node;
-use crate::remote::Base;
+use crate::remote::{Base, without_credentials};
 use crate::resource::Resource;
 
 const ORIGIN: &str = "config.kubernetes.io/origin";
@@ -41,15 +41,18 @@ impl Origin {
     /// `written` is a relative path, or the address of something remote.
     pub(crate) fn join(&self, written: &str) -> Self {
         let inside =
-            |from: &str, path| Some(join(&format!("./{from}"), path)).filter(|it| it != ".");
+            |from: &str, path: &str| Some(join(&format!("./{from}"), path)).filter(|it| it != ".");
         match Base::parse(written) {
             Some(Base { repository, folder }) => Self {
                 path: inside("", folder).unwrap_or_default(),
-                repo: repository.url,
+                repo: without_credentials(&repository.url),
                 r#ref: repository.reference,
                 plugin: None,
             },
-            None => Self { path: inside(&self.path, written).unwrap_or_default(), ..self.clone() },
+            None => Self {
+                path: inside(&self.path, &without_credentials(written)).unwrap_or_default(),
+                ..self.clone()
+            },
         }
     }
 

@@ -1,9 +1,6 @@
 //! JSON or YAML that a string of an object holds, for a replacement to change a field in it.
 
-use std::sync::LazyLock;
-
 use pawl_yaml::{Content, Node as Written, Reader, Style};
-use regex::Regex;
 use serde_json::Value;
 
 use crate::budget::Budget;
@@ -12,21 +9,18 @@ use crate::node::Node;
 use crate::read;
 use crate::scalar::{Form, Scalar};
 
-static ALIAS: LazyLock<Option<Regex>> =
-    LazyLock::new(|| Regex::new(r"[:\-,\[] *\*[A-Za-z0-9_]").ok());
-
 /// `None` unless the text is one document.
 pub(super) fn parse(text: &str, budget: &Budget) -> Result<Option<Node>, Problem> {
     if let Ok(json) = serde_json::from_str::<Value>(text) {
         return Ok(Some(Node::from(&json)));
     }
     let mut documents = read::documents(text.as_bytes(), budget).map_err(|flaw| flaw.inline())?;
-    // Kustomize would drop the later documents, and change a value wherever an alias repeats it.
-    if documents.len() > 1
-        || text.contains('&') && ALIAS.as_ref().is_some_and(|it| it.is_match(text))
-    {
+    let mut reader = Reader::new(text.as_bytes()).map_err(Problem::Yaml)?;
+    reader.next_document().map_err(Problem::Yaml)?;
+    // Printing would lose the tags, the aliases and the later documents.
+    if documents.len() > 1 || reader.saw_tag_or_alias() {
         return Err(Problem::Unsupported(
-            "a replacement inside text with aliases or several documents".to_owned(),
+            "a replacement inside text with tags, aliases or several documents".to_owned(),
         ));
     }
     Ok(documents.pop().map(|document| document.body))
@@ -129,6 +123,13 @@ impl Printer<'_> {
                 single_quoted(text)
             }
             (Form::Quoted, _) | (_, Some('"')) => Value::from(&**text).to_string(),
+            // To go-yaml v3, `yes` is a string without quotes.
+            _ if !text.is_empty()
+                && text.bytes().all(|it| it.is_ascii_alphabetic())
+                && Scalar::unquoted(text).form != Form::Literal =>
+            {
+                text.clone()
+            }
             _ => as_string().trim_end_matches('\n').to_owned(),
         }
     }
@@ -139,9 +140,12 @@ impl Printer<'_> {
         if is_key && own.contains('-') {
             return String::new();
         }
-        let lines = above.lines().rev().map(str::trim).filter(|line| !line.is_empty());
-        let comments: Vec<_> = lines.take_while(|line| line.starts_with('#')).collect();
-        comments.iter().rev().flat_map(|line| [line, "\n"]).collect()
+        let lines = above.lines().rev().filter(|line| !matches!(line.trim(), "" | "---"));
+        // A line that is indented further may be the end of a block scalar.
+        let depth = |line: &str| line.len() - line.trim_start().len();
+        let is_comment = |line: &&str| line.trim().starts_with('#') && depth(line) <= depth(own);
+        let comments: Vec<_> = lines.take_while(is_comment).collect();
+        comments.iter().rev().flat_map(|line| [line.trim(), "\n"]).collect()
     }
 
     /// With the space before it.

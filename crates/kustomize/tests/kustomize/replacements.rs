@@ -1,7 +1,7 @@
 //! Copying fields between objects.
 
 use crate::alone::OBJECTS;
-use crate::tree::same_for_each;
+use crate::tree::{Tree, same_for_each};
 
 const SETTINGS: &str = r#"
 apiVersion: v1
@@ -96,5 +96,32 @@ data:
                 "replacements: [{{source: {{kind: ConfigMap, fieldPath: data.port}}, targets: [{target}]}}]"
             )],
         );
+    }
+}
+
+/// A build that copies `value` into the field `x` of the YAML in `text`.
+fn into_text(text: &str, value: &str) -> (String, &'static str) {
+    let data = serde_json::json!({ "value": value, "text": text });
+    (
+        format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: a}}, data: {data}}}"),
+        "replacements: [{source: {kind: ConfigMap, fieldPath: data.value}, targets: [{select: {}, fieldPaths: [data.text.x]}]}]",
+    )
+}
+
+#[test]
+fn inside_yaml_text_nothing_else_changes_its_meaning() {
+    for (text, value) in [
+        ("#cloud-config\n---\nx: old\n", "new"),
+        ("script: |\n  run\n  # done\nx: old\n", "new"),
+        ("u: \"a?b&c\"\nh: \"a, *b\"\nx: old\n", "new"),
+        ("x: old\n", "yes"),
+    ] {
+        let (objects, replacement) = into_text(text, value);
+        same_for_each(&objects, &[replacement]);
+    }
+    for text in ["pw: !secret db\nx: old", "k: !!binary aGk=\nx: old", "x: &v old\ne:\n  *v"] {
+        let (objects, replacement) = into_text(text, "new");
+        let tree = Tree::new(&format!("resources: [a.yaml]\n{replacement}\n== a.yaml\n{objects}"));
+        assert!(tree.pawl().unwrap_err().contains("tags, aliases"), "{text}");
     }
 }

@@ -30,6 +30,7 @@ pub struct Reader<'a> {
     /// Collections inside this many others are emptied once they have been checked.
     kept_depth: usize,
     is_first: bool,
+    saw_tag: bool,
     /// Syntax errors come first, so a problem of meaning waits for the end of the document.
     meaningless: Option<Error>,
     tap: Option<Tap<'a>>,
@@ -80,6 +81,7 @@ impl<'a> Reader<'a> {
             alias_bytes: 0,
             kept_depth: usize::MAX,
             is_first: true,
+            saw_tag: false,
             meaningless: None,
             tap: None,
         })
@@ -106,6 +108,11 @@ impl<'a> Reader<'a> {
     pub fn next_document(&mut self) -> Result<Option<Node<'_>>, Error> {
         let found = self.document().map_err(|error| error.with_hint(self.scanner.source()))?;
         Ok(found.then(|| self.node_at(0)))
+    }
+
+    /// Whether the documents so far had a tag or an alias, which their nodes do not show.
+    pub fn saw_tag_or_alias(&self) -> bool {
+        self.saw_tag || self.alias_bytes > 0
     }
 
     fn document(&mut self) -> Result<bool, Error> {
@@ -213,7 +220,7 @@ impl<'a> Reader<'a> {
                 Kind::Anchor if name.is_none() => {
                     name = Some(self.scanner.take().get(self.scanner.source()).to_owned());
                 }
-                Kind::Tag if tag.is_none() => tag = Some(self.tag()?),
+                Kind::Tag if tag.is_none() => (tag, self.saw_tag) = (Some(self.tag()?), true),
                 _ => break,
             }
         }
