@@ -18,6 +18,7 @@ const BY_DEFAULT: &str = "*.flv *.gif *.jpeg *.jpg *.png *.tar.gz *.wmv *.zip \
     .circleci/ .drone.yml .github/ .gitlab-ci.yml .travis.yml appveyor.yml cloudbuild.yaml \
     codeship-services.yml codeship-steps.yml .flux.yaml .goreleaser.yml .sops.yaml";
 
+#[derive(Default)]
 pub(crate) struct Rules(Vec<Rule>);
 
 struct Rule {
@@ -83,7 +84,17 @@ impl Rules {
     }
 
     pub(crate) fn ignores(&self, file: &str) -> bool {
-        self.0.iter().rfind(|rule| rule.matches(file)).is_some_and(|rule| !rule.is_negated)
+        self.0.iter().rfind(|rule| rule.matches(file, false)).is_some_and(|rule| !rule.is_negated)
+    }
+
+    pub(crate) fn ignores_folder(&self, folder: &str) -> bool {
+        self.0.iter().rfind(|rule| rule.matches(folder, true)).is_some_and(|rule| !rule.is_negated)
+    }
+
+    /// `folder` is empty, or ends with a slash.
+    pub(crate) fn add_lines(&mut self, folder: &str, text: &str) {
+        let lines = text.trim_start_matches('\u{FEFF}').lines();
+        self.0.extend(lines.filter_map(|line| Rule::parse(folder, line)));
     }
 }
 
@@ -111,7 +122,7 @@ impl Rule {
     }
 
     /// Whether it matches the file or one of its folders.
-    fn matches(&self, file: &str) -> bool {
+    fn matches(&self, file: &str, is_folder: bool) -> bool {
         let Some(path) = file.strip_prefix(&self.folder) else { return false };
         let names: Vec<&str> = path.split('/').collect();
         // Each possible number of path segments that the steps so far have matched, in ascending order.
@@ -126,7 +137,7 @@ impl Rule {
                 }),
             }
         }
-        taken.first().is_some_and(|&count| !self.folders_only || count < names.len())
+        taken.first().is_some_and(|&count| !self.folders_only || is_folder || count < names.len())
     }
 }
 

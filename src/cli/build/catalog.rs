@@ -96,7 +96,7 @@ impl Catalog {
     pub(super) fn find(&self, kind: &str, key: &Key) -> Option<&Object> {
         let found = self.objects.iter().rfind(|it| it.id.kind == kind && self.key(it) == *key);
         found.filter(|it| {
-            it.body().get("sops").is_none() && !pawl_sops::is_encrypted_secret(it.body())
+            !encrypted::is_encrypted(it.body()) && !pawl_sops::is_encrypted_secret(it.body())
         })
     }
 
@@ -126,8 +126,8 @@ impl Catalog {
         schema::parse(body)
     }
 
-    /// Whether the checkout stands in for a source. One that is not among the objects is taken to be the checkout.
-    pub(super) fn is_checkout(&self, kind: SourceKind, key: &Key) -> bool {
+    /// Whether the checkout stands in for a GitRepository. One that is not among the objects is taken to be the checkout.
+    pub(super) fn is_checkout(&self, key: &Key) -> bool {
         let spec = |key: &Key| self.find("GitRepository", key).map(|it| &it.body()["spec"]);
         let is_for_the_folder = |object: &&Object| {
             let path = Path::new(object.body()["spec"]["path"].as_str().unwrap_or_default());
@@ -139,8 +139,7 @@ impl Catalog {
             .all::<Kustomization>()
             .filter(is_for_the_folder)
             .find_map(|object| spec(&source_of_kustomization(&self.parse(object).ok()?).1));
-        kind == SourceKind::GitRepository
-            && spec(key).is_none_or(|it| self.checkout.stands_for(it, home))
+        spec(key).is_none_or(|it| self.checkout.stands_for(it, home))
     }
 
     /// Adds the objects of each Kustomization. Returns how many failed.
@@ -197,29 +196,23 @@ impl Catalog {
     async fn objects_of(&self, object: &Object) -> Result<Vec<Object>> {
         let (ks, id): (Kustomization, _) = (self.parse(object)?, &object.id);
         let (kind, source) = source_of_kustomization(&ks);
-        let fetched = match self.is_checkout(kind, &source) {
-            true => None,
-            false => Some(
-                self.files(kind, &source)
-                    .await
-                    .with_context(|| format!("cannot get {kind} {source}"))?,
-            ),
-        };
+        let files = self
+            .files(kind, &source)
+            .await
+            .with_context(|| format!("cannot get {kind} {source}"))?;
         let (inputs, missing) = self.build_inputs(&ks);
         missing
             .iter()
             .for_each(|name| output::progress(format_args!("! {id} is built without {name}")));
         // A variable that is not set here may be in an object that only the cluster has.
         let mut sources = ks.spec.post_build.iter().flat_map(|it| &it.substitute_from);
-        let (mut gates, local) = (self.gates, Folder::confined(&self.checkout.root)?);
+        let mut gates = self.gates;
         gates.allow_unset_variables |= sources.any(|it| {
             self.find(&it.kind.to_string(), &Key::of(&ks).refer(None, &it.name)).is_none()
         });
         let built = self.fetcher.with_remotes("", self.remote_bases, move |remotes, meter| {
-            let run = |files: &dyn pawl_kustomize::Files| {
-                build::run(&WithRemotes(files, remotes), &ks.spec, inputs.clone(), gates)
-            };
-            fetched.as_ref().map_or_else(|| run(&local), |files| run(&BuildFiles(files, meter)))
+            let files = WithRemotes(&BuildFiles(&files, meter), remotes);
+            build::run(&files, &ks.spec, inputs.clone(), gates)
         });
         Ok(built.await?.value.map_err(|error| anyhow!(error.message))?.objects)
     }

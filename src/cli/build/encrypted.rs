@@ -2,6 +2,19 @@
 
 use serde_json::{Value, json};
 
+pub(super) fn is_encrypted(object: &Value) -> bool {
+    object.get("sops").is_some()
+}
+
+/// Whether a HelmRelease has an encrypted field outside `spec.values`.
+pub(super) fn hides_more_than_values(release: &Value) -> bool {
+    let fields = release["spec"].as_object().into_iter().flatten();
+    is_encrypted(release)
+        && fields
+            .filter(|(name, _)| *name != "values")
+            .any(|(_, it)| it.to_string().contains("\"ENC["))
+}
+
 /// The object without SOPS's metadata, and with a value of the right type in the place of each encrypted one.
 pub(super) fn with_placeholders(object: &Value) -> Value {
     let mut object = object.clone();

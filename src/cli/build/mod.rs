@@ -74,6 +74,7 @@ async fn render(args: &Args, namespace: &str) -> Result<()> {
         output::data(&format!("---\n{}", pawl_yaml::to_string(object.body())))?;
     }
     failures += fields::check_all(&catalog, args.kube_version.as_deref());
+    failures += sources::check_all(&catalog).await;
     failures += releases::render_all(&catalog, &capabilities).await;
     ensure!(failures == 0, "{failures} of the objects failed the check");
     Ok(())

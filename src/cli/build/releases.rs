@@ -14,7 +14,7 @@ use pawl_release::chart_object;
 use pawl_release::offline::{self, ChartSource};
 
 use super::catalog::Catalog;
-use super::count_failure;
+use super::{count_failure, encrypted};
 use crate::cli::host::HttpHost;
 use crate::cli::output;
 
@@ -22,25 +22,36 @@ use crate::cli::output;
 pub(super) async fn render_all(catalog: &Catalog, capabilities: &Capabilities) -> usize {
     let mut failures = 0;
     for object in catalog.all::<HelmRelease>().filter(|it| !catalog.is_skipped(it)) {
-        let rendered =
-            render(object, catalog, capabilities).await.and_then(|it| Ok(output::data(&it)?));
-        match (&rendered, object.body().get("sops")) {
-            (Ok(()), None) => output::progress(format_args!("✔ {}", object.id)),
-            (Ok(()), Some(_)) => output::progress(format_args!(
+        let job = prepare(object, catalog, capabilities).await;
+        let may_blame_placeholders = match &job {
+            Ok(_) => encrypted::is_encrypted(object.body()),
+            Err(_) => encrypted::hides_more_than_values(object.body()),
+        };
+        match async { render(job?).await }.await {
+            Ok(()) if may_blame_placeholders => output::progress(format_args!(
                 "! {} is rendered with placeholders for its encrypted values",
                 object.id
             )),
-            (Err(error), Some(_)) => output::progress(format_args!(
+            Ok(()) => output::progress(format_args!("✔ {}", object.id)),
+            Err(error) if may_blame_placeholders => output::progress(format_args!(
                 "! {} is encrypted, and cannot be checked with placeholders: {error:#}",
                 object.id
             )),
-            (Err(_), None) => failures += count_failure(object, &rendered),
+            failed => failures += count_failure(object, &failed),
         }
     }
     failures
 }
 
-async fn render(object: &Object, catalog: &Catalog, capabilities: &Capabilities) -> Result<String> {
+async fn render(job: offline::Job) -> Result<()> {
+    Ok(output::data(&blocking(move || job.run(Box::new(HttpHost))).await?)?)
+}
+
+async fn prepare(
+    object: &Object,
+    catalog: &Catalog,
+    capabilities: &Capabilities,
+) -> Result<offline::Job> {
     let fetcher = &catalog.fetcher;
     let mut release: HelmRelease = catalog.parse(object)?;
     ensure!(
@@ -84,15 +95,14 @@ async fn render(object: &Object, catalog: &Catalog, capabilities: &Capabilities)
             (ChartSource::local(&chart), chart)
         }
     };
-    let job = offline::Job {
+    Ok(offline::Job {
         release,
         values,
         source,
         chart,
         capabilities: capabilities.clone(),
         gates: catalog.gates,
-    };
-    Ok(blocking(move || job.run(Box::new(HttpHost))).await?)
+    })
 }
 
 async fn pull(chart: &HelmChart, catalog: &Catalog) -> Result<Arc<Chart>> {

@@ -5,16 +5,24 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
+use kube::Resource;
 use pawl_api::Key;
 use pawl_api::generator::ArtifactGenerator;
-use pawl_api::source::{Bucket, GitRepository};
+use pawl_api::source::{
+    Bucket, GitRepository, GitRepositorySpec, HelmChart, HelmRepository, OciRepository,
+};
 use pawl_artifact::{SourceKind, sources_of_generator};
 use pawl_base::memory::Reserved;
 use pawl_cluster::Object;
 use pawl_fetch::Files;
-use pawl_fetch::generate::{self, Inputs};
+use pawl_fetch::generate::{self, Inputs, Recipe};
+use serde::de::DeserializeOwned;
 
 use super::catalog::Catalog;
+use super::{count_failure, encrypted};
+use crate::cli::output;
+
+const UNKNOWN_REVISION: &str = "sha1:0000000000000000000000000000000000000000";
 
 /// A revision, and its files.
 type Snapshot = (String, Arc<Reserved<Files>>);
@@ -45,12 +53,9 @@ impl Catalog {
     }
 
     async fn fetch(&self, kind: SourceKind, key: &Key) -> Result<(String, Reserved<Files>)> {
-        let unknown = format!("sha1:{:040}", 0);
+        let unknown = UNKNOWN_REVISION.to_owned();
         Ok(match kind {
-            _ if self.is_checkout(kind, key) => (unknown, Files::from_folder(&self.checkout.root)?),
-            SourceKind::GitRepository => {
-                self.fetcher.git_files(&self.get::<GitRepository>(key)?).await?
-            }
+            SourceKind::GitRepository => self.git_files(key).await?,
             SourceKind::Bucket => self.fetcher.bucket_files(&self.get::<Bucket>(key)?).await?,
             SourceKind::OciRepository => (unknown, self.fetcher.oci_files(&self.get(key)?).await?),
             SourceKind::ExternalArtifact => (unknown, self.generate(key).await?),
@@ -58,6 +63,35 @@ impl Catalog {
                 bail!("the files of a {kind} exist only in a cluster")
             }
         })
+    }
+
+    async fn git_files(&self, key: &Key) -> Result<(String, Reserved<Files>)> {
+        let repository = match self.find("GitRepository", key) {
+            Some(_) => self.get(key)?,
+            None => {
+                output::progress(format_args!(
+                    "! GitRepository {key} is not among the objects, and is taken to be the checkout"
+                ));
+                GitRepository::new(&key.name, GitRepositorySpec::default())
+            }
+        };
+        let (spec, fetcher) = (&repository.spec, &self.fetcher);
+        let (revision, mut checkout) = match self.is_checkout(key) {
+            true => {
+                (UNKNOWN_REVISION.to_owned(), fetcher.local_checkout(spec, &self.checkout.root)?)
+            }
+            false => fetcher.git_checkout(&repository).await?,
+        };
+        for include in &spec.include {
+            let other = key.refer(None, &include.repository.name);
+            let added = async {
+                let files = self.files(SourceKind::GitRepository, &other).await?;
+                anyhow::Ok(checkout.add_included(include, files).await??)
+            };
+            checkout =
+                added.await.with_context(|| format!("cannot include GitRepository {other}"))?;
+        }
+        Ok((revision, fetcher.files_of(checkout, spec).await?))
     }
 
     pub(super) fn generators_in(&self, namespace: &str) -> impl Iterator<Item = &Object> {
@@ -78,20 +112,53 @@ impl Catalog {
 
     /// `None` if the generator makes no artifact of that name.
     async fn generate_with(&self, object: &Object, name: &str) -> Result<Option<Reserved<Files>>> {
-        let (generator, mut inputs): (ArtifactGenerator, _) = (self.parse(object)?, Inputs::new());
+        let generator: ArtifactGenerator = self.parse(object)?;
         let spec = &generator.spec;
         if spec.path_pattern.is_none() && spec.artifacts.iter().all(|it| it.name != name) {
             return Ok(None);
         }
-        generate::check(spec)?;
-        for (source, (kind, key)) in spec.sources.iter().zip(sources_of_generator(&generator)) {
-            inputs.insert(source.alias.clone(), self.files(kind, &key).await?);
-        }
-        let Some(recipe) =
-            generate::recipes(spec, &inputs)?.into_iter().find(|it| it.artifact.name == name)
-        else {
+        let (recipes, inputs) = self.recipes(&generator).await?;
+        let Some(recipe) = recipes.iter().find(|it| it.artifact.name == name) else {
             return Ok(None);
         };
         Ok(Some(self.fetcher.generate("", &recipe.artifact, &inputs).await?))
     }
+
+    /// Makes all of its artifacts, since the controller publishes none if one fails.
+    pub(super) async fn check_generator(&self, object: &Object) -> Result<()> {
+        let (recipes, inputs) = self.recipes(&self.parse(object)?).await?;
+        for recipe in recipes {
+            self.fetcher.generate("", &recipe.artifact, &inputs).await?;
+        }
+        Ok(())
+    }
+
+    async fn recipes(&self, generator: &ArtifactGenerator) -> Result<(Vec<Recipe>, Inputs)> {
+        let (spec, mut inputs) = (&generator.spec, Inputs::new());
+        generate::check(spec)?;
+        for (source, (kind, key)) in spec.sources.iter().zip(sources_of_generator(generator)) {
+            inputs.insert(source.alias.clone(), self.files(kind, &key).await?);
+        }
+        Ok((generate::recipes(spec, &inputs)?, inputs))
+    }
+}
+
+/// Checks each source against its CRD, and runs each generator. Returns how many failed.
+pub(super) async fn check_all(catalog: &Catalog) -> usize {
+    let mut failures = check_schemas::<GitRepository>(catalog)
+        + check_schemas::<OciRepository>(catalog)
+        + check_schemas::<HelmRepository>(catalog)
+        + check_schemas::<HelmChart>(catalog)
+        + check_schemas::<Bucket>(catalog);
+    for object in catalog.all::<ArtifactGenerator>().filter(|it| !catalog.is_skipped(it)) {
+        failures += count_failure(object, &catalog.check_generator(object).await);
+    }
+    failures
+}
+
+fn check_schemas<K: Resource<DynamicType = ()> + DeserializeOwned>(catalog: &Catalog) -> usize {
+    let readable = catalog
+        .all::<K>()
+        .filter(|it| !catalog.is_skipped(it) && !encrypted::is_encrypted(it.body()));
+    readable.map(|it| count_failure(it, &catalog.parse::<K>(it))).sum()
 }

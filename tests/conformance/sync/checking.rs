@@ -31,6 +31,12 @@ fn a_generated_artifact_is_followed_and_one_that_is_not_fails() {
     site.git.commit(&[("cluster/b.yaml", &site.kustomization("b", &from("other")))]);
     assert_contains(&render(&site, "").failure(), &["✗ Kustomization/b", "no ArtifactGenerator"]);
     render(&site, "--skip Kustomization/b").stdout();
+    assert_contains(
+        &render(&site, "--skip Kustomization/b").err,
+        &["! GitRepository", "taken to be the checkout"],
+    );
+    site.git.commit(&[("cluster/b.yaml", ""), ("apps/z/only.md", "x")]);
+    assert_contains(&render(&site, "").failure(), &["✗ ArtifactGenerator/split", "app-z"]);
 }
 
 #[test]
@@ -79,4 +85,33 @@ fn an_encrypted_release_is_rendered_with_placeholders() {
     let ran = render(&site, "");
     assert_contains(&ran.err, &["! HelmRelease/", "placeholders"]);
     assert_contains(&ran.stdout(), &["note: encrypted"]);
+    site.git.commit(&[("cluster/charts.yaml", "")]);
+    assert_contains(&render(&site, "").failure(), &["✗ HelmRelease/", "not among the objects"]);
+}
+
+#[test]
+fn the_checkout_is_read_as_its_artifact_would_be() {
+    let (site, library) = (Site::new(&[]), Git::serve());
+    library.commit(&[("b.yaml", &map("b", "included"))]);
+    site.git.run("remote add origin https://git.test/own");
+    let own = |more: &str| {
+        repository("repo", "https://git.test/own", "master")
+            .replace("interval:", &format!("{more}, interval:"))
+    };
+    site.git.commit(&[
+        (".sourceignore", "notes.yaml"),
+        (".gitignore", "built/"),
+        ("app/a.yaml", &map("a", "own")),
+        ("app/notes.yaml", "not: a manifest"),
+        ("app/built/junk.yaml", "not: a manifest"),
+        ("cluster/app.yaml", &site.kustomization("app", "{}")),
+        ("cluster/library.yaml", &repository("library", &library.url, "master")),
+        ("cluster/repo.yaml", &own("include: [{repository: {name: library}, toPath: app/more}]")),
+    ]);
+    assert_contains(&render(&site, "").stdout(), &["note: own", "note: included"]);
+    site.git.commit(&[("cluster/repo.yaml", &own("ignore: /app"))]);
+    assert_contains(&render(&site, "").failure(), &["✗ Kustomization/app"]);
+    let old = repository("library", &library.url, "master").replace("/v1,", "/v1beta2,");
+    site.git.commit(&[("cluster/repo.yaml", &own("timeout: 1m")), ("cluster/library.yaml", &old)]);
+    assert_contains(&render(&site, "").failure(), &["✗ GitRepository/library", "apiVersion"]);
 }

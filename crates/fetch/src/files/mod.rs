@@ -8,11 +8,8 @@ mod links;
 use std::collections::BTreeMap;
 use std::io;
 use std::ops::Bound;
-use std::path::Path;
 
-use pawl_base::memory::{Meter, Refused, Reserved};
-
-use super::scratch::Scratch;
+use pawl_base::memory::Refused;
 
 pub use content::{File, Spool};
 pub use kustomize::BuildFiles;
@@ -139,32 +136,6 @@ impl Files {
     pub fn retain(&mut self, keep: impl Fn(&str) -> bool) {
         self.entries.retain(|path, _| keep(path));
         self.size = self.entries.iter().map(|(path, entry)| path.len() as u64 + entry.size()).sum();
-    }
-
-    /// The files and links of a Git checkout.
-    pub fn from_folder(root: &Path) -> io::Result<Reserved<Self>> {
-        let (scratch, meter) = (Scratch(std::env::temp_dir()), Meter::unlimited());
-        let mut spool = Spool::new(&scratch, &meter);
-        let (mut files, mut folders) = (Self::default(), vec![root.to_owned()]);
-        while let Some(folder) = folders.pop() {
-            for entry in std::fs::read_dir(folder)? {
-                let (path, kind) = entry.and_then(|entry| Ok((entry.path(), entry.metadata()?)))?;
-                let name = path.strip_prefix(root).unwrap_or(&path).to_string_lossy();
-                let added = if kind.is_symlink() {
-                    files.link(&name, &std::fs::read_link(&path)?.to_string_lossy())
-                } else if !kind.is_file() {
-                    folders
-                        .extend((kind.is_dir() && !path.ends_with(".git")).then(|| path.clone()));
-                    Ok(())
-                } else if kind.len() > files.room() {
-                    Err(Error::TooLarge)
-                } else {
-                    files.insert(&name, spool.keep(std::fs::File::open(&path)?, kind.len(), false)?)
-                };
-                added.map_err(io::Error::other)?;
-            }
-        }
-        Ok(Reserved::for_free(files))
     }
 }
 

@@ -1,6 +1,7 @@
 //! The paths of a commit, its submodules and its includes. Only the files that are kept are read.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -50,6 +51,8 @@ enum Leaf {
         id: Id,
     },
     Included(File),
+    /// A file or a link in a work tree.
+    Local(PathBuf),
     /// A link that could not be followed in the repository that it is included from.
     BadLink,
 }
@@ -66,6 +69,8 @@ pub enum Error {
     NoPath(String),
     #[error("cannot write it to the storage folder: {0}")]
     Disk(std::io::Error),
+    #[error(transparent)]
+    Local(std::io::Error),
     #[error("the commit has too many paths; spec.sparseCheckout can narrow it down")]
     TooManyPaths,
     #[error("the submodule {0} has no usable URL in .gitmodules")]
@@ -121,6 +126,14 @@ impl Checkout {
             checkout.with_packs(|checkout| checkout.walk((&server, commit), &root, meter))
         });
         walked.await?.map_err(|error| failed(&url, error))
+    }
+
+    /// Adds the files of a work tree, in the place of a commit.
+    pub(super) fn add_local(&mut self, root: &Path) -> std::io::Result<()> {
+        let mut found = super::work_tree::list(root)?;
+        found.retain(|(path, _)| self.enters(path));
+        self.leaves.extend(found.into_iter().map(|(path, place)| (path, Leaf::Local(place))));
+        Ok(())
     }
 
     /// Runs `read` with a fresh timeout, then clears the packs' object caches.
@@ -283,6 +296,17 @@ impl Checkout {
                         files.link(path, &String::from_utf8_lossy(target))
                     }
                     Leaf::Included(ref file) => files.insert(path, file.clone()),
+                    Leaf::Local(ref place) => match std::fs::read_link(place) {
+                        Ok(target) => files.link(path, &target.to_string_lossy()),
+                        Err(_) => {
+                            let file = std::fs::File::open(place).map_err(Error::Local)?;
+                            let size = file.metadata().map_err(Error::Local)?.len();
+                            if size > files.room() {
+                                return Err(files::Error::TooLarge.into());
+                            }
+                            files.insert(path, spool.keep(file, size, false).map_err(Error::Local)?)
+                        }
+                    },
                     Leaf::BadLink => files.link(path, "/"),
                 };
                 Ok(added?)

@@ -17,7 +17,9 @@ mod ssh;
 mod ssh_key;
 mod ssh_proxy;
 mod submodules;
+mod work_tree;
 
+use std::path::Path;
 use std::sync::Arc;
 
 use pawl_api::source::{Artifact, GitInclude, GitProvider, GitRepository, GitRepositorySpec};
@@ -51,17 +53,61 @@ impl Fetcher {
         &self,
         repository: &GitRepository,
     ) -> Result<(String, Reserved<Files>), ReconcileError> {
-        check_git_spec(repository)?;
         if !repository.spec.include.is_empty() {
             return Err(ReconcileError::unsupported(
                 "spec.include without the controller's artifacts",
             ));
         }
+        let (revision, checkout) = self.git_checkout(repository).await?;
+        Ok((revision, self.files_of(checkout, &repository.spec).await?))
+    }
+
+    /// The selected revision, and its commit without `spec.include`.
+    pub async fn git_checkout(
+        &self,
+        repository: &GitRepository,
+    ) -> Result<(String, Checkout), ReconcileError> {
+        check_git_spec(repository)?;
         let found = self.find_commit(repository, Wanted::of(&repository.spec)?).await?;
-        let revision = found.choice.revision.clone();
-        let checkout = self.checkout(&repository.spec, found).await?;
-        let files = checkout.into_files(repository.spec.ignore.clone(), self.scratch.clone());
-        Ok((revision, files.await?))
+        Ok((found.choice.revision.clone(), self.checkout(&repository.spec, found).await?))
+    }
+
+    /// What the server would send, if the work tree at `root` were committed.
+    pub fn local_checkout(
+        &self,
+        spec: &GitRepositorySpec,
+        root: &Path,
+    ) -> Result<Checkout, ReconcileError> {
+        let mut checkout = self.empty_checkout(spec, "")?;
+        checkout.add_local(root).map_err(|error| {
+            ReconcileError::transient(FAILED, format!("cannot read {}: {error}", root.display()))
+        })?;
+        checkout.check_sparse_folders()?;
+        Ok(checkout)
+    }
+
+    /// The files that the ignore rules leave.
+    pub async fn files_of(
+        &self,
+        checkout: Checkout,
+        spec: &GitRepositorySpec,
+    ) -> Result<Reserved<Files>, ReconcileError> {
+        checkout.into_files(spec.ignore.clone(), self.scratch.clone()).await
+    }
+
+    fn empty_checkout(
+        &self,
+        spec: &GitRepositorySpec,
+        namespace: &str,
+    ) -> Result<Checkout, ReconcileError> {
+        let sparse = spec.sparse_checkout.iter().map(|it| path("spec.sparseCheckout", it));
+        let sparse = sparse.collect::<Result<_, _>>()?;
+        Ok(Checkout::new(
+            sparse,
+            spec.recurse_submodules,
+            self.memory.clone(),
+            namespace.to_owned(),
+        ))
     }
 
     /// All files of a repository that a kustomization names as a base.
@@ -126,11 +172,7 @@ impl Fetcher {
         spec: &GitRepositorySpec,
         found: Found<'_>,
     ) -> Result<Checkout, ReconcileError> {
-        let sparse = spec.sparse_checkout.iter().map(|it| path("spec.sparseCheckout", it));
-        let (sparse, namespace) =
-            (sparse.collect::<Result<_, _>>()?, found.access.namespace.clone());
-        let checkout =
-            Checkout::new(sparse, spec.recurse_submodules, self.memory.clone(), namespace);
+        let checkout = self.empty_checkout(spec, &found.access.namespace)?;
         let mut checkout = checkout.add(found.remote.fetch(&found.choice).await?, "").await?;
         while let Some(Submodule { path, url, commit }) = checkout.next_submodule()? {
             let add = async {
