@@ -35,6 +35,7 @@ pub(super) fn print(changed: &Node, original: &str) -> Result<String, Problem> {
         };
         return Ok(pawl_yaml::json::escape_as_go(&json));
     }
+    let original = original.replace("\r\n", "\n").replace('\r', "\n");
     let mut reader = Reader::new(original.as_bytes()).map_err(Problem::Yaml)?;
     let written = reader.next_document().map_err(Problem::Yaml)?;
     Ok(Printer(original.trim_start_matches('\u{FEFF}')).block(changed, written).trim().to_owned())

@@ -115,6 +115,7 @@ fn inside_yaml_text_nothing_else_changes_its_meaning() {
         ("script: |\n  run\n  # done\nx: old\n", "new"),
         ("u: \"a?b&c\"\nh: \"a, *b\"\nx: old\n", "new"),
         ("x: old\n", "yes"),
+        ("x: old # why\rz: 1\r", "new"),
     ] {
         let (objects, replacement) = into_text(text, value);
         same_for_each(&objects, &[replacement]);
