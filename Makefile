@@ -2,7 +2,7 @@ TARGET ?= $(shell uname -m)-unknown-linux-gnu
 IMAGE = localhost/pawl:dev
 RELEASE = 038cad0
 
-.PHONY: help demo test test-tutorial test-specs test-flux test-etcd test-nodes test-ipv6 test-upgrade test-peers drills drills-etcd drills-workloads chaos bench conformance conformance-kind lint build image dist crds
+.PHONY: help demo test test-tutorial test-specs test-flux test-etcd test-nodes test-ipv6 test-versions test-upgrade test-peers drills drills-etcd drills-workloads chaos bench conformance conformance-kind lint build image dist crds
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' Makefile
@@ -34,6 +34,10 @@ test-nodes: ## Drain, stop and cut off one of three nodes under etcd
 test-ipv6: image ## Run pawl and an EtcdCluster on a node with IPv6 alone
 	PAWL="$${CARGO_TARGET_DIR:-target}/$(TARGET)/release/pawl" IPV6=true \
 	  scripts/cluster run --node "$$(scripts/tools lint)/python3" -B tests/drills/ipv6.py
+
+test-versions: ## Run the conformance suite with the oldest Kubernetes and Helm, and then with the newest
+	PAWL_KUBERNETES=1.29.4 PAWL_HELM=3.19.0 scripts/test --test conformance $(ARGS)
+	scripts/test --test conformance $(ARGS)
 
 test-upgrade: ## Take over an etcd and its backup from the commit RELEASE
 	@scripts/test-upgrade $(RELEASE)

@@ -1,6 +1,6 @@
 //! The real `helm` on pawl's releases.
 
-use crate::support::{World, assert_contains, yaml};
+use crate::support::{World, assert_contains, versions, yaml};
 
 #[test]
 fn helm_lists_reads_tests_and_rolls_back_a_release() {
@@ -28,7 +28,8 @@ fn helm_lists_reads_tests_and_rolls_back_a_release() {
         &world.run("helm get hooks app").stdout(),
         &["# Source: objects/templates/hooks.yaml", "name: check"],
     );
-    assert_contains(&world.run("helm get metadata app").stdout(), &["server-side apply"]);
+    let metadata = world.run("helm get metadata app").stdout();
+    assert_eq!(metadata.contains("server-side apply"), versions::helm_applies_server_side());
     assert_contains(&world.run("helm test app").stdout(), &["Succeeded"]);
 
     // The manifest is what helm renders, plus the labels that lead back to the HelmRelease.
@@ -50,7 +51,7 @@ fn helm_lists_reads_tests_and_rolls_back_a_release() {
     assert_eq!(documents(world.run("helm get manifest app").stdout()), expected);
 
     world.change("app", "suspend: true");
-    world.run("helm rollback app 1 --force-conflicts").stdout();
+    world.run(&versions::overwriting("helm rollback app 1")).stdout();
     assert_eq!(world.get("ConfigMap", "app")["data"]["version"], "1.0.0");
     assert!(!world.exists("Service", "app"));
 

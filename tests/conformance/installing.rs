@@ -4,7 +4,9 @@ use std::process::Command;
 
 use crate::support::http::Request;
 use crate::support::node::{NODE, expose, load_images};
-use crate::support::{Git, Repository, World, admission_policy, assert_contains, eventually, gate};
+use crate::support::{
+    Git, Repository, World, admission_policy, assert_contains, eventually, gate, versions,
+};
 
 #[test]
 fn two_replicas_deploy_from_git_and_one_finishes_what_the_killed_leader_began() {
@@ -54,7 +56,14 @@ fn two_replicas_deploy_from_git_and_one_finishes_what_the_killed_leader_began() 
     ));
     world.ready("app");
     let check = world.run("flux check");
-    assert_contains(&check.err, &["pawl: deployment ready", "all checks passed"]);
+    assert_contains(&check.err, &["pawl: deployment ready"]);
+    // The Flux CLI finds fault with an older Kubernetes itself.
+    assert_eq!(
+        check.err.contains("all checks passed"),
+        versions::kubernetes_minor() >= 33,
+        "{}",
+        check.err
+    );
     // It reads one pod of each Deployment, so this comes before the second.
     let logs = format!("flux logs --flux-namespace {namespace} --kind HelmRelease --name app");
     eventually("the log line", || {
@@ -101,14 +110,22 @@ fn two_replicas_deploy_from_git_and_one_finishes_what_the_killed_leader_began() 
     let tally = |words: &str| {
         world.until_object("RolloutPolicy", "held", |it| it.message("Ready") == words)
     };
-    tally("1 pods are held, and 0 are draining");
-    world.run("kubectl rollout status deployment/held").stdout();
-    world.run("kubectl rollout restart deployment/held").stdout();
-    tally("1 pods are held, and 1 are draining");
+    let can_drain = versions::kubernetes_minor() >= 30;
+    if can_drain {
+        tally("1 pods are held, and 0 are draining");
+        world.run("kubectl rollout status deployment/held").stdout();
+        world.run("kubectl rollout restart deployment/held").stdout();
+        tally("1 pods are held, and 1 are draining");
+    } else {
+        world.until_object("RolloutPolicy", "held", |it| {
+            it.verdict("Ready") == "False/AdmissionPolicyMissing"
+        });
+    }
 
     world.run("kubectl scale deployment/pawl --replicas 0").stdout();
     world.until_object("Deployment", "pawl", |it| it.status()["readyReplicas"].is_null());
-    eventually("the replicas to stop", || (world.list("Pod").len() == 2).then_some(()));
+    let pods = if can_drain { 2 } else { 1 };
+    eventually("the replicas to stop", || (world.list("Pod").len() == pods).then_some(()));
     assert_contains(&world.run("pawl reconcile hr app").failure(), &["no ready pod", namespace]);
     world.run("pawl install --replicas 1 -- --watch-all-namespaces=false --watch-label-selector=!shard").stdout();
     world.apply(

@@ -1,6 +1,6 @@
 //! An upgrade that can never succeed is stopped before it changes anything.
 
-use crate::support::{World, assert_contains};
+use crate::support::{World, assert_contains, versions};
 
 const POD: &str = "{metadata: {labels: {a: b}}, spec: {containers: [{name: main, image: 'localhost/busybox:test'}]}}";
 
@@ -155,6 +155,7 @@ fn it_only_warns_when_a_hook_or_a_crd_of_the_same_upgrade_may_fix_it() {
 
 #[test]
 fn an_admission_policys_refusal_gets_a_real_attempt() {
+    let Some(()) = versions::admission_policies() else { return };
     let world = World::new();
     world.release("app", "{}");
     world.ready("app");

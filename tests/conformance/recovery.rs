@@ -83,7 +83,12 @@ fn an_interrupted_uninstall_is_finished_before_a_new_install() {
 #[test]
 fn another_clients_pending_revision_gets_the_timeout_to_finish() {
     let world = World::new();
-    let values = format!("objects.door={}", crate::support::yaml(&gate(false)));
+    // Helm 3 waits for no custom resource, but for a load balancer that never comes.
+    let balancer = crate::support::yaml(
+        "{apiVersion: v1, kind: Service, spec: {type: LoadBalancer, ports: [{port: 80}]}}",
+    );
+    let values =
+        format!("objects.door={},objects.balancer={balancer}", crate::support::yaml(&gate(false)));
     let chart = world.repository.file("objects-1.0.0.tgz");
     let mut helm = std::process::Command::new("helm");
     helm.args([

@@ -1,6 +1,6 @@
 //! The watch that tells which revisions a release has: what it saves, and that its lag does no harm.
 
-use crate::support::{Proxy, World, assert_contains, eventually};
+use crate::support::{Proxy, World, assert_contains, eventually, versions};
 
 fn lists_of_history(proxy: &Proxy) -> usize {
     proxy.tally().reads.iter().filter(|it| it.contains("name%3Dapp")).count()
@@ -48,7 +48,7 @@ fn the_history_is_not_listed_after_a_restart_nor_for_each_upgrade() {
     let so_far = lists_of_history(&proxy);
     assert!(so_far - at_first <= 2);
 
-    world.run("helm rollback app 4 --force-conflicts").stdout();
+    world.run(&versions::overwriting("helm rollback app 4")).stdout();
     world.request("HelmRelease", "app", &[]);
     world.ready_at("app", 8);
     assert_eq!(world.note("app"), "n6");
@@ -113,7 +113,7 @@ fn revisions_beyond_a_gap_are_seen() {
 fn fail_an_upgrade_by_hand(world: &World, history_max: u32) {
     let chart = world.repository.file("objects-1.0.0.tgz");
     let invalid = "objects.bad.apiVersion=v1,objects.bad.kind=Service";
-    let flags = format!("--force-conflicts --history-max {history_max} --set {invalid}");
+    let flags = versions::overwriting(&format!("--history-max {history_max} --set {invalid}"));
     let refusal = world.run(&format!("helm upgrade app {} {flags}", chart.display())).failure();
     assert_contains(&refusal, &["spec.ports"]);
 }

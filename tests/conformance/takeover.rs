@@ -1,6 +1,6 @@
 //! Taking over releases and objects that something else made.
 
-use crate::support::{World, assert_contains, yaml};
+use crate::support::{World, assert_contains, versions, yaml};
 
 const SECRET: &str = r#"--set-json objects.s={"apiVersion":"v1","kind":"Secret","metadata":{"labels":{"old":"field"}}}"#;
 const VALUES: &str = "values: {big: 10000000, objects: {s: {apiVersion: v1, kind: Secret, metadata: {labels: {old: field}}}}}";
@@ -12,13 +12,13 @@ fn helm_install(world: &World, name: &str, flags: &str) {
 
 #[test]
 fn a_helm_release_is_adopted_without_a_revision_and_its_old_fields_can_be_removed() {
-    for server_side in [true, false] {
+    let modes: &[&str] = match versions::helm_applies_server_side() {
+        true => &["--server-side=true ", "--server-side=false "],
+        false => &[""],
+    };
+    for mode in modes {
         let world = World::new();
-        helm_install(
-            &world,
-            "app",
-            &format!("--server-side={server_side} --labels team=a --set big=10000000 {SECRET}"),
-        );
+        helm_install(&world, "app", &format!("{mode}--labels team=a --set big=10000000 {SECRET}"));
         let before = world.get("Secret", "s");
         world.release("app", VALUES);
         assert_eq!(
@@ -30,10 +30,7 @@ fn a_helm_release_is_adopted_without_a_revision_and_its_old_fields_can_be_remove
 
         world.change("app", "values: {objects: {s: {metadata: null}}}");
         world.ready_at("app", 2);
-        assert!(
-            world.get("Secret", "s")["metadata"]["labels"]["old"].is_null(),
-            "server side: {server_side}"
-        );
+        assert!(world.get("Secret", "s")["metadata"]["labels"]["old"].is_null(), "{mode}");
         assert_eq!(
             world.get("Secret", "sh.helm.release.v1.app.v2")["metadata"]["labels"]["team"],
             "a"

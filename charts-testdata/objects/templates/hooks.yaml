@@ -18,6 +18,8 @@ spec:
   {{- else if eq $hook.job "fail" }}
   parallelism: 0
   activeDeadlineSeconds: 1
+  {{- else if semverCompare "<1.32-0" $.Capabilities.KubeVersion.Version }}
+  parallelism: 0
   {{- else }}
   managedBy: pawl.test/manual
   {{- end }}

@@ -1,7 +1,7 @@
 //! What the actions of a release delete, and releases that get in each other's way.
 
 use super::{CLAIM, DATA, MAP, PVC, claim, having, with};
-use crate::support::{Repository, World, assert_contains, eventually, gate};
+use crate::support::{Repository, World, assert_contains, eventually, gate, versions};
 
 const KIND: &str = "HelmRelease";
 
@@ -243,7 +243,7 @@ fn a_rollback_or_an_uninstall_by_helm_is_noticed_at_once() {
     world.ready("app");
     world.change("app", "values: {note: second}");
     world.ready_at("app", 2);
-    world.run("helm rollback app 1 --force-conflicts").stdout();
+    world.run(&versions::overwriting("helm rollback app 1")).stdout();
     world.ready_at("app", 4);
     assert_eq!(world.note("app"), "second");
     world.run("helm uninstall app").stdout();

@@ -2,6 +2,7 @@
 
 use super::{assert_unseen, refuse_words, secret};
 use crate::support::assert_contains;
+use crate::support::versions;
 use crate::sync::building::{AgeKey, DECRYPTION};
 use crate::sync::{KIND, Site};
 
@@ -11,6 +12,7 @@ fn config_map(fields: &str) -> String {
 
 #[test]
 fn a_variable_from_a_secret_is_masked_and_one_from_git_is_not() {
+    let Some(()) = versions::admission_policies() else { return };
     let site = Site::new(&[]);
     refuse_words(&site);
     secret(&site, "variables", "pw", "swordfish7");
@@ -28,6 +30,7 @@ fn a_variable_from_a_secret_is_masked_and_one_from_git_is_not() {
 
 #[test]
 fn decrypted_values_are_masked_wherever_the_build_puts_them() {
+    let Some(()) = versions::admission_policies() else { return };
     let key = AgeKey::new();
     let copy = "secretGenerator: [{name: s, envs: [s.env]}]\nresources: [a.yaml]\nreplacements: \
                 [{source: {kind: Secret, fieldPath: data.PW}, targets: [{select: {kind: ConfigMap}, fieldPaths: [data.word]}]}]";

@@ -1,7 +1,7 @@
 //! The messages of HelmReleases.
 
 use super::{assert_unseen, publish, refuse_words, secret};
-use crate::support::{World, assert_contains};
+use crate::support::{World, assert_contains, versions};
 
 const KIND: &str = "HelmRelease";
 const FROM: &str = "valuesFrom: [{kind: Secret, name: values}]";
@@ -25,6 +25,7 @@ fn world() -> World {
 
 #[test]
 fn a_secret_is_masked_whatever_a_template_makes_of_it() {
+    let Some(()) = versions::admission_policies() else { return };
     let world = world();
     refuse_words(&world);
     let cases = [
@@ -98,6 +99,7 @@ const CHANGED: &str = "krzda5lc";
 
 #[test]
 fn an_uninstall_by_another_process_masks_what_was_looked_up() {
+    let Some(()) = versions::admission_policies() else { return };
     let world = World::new();
     publish(&world, "2.0.0", &word("pre-delete", LOOKUP));
     secret(&world, "db", "pw", "Tr0ub4dor");
@@ -114,6 +116,7 @@ fn an_uninstall_by_another_process_masks_what_was_looked_up() {
 
 #[test]
 fn a_rollback_masks_the_secrets_of_the_revision_that_it_restores() {
+    let Some(()) = versions::admission_policies() else { return };
     for is_noted in [true, false] {
         let world = World::new();
         publish(&world, "2.0.0", &word("", ".Values.pw"));
@@ -134,6 +137,7 @@ fn a_rollback_masks_the_secrets_of_the_revision_that_it_restores() {
 
 #[test]
 fn a_resumed_revision_masks_what_another_process_looked_up() {
+    let Some(()) = versions::admission_policies() else { return };
     let world = World::new();
     let gate =
         crate::support::gate(false).replace("kind: Gate", "kind: Gate, metadata: {name: door}");

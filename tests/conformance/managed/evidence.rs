@@ -7,7 +7,7 @@ use serde_json::json;
 use super::ledger::Ledger;
 use super::{KIND, Managed, backup};
 use crate::support::node::{NEXT_ETCD_IMAGE, PAWL_IMAGE};
-use crate::support::{assert_contains, eventually, keep_looking};
+use crate::support::{assert_contains, eventually, keep_looking, versions};
 
 #[test]
 fn authentication_is_restored_and_a_controller_that_was_away_restores_nothing_unasked() {
@@ -98,6 +98,7 @@ fn without_a_liveness_probe_a_frozen_agents_pod_is_replaced() {
 
 #[test]
 fn a_refused_upgrade_takes_one_snapshot() {
+    let Some(()) = versions::admission_policies() else { return };
     let Some(s3) = super::start_s3() else { return };
     let spec = format!(
         "replicas: 1, backup: {{{}, fullSchedule: '0 0 1 7 *'}}",

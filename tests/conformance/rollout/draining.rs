@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{KIND, is_ready, text};
-use crate::support::{World, admission_policy, assert_contains, eventually};
+use crate::support::{World, admission_policy, assert_contains, eventually, versions};
 
 const STAMP: &str = "pawl.dev/drain-started-at";
 
@@ -82,6 +82,7 @@ fn outlasts_timeout(world: &World, words: &str) {
 /// One test, since the admission policy is the whole cluster's.
 #[test]
 fn a_deployments_old_pods_drain_while_the_new_ones_serve() {
+    let Some(()) = versions::admission_policies() else { return };
     let _alone = admission_policy();
     let Some(world) = install("") else { return };
     let admission = concat!(env!("CARGO_MANIFEST_DIR"), "/config/admission");
@@ -207,6 +208,7 @@ fn a_stateful_sets_pods_get_one_sigterm_each_and_drain_one_at_a_time() {
 
 #[test]
 fn scaling_a_stateful_set_in_drains_its_pods_and_that_time_is_no_failure() {
+    let Some(()) = versions::admission_policies() else { return };
     let Some(world) = install("kind: StatefulSet, replicas: 3") else { return };
     let _alone = admission_policy();
     let admission = concat!(env!("CARGO_MANIFEST_DIR"), "/config/admission");

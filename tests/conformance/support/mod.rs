@@ -19,6 +19,7 @@ mod source;
 mod sshd;
 mod tls;
 mod tools;
+pub(crate) mod versions;
 
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};

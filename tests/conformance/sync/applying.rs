@@ -1,7 +1,7 @@
 //! What is written, and what is left alone.
 
 use super::{KIND, Site, map, marked};
-use crate::support::{assert_contains, eventually, yaml};
+use crate::support::{assert_contains, eventually, versions, yaml};
 
 #[test]
 fn a_folder_is_applied_followed_and_not_rewritten() {
@@ -340,19 +340,23 @@ fn an_object_moves_to_an_api_version_that_has_more_fields() {
 }
 
 /// A Job that nothing runs, and that may be removed the moment that it ends.
-const JOB: &str = "{apiVersion: batch/v1, kind: Job, metadata: {name: NAME}, spec: {managedBy: pawl.test/manual, \
-    ttlSecondsAfterFinished: 0, template: {spec: {restartPolicy: Never, containers: [{name: a, image: none}]}}}}";
+fn job(name: &str) -> String {
+    format!(
+        "{{apiVersion: batch/v1, kind: Job, metadata: {{name: {name}}}, spec: {{{}, ttlSecondsAfterFinished: 0, \
+           template: {{spec: {{restartPolicy: Never, containers: [{{name: a, image: none}}]}}}}}}}}",
+        versions::manual_job()
+    )
+}
 
 /// Has two Kustomizations and a release wait for a Job each, which is named after them.
 fn awaiting_jobs() -> Site {
-    let named = |name| JOB.replace("NAME", name);
-    let site = Site::new(&[("all/job.yaml", &named("all")), ("named/job.yaml", &named("named"))]);
+    let site = Site::new(&[("all/job.yaml", &job("all")), ("named/job.yaml", &job("named"))]);
     site.sync("all", "{wait: true, retryInterval: 1h}");
     site.sync(
         "named",
         "{healthChecks: [{apiVersion: batch/v1, kind: Job, name: named}], retryInterval: 1h}",
     );
-    site.release("app", &format!("values: {{objects: {{app: {}}}}}", named("app")));
+    site.release("app", &format!("values: {{objects: {{app: {}}}}}", job("app")));
     ["all", "named"].iter().for_each(|name| site.checking(name, "Job/"));
     site.waiting("app", "Job/");
     site
@@ -394,7 +398,7 @@ fn a_job_that_vanishes_before_it_completes_is_a_failure() {
 
 #[test]
 fn a_vanished_job_is_a_failure_for_an_account_that_cannot_watch_it() {
-    let site = Site::new(&[("app/job.yaml", &JOB.replace("NAME", "app"))]);
+    let site = Site::new(&[("app/job.yaml", &job("app"))]);
     site.grant("tenant", "jobs");
     site.patch(
         "Role",
