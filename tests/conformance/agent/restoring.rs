@@ -2,13 +2,15 @@
 
 use std::fs;
 use std::path::Path;
+use std::process::Command;
+use std::sync::mpsc;
 
 use serde_json::{Value, json};
 
 use super::encrypting::encrypted;
 use super::{Agent, base64, named, restored};
 use crate::support::http::Response;
-use crate::support::{S3, assert_contains, eventually};
+use crate::support::{Process, S3, assert_contains, eventually};
 
 const TESTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests");
 
@@ -97,7 +99,7 @@ pub(super) fn restores_to_the_same(settings: Value) -> Option<Agent> {
 fn keys_versions_revisions_and_leases_come_back_and_old_watches_end() {
     let Some(s3) = S3::start() else { return };
     let Some(agent) = restores_to_the_same(json!({ "backup": s3.for_agent("a") })) else { return };
-    let mut watch = std::process::Command::new(agent.tools.join("etcdctl"));
+    let mut watch = Command::new(agent.tools.join("etcdctl"));
     let said = watch
         .args(["--endpoints", &agent.url(0), "watch", "changed", "--rev=16"])
         .output()
@@ -108,6 +110,55 @@ fn keys_versions_revisions_and_leases_come_back_and_old_watches_end() {
     let (name, file) = (s3.backups("a").pop().unwrap(), agent.folder.path().join("snapshot"));
     fs::write(&file, s3.read_backup(&name)).unwrap();
     agent.shell("gzip -d <snapshot >db && etcdutl snapshot restore db --data-dir=restored");
+}
+
+#[test]
+fn a_lease_that_expires_under_a_stalled_replay_costs_no_key() {
+    let Some(s3) = S3::start() else { return };
+    let Some(mut old) = Agent::backed_up_to(&s3.for_agent("a")) else { return };
+    old.call("lease/grant", json!({ "ID": 1, "TTL": 8 }));
+    let mut renew = Command::new(old.tools.join("etcdctl"));
+    let _renewing =
+        Process::start(renew.args(["--endpoints", &old.url(0), "lease", "keep-alive", "1"]));
+    for key in ["deleted", "kept"] {
+        old.call("kv/put", json!({ "key": base64(key), "lease": 1 }));
+    }
+    old.ask("Snapshot".into());
+    // After the expiry this changes nothing, so the revisions still add up.
+    old.etcdctl("del deleted");
+    let revision = old.put("later", "");
+    old.await_saved();
+    let keys = old.keys();
+    assert_eq!(keys.as_array().unwrap().len(), 2);
+    old.kill();
+
+    let new = Agent::new(json!({ "backup": s3.for_agent("a") })).unwrap();
+    let (replaying, heard) = mpsc::channel();
+    s3.server.intercept(move |request, usual| {
+        if request.method == "GET" && request.path.contains("/delta-") {
+            let (hold, released) = mpsc::channel::<()>();
+            _ = replaying.send(hold);
+            _ = released.recv();
+        }
+        usual(request)
+    });
+    std::thread::scope(|scope| {
+        let restore = scope.spawn(|| new.found(newest(Some(revision))));
+        let hold = eventually("the replay to begin", || heard.try_recv().ok());
+        let agent = new.process.as_ref().unwrap().id();
+        new.shell(&format!("kill -STOP {agent}"));
+        let url = new.shell(&format!("pgrep -aP {agent} | grep -oP 'listen-client-urls=\\K\\S+'"));
+        let get = format!("etcdctl --command-timeout=1m --endpoints={} get kept", url.trim());
+        eventually("the lease to expire", || new.shell(&get).is_empty().then_some(()));
+        new.shell(&format!("kill -CONT {agent}"));
+        drop((hold, heard));
+        restore.join().unwrap().unwrap();
+    });
+    assert_eq!(new.keys(), keys);
+    assert_contains(
+        &new.process.as_ref().unwrap().output(),
+        &["a lease expired during the replay"],
+    );
 }
 
 /// PAWL_TEST_STORE is the `backup` of an agent's settings, for an empty place in a store that you have started.

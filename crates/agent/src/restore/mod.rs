@@ -4,13 +4,14 @@ mod replay;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use pawl_agent_protocol::plan::{self, Plan, Target};
 use pawl_agent_protocol::settings::{Settings, WithKeys};
 use pawl_agent_protocol::{Entry, Founding, Source, Timeline};
 use pawl_base::blocking;
 use pawl_etcd::disk;
 
+use self::replay::LeaseExpired;
 use super::backup::{BrokenBackup, Damaged, Store, WrongKey, full, import};
 use super::member::Member;
 use super::server::{self, Identity, ScratchEtcd};
@@ -18,6 +19,8 @@ use super::volume;
 
 /// A restore raises the revision by this much, so that it is above any revision that a client can have seen.
 const BUMP: i64 = 10_000_000_000;
+/// How often a replay is tried while leases expire under it.
+const REPLAYS: usize = 5;
 
 /// Receives progress messages.
 type OnProgress<'a> = &'a (dyn Fn(String) + Sync);
@@ -250,6 +253,18 @@ impl RestoreJob<'_> {
     }
 
     async fn carry_out(&self, store: &Store, plan: &Plan, target: Target) -> Result<PathBuf> {
+        for _ in 1..REPLAYS {
+            match self.load_and_replay(store, plan, target).await {
+                Err(error) if error.is::<LeaseExpired>() => {
+                    tracing::warn!("{error}; starting again")
+                }
+                result => return result,
+            }
+        }
+        self.load_and_replay(store, plan, target).await
+    }
+
+    async fn load_and_replay(&self, store: &Store, plan: &Plan, target: Target) -> Result<PathBuf> {
         let (snapshot, data, entry) =
             (self.folder.join("snapshot"), self.folder.join("replayed"), plan.full);
         let tell = |size: u64| {
@@ -281,11 +296,7 @@ impl RestoreJob<'_> {
         drop(etcd.client);
         etcd.server.stop().await?;
         let database = disk::database_in(&data);
-        let found = disk::summarize(&database)?.revision;
-        ensure!(
-            found == reached,
-            BrokenBackup(format!("the replay ended at revision {found} instead of {reached}"))
-        );
+        replay::check_revision(disk::summarize(&database)?.revision, reached)?;
         Ok(database)
     }
 }

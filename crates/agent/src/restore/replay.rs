@@ -19,6 +19,11 @@ const BETWEEN_COMPACTIONS: usize = 32 << 20;
 /// The TTL for a lease that ended before the agent could ask. It matters only in a restore to before that end.
 const UNKNOWN_TTL: i64 = 60;
 
+/// The replay stood still for longer than a lease lives. That is no fault of the backup, and a new replay can succeed.
+#[derive(Debug, thiserror::Error)]
+#[error("a lease expired during the replay, because the machine was too busy to renew it")]
+pub(super) struct LeaseExpired;
+
 /// Returns the revision that the replay reached.
 pub(super) async fn replay(
     client: &mut Client,
@@ -53,10 +58,7 @@ pub(super) async fn replay(
             }
             uncompacted += events.iter().map(Message::encoded_len).sum::<usize>();
             reached = client.commit(events).await.map_err(|error| not_replayed(number, error))?;
-            ensure!(
-                reached == number,
-                BrokenBackup(format!("revision {number} was replayed as {reached}"))
-            );
+            check_revision(reached, number)?;
         }
         if reached > from {
             last_leases = Some(leases);
@@ -66,23 +68,33 @@ pub(super) async fn replay(
             client.compact(reached).await?;
         }
     }
+    // The revisions do not show an expiry that deleted no key, or that came just before a deletion of one of its keys.
+    ensure!(client.leases().await?.len() == granted.len(), LeaseExpired);
     if let Some(leases) = last_leases {
         settle_leases(client, granted, &leases).await?;
     }
     Ok(reached)
 }
 
+/// A transaction makes at most one revision, so only an expiry can put etcd ahead of the backup.
+pub(super) fn check_revision(found: i64, expected: i64) -> Result<()> {
+    ensure!(found <= expected, LeaseExpired);
+    ensure!(
+        found == expected,
+        BrokenBackup(format!("revision {expected} was replayed as {found}"))
+    );
+    Ok(())
+}
+
 /// Blames the backup only for errors about the transaction itself. etcd also refuses for lack of space or time.
 fn not_replayed(revision: i64, error: pawl_etcd::Error) -> anyhow::Error {
     let what = format!("cannot replay revision {revision}");
-    let faults = [
-        "duplicate key",
-        "key is not provided",
-        "lease not found",
-        "too many operations",
-        "too large",
-    ];
+    let faults = ["duplicate key", "key is not provided", "too many operations", "too large"];
     match error {
+        // Each lease was granted before its first use.
+        pawl_etcd::Error::Refused { message, .. } if message.contains("lease not found") => {
+            LeaseExpired.into()
+        }
         pawl_etcd::Error::Refused { message, .. }
             if faults.iter().any(|it| message.contains(it)) =>
         {
