@@ -290,12 +290,12 @@ impl RestoreJob<'_> {
         tokio::fs::remove_file(snapshot).await?;
         let renewer = self.member.connect_to(etcd.port).await?;
         let reached = tokio::select! {
-            reached = replay::replay(&mut etcd.client, store, plan, revision, target, self.tell) => reached?,
-            error = replay::renew_leases(renewer) => return Err(error),
+            reached = replay::replay(&mut etcd.client, store, plan, revision, target, self.tell) => reached,
+            error = replay::renew_leases(renewer) => Err(error),
         };
         drop(etcd.client);
         etcd.server.stop().await?;
-        let database = disk::database_in(&data);
+        let (reached, database) = (reached?, disk::database_in(&data));
         replay::check_revision(disk::summarize(&database)?.revision, reached)?;
         Ok(database)
     }

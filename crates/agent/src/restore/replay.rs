@@ -40,6 +40,8 @@ pub(super) async fn replay(
     };
     let (first, mut last_leases, mut uncompacted) = (reached, None, 0);
     let mut granted = HashSet::from_iter(client.leases().await?);
+    // A lease that has expired by now is not in that list.
+    check_revision(client.status().await?.header.revision, first)?;
     let entries: Vec<_> =
         plan.deltas.iter().copied().filter(|delta| delta.revision > first).collect();
     let fetches =
