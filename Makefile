@@ -1,11 +1,12 @@
 TARGET ?= $(shell uname -m)-unknown-linux-gnu
 IMAGE = localhost/pawl:dev
+NODE_IMAGE = kindest/node:v1.34.3
 RELEASE = 038cad0
 
-.PHONY: help demo test test-tutorial test-specs test-flux test-etcd test-nodes test-ipv6 test-versions test-upgrade test-peers drills drills-etcd drills-workloads chaos bench conformance conformance-kind lint build image dist crds
+.PHONY: help demo test test-tutorial test-specs test-flux test-etcd test-nodes test-ipv6 test-versions test-upgrade test-peers drills drills-etcd drills-workloads chaos bench conformance conformance-kind conformance-local lint build image dist crds
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-18s %s\n", $$1, $$2 }' Makefile
 
 demo: ## Show both failure strategies, and a held deletion, on a throw-away control plane
 	@scripts/demo
@@ -60,11 +61,14 @@ chaos: ## Make each write of each scenario go wrong in each way
 bench: build ## Measure 1,000 releases against the floor and helm; ARGS go to benches/fleet/run.py
 	benches/fleet/run.py --pawl "$${CARGO_TARGET_DIR:-target}/$(TARGET)/release/pawl" $(ARGS)
 
-conformance: ## Test IMAGE on the cluster whose kubeconfig is the file CLUSTER; ARGS name other tests
+conformance: ## Test IMAGE on the cluster whose kubeconfig is the file CLUSTER; ARGS name some tests
 	@scripts/conformance "$(CLUSTER)" "$(IMAGE)" $(ARGS)
 
-conformance-kind: image ## The same on a new kind cluster, of NODE_IMAGE if that is given
-	@scripts/conformance-kind target/pawl-image.tar $(NODE_IMAGE)
+conformance-kind: ## The same with the Dockerfile's image, on a new kind cluster of NODE_IMAGE
+	@scripts/conformance-kind "$(NODE_IMAGE)" $(ARGS)
+
+conformance-local: image ## The same on three throw-away nodes, which need no container engine
+	@scripts/conformance-local --nodes target/pawl-image.tar $(ARGS)
 
 lint: ## Run shellcheck, ruff, mypy, actionlint, promtool, cargo deny, rustfmt and clippy
 	@scripts/lint

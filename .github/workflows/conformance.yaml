@@ -16,7 +16,7 @@ jobs:
   kind:
     name: Kubernetes ${{ matrix.kubernetes }}
     runs-on: ubuntu-24.04
-    timeout-minutes: 60
+    timeout-minutes: 120
     strategy:
       fail-fast: false
       matrix:

@@ -3,10 +3,15 @@
 use std::process::Command;
 
 use crate::support::http::Request;
-use crate::support::node::{NODE, expose, load_images};
+use crate::support::node::{PAWL_IMAGE, load_images};
+use crate::support::tunnel::{expose, reach};
 use crate::support::{
     Git, Repository, World, admission_policy, assert_contains, eventually, gate, versions,
 };
+
+fn install_line(flags: &str) -> String {
+    format!("pawl install --image {} {flags}", *PAWL_IMAGE)
+}
 
 #[test]
 fn two_replicas_deploy_from_git_and_one_finishes_what_the_killed_leader_began() {
@@ -23,7 +28,7 @@ fn two_replicas_deploy_from_git_and_one_finishes_what_the_killed_leader_began() 
         .stdout();
     let install = |replicas| {
         world
-            .run(&format!("pawl install --replicas {replicas} -- --watch-all-namespaces=false"))
+            .run(&install_line(&format!("--replicas {replicas} -- --watch-all-namespaces=false")))
             .stdout()
     };
     install(1);
@@ -44,11 +49,13 @@ fn two_replicas_deploy_from_git_and_one_finishes_what_the_killed_leader_began() 
         )]);
     };
     commit("{}");
-    let port = expose(&git.server.url);
+    let server = expose(&git.server.url);
+    let (address, port, family) =
+        (server.ip(), server.port(), if server.is_ipv4() { 4 } else { 6 });
     world.apply(&format!(
         "{{apiVersion: v1, kind: Service, metadata: {{name: git}}, spec: {{clusterIP: None}}}}\n---\n\
          {{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {{name: git, labels: {{kubernetes.io/service-name: git}}}}, \
-           addressType: IPv4, endpoints: [{{addresses: [{NODE}], conditions: {{ready: true}}}}], ports: [{{port: {port}}}]}}\n---\n\
+           addressType: IPv{family}, endpoints: [{{addresses: ['{address}'], conditions: {{ready: true}}}}], ports: [{{port: {port}}}]}}\n---\n\
          {{apiVersion: source.toolkit.fluxcd.io/v1, kind: GitRepository, metadata: {{name: repo}}, \
            spec: {{interval: 1s, url: 'http://git:{port}/app'}}}}\n---\n\
          {{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {{name: site}}, \
@@ -127,7 +134,11 @@ fn two_replicas_deploy_from_git_and_one_finishes_what_the_killed_leader_began() 
     let pods = if can_drain { 2 } else { 1 };
     eventually("the replicas to stop", || (world.list("Pod").len() == pods).then_some(()));
     assert_contains(&world.run("pawl reconcile hr app").failure(), &["no ready pod", namespace]);
-    world.run("pawl install --replicas 1 -- --watch-all-namespaces=false --watch-label-selector=!shard").stdout();
+    world
+        .run(&install_line(
+            "--replicas 1 -- --watch-all-namespaces=false --watch-label-selector=!shard",
+        ))
+        .stdout();
     world.apply(
         "{apiVersion: source.toolkit.fluxcd.io/v1, kind: HelmRepository, spec: {url: 'http://none'}, \
           metadata: {name: other, labels: {shard: b}, finalizers: [finalizers.fluxcd.io]}}",
@@ -156,10 +167,12 @@ fn the_push_hook_gets_a_service_and_a_token_and_an_ended_pod_does_not_stop_an_un
     let Some(world) = World::with_node() else { return };
     world.controller.kill();
     load_images();
-    let install = "pawl install --image-pull-secret pull --registry-creds me:sesame --toleration-keys a,b -- \
-        --watch-all-namespaces=false --webhook-addr=:9293 --webhook-secret-file=/etc/pawl/token";
+    let install = install_line(
+        "--image-pull-secret pull --registry-creds me:sesame --toleration-keys a,b -- \
+        --watch-all-namespaces=false --webhook-addr=:9293 --webhook-secret-file=/etc/pawl/token",
+    );
     let token = || {
-        world.run(install).stdout();
+        world.run(&install).stdout();
         let data = world.get("Secret", "pawl-webhook")["data"]["token"].take();
         String::from_utf8(serde_json::from_value::<k8s_openapi::ByteString>(data).unwrap().0)
             .unwrap()
@@ -172,7 +185,7 @@ fn the_push_hook_gets_a_service_and_a_token_and_an_ended_pod_does_not_stop_an_un
     assert_eq!(pod["spec"]["priorityClassName"], "system-cluster-critical");
 
     let service = world.get("Service", "pawl-webhook");
-    let address = format!("{}:80", service["spec"]["clusterIP"].as_str().unwrap());
+    let address = reach(service["spec"]["clusterIP"].as_str().unwrap(), 80);
     let mut push = Request::new("POST", "/hook", b"{}");
     push.headers.push(("x-gitlab-token".to_owned(), first));
     assert_eq!(eventually("the Service", || push.send(&address).ok()).status, 202);

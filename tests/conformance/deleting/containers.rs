@@ -97,6 +97,7 @@ fn a_crd_is_held_while_it_has_objects_other_than_those_that_leave_with_it() {
 
 #[test]
 fn pawl_prunes_neither_itself_nor_the_crds_that_it_serves() {
+    let Some(()) = crate::support::node::is_ours() else { return };
     let served = "buckets.source.toolkit.fluxcd.io";
     let own = with(&map("own", "x"), "metadata: {labels: {app.kubernetes.io/component: pawl}}");
     let site = Site::syncing(

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::{having, with};
 use crate::support::http::{Response, Server};
+use crate::support::tunnel::webhook_url;
 use crate::support::{Certificates, Objects, World, assert_contains, eventually};
 use crate::sync::{KIND, Site};
 
@@ -42,7 +43,7 @@ impl<'a> OneHost<'a> {
                clientConfig: {{url: '{}', caBundle: '{}'}}, \
                namespaceSelector: {{matchLabels: {{kubernetes.io/metadata.name: {namespace}}}}}, \
                rules: [{{apiGroups: ['*'], apiVersions: [v1], resources: [ingresses], operations: [CREATE]}}]}}]}}",
-            server.url,
+            webhook_url(&server.url),
             BASE64.encode(certificates.read("ca.crt")),
             namespace = world.namespace,
         ));

@@ -3,8 +3,7 @@
 use std::sync::mpsc;
 
 use super::ledger::Ledger;
-use super::{Managed, backup, store};
-use crate::support::damage::zero_pages;
+use super::{Managed, ZERO_PAGES, backup, store};
 use crate::support::http::Response;
 use crate::support::{assert_contains, eventually};
 
@@ -28,7 +27,7 @@ fn by_default_it_names_the_command_which_uses_the_survivor_or_else_the_backup() 
         &["main-0: its volume is empty", &format!("run `{command}`")],
     );
     assert_contains(&etcd.run("pawl etcd restore main").failure(), &["Go on?", "nothing was done"]);
-    assert!(!etcd.volume(0).join("data").exists());
+    assert_eq!(etcd.count(0, "data"), 0);
     assert_contains(
         &etcd.run("pawl etcd restore main --yes").stderr(),
         &["Adding main-0 as a learner", "is restored, on timeline 0002-"],
@@ -87,7 +86,7 @@ fn automatic_recovery_needs_no_backup_while_a_member_survives() {
         etcd.says("False/RestoreFailed").message("Ready"),
         &["data can be used, and there is no backup"],
     );
-    assert!((0..3).all(|ordinal| !etcd.volume(ordinal).join("data").exists()));
+    assert!((0..3).all(|ordinal| etcd.count(ordinal, "data") == 0));
 }
 
 #[test]
@@ -109,19 +108,19 @@ fn a_lone_member_is_restored_by_itself_unless_that_would_lose_more_than_a_delta(
         usual(request)
     });
     eventually("a current backup", || etcd.look().is("BackedUp", "True").then_some(()));
-    zero_pages(&etcd.volume(0).join("data"));
+    etcd.in_volume(0, ZERO_PAGES);
     etcd.delete("Pod", "main-0");
     let hold = eventually("the replay to begin", || heard.try_recv().ok());
-    assert!(etcd.volume(0).join("work/replayed").exists());
+    assert_eq!(etcd.count(0, "work/replayed"), 1);
     etcd.signal_container("main-0", "KILL");
-    assert!(etcd.volume(0).join("data").exists());
+    assert_eq!(etcd.count(0, "data"), 1);
     s3.server.recover();
     drop((hold, heard));
     etcd.await_new(&before, "/timeline");
     ledger.assert_kept_to(&etcd, saved);
-    assert_eq!(etcd.volume(0).join("aside").read_dir().unwrap().count(), 1);
+    assert_eq!(etcd.count(0, "aside/*"), 1);
     assert_contains(&etcd.run("pawl etcd tidy main -y").stderr(), &["main-0: deleted 1 "]);
-    assert_eq!(etcd.volume(0).join("aside").read_dir().unwrap().count(), 0);
+    assert_eq!(etcd.count(0, "aside/*"), 0);
 
     let copy = etcd.another("copy");
     copy.declare(&format!(

@@ -26,7 +26,8 @@ fn authentication_is_restored_and_a_controller_that_was_away_restores_nothing_un
     let before = fulls();
     etcdctl("auth enable");
     eventually("a snapshot", || (fulls() > before).then_some(()));
-    etcd.once(|it| it.is("BackedUp", "True"));
+    // The status may still be from before the switch.
+    eventually("a current backup", || etcd.look().is("BackedUp", "True").then_some(()));
 
     etcd.set("suspend: true");
     etcd.once(|it| it.verdict("BackedUp") == "Unknown/Unchecked");
@@ -36,7 +37,7 @@ fn authentication_is_restored_and_a_controller_that_was_away_restores_nothing_un
     etcd.controller.kill();
     let timeline = etcd.shard()["timeline"].take();
     etcd.destroy(&[0]);
-    let _next = etcd.another_controller(&[&format!("--agent-image={PAWL_IMAGE}")]);
+    let _next = etcd.another_controller(&[&format!("--agent-image={}", *PAWL_IMAGE)]);
     let stopped = etcd.says("False/RestoreFailed");
     assert_contains(stopped.message("Ready"), &["did not see etcd", "pawl etcd restore main"]);
     assert_eq!(stopped.verdict("BackedUp"), "Unknown/Unchecked");
@@ -45,7 +46,7 @@ fn authentication_is_restored_and_a_controller_that_was_away_restores_nothing_un
     etcd.delete("ConfigMap", "main-record");
     etcd.says("False/QuorumLost");
     assert_eq!(etcd.look().status()["shards"][0]["timeline"], timeline);
-    assert!(!etcd.volume(0).join("data").exists());
+    assert_eq!(etcd.count(0, "data"), 0);
 
     assert_contains(
         &etcd.run("pawl etcd restore main --yes").stderr(),
@@ -83,7 +84,7 @@ fn without_a_liveness_probe_a_frozen_agents_pod_is_replaced() {
     let Some(etcd) = Managed::prepare() else { return };
     etcd.controller.kill();
     let _other = etcd.another_controller(&["--agent-image=localhost/pawl:next"]);
-    etcd.declare(&format!("agentImage: '{PAWL_IMAGE}'"));
+    etcd.declare(&format!("agentImage: '{}'", *PAWL_IMAGE));
     etcd.says("True/Healthy");
     let (ledger, uid) = (Ledger::start(&etcd), etcd.uid("Pod", "main-1"));
     assert!(etcd.get("Pod", "main-1")["spec"]["containers"][0]["livenessProbe"].is_null());

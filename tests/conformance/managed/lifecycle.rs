@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::ledger::Ledger;
 use super::{BASE64, KIND, Managed, backup, number};
-use crate::support::node::NEXT_ETCD_IMAGE;
+use crate::support::node::{self, NEXT_ETCD_IMAGE};
 use crate::support::{Certificates, assert_contains, eventually, keep_looking};
 
 #[test]
@@ -122,7 +122,7 @@ fn volumes_outlive_the_object_unless_it_says_otherwise() {
 
 #[test]
 fn a_grown_size_reaches_every_claim_and_the_quota_waits_for_it() {
-    let Some(etcd) = Managed::prepare() else { return };
+    let Some(etcd) = node::is_ours().and_then(|()| Managed::prepare()) else { return };
     // The node's volumes are of the default class, which no other test lets grow.
     let allow = |is_allowed: bool| {
         let patch = json!({ "allowVolumeExpansion": is_allowed });

@@ -17,7 +17,6 @@ mod storage;
 mod upgrading;
 mod users;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,10 +26,12 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use crate::support::node::{ETCD_IMAGE, NODE, PAWL_IMAGE, etcd_tools, expose, load_images};
-use crate::support::{Resource, S3, World, eventually, keep_looking, yaml};
+use crate::support::node::{ETCD_IMAGE, PAWL_IMAGE, etcd_tools, load_images};
+use crate::support::{Resource, S3, World, eventually, keep_looking, tunnel, yaml};
 
 const KIND: &str = "EtcdCluster";
+/// Zeroes all but the database's two meta pages. The file is replaced, so an etcd that runs does not notice.
+const ZERO_PAGES: &str = "cd data/member/snap; head -c 8192 db >new; truncate -s $(wc -c <db) new; chmod 666 new; mv new db";
 /// With more of these tests at once on two cores, members miss heartbeats and requests time out.
 static TURNS: Semaphore = Semaphore::const_new(3);
 
@@ -50,7 +51,6 @@ impl std::ops::Deref for Managed {
     }
 }
 
-/// Pods reach it at the node's address.
 fn start_s3() -> Option<S3> {
     crate::support::node::is_running().and_then(|()| S3::start())
 }
@@ -58,8 +58,8 @@ fn start_s3() -> Option<S3> {
 /// The fields of `backup` or `restoreFrom`.
 fn store(s3: &S3, prefix: &str) -> String {
     format!(
-        "url: 's3://backup/{prefix}', endpoint: 'http://{NODE}:{}', secretRef: {{name: keys}}",
-        expose(&s3.server.url)
+        "url: 's3://backup/{prefix}', endpoint: 'http://{}', secretRef: {{name: keys}}",
+        tunnel::expose(&s3.server.url)
     )
 }
 
@@ -80,7 +80,7 @@ impl Managed {
             .build()
             .unwrap();
         let _turn = Arc::new(runtime.block_on(TURNS.acquire()).unwrap());
-        let world = World::with_node_and_flags(&[&format!("--agent-image={PAWL_IMAGE}")])?;
+        let world = World::with_node_and_flags(&[&format!("--agent-image={}", *PAWL_IMAGE)])?;
         load_images();
         world.patch(
             "Namespace",
@@ -170,15 +170,22 @@ impl Managed {
         format!("{}-{ordinal}", self.name)
     }
 
-    fn volume(&self, ordinal: usize) -> PathBuf {
-        let claim = self.uid("PersistentVolumeClaim", &format!("data-{}", self.pod(ordinal)));
-        [std::env::var("PAWL_CLUSTER_STATE").unwrap(), "volumes".to_owned(), claim].iter().collect()
+    /// Runs a shell script in a member's volume.
+    #[track_caller]
+    fn in_volume(&self, ordinal: usize, script: &str) -> String {
+        let pod = self.pod(ordinal);
+        self.world.in_volume(&pod, &format!("data-{pod}"), "/var/lib/etcd", script)
+    }
+
+    /// How many files or folders in a member's volume match a pattern of the shell.
+    #[track_caller]
+    fn count(&self, ordinal: usize, pattern: &str) -> usize {
+        self.in_volume(ordinal, &format!("ls -d {pattern} || true")).lines().count()
     }
 
     /// The members get no chance to save anything.
     fn destroy(&self, ordinals: &[usize]) {
-        let volumes: Vec<_> = ordinals.iter().map(|ordinal| self.volume(*ordinal)).collect();
-        volumes.iter().for_each(|volume| std::fs::remove_dir_all(volume.join("data")).unwrap());
+        ordinals.iter().for_each(|ordinal| _ = self.in_volume(*ordinal, "rm -r data"));
         ordinals.iter().for_each(|ordinal| self.signal_container(&self.pod(*ordinal), "KILL"));
     }
 
@@ -198,7 +205,9 @@ impl Managed {
             std::fs::write(folder.path().join(key), secret).unwrap();
         }
         let mut command = std::process::Command::new(etcd_tools().unwrap().join("etcdctl"));
-        command.current_dir(&folder).arg(format!("--endpoints={}", self.gateway().url));
+        let url = reqwest::Url::parse(&self.gateway().url).unwrap();
+        let address = tunnel::reach(url.host_str().unwrap(), url.port().unwrap());
+        command.current_dir(&folder).arg(format!("--endpoints=https://{address}"));
         command.args(["--cacert=ca.crt", "--cert=tls.crt", "--key=tls.key"]);
         let output = command.args(line.split(' ')).output().unwrap();
         match output.status.success() {
@@ -214,7 +223,7 @@ impl Managed {
     /// As the status tells a client to connect.
     fn gateway(&self) -> Gateway {
         let status = self.get(KIND, &self.name)["status"].take();
-        let mut client = reqwest::Client::builder().timeout(Duration::from_secs(5)).http1_only();
+        let mut client = tunnel::client().timeout(Duration::from_secs(5)).http1_only();
         if let Some(secret) = status["clientSecretName"].as_str() {
             let [root, certificate, key] =
                 ["ca.crt", "tls.crt", "tls.key"].map(|key| self.secret(secret, key));

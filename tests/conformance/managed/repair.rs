@@ -1,14 +1,15 @@
 //! While quorum holds, no acknowledged write is lost, and the backup has no gap.
 
-use std::path::Path;
-
 use serde_json::json;
 
 use super::ledger::Ledger;
-use super::{Managed, backup};
-use crate::support::damage::{alter_log, remove_log, zero_pages};
+use super::{Managed, ZERO_PAGES, backup};
 use crate::support::http::Response;
 use crate::support::{assert_contains, eventually};
+
+/// Overwrites a part of the member's ID, in the second record of the last WAL file.
+const ALTER_LOG: &str = "cd data/member/wal; last=$(ls *.wal | tail -n 1); cp $last new; \
+    printf harm | dd of=new bs=1 seek=38 conv=notrunc; chmod 666 new; mv new $last";
 
 #[test]
 fn a_member_that_dies_comes_back_and_one_with_bad_data_rejoins() {
@@ -32,10 +33,10 @@ fn a_member_that_dies_comes_back_and_one_with_bad_data_rejoins() {
     etcd.await_new(&before, "/members/0/id");
     ledger.assert_whole(&etcd);
 
-    let harms: [fn(&Path); 3] = [remove_log, zero_pages, alter_log];
-    for (ordinal, harm) in harms.into_iter().enumerate() {
-        let (before, volume) = (etcd.shard(), etcd.volume(ordinal));
-        harm(&volume.join("data"));
+    for (ordinal, harm) in ["rm -r data/member/wal", ZERO_PAGES, ALTER_LOG].into_iter().enumerate()
+    {
+        let before = etcd.shard();
+        etcd.in_volume(ordinal, harm);
         match ordinal == leader {
             // A second restart of the container would be put off.
             true => etcd.delete("Pod", &etcd.pod(ordinal)),
@@ -43,8 +44,7 @@ fn a_member_that_dies_comes_back_and_one_with_bad_data_rejoins() {
         }
         etcd.await_new(&before, &format!("/members/{ordinal}/id"));
         ledger.assert_whole(&etcd);
-        let aside = volume.join("aside").read_dir().unwrap().next().unwrap().unwrap().path();
-        assert!(aside.join("member/snap/db").exists());
+        assert_eq!(etcd.count(ordinal, "aside/*/member/snap/db"), 1);
     }
     assert_eq!(
         (&etcd.shard()["timeline"], etcd.told("MemberRemoved").len()),

@@ -50,7 +50,7 @@ fn priority_a_network_policy_and_the_clusters_domain_reach_the_objects() {
 #[test]
 fn an_image_without_etcdutl_is_named_in_the_status() {
     let Some(etcd) = Managed::prepare() else { return };
-    let spec = format!("replicas: 1, image: '{PAWL_IMAGE}', version: 3.5.16");
+    let spec = format!("replicas: 1, image: '{}', version: 3.5.16", *PAWL_IMAGE);
     etcd.try_apply(&manifest("main", &spec)).unwrap();
     etcd.once(|it| it.message("Ready").contains("the image must have etcdutl"));
 }

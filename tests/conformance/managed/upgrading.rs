@@ -53,7 +53,7 @@ fn a_cluster_and_its_backup_are_taken_over_with_no_pod_restarted_and_nothing_los
     assert_eq!(containers(), before);
 
     let earlier = etcd.shard();
-    etcd.set(&format!("agentImage: '{PAWL_IMAGE}'"));
+    etcd.set(&format!("agentImage: '{}'", *PAWL_IMAGE));
     (0..3).for_each(|at| etcd.await_new(&earlier, &format!("/members/{at}/revision")));
     let saved = ledger.await_saved(&s3);
     etcd.destroy_while_backed_up(&[0, 1, 2]);
@@ -93,7 +93,7 @@ fn an_old_agent_goes_on_working_but_uploads_nothing_under_encryption() {
     etcd.run("pawl etcd snapshot main").failure();
     assert_eq!((&s3.backups("main"), etcd.uid("Pod", "main-0")), (&before, pod));
 
-    etcd.set(&format!("agentImage: '{PAWL_IMAGE}'"));
+    etcd.set(&format!("agentImage: '{}'", *PAWL_IMAGE));
     etcd.once(|it| it.is("Ready", "True") && it.is("BackedUp", "True"));
     let saved = ledger.await_saved(&s3);
     assert_eq!(plain(&s3), before);

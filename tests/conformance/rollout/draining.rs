@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{KIND, is_ready, text};
+use crate::support::tunnel::reach;
 use crate::support::{World, admission_policy, assert_contains, eventually, versions};
 
 const STAMP: &str = "pawl.dev/drain-started-at";
@@ -17,7 +18,7 @@ struct Connection(BufReader<TcpStream>);
 impl Connection {
     /// Through the Service.
     fn open(world: &World) -> Option<Self> {
-        let address = format!("{}:9000", text(&world.get("Service", "proxy")["spec"]["clusterIP"]));
+        let address = reach(text(&world.get("Service", "proxy")["spec"]["clusterIP"]), 9000);
         let stream =
             TcpStream::connect_timeout(&address.parse().unwrap(), Duration::from_secs(2)).ok()?;
         stream.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
@@ -112,7 +113,10 @@ fn a_deployments_old_pods_drain_while_the_new_ones_serve() {
         assert_eq!(pod["metadata"]["ownerReferences"][0]["uid"], world.uid("Deployment", "proxy"));
     }
 
-    world.run("kubectl drain node --dry-run=client --pod-selector=pawl.dev/draining").stdout();
+    let node = text(&draining[0]["spec"]["nodeName"]);
+    world
+        .run(&format!("kubectl drain {node} --dry-run=client --pod-selector=pawl.dev/draining"))
+        .stdout();
 
     world.govern("Deployment", "proxy", &drain(3600, "unhealthy", "None"));
     let started = stamps(&world, 2);
@@ -172,7 +176,7 @@ fn a_stateful_sets_pods_get_one_sigterm_each_and_drain_one_at_a_time() {
     let original = uids();
     world.govern("StatefulSet", "proxy", &drain(3600, "absent", "SIGTERM"));
     world.policy_says("proxy", "True/UpToDate", "");
-    let address = format!("{}:9000", text(&world.get("Pod", "proxy-1")["status"]["podIP"]));
+    let address = reach(text(&world.get("Pod", "proxy-1")["status"]["podIP"]), 9000);
     let mut old = Connection(BufReader::new(TcpStream::connect(address).unwrap()));
 
     world.change("proxy", "values: {note: second}");
@@ -221,7 +225,7 @@ fn scaling_a_stateful_set_in_drains_its_pods_and_that_time_is_no_failure() {
     eventually("the hold", || {
         world.run(as_stateful_set).err.contains("RolloutPolicy holds").then_some(())
     });
-    let address = format!("{}:9000", text(&world.get("Pod", "proxy-2")["status"]["podIP"]));
+    let address = reach(text(&world.get("Pod", "proxy-2")["status"]["podIP"]), 9000);
     let mut old = Connection(BufReader::new(TcpStream::connect(address).unwrap()));
 
     world.run("kubectl scale statefulset/proxy --replicas 1").stdout();

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::text;
-use crate::support::{Certificates, eventually};
+use crate::support::{Certificates, eventually, tunnel};
 
 pub(super) struct Gateway {
     namespace: String,
@@ -24,7 +24,7 @@ impl Gateway {
         password: Option<&'static str>,
     ) -> Self {
         // A kept connection could lead to a pod that has been replaced.
-        let mut client = reqwest::Client::builder().pool_max_idle_per_host(0);
+        let mut client = tunnel::client().pool_max_idle_per_host(0);
         if let Some(files) = tls {
             let identity = files.read("tls.crt") + &files.read("tls.key");
             let root = reqwest::Certificate::from_pem(files.read("ca.crt").as_bytes()).unwrap();

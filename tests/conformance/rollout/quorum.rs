@@ -155,7 +155,6 @@ fn three_plain_members_go_from_3_4_to_3_5_with_one_crash_looping() {
     assert_eq!(deleted, [0, 1, 2]);
 }
 
-/// It needs no way into the pods' network, so `make conformance` can run it anywhere.
 #[test]
 fn the_members_that_etcd_calls_followers_go_before_its_leader() {
     let Some(etcd) = Etcd::install("3.4", 3, Login::Password) else { return };

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::gateway::Gateway;
 use super::{ordinal, text};
 use crate::support::http::{Response, Server};
+use crate::support::tunnel::webhook_url;
 use crate::support::{Certificates, World, eventually};
 
 const KIND: &str = "ValidatingWebhookConfiguration";
@@ -51,7 +52,7 @@ impl<'a> Witness<'a> {
                clientConfig: {{url: '{}', caBundle: '{}'}}, \
                namespaceSelector: {{matchLabels: {{kubernetes.io/metadata.name: {namespace}}}}}, \
                rules: [{{apiGroups: [''], apiVersions: [v1], resources: [pods], operations: [DELETE]}}]}}]}}",
-            server.url,
+            webhook_url(&server.url),
             BASE64.encode(certificates.read("ca.crt")),
             namespace = world.namespace,
         ));

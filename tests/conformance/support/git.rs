@@ -8,6 +8,7 @@ use tempfile::TempDir;
 
 use super::Certificates;
 use super::http::{self, Request, Response, Server};
+use super::installation::url_for_controller;
 
 pub(crate) struct Git {
     pub(crate) url: String,
@@ -25,7 +26,7 @@ impl Git {
         let root = TempDir::new().unwrap();
         let served = root.path().to_owned();
         let server = Server::start(tls, move |request| backend(request, &served));
-        let git = Self { url: format!("{}/app", server.url), server, root };
+        let git = Self { url: format!("{}/app", url_for_controller(&server.url)), server, root };
         std::fs::create_dir(git.folder()).unwrap();
         git.run("init -q -b master");
         git

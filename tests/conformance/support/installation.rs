@@ -1,35 +1,35 @@
-//! Under `make conformance`, a test's controller and its charts are in pods, in a namespace beside the test's.
+//! Under `make conformance`, a test's controller can be in a pod, in a namespace beside the test's.
 
-use std::path::Path;
 use std::process::Command;
 
-use super::{Objects, eventually, tools};
+use super::node::PAWL_IMAGE;
+use super::{Objects, eventually, tools, tunnel};
 
-/// The image of pawl, if the tests are to install it.
-fn image() -> Option<String> {
-    std::env::var("PAWL_TEST_IMAGE").ok()
+fn is_wanted() -> bool {
+    std::env::var_os("PAWL_TEST_INSTALLED").is_some()
+}
+
+/// The URL at which a test's controller reaches a server on loopback.
+pub(super) fn url_for_controller(url: &str) -> String {
+    match url.split_once("://").filter(|_| is_wanted()) {
+        Some((scheme, _)) => format!("{scheme}://{}", tunnel::expose(url)),
+        None => url.to_owned(),
+    }
 }
 
 /// scripts/conformance removes it, along with the test's own namespace.
 pub(super) struct Installation {
     watched: String,
     home: String,
-    image: String,
     objects: Objects,
 }
 
 impl Installation {
     pub(super) fn beside(namespace: &str) -> Option<Self> {
-        let (image, home) = (image()?, format!("{namespace}-pawl"));
+        let home = is_wanted().then(|| format!("{namespace}-pawl"))?;
         let objects = Objects::connect(&home);
-        objects.apply(&format!(
-            "{{apiVersion: v1, kind: Namespace, metadata: {{name: {home}, labels: {{pawl.test/beside: {namespace}}}}}}}"
-        ));
-        Some(Self { watched: namespace.to_owned(), home, image, objects })
-    }
-
-    fn kubectl(&self, args: &[&str]) {
-        tools::run("kubectl", args, &self.home).stdout();
+        objects.apply(&format!("{{apiVersion: v1, kind: Namespace, metadata: {{name: {home}}}}}"));
+        Some(Self { watched: namespace.to_owned(), home, objects })
     }
 
     fn pod(&self) -> Option<String> {
@@ -40,7 +40,7 @@ impl Installation {
 
     /// Returns a command that follows the controller's log.
     pub(super) fn start(&self, flags: &[String]) -> Command {
-        let mut args = vec!["install", "--replicas=1", "--image", &self.image, "--"];
+        let mut args = vec!["install", "--replicas=1", "--image", &PAWL_IMAGE, "--"];
         args.extend(["--watch-all-namespaces=false", "--log-level=debug", "-n", &self.watched]);
         args.extend(flags.iter().map(String::as_str));
         tools::run(env!("CARGO_BIN_EXE_pawl"), &args, &self.home).stdout();
@@ -58,27 +58,5 @@ impl Installation {
     pub(super) fn metrics(&self) -> String {
         let (home, pod) = (&self.home, self.pod().unwrap());
         self.objects.text_at(&format!("/api/v1/namespaces/{home}/pods/{pod}:8080/proxy/metrics"))
-    }
-
-    /// Returns the URL at which pods find what `upload` was given.
-    pub(super) fn serve_files(&self) -> String {
-        eventually("the ServiceAccount", || self.objects.find("ServiceAccount", "default"));
-        self.objects.apply(
-            "{apiVersion: v1, kind: Pod, metadata: {name: files}, spec: {terminationGracePeriodSeconds: 0, \
-              containers: [{name: httpd, image: 'localhost/busybox:test', command: [httpd, -f, -p, '8080', -h, /tmp]}]}}",
-        );
-        eventually("the pod that serves charts", || {
-            let status = &self.objects.get("Pod", "files")["status"];
-            let address = status["podIP"].as_str().filter(|_| status["phase"] == "Running")?;
-            Some(format!("http://{}", std::net::SocketAddr::new(address.parse().unwrap(), 8080)))
-        })
-    }
-
-    pub(super) fn upload(&self, folder: &Path) {
-        self.kubectl(&["cp", "--no-preserve", &format!("{}/.", folder.display()), "files:/tmp"]);
-    }
-
-    pub(super) fn stop_serving_files(&self) {
-        self.objects.delete("Pod", "files");
     }
 }

@@ -19,6 +19,7 @@ mod source;
 mod sshd;
 mod tls;
 mod tools;
+pub(crate) mod tunnel;
 pub(crate) mod versions;
 
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -71,8 +72,9 @@ impl World {
     pub(crate) fn with_flags(flags: &[&str]) -> Self {
         static CRDS: Once = Once::new();
         static COUNT: AtomicU32 = AtomicU32::new(0);
-        let namespace =
-            format!("t{}-{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed));
+        let prefix =
+            std::env::var("PAWL_TEST_PREFIX").unwrap_or(format!("t{}", std::process::id()));
+        let namespace = format!("{prefix}-{}", COUNT.fetch_add(1, Ordering::Relaxed));
         let objects = Objects::connect(&namespace);
         CRDS.call_once(|| {
             let printed = tools::run(env!("CARGO_BIN_EXE_pawl"), &["crds"], &namespace).stdout();
@@ -87,7 +89,7 @@ impl World {
         objects.apply(&format!(
             "{{apiVersion: v1, kind: Namespace, metadata: {{name: {namespace}}}}}"
         ));
-        let repository = Repository::serve_for(&namespace).with_objects();
+        let repository = Repository::serve().with_objects();
         objects.apply(&format!(
             "{{apiVersion: source.toolkit.fluxcd.io/v1, kind: HelmRepository, metadata: {{name: charts}}, \
               spec: {{url: '{}', interval: 1h}}}}",
@@ -118,13 +120,6 @@ impl World {
 
     pub(crate) fn refresh_index(&self) {
         self.request("HelmRepository", "charts", &[]);
-    }
-
-    /// Sends a signal, such as KILL, to the first container of a pod on the node of scripts/cluster.
-    pub(crate) fn signal_container(&self, pod: &str, signal: &str) {
-        let id = self.get("Pod", pod)["status"]["containerStatuses"][0]["containerID"].take();
-        let id = id.as_str().unwrap().trim_start_matches("containerd://");
-        script("cluster", &["kill", &std::env::var("PAWL_CLUSTER_STATE").unwrap(), id, signal]);
     }
 
     /// Gives a ServiceAccount, which need not exist, all rights to these resources and no others.

@@ -1,17 +1,13 @@
-//! What the tests do to the node of scripts/cluster, from inside its network.
+//! What the tests do to nodes.
 
-use std::net::{Shutdown, TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Once;
+use std::sync::{LazyLock, Once};
 
-use serde_json::json;
+use super::{Objects, World, eventually, script, tools};
 
-use super::{script, sha256};
-
-/// As scripts/cluster sets it.
-pub(crate) const NODE: &str = "10.244.0.1";
-pub(crate) const PAWL_IMAGE: &str = "localhost/pawl:dev";
+pub(crate) static PAWL_IMAGE: LazyLock<String> =
+    LazyLock::new(|| std::env::var("PAWL_TEST_IMAGE").unwrap_or("localhost/pawl:dev".to_owned()));
 /// It has no shell.
 pub(crate) const ETCD_IMAGE: &str = "localhost/etcd:3.5.16";
 /// The same image, under a later version's name.
@@ -22,28 +18,74 @@ pub(crate) fn is_running() -> Option<()> {
     std::env::var_os("PAWL_TEST_NO_NODE").map_or(Some(()), |_| super::skip("a node"))
 }
 
-/// `verb` is stop, start, cut or heal.
-pub(crate) fn change(verb: &str, node: &str) {
-    script("cluster", &["node", &std::env::var("PAWL_CLUSTER_STATE").unwrap(), verb, node]);
+/// The folder of scripts/cluster. Another cluster has none.
+fn state() -> Option<String> {
+    std::env::var("PAWL_CLUSTER_STATE").ok()
 }
 
-/// Lets pods reach a server on loopback, and returns the port.
-pub(crate) fn expose(url: &str) -> u16 {
-    let (listener, target) = (TcpListener::bind((NODE, 0)).unwrap(), url.replace("http://", ""));
-    let port = listener.local_addr().unwrap().port();
-    std::thread::spawn(move || {
-        for near in listener.incoming().flatten() {
-            let far = TcpStream::connect(&target).unwrap();
-            for (mut from, mut to) in
-                [(near.try_clone().unwrap(), far.try_clone().unwrap()), (far, near)]
-            {
-                std::thread::spawn(move || {
-                    (std::io::copy(&mut from, &mut to), to.shutdown(Shutdown::Write))
-                });
+/// `None`, with the skip recorded, on a cluster that scripts/cluster did not start.
+pub(crate) fn is_ours() -> Option<()> {
+    state().map_or_else(|| super::skip("a throw-away cluster"), |_| Some(()))
+}
+
+/// `verb` is stop, start, cut or heal.
+pub(crate) fn change(verb: &str, node: &str) {
+    script("cluster", &["node", &state().unwrap(), verb, node]);
+}
+
+impl World {
+    /// Sends a signal, such as KILL, to the first container of a pod.
+    pub(crate) fn signal_container(&self, pod: &str, signal: &str) {
+        match state() {
+            Some(state) => {
+                script("cluster", &["kill", &state, &self.container(pod).unwrap().1, signal])
             }
+            None => _ = self.beside_container(pod, &format!("kill -{signal} $pid")),
         }
-    });
-    port
+    }
+
+    /// Runs a shell script in the volume of `claim`, which the pod's first container has at `mount`.
+    #[track_caller]
+    pub(crate) fn in_volume(&self, pod: &str, claim: &str, mount: &str, script: &str) -> String {
+        let Some(state) = state() else {
+            return self
+                .beside_container(pod, &format!("cd /proc/$pid/root{mount} || exit 0; {script}"));
+        };
+        let folder = format!("{state}/volumes/{}", self.uid("PersistentVolumeClaim", claim));
+        let output = Command::new("sh").current_dir(folder).args(["-ec", script]).output().unwrap();
+        assert!(output.status.success(), "{script}: {output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    /// The node and the ID of a pod's first container.
+    fn container(&self, pod: &str) -> Option<(String, String)> {
+        let pod = self.get("Pod", pod);
+        let id = pod["status"]["containerStatuses"][0]["containerID"].as_str()?;
+        let node = pod["spec"]["nodeName"].as_str()?;
+        Some((node.to_owned(), id.split_once("://")?.1.to_owned()))
+    }
+
+    /// Once the container runs, runs a script on its node with its first process in `$pid`.
+    #[track_caller]
+    fn beside_container(&self, pod: &str, script: &str) -> String {
+        let namespace = std::env::var("PAWL_TEST_TUNNEL_NAMESPACE").unwrap();
+        let shells = Objects::connect(&namespace).list("Pod");
+        eventually(&format!("the container of {pod}"), || {
+            let (node, id) = self.container(pod)?;
+            let shell = shells.iter().find(|it| {
+                it["spec"]["nodeName"] == node && it["metadata"]["labels"]["app"] == "node"
+            })?;
+            let script = format!(
+                "for file in $(grep -ls {id} /proc/[0-9]*/cgroup); do pid=$(echo $file | cut -d/ -f3); \
+                   grep -qs '^NSpid:.*[[:space:]]1$' /proc/$pid/status || continue; \
+                   result=$({script}; echo found); echo \"$result\"; break; done"
+            );
+            let name = shell["metadata"]["name"].as_str().unwrap();
+            let ran =
+                tools::run("kubectl", &["exec", name, "--", "sh", "-ec", &script], &namespace);
+            ran.stdout().strip_suffix("found\n").map(str::to_owned)
+        })
+    }
 }
 
 /// The folder with etcd 3.5 and its tools, or `None` with the skip recorded.
@@ -59,12 +101,16 @@ pub(crate) fn etcd_tools() -> Option<PathBuf> {
 }
 
 /// pawl's is made of the binary under test, unless PAWL_TEST_IMAGE_FILE names what `make image` wrote.
+/// Another cluster has the images already.
 pub(crate) fn load_images() {
     static LOADED: Once = Once::new();
+    if state().is_none() {
+        return;
+    }
     LOADED.call_once(|| {
         match std::env::var("PAWL_TEST_IMAGE_FILE") {
             Ok(file) => load(&file),
-            Err(_) => load_program(env!("CARGO_BIN_EXE_pawl"), PAWL_IMAGE),
+            Err(_) => load_program(env!("CARGO_BIN_EXE_pawl"), &PAWL_IMAGE),
         }
         load_etcd_as(&etcd_tools().unwrap(), &[ETCD_IMAGE, NEXT_ETCD_IMAGE]);
     });
@@ -82,9 +128,12 @@ pub(crate) fn load_etcd(tools: &Path) -> (String, String) {
 }
 
 fn load_etcd_as(tools: &Path, names: &[&str]) {
-    let archive = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&archive, etcd_image(tools, names)).unwrap();
-    load(archive.path().to_str().unwrap());
+    let scratch = tempfile::tempdir().unwrap();
+    let folder = scratch.path().to_str().unwrap();
+    let mut args = vec!["etcd-image", folder, tools.to_str().unwrap()];
+    args.extend(names.iter().map(|name| name.trim_start_matches("localhost/")));
+    script("cluster", &args);
+    load(&format!("{folder}/etcd.tar"));
 }
 
 pub(crate) fn load_program(program: &str, image: &str) {
@@ -95,37 +144,5 @@ pub(crate) fn load_program(program: &str, image: &str) {
 }
 
 fn load(archive: &str) {
-    script("cluster", &["load", &std::env::var("PAWL_CLUSTER_STATE").unwrap(), archive]);
-}
-
-/// With the libraries of a debug build of pawl, which are more than etcd's own.
-fn etcd_image(tools: &Path, names: &[&str]) -> Vec<u8> {
-    let mut layer = tar::Builder::new(Vec::new());
-    for program in ["etcd", "etcdutl"] {
-        layer.append_path_with_name(tools.join(program), Path::new("bin").join(program)).unwrap();
-    }
-    let libraries = String::from_utf8(
-        Command::new("ldd").arg(env!("CARGO_BIN_EXE_pawl")).output().unwrap().stdout,
-    )
-    .unwrap();
-    for library in libraries.split_whitespace().filter(|word| word.starts_with('/')) {
-        layer.append_path_with_name(library, &library[1..]).unwrap();
-    }
-    let layer = layer.into_inner().unwrap();
-    let architecture =
-        std::env::consts::ARCH.replace("x86_64", "amd64").replace("aarch64", "arm64");
-    let config = json!({ "architecture": architecture, "os": "linux", "config": { "Env": ["PATH=/bin"] },
-        "rootfs": { "type": "layers", "diff_ids": [sha256(&layer)] } });
-    let manifest = json!([{ "Config": "config.json", "RepoTags": names, "Layers": ["layer.tar"] }]);
-    let mut image = tar::Builder::new(Vec::new());
-    for (name, content) in [
-        ("manifest.json", manifest.to_string().into()),
-        ("config.json", config.to_string().into()),
-        ("layer.tar", layer),
-    ] {
-        let mut header = tar::Header::new_gnu();
-        header.set_size(content.len() as u64);
-        image.append_data(&mut header, name, &content[..]).unwrap();
-    }
-    image.into_inner().unwrap()
+    script("cluster", &["load", &state().unwrap(), archive]);
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 use tempfile::TempDir;
 
 use super::http::{Request, Response, Server};
-use super::installation::Installation;
+use super::installation::url_for_controller;
 use super::tools;
 
 pub(crate) struct Repository {
@@ -14,8 +14,6 @@ pub(crate) struct Repository {
     pub(crate) server: Server,
     folder: TempDir,
     behaviour: Arc<Mutex<Behaviour>>,
-    /// It has a copy of the folder, and cannot misbehave.
-    in_cluster: Option<Installation>,
 }
 
 #[derive(Default)]
@@ -33,15 +31,7 @@ impl Repository {
         let (folder, behaviour) = (TempDir::new().unwrap(), Arc::<Mutex<Behaviour>>::default());
         let (root, shared) = (folder.path().to_owned(), behaviour.clone());
         let server = Server::start(None, move |request| answer(request, &root, &shared));
-        Self { url: server.url.clone(), server, folder, behaviour, in_cluster: None }
-    }
-
-    /// Where the controller of this namespace can reach it.
-    pub(super) fn serve_for(namespace: &str) -> Self {
-        let mut repository = Self::serve();
-        repository.in_cluster = Installation::beside(namespace);
-        repository.in_cluster.as_ref().inspect(|pod| repository.url = pod.serve_files());
-        repository
+        Self { url: url_for_controller(&server.url), server, folder, behaviour }
     }
 
     /// Adds the chart `objects` at 1.0.0, which is packed only once.
@@ -53,7 +43,6 @@ impl Repository {
                 .map(|name| (name, std::fs::read(first.file(name)).unwrap()))
         });
         FILES.iter().for_each(|(name, bytes)| std::fs::write(self.file(name), bytes).unwrap());
-        self.in_cluster.as_ref().inspect(|pod| pod.upload(self.folder.path()));
         self
     }
 
@@ -97,19 +86,12 @@ impl Repository {
         )
         .stdout();
         tools::run("helm", &["repo", "index", folder], "default").stdout();
-        self.in_cluster.as_ref().inspect(|pod| pod.upload(self.folder.path()));
     }
 
     pub(crate) fn replace_in(file: &Path, old: &str, new: &str) {
         let text = std::fs::read_to_string(file).unwrap();
         assert!(text.contains(old), "{old:?} is not in {text}");
         std::fs::write(file, text.replace(old, new)).unwrap();
-    }
-}
-
-impl Drop for Repository {
-    fn drop(&mut self) {
-        self.in_cluster.as_ref().inspect(|pod| pod.stop_serving_files());
     }
 }
 

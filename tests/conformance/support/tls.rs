@@ -1,4 +1,4 @@
-//! An authority (ca.crt), and its certificate for 127.0.0.1 (tls.crt, tls.key), made by the real `openssl`.
+//! An authority (ca.crt), and its certificate for 127.0.0.1 and any tunnel (tls.crt, tls.key), made by the real `openssl`.
 
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
@@ -14,7 +14,10 @@ impl Certificates {
     pub(crate) fn new() -> Self {
         let certificates = Self(TempDir::new().unwrap());
         let new = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -days 1";
-        let leaf = "-CA ca.crt -CAkey ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1";
+        let tunnel = super::tunnel::address().map(|it| format!(",IP:{it}")).unwrap_or_default();
+        let leaf = format!(
+            "-CA ca.crt -CAkey ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1{tunnel}"
+        );
         for args in [
             format!("{new} -subj /CN=ca -keyout ca.key -out ca.crt"),
             format!("{new} {leaf} -subj /CN=leaf -keyout tls.key -out tls.crt"),

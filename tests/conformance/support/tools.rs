@@ -81,8 +81,14 @@ impl World {
 
 pub(super) fn http_get(url: &str) -> (u16, Vec<u8>) {
     let (address, path) = url.strip_prefix("http://").unwrap().split_once('/').unwrap();
+    let address = match address.rsplit_once(':') {
+        Some((host, port)) if host != "127.0.0.1" => {
+            super::tunnel::reach(host, port.parse().unwrap())
+        }
+        _ => address.to_owned(),
+    };
     let response =
-        super::http::Request::new("GET", &format!("/{path}"), &[]).send(address).unwrap();
+        super::http::Request::new("GET", &format!("/{path}"), &[]).send(&address).unwrap();
     (response.status, response.body)
 }
 
