@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use super::{Managed, backup};
-use crate::support::{Certificates, Process, assert_contains, eventually, free_ports};
+use crate::support::{Certificates, Process, assert_contains, eventually, free_ports, node};
 
 const SHARDS: &str = "shards: [
     {name: events, replicas: 1, storage: {type: EmptyDir}, resources: [{apiGroup: '', resource: events}]},
@@ -78,6 +78,8 @@ impl ApiServer {
 
 #[test]
 fn an_api_server_spreads_its_keys_and_carries_on_after_a_restore() {
+    // Its API server takes the status's addresses as they are, so it must be in the cluster's network.
+    let Some(()) = node::is_ours() else { return };
     let Some(s3) = super::start_s3() else { return };
     let Some(etcd) = Managed::start(&format!("replicas: 1, {SHARDS}, {}", backup(&s3))) else {
         return;

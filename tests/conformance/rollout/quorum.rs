@@ -4,7 +4,7 @@ use super::etcd::{Etcd, Login, PASSWORD};
 use super::handing_over::the_strategy_switches_both_ways;
 use super::trace::{Trace, Watch};
 use super::{KIND, ON_DELETE, text};
-use crate::support::{Certificates, assert_contains, yaml};
+use crate::support::{Certificates, assert_contains, node, yaml};
 
 const BLOCKED: &str = r#"pawl_rollout_blocked{kind="RolloutPolicy",name="db","#;
 
@@ -113,6 +113,7 @@ fn three_members_of_3_5_under_mutual_tls_stay_on_delete_through_a_healthy_rollou
 
 #[test]
 fn five_members_of_3_4_with_a_password_outlast_a_partition_and_a_killed_controller() {
+    let Some(()) = node::is_ours() else { return };
     let Some(etcd) = Etcd::install("3.4", 5, Login::Password) else { return };
     one_is_cut_off_and_the_controller_is_killed(&etcd, 5);
 
@@ -178,6 +179,7 @@ macro_rules! matrix {
         #[test]
         #[ignore = "too long for CI: make test-etcd"]
         fn $name() {
+            let Some(()) = node::is_ours() else { return };
             let Some(etcd) = Etcd::install($version, $size, Login::$login) else { return };
             all_healthy(&etcd, $size);
             one_crash_loops(&etcd, $size);
