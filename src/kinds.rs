@@ -55,6 +55,10 @@ impl Kind {
         Self { controller, name, aliases, resource: ApiResource::erase::<K> }
     }
 
+    pub(crate) fn all() -> impl Iterator<Item = Self> {
+        KINDS.iter().copied()
+    }
+
     /// By its name in a manifest, such as `HelmChart`.
     pub(crate) fn named(kind: &str) -> Option<Self> {
         KINDS.iter().copied().find(|row| row.resource().kind == kind)

@@ -21,6 +21,18 @@ pub const DELETE_DATA: &str = "pawl.dev/delete-data";
 pub const APPROVED: &str = "pawl.dev/approved";
 /// pawl sets it on a HelmRelease or Kustomization that it prunes. It lists the data that may go with it.
 pub const PRUNED: &str = "pawl.dev/pruned";
+/// With `required`, every change from new inputs waits for `pawl approve`.
+pub const APPROVAL: &str = "pawl.dev/approval";
+/// The times of the week at which a change from new inputs may begin.
+pub const WINDOW: &str = "pawl.dev/window";
+/// The one change that a person has approved, or that has begun within its window.
+pub const APPROVED_CHANGE: &str = "pawl.dev/approved-change";
+/// What `pawl rollback` asks for: a revision, a space, and a token.
+pub const ROLLBACK: &str = "pawl.dev/rollback";
+/// With `warn`, a Kustomization reports drift and leaves it.
+pub const DRIFT: &str = "pawl.dev/drift";
+/// Objects of any kind that must be Ready first.
+pub const DEPENDS_ON: &str = "pawl.dev/depends-on";
 
 /// One aspect of an object's state.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -7,12 +7,14 @@ groups:
         annotations:
           summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} waits for a person"
       - alert: PawlHeld
-        expr: pawl_resource_held == 1 unless pawl_resource_suspended == 1
+        expr: pawl_resource_held == 1 unless pawl_resource_suspended == 1 unless pawl_resource_awaiting_window == 1
         for: 5m
         annotations:
-          summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} holds a deletion; its status says how to release it"
+          summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} holds a deletion or a change; its status says how to release it"
       - alert: PawlNotReady
-        expr: pawl_resource_ready == 0 unless pawl_resource_suspended == 1 unless pawl_resource_stalled == 1
+        expr: >-
+          pawl_resource_ready == 0 unless pawl_resource_suspended == 1 unless pawl_resource_stalled == 1
+          unless pawl_resource_awaiting_window == 1
         for: 30m
         annotations:
           summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} has not been Ready for 30 minutes"

@@ -1,11 +1,13 @@
 //! `pawl get`.
 
+use std::sync::LazyLock;
+
 use anyhow::{Result, bail};
+use clap::builder::PossibleValue;
 use futures::{StreamExt, TryStreamExt};
 use kube::ResourceExt;
 use kube::api::{Api, DynamicObject, ListParams};
 use kube::runtime::{WatchStreamExt, watcher};
-use pawl_api::Key;
 use pawl_api::helm::HelmRelease;
 use pawl_cluster::deep_json::AnyDepth;
 use pawl_controller::ConditionType;
@@ -19,7 +21,7 @@ use crate::kinds::Kind;
 #[derive(clap::Args)]
 pub(super) struct Args {
     #[arg(ignore_case = true)]
-    kind: Kind,
+    kind: Selection,
     /// Only the object with this name
     name: Option<String>,
     /// Look in all namespaces
@@ -39,31 +41,71 @@ enum Format {
     Yaml,
 }
 
+#[derive(Clone, Copy)]
+enum Selection {
+    All,
+    One(Kind),
+}
+
+impl clap::ValueEnum for Selection {
+    fn value_variants<'a>() -> &'a [Self] {
+        static ALL: LazyLock<Vec<Selection>> =
+            LazyLock::new(|| Kind::all().map(Selection::One).chain([Selection::All]).collect());
+        &ALL
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        match self {
+            Self::All => Some(PossibleValue::new("all").help("All of these")),
+            Self::One(kind) => kind.to_possible_value(),
+        }
+    }
+}
+
+impl Args {
+    fn is_of_releases(&self) -> bool {
+        matches!(self.kind, Selection::One(kind) if kind.is::<HelmRelease>())
+    }
+}
+
 pub(super) async fn run(args: Args, connection: &Connection) -> Result<()> {
-    let (client, resource) = (connection.client().await?, args.kind.resource());
+    let client = connection.client().await?;
     let namespace = client.default_namespace().to_owned();
     args.name.iter().chain([&namespace]).try_for_each(|name| handle::check_name(name))?;
-    let (api, place): (Api<AnyDepth>, _) = match args.all_namespaces {
-        true => (Api::all_with(client, &resource), "any namespace".to_owned()),
-        false => (
-            Api::namespaced_with(client, &namespace, &resource),
-            format!("the namespace {namespace}"),
-        ),
+    let place = if args.all_namespaces {
+        "any namespace".to_owned()
+    } else {
+        format!("the namespace {namespace}")
+    };
+    let (kinds, what) = match args.kind {
+        Selection::All => (Kind::all().collect(), "object of pawl's".to_owned()),
+        Selection::One(kind) => (vec![kind], kind.resource().kind),
     };
     let fields = args.name.as_ref().map(|name| format!("metadata.name={name}")).unwrap_or_default();
-    let listed = api.list(&ListParams::default().fields(&fields)).await;
-    let listed = listed.map_err(|error| handle::explain(&resource, error))?;
-    let mut objects: Vec<_> = listed.into_iter().map(|AnyDepth(object)| object).collect();
+    let (mut apis, mut objects) = (Vec::new(), Vec::new());
+    for resource in kinds.iter().map(|kind| kind.resource()) {
+        let api: Api<AnyDepth> = match args.all_namespaces {
+            true => Api::all_with(client.clone(), &resource),
+            false => Api::namespaced_with(client.clone(), &namespace, &resource),
+        };
+        match api.list(&ListParams::default().fields(&fields)).await {
+            Ok(listed) => objects.extend(listed.into_iter().map(|AnyDepth(object)| object)),
+            // A cluster with Flux's CRDs need not have pawl's own.
+            Err(kube::Error::Api(status)) if status.is_not_found() && kinds.len() > 1 => continue,
+            Err(error) => return Err(handle::explain(&resource, error)),
+        }
+        apis.push(api);
+    }
     objects.iter_mut().for_each(|object| object.metadata.managed_fields = None);
 
     let mut table = Table::default();
     let mut rows: Vec<_> = objects.iter().map(|object| row(&args, object)).collect();
     match (args.output, &args.name, objects.as_slice()) {
         (_, Some(name), []) if !args.watch => {
-            bail!("there is no {} {name} in {place}", resource.kind)
+            bail!("there is no {what} {name} in {place}")
         }
         (None, _, []) if !args.watch => {
-            output::progress(format_args!("There is no {} in {place}.", resource.kind))
+            output::progress(format_args!("There is no {what} in {place}."))
         }
         (None, ..) => output::data(&table.format(&[&[header(&args)], &rows[..]].concat()))?,
         (Some(_), ..) if args.watch => {}
@@ -77,9 +119,10 @@ pub(super) async fn run(args: Args, connection: &Connection) -> Result<()> {
     }
 
     let mut shown: std::collections::HashMap<_, _> =
-        objects.iter().map(Key::of).zip(rows.drain(..)).collect();
-    let mut changes =
-        watcher(api, watcher::Config::default().fields(&fields)).applied_objects().boxed();
+        objects.iter().map(ResourceExt::uid).zip(rows.drain(..)).collect();
+    let follow =
+        |api| watcher(api, watcher::Config::default().fields(&fields)).applied_objects().boxed();
+    let mut changes = futures::stream::select_all(apis.into_iter().map(follow));
     while let Some(AnyDepth(mut object)) = changes.try_next().await? {
         object.metadata.managed_fields = None;
         let row = row(&args, &object);
@@ -88,7 +131,7 @@ pub(super) async fn run(args: Args, connection: &Connection) -> Result<()> {
             Some(Format::Yaml) => {
                 output::data(&format!("---\n{}", Format::Yaml.text(&json!(object))))?
             }
-            None if shown.insert(Key::of(&object), row.clone()).as_ref() == Some(&row) => {}
+            None if shown.insert(object.uid(), row.clone()).as_ref() == Some(&row) => {}
             None => output::data(&table.format(&[row]))?,
         }
     }
@@ -106,7 +149,7 @@ impl Format {
 
 fn header(args: &Args) -> Vec<String> {
     let of_release: &[&str] =
-        if args.kind.is::<HelmRelease>() { &["STRATEGY", "FAILURES", "NEXT RETRY"] } else { &[] };
+        if args.is_of_releases() { &["STRATEGY", "FAILURES", "NEXT RETRY"] } else { &[] };
     let columns =
         [&["NAMESPACE", "NAME", "REVISION", "SUSPENDED", "READY"], of_release, &["MESSAGE"]]
             .concat();
@@ -131,12 +174,15 @@ fn row(args: &Args, object: &DynamicObject) -> Vec<String> {
     };
     let mut cells = vec![
         object.namespace().unwrap_or_default(),
-        object.name_any(),
+        match (args.kind, &object.types) {
+            (Selection::All, Some(types)) => format!("{}/{}", types.kind, object.name_any()),
+            _ => object.name_any(),
+        },
         abbreviated(revision).to_owned(),
         if handle::is_suspended(object) { "True" } else { "False" }.to_owned(),
         ready,
     ];
-    if args.kind.is::<HelmRelease>() {
+    if args.is_of_releases() {
         let summary = object
             .clone()
             .try_parse::<HelmRelease>()

@@ -6,6 +6,7 @@ use pawl_api::Key;
 use pawl_api::generator::{self, ArtifactGenerator};
 use pawl_api::meta::Condition;
 use pawl_api::source::ExternalArtifact;
+use pawl_cluster::Object;
 use pawl_cluster::deep_json::AnyDepth;
 use serde_json::{Value, json};
 
@@ -53,6 +54,10 @@ impl Handle {
     pub(super) async fn get(&self) -> Result<DynamicObject> {
         let found = self.api().get(&self.key.name).await;
         found.map(|AnyDepth(object)| object).map_err(|error| self.explain(error))
+    }
+
+    pub(super) async fn object(&self) -> Result<Object> {
+        Ok(Object::new(json!(self.get().await?))?)
     }
 
     pub(super) async fn patch(&self, patch: Value) -> Result<DynamicObject> {

@@ -2,6 +2,8 @@
 
 mod approve;
 mod build;
+mod catalog;
+mod cause;
 mod config;
 mod connect;
 mod crds;
@@ -14,11 +16,14 @@ mod install;
 mod installations;
 mod memory;
 mod output;
+mod plan;
 mod reconcile;
+mod rollback;
 mod status;
 mod suspend;
 mod table;
 mod template;
+mod tree;
 mod uninstall;
 
 use std::process::ExitCode;
@@ -34,7 +39,7 @@ use connect::Connection;
 #[derive(Parser)]
 #[command(name = "pawl", version, max_term_width = 110)]
 #[command(
-    after_help = "The exit code is 0 for success, 1 for a failure and 2 for bad arguments; but see `diff`."
+    after_help = "The exit code is 0 for success, 1 for a failure and 2 for bad arguments; but see `diff` and `plan`."
 )]
 struct Cli {
     #[command(flatten, next_help_heading = "Cluster")]
@@ -63,19 +68,32 @@ enum Command {
     /// Print the CustomResourceDefinitions
     #[command(after_help = "Example:\n  pawl crds | kubectl apply --server-side -f -")]
     Crds,
-    /// List the objects of one kind, with their state
-    #[command(after_help = "Examples:\n  pawl get hr -A\n  pawl get helmchart -n apps -o yaml")]
+    /// List the objects of one kind or of all, with their state
+    #[command(after_help = "Examples:\n  pawl get all -A\n  pawl get helmchart -n apps -o yaml")]
     Get(get::Args),
     /// Show what an object waits for and what happens next, and a release's history
     #[command(after_help = "Example:\n  pawl status hr web -n apps")]
     Status(handle::Named),
-    /// Show what an upgrade would change; exits with 0 for nothing, 1 for changes, 2 for an error
-    #[command(after_help = "Example:\n  pawl diff hr web -n apps -f apps/web.yaml")]
+    /// Show an object with all that it manages or supplies
+    #[command(after_help = "Example:\n  pawl tree ks flux-system -n flux-system")]
+    Tree(handle::Named),
+    /// Show what one object would change; exits with 0 for nothing, 1 for changes, 2 for an error
+    #[command(
+        after_help = "Examples:\n  pawl diff hr web -n apps -f apps/web.yaml\n  pawl diff ks apps -n flux-system --path apps/production"
+    )]
     Diff(diff::Args),
+    /// Show what a checkout would change, charts included; exits as `diff` does
+    #[command(
+        after_help = "Examples:\n  pawl plan clusters/production\n  pawl plan clusters/production --base origin/main -o markdown"
+    )]
+    Plan(Box<plan::Args>),
+    /// Roll a release back, and keep it there until its inputs change
+    #[command(after_help = "Example:\n  pawl rollback hr web -n apps --to 7")]
+    Rollback(rollback::Args),
     /// Ask for a reconciliation and follow it; fails as soon as the attempt does
     #[command(after_help = "Example:\n  pawl reconcile hr web -n apps --with-source")]
     Reconcile(reconcile::Args),
-    /// Show the deletions that a HelmRelease or Kustomization holds, and release them
+    /// Show the change or the deletions that a HelmRelease or Kustomization holds, and release them
     #[command(after_help = "Example:\n  pawl approve ks apps -n flux-system")]
     Approve(approve::Args),
     /// Stop reconciling an object; a release keeps running
@@ -99,9 +117,12 @@ enum Command {
 
 pub(crate) fn main() -> ExitCode {
     let cli = Cli::parse();
-    // `diff` exits with 1 for changes, so its errors exit with 2.
-    let failure =
-        if matches!(cli.command, Command::Diff(_)) { ExitCode::from(2) } else { ExitCode::FAILURE };
+    // `diff` and `plan` exit with 1 for changes, so their errors exit with 2.
+    let failure = if matches!(cli.command, Command::Diff(_) | Command::Plan(_)) {
+        ExitCode::from(2)
+    } else {
+        ExitCode::FAILURE
+    };
     match run(cli) {
         Ok(code) => code,
         Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
@@ -136,10 +157,19 @@ fn run(Cli { connection, command }: Cli) -> Result<ExitCode> {
         Command::Get(args) => block_on(|| get::run(args, &connection)),
         Command::Status(named) => block_on(|| status::run(named, &connection)),
         Command::Diff(args) => {
-            return Ok(u8::from(block_on(|| diff::run(args, &connection))?).into());
+            return Ok(
+                u8::from(on_deep_stack(|| block_on(|| diff::run(args, &connection)))?).into()
+            );
         }
+        Command::Plan(args) => {
+            return Ok(
+                u8::from(on_deep_stack(|| block_on(|| plan::run(*args, &connection)))?).into()
+            );
+        }
+        Command::Tree(named) => block_on(|| tree::run(named, &connection)),
+        Command::Rollback(args) => on_deep_stack(|| block_on(|| rollback::run(args, &connection))),
         Command::Reconcile(args) => block_on(|| reconcile::run(args, &connection)),
-        Command::Approve(args) => block_on(|| approve::run(args, &connection)),
+        Command::Approve(args) => on_deep_stack(|| block_on(|| approve::run(args, &connection))),
         Command::Etcd(command) => block_on(|| etcd::run(command, &connection)),
         Command::Agent(command) => {
             manager::logging::init(tracing::Level::INFO, manager::logging::Encoding::Json);
@@ -189,7 +219,7 @@ fn controller_settings(flags: &[String]) -> Result<(manager::Settings, Option<St
     }
 }
 
-fn on_deep_stack(command: impl FnOnce() -> Result<()>) -> Result<()> {
+fn on_deep_stack<T>(command: impl FnOnce() -> Result<T>) -> Result<T> {
     stacker::grow(pawl_chart::RENDER_STACK_BYTES, command)
 }
 

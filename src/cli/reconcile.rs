@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use kube::api::DynamicObject;
 use kube::runtime::{WatchStreamExt, watcher};
 use pawl_api::helm::HelmRelease;
-use pawl_api::meta::{ConditionStatus, FORCE_AT, REQUESTED_AT, RESET_AT};
+use pawl_api::meta::{Condition, ConditionStatus, FORCE_AT, REQUESTED_AT, RESET_AT};
 use pawl_cluster::deep_json::AnyDepth;
 use pawl_controller::ConditionType;
 use pawl_release::chart_object;
@@ -68,7 +68,7 @@ pub(super) async fn run(args: Args, connection: &Connection) -> Result<()> {
         .await
 }
 
-fn source_of(handle: &Handle, object: DynamicObject) -> Result<Option<Handle>> {
+pub(super) fn source_of(handle: &Handle, object: DynamicObject) -> Result<Option<Handle>> {
     let reference = &object.data["spec"]["sourceRef"];
     let source = match (
         handle.resource.kind.as_str(),
@@ -92,28 +92,48 @@ fn source_of(handle: &Handle, object: DynamicObject) -> Result<Option<Handle>> {
 pub(super) async fn request(
     handle: &Handle,
     extras: &[&str],
-    mut change: serde_json::Value,
+    change: serde_json::Value,
     patience: Patience,
 ) -> Result<()> {
+    match ask(handle, extras, change, patience).await? {
+        Answer::Ready(message) => output::success(message),
+        Answer::Held(message, _) => bail!("{handle}: {message}"),
+        Answer::NotNeeded => {}
+    }
+    Ok(())
+}
+
+/// What the controller has made of a request, unless it has failed.
+pub(super) enum Answer {
+    Ready(String),
+    /// With the hold's message, and all conditions.
+    Held(String, Vec<Condition>),
+    NotNeeded,
+}
+
+pub(super) async fn ask(
+    handle: &Handle,
+    extras: &[&str],
+    mut change: serde_json::Value,
+    patience: Patience,
+) -> Result<Answer> {
     let token = Timestamp::now().to_string();
     for name in extras.iter().chain(&[REQUESTED_AT]) {
         change["metadata"]["annotations"][name] = json!(token);
     }
     let requested = handle.patch(change).await?;
     if handle::is_static(&requested) {
-        return Ok(());
+        return Ok(Answer::NotNeeded);
     }
     output::step(format_args!("reconciling {handle}"));
     let timeout = patience.timeout;
     let outcome = tokio::time::timeout(timeout.get(), follow(handle, &requested)).await;
-    let message = outcome.map_err(|_| {
+    outcome.map_err(|_| {
         anyhow!("{handle} did not finish within {timeout}; the controller carries on")
-    })??;
-    output::success(message);
-    Ok(())
+    })?
 }
 
-async fn follow(handle: &Handle, requested: &DynamicObject) -> Result<String> {
+async fn follow(handle: &Handle, requested: &DynamicObject) -> Result<Answer> {
     let config = watcher::Config::default().fields(&format!("metadata.name={}", handle.key.name));
     let mut events = watcher(handle.api(), config).default_backoff().boxed();
     let handled = |object: &DynamicObject| object.data["status"]["lastHandledReconcileAt"].clone();
@@ -150,7 +170,7 @@ async fn follow(handle: &Handle, requested: &DynamicObject) -> Result<String> {
             [present, ours].into_iter().flatten().any(|token| handled(&object) == token.as_str());
         let conditions = handle::conditions(&object);
         if let Some(held) = pawl_controller::blocking_hold(&conditions).filter(|_| is_handled) {
-            bail!("{handle}: {}", one_line(&held.message));
+            return Ok(Answer::Held(one_line(&held.message), conditions));
         }
         match ConditionType::Ready.find(&conditions).filter(|_| is_handled) {
             Some(ready) if ready.status == ConditionStatus::False => {
@@ -167,7 +187,7 @@ async fn follow(handle: &Handle, requested: &DynamicObject) -> Result<String> {
                 if ready.status == ConditionStatus::True
                     && !ConditionType::Reconciling.is_true(&conditions) =>
             {
-                return Ok(one_line(&ready.message));
+                return Ok(Answer::Ready(one_line(&ready.message)));
             }
             _ => {}
         }

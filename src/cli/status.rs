@@ -5,13 +5,15 @@ use kube::core::DynamicObject;
 use pawl_api::helm::HelmRelease;
 use pawl_api::meta::{Condition, ConditionStatus, generation};
 use pawl_api::source::ExternalArtifact;
-use pawl_controller::{ConditionType, blocking_hold};
+use pawl_cluster::{Cluster, Object, ObjectId};
+use pawl_controller::{ConditionType, blocking_hold, change_control};
 use pawl_release::{RetrySummary, chart_object};
+use serde_json::json;
 
 use super::connect::Connection;
 use super::handle::{self, Handle, Named};
-use super::output;
 use super::table::Table;
+use super::{cause, output};
 
 pub(super) async fn run(named: Named, connection: &Connection) -> Result<()> {
     let handle = Handle::new(connection.client().await?, &named)?;
@@ -29,6 +31,20 @@ pub(super) async fn run(named: Named, connection: &Connection) -> Result<()> {
         facts.extend(chart_object(release).map(|(kind, key)| ("Chart", format!("{kind} {key}"))));
         facts.push(("Strategy", format!("{strategy}, {failures} failed attempt(s)")));
     }
+    let status = &object.data["status"];
+    let id = ObjectId::new(&handle.resource.api_version, &handle.resource.kind, handle.key.clone());
+    facts.extend(
+        cause::source(&id, &object.data)
+            .filter(|_| release.is_none())
+            .map(|it| ("Source", format!("{} {}", it.kind, it.key()))),
+    );
+    let applied =
+        status["lastAppliedRevision"].as_str().or(status["artifact"]["revision"].as_str());
+    facts.extend(applied.map(|it| ("Revision", it.to_owned())));
+    let attempted = status["lastAttemptedRevision"]
+        .as_str()
+        .filter(|it| release.is_none() && Some(*it) != applied);
+    facts.extend(attempted.map(|it| ("Attempted", it.to_owned())));
     let ready = ConditionType::Ready.find(&conditions);
     facts.extend(ready.map(|it| {
         ("Ready", format!("{} since {}: {}", it.status, it.last_transition_time.0, it.message))
@@ -36,6 +52,21 @@ pub(super) async fn run(named: Named, connection: &Connection) -> Result<()> {
     for (label, kind) in [("Drift", ConditionType::Drifted), ("Held", ConditionType::Held)] {
         let found = kind.find(&conditions).filter(|it| it.status != ConditionStatus::False);
         facts.extend(found.map(|it| (label, it.message.clone())));
+    }
+    if ready.is_some_and(|it| it.status != ConditionStatus::True)
+        && blocking_hold(&conditions).is_none()
+    {
+        let whole = Object::new(json!(object))?;
+        let steps = match cause::trace(
+            &Cluster::new(handle.client.clone()),
+            (whole.id.clone(), whole.into_body()),
+        )
+        .await
+        {
+            Ok(steps) => Vec::from_iter(steps.into_iter().map(|(id, why)| format!("{id}: {why}"))),
+            Err(error) => vec![format!("it cannot be followed further: {error:#}")],
+        };
+        facts.extend(steps.into_iter().map(|step| ("Because", step)));
     }
     if !named.kind.is::<ExternalArtifact>() {
         facts.push(("Next", next(&object, &conditions, release.as_ref())));
@@ -87,6 +118,9 @@ fn next(object: &DynamicObject, conditions: &[Condition], release: Option<&HelmR
         return format!("nothing: it is stalled. {}", stalled.message);
     }
     match (ready.status, release, running) {
+        _ if blocking_hold(conditions).is_some_and(change_control::ends_by_itself) => {
+            "the change goes ahead in its window, or after `pawl approve`".to_owned()
+        }
         _ if blocking_hold(conditions).is_some() => {
             "nothing: the change is held. `pawl approve` releases it".to_owned()
         }

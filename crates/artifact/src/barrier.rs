@@ -8,8 +8,9 @@ use std::sync::Arc;
 use kube::{Resource, ResourceExt};
 use pawl_api::kustomize::{Kustomization, NAME_LABEL, NAMESPACE_LABEL};
 use pawl_api::meta::ConditionStatus::{False, Unknown};
+use pawl_api::meta::DEPENDS_ON;
 use pawl_api::{Key, Reconciled};
-use pawl_controller::{ConditionType, Store, Subscriptions};
+use pawl_controller::{ConditionType, Store, Subscriptions, change_control};
 
 use super::source_of_kustomization;
 use crate::{Availability, SourceKind, Sources};
@@ -46,6 +47,14 @@ impl ApplyBarrier {
         look(&mut subscriptions.fresh()) && look(subscriptions)
     }
 
+    /// Whether the Kustomization `key` holds a change. On `true`, the task is woken when the answer may change.
+    pub fn is_holding(&self, key: &Key, subscriptions: &mut Subscriptions) -> bool {
+        let look = |subscriptions: &mut Subscriptions| {
+            self.active(key, subscriptions).is_some_and(|ks| holds_change(&ks))
+        };
+        look(&mut subscriptions.fresh()) && look(subscriptions)
+    }
+
     /// The Kustomization that applies `ks`. `None` if `ks` is its own ancestor, since waiting would then deadlock.
     pub fn parent(&self, ks: &Kustomization) -> Option<Key> {
         let (own, mut seen) = (Key::of(ks), HashSet::new());
@@ -70,7 +79,7 @@ impl ApplyBarrier {
             Availability::Ready(artifact) | Availability::Stale(artifact, _) if Some(&artifact.revision) != attempted)
     }
 
-    /// Whether the Kustomization will get to apply without help: it is not stalled or blocked by a failed dependency.
+    /// Whether the Kustomization will get to apply without help: it is not stalled, held or blocked by a failed dependency.
     fn can_proceed(
         &self,
         ks: &Kustomization,
@@ -83,21 +92,24 @@ impl ApplyBarrier {
         }
         // Record `false` first, so that a dependency cycle counts as unable to proceed.
         known.insert(own.clone(), false);
-        if ConditionType::Stalled.is_true(ks.conditions()) {
+        if ConditionType::Stalled.is_true(ks.conditions()) || holds_change(ks) {
             return false;
         }
-        let is_clear = failure(ks) != Some(pawl_controller::DEPENDENCY_NOT_READY)
-            || ks.spec.depends_on.iter().all(|dependency| {
-                let key = own.refer(dependency.namespace.as_deref(), &dependency.name);
-                self.active(&key, subscriptions)
-                    .filter(|_| dependency.ready_expr.is_none())
-                    .is_some_and(|other| {
-                        (failure(&other)
-                            .is_none_or(|reason| reason == pawl_controller::DEPENDENCY_NOT_READY)
-                            || self.is_due(&other, subscriptions))
-                            && self.can_proceed(&other, known, subscriptions)
-                    })
-            });
+        // What the annotation names may be a release that waits for this Kustomization.
+        let is_waiting = failure(ks) == Some(pawl_controller::DEPENDENCY_NOT_READY);
+        let is_clear = !is_waiting
+            || !ks.annotations().contains_key(DEPENDS_ON)
+                && ks.spec.depends_on.iter().all(|dependency| {
+                    let key = own.refer(dependency.namespace.as_deref(), &dependency.name);
+                    self.active(&key, subscriptions)
+                        .filter(|_| dependency.ready_expr.is_none())
+                        .is_some_and(|other| {
+                            (failure(&other).is_none_or(|reason| {
+                                reason == pawl_controller::DEPENDENCY_NOT_READY
+                            }) || self.is_due(&other, subscriptions))
+                                && self.can_proceed(&other, known, subscriptions)
+                        })
+                });
         known.insert(own, is_clear);
         is_clear
     }
@@ -105,4 +117,8 @@ impl ApplyBarrier {
 
 fn failure(ks: &Kustomization) -> Option<&str> {
     ConditionType::Ready.find_if(False, ks.conditions()).map(|ready| ready.reason.as_str())
+}
+
+fn holds_change(ks: &Kustomization) -> bool {
+    ConditionType::Held.find(ks.conditions()).is_some_and(change_control::is_of_change)
 }

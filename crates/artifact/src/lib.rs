@@ -59,6 +59,11 @@ impl Sources {
         }
     }
 
+    /// For a command, with the logins and the cache of whoever runs it.
+    pub fn for_user(self) -> Self {
+        Self { fetcher: self.fetcher.for_user(), ..self }
+    }
+
     /// The budget of the whole process.
     pub fn memory(&self) -> &Memory {
         &self.fetcher.memory

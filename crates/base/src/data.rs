@@ -14,6 +14,12 @@ pub struct Data(BTreeMap<String, Vec<u8>>);
 #[error("the value of the key {0} is not base64")]
 pub struct NotBase64(String);
 
+impl FromIterator<(String, Vec<u8>)> for Data {
+    fn from_iter<I: IntoIterator<Item = (String, Vec<u8>)>>(entries: I) -> Self {
+        Self(entries.into_iter().collect())
+    }
+}
+
 impl Data {
     /// Reads the `data` of an object, which is in base64 if the object is a Secret.
     pub fn of(object: &Value) -> Result<Self, NotBase64> {

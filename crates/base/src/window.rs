@@ -2,8 +2,8 @@
 
 use std::str::FromStr;
 
-use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use jiff::{Timestamp, ToSpan};
 
 const DAYS: [&str; 7] = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"];
 const DAY: u32 = 24 * 60;
@@ -44,6 +44,25 @@ impl Window {
                 |day: usize, minute| days[day] && (*opens..opens + length).contains(&minute);
             is_open(today, minute) || is_open((today + 6) % 7, minute + DAY)
         })
+    }
+
+    /// When a window that is closed at `now` opens.
+    pub fn next_opening(&self, now: Timestamp) -> Option<Timestamp> {
+        let moments = self.0.iter().flat_map(|span| span.possible_openings(now));
+        moments.filter(|moment| *moment > now && self.contains(*moment)).min()
+    }
+}
+
+impl Span {
+    /// A change to summer time can skip the opening, and the change back repeats it.
+    fn possible_openings(&self, now: Timestamp) -> impl Iterator<Item = Timestamp> {
+        let dates = self.zone.to_datetime(now).date().series(1.day()).take(16);
+        let starts = dates.filter_map(|date| {
+            date.at(0, 0, 0, 0).checked_add(i64::from(self.opens).minutes()).ok()
+        });
+        let moments = starts.map(|start| self.zone.to_ambiguous_timestamp(start));
+        let changes = self.zone.following(now).take(1).map(|change| change.timestamp());
+        moments.flat_map(|it| [it.earlier(), it.later()]).flatten().chain(changes)
     }
 }
 
@@ -112,6 +131,26 @@ mod tests {
         ] {
             let is_open = window.parse::<Window>().unwrap().contains(time.parse().unwrap());
             assert_eq!(is_open, expected, "{window} at {time}");
+        }
+    }
+
+    #[test]
+    fn the_next_opening_follows_summer_time() {
+        // In 2029, Berlin's clocks skip from 02:00 to 03:00 on 25 March, and go back from 03:00 to 02:00 on 28 October.
+        for (window, now, expected) in [
+            ("Mon-Thu 09:00-16:00", "2029-03-22T15:00:00Z", "2029-03-26T07:00:00Z"),
+            ("Mon-Thu 09:00-16:00", "2029-10-25T14:00:00Z", "2029-10-29T08:00:00Z"),
+            ("Sun 02:30-04:00", "2029-03-24T12:00:00Z", "2029-03-25T01:00:00Z"),
+            ("Sun 02:10-02:50", "2029-03-24T12:00:00Z", "2029-04-01T00:10:00Z"),
+            ("Sun 02:10-02:50", "2029-10-28T00:55:00Z", "2029-10-28T01:10:00Z"),
+            ("Sun 01:00-02:30", "2029-10-28T00:45:00Z", "2029-10-28T01:00:00Z"),
+        ] {
+            let parsed: Window = format!("{window} Europe/Berlin").parse().unwrap();
+            assert_eq!(
+                parsed.next_opening(now.parse().unwrap()),
+                expected.parse().ok(),
+                "{window} at {now}"
+            );
         }
     }
 

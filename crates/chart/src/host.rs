@@ -24,6 +24,11 @@ pub trait Host {
     fn resolves_names(&self) -> bool {
         false
     }
+
+    /// How far `now` runs ahead of the clock, for a render that is to show what depends on the time.
+    fn seconds_ahead(&self) -> u16 {
+        0
+    }
 }
 
 /// A host that finds nothing and fetches nothing.

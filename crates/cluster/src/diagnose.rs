@@ -24,7 +24,7 @@ impl Cluster {
     }
 
     /// Finds out why an object is not healthy. Best effort: pods and events that cannot be read are skipped.
-    pub(crate) async fn diagnose(&self, id: &ObjectId, live: &Value) -> Option<String> {
+    pub async fn diagnose(&self, id: &ObjectId, live: &Value) -> Option<String> {
         if let Some(failure) = condition(live, "ReplicaFailure", "True") {
             let is_hold = failure["reason"] == "FailedDelete";
             let block = if is_hold { self.policy_block(id).await } else { None };

@@ -103,6 +103,17 @@ impl Apis {
         found
     }
 
+    /// The kind of this name in each group that has one, whatever the letter case, as IDs without a name.
+    pub fn kinds_named(&self, name: &str) -> Vec<ObjectId> {
+        let (mut seen, mut found) = (BTreeSet::new(), Vec::new());
+        for (version, kinds) in &self.resources {
+            let kind = kinds.keys().find(|kind| kind.eq_ignore_ascii_case(name));
+            let kind = kind.filter(|_| seen.insert(group_of(version)));
+            found.extend(kind.map(|kind| ObjectId::new(version, kind, pawl_api::Key::new("", ""))));
+        }
+        found
+    }
+
     fn exactly(&self, api_version: &str, kind: &str) -> Option<&Resource> {
         self.resources.get(api_version)?.get(kind)
     }

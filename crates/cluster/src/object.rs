@@ -145,6 +145,14 @@ impl Object {
         self.body
     }
 
+    /// Roughly what applying would make of `live`, for when there can be no dry run. It keeps the fields that the
+    /// object no longer sets.
+    pub fn over(&self, live: &Value) -> Value {
+        let mut merged = if live.is_null() { self.body.clone() } else { live.clone() };
+        json_patch::merge(&mut merged, &self.body);
+        merged
+    }
+
     /// Makes what the object sets at a JSON pointer the same as in `live`, so that applying it changes nothing there.
     pub fn copy_from(&mut self, live: &Value, pointer: &str) {
         match (self.body.pointer_mut(pointer), live.pointer(pointer)) {

@@ -111,7 +111,7 @@ impl Conditions<'_> {
     }
 }
 
-/// The `Held` condition, if the held deletion blocks the reconciliation, which Ready shows by having the same reason.
+/// The `Held` condition, if what is held blocks the reconciliation, which Ready shows by having the same reason.
 pub fn blocking_hold(conditions: &[Condition]) -> Option<&Condition> {
     let ready = ConditionType::Ready.find_if(ConditionStatus::Unknown, conditions)?;
     ConditionType::Held.find(conditions).filter(|held| held.reason == ready.reason)

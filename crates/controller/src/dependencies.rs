@@ -11,10 +11,10 @@ use pawl_base::ReconcileError;
 use pawl_cluster::{Expression, has_finalizer};
 use serde::Serialize;
 
-use super::Subscriptions;
 use super::conditions::ConditionType;
 use super::options::Options;
 use super::store::{Store, Stored};
+use super::{Subscriptions, depends_on};
 
 pub const DEPENDENCY_NOT_READY: &str = "DependencyNotReady";
 
@@ -66,7 +66,7 @@ impl<K: Dependent> Store<K> {
                 ))
             };
             let field = format!("spec.dependsOn[{index}].readyExpr");
-            let source = object.depends_on()[index].ready_expr.as_deref();
+            let source = object.depends_on().get(index).and_then(|it| it.ready_expr.as_deref());
             let expression = Expression::of_optional(&field, source)?;
             // Even a boolean result would leak the other namespace's values, one bit at a time.
             if expression.is_some()
@@ -136,9 +136,15 @@ impl<K: Dependent> Store<K> {
     }
 }
 
-fn dependencies(object: &impl Dependent) -> impl Iterator<Item = Key> {
-    let own = Key::of(object);
-    object.depends_on().iter().map(move |other| own.refer(other.namespace.as_deref(), &other.name))
+/// Those in the spec, and then those of the same kind in `pawl.dev/depends-on`.
+fn dependencies<K: Dependent>(object: &K) -> impl Iterator<Item = Key> {
+    let (own, annotated) =
+        (Key::of(object), depends_on::references(object.meta()).into_iter().flatten());
+    let in_spec = object
+        .depends_on()
+        .iter()
+        .map(move |other| own.refer(other.namespace.as_deref(), &other.name));
+    in_spec.chain(annotated.filter(|it| it.is_of(&K::group(&()), &K::kind(&()))).map(|it| it.key))
 }
 
 fn is_ready(object: &impl Dependent) -> bool {

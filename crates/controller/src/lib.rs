@@ -4,8 +4,10 @@
 //! removes the finalizer, honours `spec.suspend`, writes the status and the events of the [`Report`], counts
 //! metrics, and schedules the next pass.
 
+pub mod change_control;
 mod conditions;
 mod dependencies;
+pub mod depends_on;
 mod events;
 mod lifecycle;
 mod metrics;

@@ -14,6 +14,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
+use super::change_control;
 use super::{ConditionType, Store, Stored};
 
 /// A metric that is read off each object at each scrape.
@@ -23,7 +24,7 @@ pub struct Gauge<K> {
     pub read: fn(&K) -> i64,
 }
 
-const COMMON: [Gauge<State>; 4] = [
+const COMMON: [Gauge<State>; 5] = [
     Gauge {
         name: "pawl_resource_ready",
         help: "Whether Ready is True",
@@ -36,8 +37,18 @@ const COMMON: [Gauge<State>; 4] = [
     },
     Gauge {
         name: "pawl_resource_held",
-        help: "Whether a deletion is held",
+        help: "Whether a deletion or a change is held",
         read: |it| ConditionType::Held.is_true(&it.conditions).into(),
+    },
+    Gauge {
+        name: "pawl_resource_awaiting_window",
+        help: "Whether a change is held only until its window opens",
+        read: |it| {
+            ConditionType::Held
+                .find(&it.conditions)
+                .is_some_and(change_control::ends_by_itself)
+                .into()
+        },
     },
     Gauge {
         name: "pawl_resource_suspended",

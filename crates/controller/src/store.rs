@@ -125,6 +125,11 @@ impl<K: Stored> Store<K> {
         found.map(|object| Ok(self.put(readable(object)?, true))).transpose()
     }
 
+    /// For a command, whose store follows no watch.
+    pub fn fill(&self, objects: impl IntoIterator<Item = K>) {
+        objects.into_iter().for_each(|object| _ = self.put(object, true));
+    }
+
     /// Asks for a pass, as a change would.
     pub fn trigger(&self, key: &Key) {
         _ = self.triggers.send(key.clone());
@@ -270,6 +275,20 @@ impl<K: Stored> Store<K> {
             { "op": "add", "path": "/status", "value": serde_json::to_value(status)? },
         ]);
         self.update(object, Patch::JsonStatus, &operations).await
+    }
+
+    /// Sets an annotation, or with `None` removes it, unless the object has since been deleted and made again.
+    pub async fn annotate(&self, object: &K, name: &str, value: Option<&str>) -> Result<(), Error> {
+        let patch = json!({ "metadata": { "uid": object.uid(), "annotations": { name: value } } });
+        let written = patch_object(
+            &self.cluster.as_manager(FieldManager::Pawl),
+            &Key::of(object),
+            Patch::Merge,
+            &patch,
+        )
+        .await?;
+        self.put(readable(written)?, false);
+        Ok(())
     }
 
     pub(crate) async fn add_finalizer(&self, object: &K) -> Result<Arc<K>, Error> {

@@ -1,7 +1,9 @@
 //! The state that all fetches share. The module of each source kind adds its own methods to [`Fetcher`].
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use pawl_api::source::Artifact;
 use pawl_base::memory::{Memory, Reserved, Shortage};
 use pawl_base::{Cache, ReconcileError};
@@ -13,6 +15,7 @@ use super::files::{self, File, Files, Spool};
 use super::helm::{self, Index, IndexStore};
 use super::scratch::{Scratch, StagedFile};
 use super::secrets::CredentialStore;
+use super::user::User;
 
 const MOST_BUILD_LISTS: usize = 1000;
 
@@ -20,11 +23,15 @@ const MOST_BUILD_LISTS: usize = 1000;
 pub struct Fetcher {
     /// If `None`, only sources that need no Secret can be fetched.
     pub(crate) credentials: Option<Box<dyn CredentialStore>>,
+    /// Set for a command. A Secret that cannot be read then counts as none.
+    pub(crate) user: Option<User>,
     pub(crate) stored_indexes: Option<Arc<dyn IndexStore>>,
     pub(crate) downloader: Downloader,
     pub scratch: Scratch,
     pub memory: Memory,
     pub(crate) indexes: Cache<Reserved<Index>>,
+    /// By URL. A command downloads each index once; a controller keeps none here.
+    pub(crate) indexes_of_this_run: Mutex<HashMap<String, Arc<Reserved<Index>>>>,
     pub charts: Cache<Chart>,
     /// For a list of commits, the position of the latest.
     pub(crate) latest_builds: Cache<usize>,
@@ -72,6 +79,8 @@ impl Fetcher {
     ) -> Self {
         Self {
             credentials,
+            user: None,
+            indexes_of_this_run: Mutex::default(),
             stored_indexes,
             downloader: Downloader::new(scratch.clone()),
             scratch,
@@ -80,6 +89,11 @@ impl Fetcher {
             latest_builds: Cache::new(MOST_BUILD_LISTS, |_| 1),
             memory,
         }
+    }
+
+    /// With the logins and the cache of whoever runs the command.
+    pub fn for_user(self) -> Self {
+        Self { user: Some(User::from_environment()), ..self }
     }
 
     /// Fetches a schema that a chart's values.schema.json refers to.

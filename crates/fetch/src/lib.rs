@@ -14,12 +14,14 @@ mod oci;
 mod remote_bases;
 mod scratch;
 mod secrets;
+mod user;
 mod versions;
 
 pub use fetcher::{Fetcher, ReadError, Update};
 pub use files::{BuildFiles, File, Files};
-pub use git::{Checkout, check_git_spec, repository_identity};
+pub use git::{Checkout, check_git_spec, is_same_repository, repository_identity};
 pub use oci::Pulled;
 pub use remote_bases::RemoteBases;
 pub use scratch::{Scratch, StagedFile, digest_of_file, for_each_chunk};
 pub use secrets::CredentialStore;
+pub use user::User;

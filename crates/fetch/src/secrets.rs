@@ -29,6 +29,13 @@ pub struct Credentials {
 }
 
 impl Credentials {
+    pub(crate) fn of<'a>(data: impl IntoIterator<Item = (&'a str, Vec<u8>)>) -> Self {
+        Self {
+            key: None,
+            data: data.into_iter().map(|(name, value)| (name.to_owned(), value)).collect(),
+        }
+    }
+
     pub fn exists(&self) -> bool {
         self.key.is_some()
     }
@@ -104,6 +111,17 @@ impl Fetcher {
         let key = owner.refer(None, &name.name);
         let data = self.read("Secret", &key, |store| store.secret(&key)).await?;
         Ok(Some(Credentials { key: Some(key), data }))
+    }
+
+    /// Like `secret`, where the user's own logins may stand in for it.
+    pub(crate) async fn login_secret(
+        &self,
+        owner: &Key,
+        name: Option<&LocalRef>,
+    ) -> Result<Option<Credentials>, ReconcileError> {
+        self.secret(owner, name)
+            .await
+            .or_else(|error| self.user.as_ref().map(|_| None).ok_or(error))
     }
 
     pub async fn pull_secrets(&self, account: &Key) -> Result<Vec<Credentials>, ReconcileError> {

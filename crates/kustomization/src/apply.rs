@@ -1,17 +1,21 @@
 //! Finds by a dry run which objects must be written, and writes them.
 
 use futures::{StreamExt, TryStreamExt};
-use pawl_api::kustomize::KustomizationSpec;
+use kube::ResourceExt;
+use pawl_api::kustomize::{Kustomization, KustomizationSpec};
+use pawl_api::meta::REQUESTED_AT;
 use pawl_base::ReconcileError;
 use pawl_cluster::{
     ApplyOptions, Cluster, IgnoredFields, Object, ObjectId, WaitError, can_recreate, difference,
 };
 use pawl_controller::Slot;
+use pawl_plan::{Outlook, Transition};
 use pawl_prune::hold::Pending;
 use pawl_prune::marks::{self, CREATE_ONLY, FORCE, MERGE};
 use pawl_prune::{Clearance, Recreation, Replacement, Sweep, is_conflict};
 use serde_json::Value;
 
+use super::build::BUILD_FAILED;
 use super::decide::{self, DryRun, Need, Treatment, Wanted};
 
 pub(crate) const FAILED: &str = "ReconciliationFailed";
@@ -96,7 +100,84 @@ pub(crate) struct Applier<'a> {
     pub(crate) request: Option<&'a str>,
 }
 
-impl Applier<'_> {
+/// What a dry run is for.
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    /// It may prepare the live object for the apply that follows.
+    Apply,
+    /// It writes nothing at all.
+    Preview,
+}
+
+impl<'a> Applier<'a> {
+    pub(crate) fn new(
+        cluster: &'a Cluster,
+        ks: &'a Kustomization,
+        stale: &'a [ObjectId],
+    ) -> Result<Self, ReconcileError> {
+        let ignored = IgnoredFields::new(&ks.spec.ignore);
+        let ignored = ignored.map_err(|error| {
+            ReconcileError::stalled(BUILD_FAILED, format!("spec.ignore: {error}"))
+        })?;
+        let request = ks.annotations().get(REQUESTED_AT).map(String::as_str);
+        Ok(Self { cluster, spec: &ks.spec, ignored, stale, request })
+    }
+
+    /// What applying would do to each object that is not left alone. Unlike `plan`, it goes on after a refusal.
+    pub(crate) async fn preview(
+        &self,
+        objects: &[Object],
+        sweep: &mut Sweep<'_>,
+    ) -> Result<Vec<Transition>, ReconcileError> {
+        let trials = futures::stream::iter(objects.iter().cloned())
+            .map(|object| self.dry_run(object, Purpose::Preview));
+        let trials: Vec<_> = trials.buffered(DRY_RUNS_AT_ONCE).boxed().try_collect().await?;
+        let (crds, mut transitions) =
+            (Vec::from_iter(objects.iter().filter(|it| it.id.is_crd())), Vec::new());
+        for (facts, Planned { object, live, refusal, .. }, after) in trials {
+            let outlook = match refusal {
+                _ if facts.treatment == Treatment::LeaveAlone => continue,
+                None => Outlook::Accepted,
+                Some(error) if error.is_outage() => return Err(error.into()),
+                Some(error)
+                    if let Some(outlook) = Outlook::of_premature(&object, &live, &error, &crds) =>
+                {
+                    outlook
+                }
+                Some(error) => {
+                    let mut held = Pending::default();
+                    match self.resolve_refusal(&object, facts, &error, sweep, &mut held).await {
+                        Ok(DryRun::Immutable { is_held: false }) => Outlook::Recreated,
+                        Ok(DryRun::Immutable { is_held: true }) => {
+                            Outlook::Held(format!("must be made again, but {}", held.describe()))
+                        }
+                        Ok(DryRun::BlockedByStale) => Outlook::Unknown(
+                            "can be checked only once the object that it replaces is gone"
+                                .to_owned(),
+                        ),
+                        other => {
+                            let error = other.err().unwrap_or(error);
+                            let message = self::refusal(
+                                "a dry run of",
+                                &object.id,
+                                object.origin.as_deref(),
+                                &error,
+                            )
+                            .message;
+                            Outlook::Refused { message, is_immutable: error.is_immutable_field() }
+                        }
+                    }
+                }
+            };
+            let after = match outlook {
+                Outlook::Accepted => after.unwrap_or_else(|| live.clone()),
+                _ => object.over(&live),
+            };
+            transitions.push(Transition { id: object.id, before: live, after, outlook });
+        }
+        Ok(transitions)
+    }
+
     /// Changes nothing. A recreation that is held goes into `held`.
     pub(crate) async fn plan(
         &self,
@@ -106,7 +187,10 @@ impl Applier<'_> {
     ) -> Result<Vec<Planned>, ReconcileError> {
         let trials = futures::stream::iter(objects).map(async |object| {
             let (id, origin) = (object.id.clone(), object.origin.clone());
-            let trial = self.dry_run(object).await;
+            let trial = self
+                .dry_run(object, Purpose::Apply)
+                .await
+                .map(|(facts, planned, _)| (facts, planned));
             trial.map_err(|error| refusal("a dry run of", &id, origin.as_deref(), &error))
         });
         let (mut trials, mut plan) = (trials.buffered(DRY_RUNS_AT_ONCE).boxed(), Vec::new());
@@ -141,7 +225,12 @@ impl Applier<'_> {
         Ok(plan)
     }
 
-    async fn dry_run(&self, mut object: Object) -> Result<(Wanted, Planned), pawl_cluster::Error> {
+    /// Also returns the object as an apply would leave it, if there was a dry run and it passed.
+    async fn dry_run(
+        &self,
+        mut object: Object,
+        purpose: Purpose,
+    ) -> Result<(Wanted, Planned, Option<Value>), pawl_cluster::Error> {
         let live = self.cluster.find(&object.id).await?.unwrap_or_default();
         let (ignored, exists) = (self.ignored.of(object.body()), !live.is_null());
         let treatment = if marks::is_left_alone(object.body()) || marks::is_left_alone(&live) {
@@ -154,18 +243,20 @@ impl Applier<'_> {
             Treatment::Apply
         };
         let (mut facts, mut refusal) = (Wanted { treatment, exists, dry_run: DryRun::Same }, None);
-        let mut dropped = Vec::new();
+        let (mut dropped, mut outcome) = (Vec::new(), None);
         // An exported manifest has a status, which is its controller's to write.
         if !object.id.is_crd() {
             object.remove("/status");
         }
         if decide::need(&facts) != Need::Skip {
             ignored.iter().filter(|_| exists).for_each(|path| object.copy_from(&live, path));
-            facts.dry_run = match self.try_known_fields(&mut object, &mut dropped).await {
-                Ok(after) if self.takes_over(&object, &live) || differs(&live, &after) => {
-                    DryRun::Differs
+            facts.dry_run = match self.try_known_fields(&mut object, &mut dropped, purpose).await {
+                Ok(after) => {
+                    match differs(&live, outcome.insert(after)) || self.takes_over(&object, &live) {
+                        true => DryRun::Differs,
+                        false => DryRun::Same,
+                    }
                 }
-                Ok(_) => DryRun::Same,
                 Err(error) => {
                     refusal = Some(error);
                     DryRun::Refused
@@ -175,6 +266,7 @@ impl Applier<'_> {
         Ok((
             facts,
             Planned { object, live, treatment, need: decide::need(&facts), refusal, dropped },
+            outcome,
         ))
     }
 
@@ -183,11 +275,16 @@ impl Applier<'_> {
         &self,
         object: &mut Object,
         dropped: &mut Vec<String>,
+        purpose: Purpose,
     ) -> Result<Value, pawl_cluster::Error> {
         loop {
             let options = ApplyOptions { dry_run: true, lenient: false };
-            let error = match self.cluster.apply(object, options).await {
-                Ok(applied) => return Ok(applied.live),
+            let tried = match purpose {
+                Purpose::Apply => self.cluster.apply(object, options).await.map(|it| it.live),
+                Purpose::Preview => self.cluster.preview(object, false).await,
+            };
+            let error = match tried {
+                Ok(after) => return Ok(after),
                 Err(error) => error,
             };
             let before = dropped.len();

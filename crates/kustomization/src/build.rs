@@ -28,10 +28,14 @@ pub struct BuildInputs {
     /// The names of the variables that come from Secrets.
     secret: BTreeSet<String>,
     /// The data of the decryption Secret.
-    pub(crate) keys: Option<Vec<(String, String)>>,
+    keys: Option<Vec<(String, String)>>,
 }
 
 impl BuildInputs {
+    pub fn set_keys(&mut self, secret: &Data) {
+        self.keys = Some(entries(secret));
+    }
+
     pub fn add_variables(&mut self, kind: ValuesKind, data: &Data) {
         for (name, value) in entries(data) {
             match kind {
@@ -46,7 +50,7 @@ impl BuildInputs {
 pub struct Built {
     /// A Secret among them may still be encrypted.
     pub objects: Vec<Object>,
-    pub(crate) redactor: Redactor,
+    pub redactor: Redactor,
     /// Whether it used a file or a base that is named by URL.
     pub(crate) has_remote_parts: bool,
 }
@@ -119,7 +123,7 @@ fn substitution(
 }
 
 /// The keys of a ConfigMap or Secret, with their text.
-pub(crate) fn entries(data: &Data) -> Vec<(String, String)> {
+fn entries(data: &Data) -> Vec<(String, String)> {
     data.iter()
         .map(|(name, value)| (name.to_owned(), String::from_utf8_lossy(value).into_owned()))
         .collect()

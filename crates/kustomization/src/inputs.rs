@@ -16,7 +16,7 @@ use pawl_kustomize::WithRemotes;
 use pawl_yaml::footprint;
 
 use super::KustomizationController;
-use super::build::{self, BUILD_FAILED, BuildInputs, Built, entries};
+use super::build::{self, BUILD_FAILED, BuildInputs, Built};
 
 pub(crate) const ARTIFACT_FAILED: &str = "ArtifactFailed";
 
@@ -113,7 +113,7 @@ impl KustomizationController {
                 .as_ref()
                 .filter(|_| decryption.service_account_name.is_none());
             let secret = secret.ok_or_else(|| ReconcileError::unsupported("spec.decryption by a key service: give a secretRef with age keys, and no serviceAccountName"))?;
-            found.keys = Some(entries(&read(ValuesKind::Secret, &secret.name, false).await?));
+            found.set_keys(&read(ValuesKind::Secret, &secret.name, false).await?);
         }
         Ok(found)
     }

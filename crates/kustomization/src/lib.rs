@@ -2,9 +2,11 @@
 
 mod apply;
 pub mod build;
+mod change;
 mod decide;
 mod inputs;
 mod pass;
+mod preview;
 mod prune;
 mod report;
 mod siblings;

@@ -7,23 +7,26 @@ use kube::{Resource, ResourceExt};
 use pawl_api::Key;
 use pawl_api::helm::Inventory;
 use pawl_api::kustomize::Kustomization;
-use pawl_api::meta::{APPROVED, REQUESTED_AT, generation};
+use pawl_api::meta::{APPROVED, generation};
 use pawl_api::source::Artifact;
 use pawl_artifact::source_of_kustomization;
 use pawl_base::memory::Reserved;
-use pawl_base::{ErrorKind, ReconcileError, digest};
+use pawl_base::{ErrorKind, ReconcileError};
 use pawl_cluster::wake::Wakeups;
 use pawl_cluster::{
-    Cluster, Credentials, CustomCheck, Goal, HealthRules, IgnoredFields, Object, ObjectId,
-    Progress, inventory,
+    Cluster, Credentials, CustomCheck, Goal, HealthRules, Object, ObjectId, Progress, inventory,
 };
-use pawl_controller::{Context, Requeue, Slot, Subscriptions, Supervision, Supervisor};
+use pawl_controller::change_control::ChangeId;
+use pawl_controller::{
+    ConditionType, Context, Requeue, Slot, Subscriptions, Supervision, Supervisor, depends_on,
+};
 use pawl_prune::hold::{Pending, wake_on_change};
-use pawl_prune::{Owner, Sweep, is_terminating, marks};
+use pawl_prune::{Owner, Sweep, is_terminating};
 use serde_json::Value;
 
 use super::apply::{self, Applier, Planned, Stage};
-use super::build::{BUILD_FAILED, BuildInputs};
+use super::build::BuildInputs;
+use super::change::{self, leaves_drift};
 use super::report::{HEALTH_CHECK_FAILED, Report};
 use super::{KustomizationController, siblings};
 
@@ -108,6 +111,12 @@ impl<'a> Pass<'a> {
             source_of_kustomization(other) == source_of_kustomization(&ks)
                 && applied != Some(&artifact.revision)
         };
+        Box::pin(depends_on::check(
+            &*ks,
+            (&controller.access, &controller.options),
+            self.subscriptions,
+        ))
+        .await?;
         controller.store.check_dependencies(
             &ks,
             &controller.options,
@@ -119,13 +128,26 @@ impl<'a> Pass<'a> {
 
         let build_inputs = controller.build_inputs(&ks, self.subscriptions).await?;
         let cluster = controller.access.connect(&Credentials::of(&*ks)).await?;
-        let objects = self.build(&artifact, build_inputs.clone(), &cluster, slot).await?;
+        let (change, objects) = self.build(&artifact, build_inputs.clone(), &cluster, slot).await?;
         let ids: Vec<_> = objects.iter().map(|object| object.id.clone()).collect();
         let stale = self.stale(&cluster, &ids).await?;
         // Poll, since a sibling's build may have failed for a transient reason, whose end changes no object.
         let look_again = Requeue::BackoffUpTo(ks.spec.interval);
         let (mut sweep, mut held) = (controller.sweep(&ks, &cluster), Pending::default());
-        if let Some(due) = self.report.next_routine_pass(ks.spec.interval) {
+        let applier = Applier::new(&cluster, &ks, &stale)?;
+        let is_new = !change::is_applied(&change, &self.report.status);
+        if let Some(hold) = change.hold(&ks.metadata, Timestamp::now()).filter(|_| is_new)
+            && let Some(what) =
+                change::describe(&Box::pin(applier.preview(&objects, &mut sweep)).await?, &stale)
+        {
+            let what = format!("At revision {}, {what}", artifact.revision);
+            return Ok(self.report.hold_change(&hold, &what, ks.spec.interval));
+        }
+        self.report.go_ahead(&artifact);
+        if !leaves_drift(&ks) {
+            self.report.remove(ConditionType::Drifted);
+        }
+        if let Some(due) = self.report.next_routine_pass(ks.spec.interval).filter(|_| !is_new) {
             drop(objects);
             slot.keep(None);
             // Nothing is new in Git, but whatever kept an object from being pruned may have ended.
@@ -139,8 +161,24 @@ impl<'a> Pass<'a> {
         }
 
         let listed = inventory::of(ids.iter().chain(&stale));
-        let managed =
-            self.apply(&cluster, objects, (listed, &stale), (&mut sweep, &mut held), slot).await?;
+        let (managed, drift) = if leaves_drift(&ks) && !is_new {
+            let found = Box::pin(applier.preview(&objects, &mut sweep)).await?;
+            drop(objects);
+            let drift = change::describe(&found, &[]);
+            (found.into_iter().map(|it| (it.id, it.before)).collect(), drift)
+        } else {
+            (
+                self.apply(&applier, (&change, objects), &listed, (&mut sweep, &mut held), slot)
+                    .await?,
+                None,
+            )
+        };
+        controller.store.admit(&ks, &change).await?;
+        self.report.status.inventory = Some(listed);
+        self.report.applied(&change);
+        if leaves_drift(&ks) {
+            self.report.drifted(drift);
+        }
         // Release the build's memory, which sibling builds and the releases that this pass waits for may need.
         slot.keep(None);
         if !stale.is_empty() {
@@ -188,6 +226,11 @@ impl<'a> Pass<'a> {
         let Some(parent) = barrier.parent(&self.ks).filter(|_| is_new) else {
             return Ok(true);
         };
+        if barrier.is_holding(&parent, self.subscriptions) {
+            return Err(ReconcileError::waiting(format!(
+                "waiting for Kustomization {parent}, which holds a change"
+            )));
+        }
         if barrier.is_changing(&parent, None, self.subscriptions) {
             return Err(ReconcileError::waiting(format!(
                 "waiting for Kustomization {parent} to finish applying"
@@ -204,64 +247,41 @@ impl<'a> Pass<'a> {
         build_inputs: BuildInputs,
         cluster: &Cluster,
         slot: &mut Slot,
-    ) -> Result<Vec<Object>, ReconcileError> {
+    ) -> Result<(ChangeId, Vec<Object>), ReconcileError> {
         let build =
             Box::pin(self.controller.build_reserved(self.ks.clone(), artifact, build_inputs));
         let Reserved { value: built, reservation } = slot.idle_if_slow(build).await?;
         slot.keep(Some(reservation));
         self.report.redactor = built.redactor;
-        let (mut objects, own) = (built.objects, Key::of(&*self.ks));
-        self.report.digest =
-            Some(digest::of_json(&objects.iter().map(Object::body).collect::<Vec<_>>()));
-        cluster.set_namespaces(&mut objects, "").await?;
-        for object in &mut objects {
-            let id = &object.id;
-            if id.namespace.is_empty()
-                && cluster.resource(&id.api_version, &id.kind).await.is_ok_and(|it| it.namespaced)
-            {
-                let message = format!(
-                    "{id} has no namespace: set metadata.namespace, or spec.targetNamespace"
-                );
-                return Err(ReconcileError::blocked(BUILD_FAILED, message));
-            }
-            if pawl_sops::is_encrypted_secret(object.body()) {
-                return Err(ReconcileError::blocked(
-                    BUILD_FAILED,
-                    format!("{id} is encrypted with SOPS, and spec.decryption is not set"),
-                ));
-            }
-            marks::mark_for_kustomization(object, &own);
-        }
-        objects.sort_by(|a, b| apply::order(&a.id, &b.id));
-        Ok(objects)
+        let mut objects = built.objects;
+        let change = change::id(&self.ks, self.report.digest.insert(change::digest(&objects)));
+        change::prepare(&self.ks, cluster, &mut objects).await?;
+        Ok((change, objects))
     }
 
     /// `listed` goes into the inventory before the first write, so that no crash leaves an object out of it.
     async fn apply(
         &mut self,
-        cluster: &Cluster,
-        mut objects: Vec<Object>,
-        (listed, stale): (Inventory, &[ObjectId]),
+        applier: &Applier<'_>,
+        (change, mut objects): (&ChangeId, Vec<Object>),
+        listed: &Inventory,
         (sweep, held): (&mut Sweep<'_>, &mut Pending),
         slot: &mut Slot,
     ) -> Result<Vec<(ObjectId, Value)>, ReconcileError> {
-        let (ks, progress) = (self.ks.clone(), Progress::default());
-        let ignored = IgnoredFields::new(&ks.spec.ignore);
-        let ignored = ignored.map_err(|error| {
-            ReconcileError::stalled(BUILD_FAILED, format!("spec.ignore: {error}"))
-        })?;
-        let request = ks.annotations().get(REQUESTED_AT).map(String::as_str);
-        let (applier, mut managed) =
-            (Applier { cluster, spec: &ks.spec, ignored, stale, request }, Vec::new());
+        let (cluster, progress, mut managed) = (applier.cluster, Progress::default(), Vec::new());
         for stage in [Stage::Definitions, Stage::Prerequisites, Stage::Rest] {
             let count = objects.partition_point(|object| Stage::of(&object.id) == stage);
             let mut plan = applier.plan(objects.drain(..count).collect(), sweep, held).await?;
             self.report
                 .dropped_fields(&Vec::from_iter(plan.iter().flat_map(Planned::dropped_fields)));
             if plan.iter().any(Planned::is_change) {
+                self.controller.store.admit(&self.ks, change).await?;
                 self.report.status.inventory = Some(listed.clone());
-                if stage == Stage::Rest {
-                    self.report.applying();
+                match stage {
+                    Stage::Rest => self.report.applying(),
+                    Stage::Definitions | Stage::Prerequisites => {
+                        self.report.applying_prerequisites()
+                    }
                 }
                 self.publish().await?;
             }
@@ -283,8 +303,6 @@ impl<'a> Pass<'a> {
                     .map_err(|error| ReconcileError::transient(apply::FAILED, error.to_string()))?;
             }
         }
-        self.report.status.inventory = Some(listed);
-        self.report.applied();
         Ok(managed)
     }
 

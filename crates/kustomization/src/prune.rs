@@ -11,7 +11,9 @@ use pawl_api::meta::ConditionStatus::False;
 use pawl_api::meta::generation;
 use pawl_base::ReconcileError;
 use pawl_cluster::{Cluster, Credentials, Goal, ObjectId, Progress, inventory};
-use pawl_controller::{Cleanup, ConditionType, Report, Requeue, Severity, Slot, Subscriptions};
+use pawl_controller::{
+    Cleanup, ConditionType, Report, Requeue, Severity, Slot, Subscriptions, blocking_hold,
+};
 use pawl_prune::hold::Pending;
 use pawl_prune::marks::Ownership;
 use pawl_prune::{Cause, DeletionOrder, Outcome, Owner, Request, Sweep};
@@ -66,15 +68,48 @@ impl KustomizationController {
     }
 }
 
-/// Whether the release has attempted generation `applied`, or cannot: it has failed, is suspended or is being deleted.
+/// Whether the release has attempted generation `applied`, or cannot: it has failed, or is held, suspended or being deleted.
 fn has_rendered(release: &HelmRelease, applied: i64) -> bool {
     let Some(status) = &release.status else { return release.spec.suspend };
     let has_failed = ConditionType::Ready.find_if(False, &status.conditions).is_some_and(|it| {
         it.observed_generation >= applied && it.reason != pawl_controller::DEPENDENCY_NOT_READY
     });
-    let is_idle = release.spec.suspend || release.metadata.deletion_timestamp.is_some();
+    let is_held =
+        blocking_hold(&status.conditions).is_some_and(|it| it.observed_generation >= applied);
+    let is_idle = release.spec.suspend || release.metadata.deletion_timestamp.is_some() || is_held;
     generation(release) >= applied
         && (is_idle || has_failed || status.last_attempted_generation >= applied)
+}
+
+/// What is `listed` in the inventory and due to be pruned, in the order of deleting.
+pub(crate) async fn stale(
+    ks: &Arc<Kustomization>,
+    cluster: &Cluster,
+    mut listed: Vec<ObjectId>,
+    built: &[ObjectId],
+) -> Result<Vec<ObjectId>, ReconcileError> {
+    let built: HashSet<_> = built.iter().map(ObjectId::identity).collect();
+    // Correct the scope, since a kind was recorded as namespaced if its CRD did not exist yet.
+    for id in &mut listed {
+        cluster.fit_scope(id).await?;
+    }
+    let lifecycle = lifecycle(ks);
+    listed.retain(|id| {
+        matches!(disposition(lifecycle, built.contains(&id.identity())), Disposition::Prune(_))
+    });
+    listed.sort_by(|a, b| order(b, a));
+    Ok(listed)
+}
+
+fn lifecycle(ks: &Arc<Kustomization>) -> Lifecycle {
+    let owner = Owner::Kustomization(ks.clone());
+    match owner.is_leaving() {
+        true => Lifecycle::Deleted {
+            deletes_its_objects: owner.deletes_its_objects(),
+            cause: owner.cause_of_deletion(),
+        },
+        false => Lifecycle::Running { prunes: ks.spec.prune },
+    }
 }
 
 impl Pass<'_> {
@@ -82,35 +117,17 @@ impl Pass<'_> {
         Owner::Kustomization(self.ks.clone())
     }
 
-    /// What is in the inventory and due to be pruned, in the order of deleting.
     pub(crate) async fn stale(
         &self,
         cluster: &Cluster,
         built: &[ObjectId],
     ) -> Result<Vec<ObjectId>, ReconcileError> {
-        let built: HashSet<_> = built.iter().map(ObjectId::identity).collect();
-        let mut listed = inventory::objects(self.report.status.inventory.as_ref());
-        // Correct the scope, since a kind was recorded as namespaced if its CRD did not exist yet.
-        for id in &mut listed {
-            cluster.fit_scope(id).await?;
-        }
-        let lifecycle = self.lifecycle();
-        listed.retain(|id| {
-            matches!(disposition(lifecycle, built.contains(&id.identity())), Disposition::Prune(_))
-        });
-        listed.sort_by(|a, b| order(b, a));
-        Ok(listed)
+        stale(&self.ks, cluster, inventory::objects(self.report.status.inventory.as_ref()), built)
+            .await
     }
 
     fn lifecycle(&self) -> Lifecycle {
-        let owner = self.owner();
-        match owner.is_leaving() {
-            true => Lifecycle::Deleted {
-                deletes_its_objects: owner.deletes_its_objects(),
-                cause: owner.cause_of_deletion(),
-            },
-            false => Lifecycle::Running { prunes: self.ks.spec.prune },
-        }
+        lifecycle(&self.ks)
     }
 
     /// Prunes `stale`. What cannot be deleted yet stays in the inventory. `held` has the recreations held during apply.

@@ -10,10 +10,12 @@ use pawl_api::meta::ConditionStatus::{False, True, Unknown};
 use pawl_api::meta::whole_seconds;
 use pawl_api::source::Artifact;
 use pawl_base::ReconcileError;
+use pawl_controller::change_control::{self, ChangeId};
 use pawl_controller::{Annotations, ConditionType, Severity};
 
 pub(crate) const HEALTH_CHECK_FAILED: &str = "HealthCheckFailed";
 const SUCCEEDED: &str = "ReconciliationSucceeded";
+const APPLIED: &str = "All objects of the last attempted revision are applied";
 const ORIGIN: &str = "org.opencontainers.image.revision";
 const MOST_OUTCOMES: usize = 5;
 
@@ -56,9 +58,41 @@ impl<'a> Report<'a> {
                 it.observed_generation == self.generation()
                     && it.reason != pawl_controller::DEPENDENCY_NOT_READY
             });
-        if !is_routine {
+        let is_held = ConditionType::Held
+            .find(&self.status.conditions)
+            .is_some_and(change_control::is_of_change);
+        if !is_routine && !is_held {
             self.progress("Progressing", &format!("Applying revision {revision}"));
         }
+    }
+
+    /// The change does not wait, or no longer does.
+    pub(crate) fn go_ahead(&mut self, artifact: &Artifact) {
+        if self.release_change() {
+            self.progress("Progressing", &format!("Applying revision {}", artifact.revision));
+        }
+    }
+
+    /// `None` for no drift.
+    pub(crate) fn drifted(&mut self, drift: Option<String>) {
+        match drift {
+            Some(drift) => {
+                let message = format!("The cluster has drifted, and is left as it is: {drift}");
+                self.set_with_event(
+                    ConditionType::Drifted,
+                    True,
+                    Severity::Warning,
+                    "DriftDetected",
+                    &message,
+                )
+            }
+            None => self.set(
+                ConditionType::Drifted,
+                False,
+                "NoDriftDetected",
+                "No drift detected against the cluster state",
+            ),
+        };
     }
 
     /// Gives later events the revisions and `more`, under Flux's names.
@@ -97,13 +131,23 @@ impl<'a> Report<'a> {
         );
     }
 
-    pub(crate) fn applied(&mut self) {
+    /// Objects that no HelmRelease reads are about to be written, so Applied stays True, but for no change in particular.
+    pub(crate) fn applying_prerequisites(&mut self) {
+        if ConditionType::Applied.is_true(&self.status.conditions) {
+            self.set(ConditionType::Applied, True, "Succeeded", APPLIED);
+        }
+    }
+
+    pub(crate) fn applied(&mut self, change: &ChangeId) {
+        // Redacting could mask a part of the digest.
+        let redactor = std::mem::take(&mut self.redactor);
         self.set(
             ConditionType::Applied,
             True,
             "Succeeded",
-            "All objects of the last attempted revision are applied",
+            &format!("{APPLIED} (change {change})"),
         );
+        self.redactor = redactor;
         self.status.last_attempted_revision = self.revision.clone().map(|(revision, _)| revision);
     }
 

@@ -65,7 +65,13 @@ impl Folder {
             return fs::canonicalize(self.root.join(path));
         }
         let real = fs::canonicalize(self.root.join(inside(path)?))?;
-        if real.starts_with(&self.root) { Ok(real) } else { Err(outside()) }
+        // No artifact has Git's own folder, in which a CI runner keeps its token.
+        let is_of_git = |below: &Path| below.iter().any(|part| part.eq_ignore_ascii_case(".git"));
+        match real.strip_prefix(&self.root).map(is_of_git) {
+            Ok(false) => Ok(real),
+            Ok(true) => Err(ErrorKind::NotFound.into()),
+            Err(_) => Err(outside()),
+        }
     }
 }
 
@@ -96,7 +102,8 @@ impl Files for Folder {
 
     fn list(&self, path: &str) -> io::Result<Vec<String>> {
         let entries = fs::read_dir(self.resolve(path)?)?;
-        entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+        let names = entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
+        names.filter(|name| !matches!(name, Ok(name) if name == ".git")).collect()
     }
 }
 

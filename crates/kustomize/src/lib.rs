@@ -70,3 +70,8 @@ pub fn print(objects: &[Object]) -> String {
     let documents: Vec<_> = objects.iter().map(|it| pawl_yaml::to_string(&it.value)).collect();
     documents.join("---\n")
 }
+
+/// Whether kustomize knows this kind to have no namespace.
+pub fn is_cluster_scoped(api_version: &str, kind: &str) -> bool {
+    resource::Gvk::new(api_version, kind).is_cluster_scoped()
+}

@@ -133,7 +133,7 @@ impl Sweep<'_> {
         scope: &Scope,
         crd: (&ObjectId, &Value),
     ) -> Result<Vec<Listed>, Unchecked> {
-        let is_foreseen = !scope.owner.is(&self.scope.owner);
+        let is_foreseen = self.is_forecast || !scope.owner.is(&self.scope.owner);
         let mut found = self.contents(scope, crd).await?;
         found.retain(|(id, object)| {
             let goes_first = is_foreseen && scope.owner.lists(&inventory::entry_id(id));

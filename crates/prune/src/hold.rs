@@ -11,6 +11,7 @@ use pawl_api::meta::{APPROVED, Condition, PRUNED};
 use pawl_base::redact::Redactor;
 use pawl_base::{ErrorKind, ReconcileError, digest};
 use pawl_cluster::{Cluster, Error, FieldManager, ObjectId};
+use pawl_controller::change_control::approve_command;
 use pawl_controller::{Report, Subscriptions};
 use serde_json::{Value, json};
 
@@ -21,7 +22,6 @@ pub use super::decide::Reason;
 const MOST_SHOWN: usize = 50;
 const BEFORE_LIST: &str = "Not deleted: ";
 const AFTER_LIST: &str = ". To delete, run ";
-const BEFORE_DIGEST: &str = " (change ";
 
 /// Identifies one risk in an approval.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -86,6 +86,11 @@ pub struct Pending {
 impl Pending {
     pub fn is_empty(&self) -> bool {
         self.holds.is_empty() && self.waits.is_empty()
+    }
+
+    /// The sentences about the held objects.
+    pub fn describe(&self) -> String {
+        Vec::from_iter(self.holds.iter().map(|hold| &*hold.description)).join("; ")
     }
 
     /// Whether to poll, because a wait may end without a change to any watched object.
@@ -158,7 +163,7 @@ impl Pending {
             parts.push(format!("and {} more", lines.len() - MOST_SHOWN));
         }
         let way_out = self.digest().map(|Token(digest)| {
-            format!("{AFTER_LIST}`pawl approve {}`{BEFORE_DIGEST}{digest})", owner.as_arguments())
+            format!("{AFTER_LIST}{}", approve_command(&owner.id().kind, &owner.key(), &digest))
         });
         format!("{BEFORE_LIST}{}{}", parts.join("; "), way_out.unwrap_or_default())
     }
@@ -255,11 +260,6 @@ impl Reason {
             Self::StillInUse => "StillInUse",
         }
     }
-}
-
-/// What `pawl approve` must add to the annotation. `None` if no approval releases the hold.
-pub fn digest_in(held: &Condition) -> Option<&str> {
-    held.message.rsplit_once(BEFORE_DIGEST)?.1.strip_suffix(')')
 }
 
 /// One sentence for each object that the condition names.

@@ -6,6 +6,7 @@ mod conflict;
 mod contents;
 pub mod decide;
 mod facts;
+mod forecast;
 pub mod hold;
 mod itself;
 mod listings;
@@ -21,6 +22,7 @@ pub mod target;
 
 pub use conflict::{Replacement, is_conflict};
 pub use decide::Cause;
+pub use forecast::Fate;
 pub use listings::is_terminating;
 pub use order::DeletionOrder;
 pub use owner::Owner;

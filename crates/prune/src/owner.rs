@@ -9,6 +9,7 @@ use pawl_api::Key;
 use pawl_api::helm::{Dependency, HelmRelease, Inventory, KubeConfig};
 use pawl_api::kustomize::{DeletionPolicy, Kustomization};
 use pawl_cluster::{Credentials, ObjectId, text};
+use pawl_controller::depends_on;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -130,7 +131,7 @@ impl Owner {
         lists(self.inventory(), entry_id)
     }
 
-    pub(crate) fn ownership(&self) -> Ownership {
+    pub fn ownership(&self) -> Ownership {
         match self {
             Self::Release(it) => {
                 let target = Target::recorded(it).unwrap_or_else(|| Target::wanted(it));
@@ -161,6 +162,7 @@ impl Owner {
         };
         let own = self.key();
         dependencies.iter().any(|it| own.refer(it.namespace.as_deref(), &it.name) == other.key())
+            || depends_on::references(self.meta()).iter().flatten().any(|it| it.is_to(other))
     }
 
     pub(crate) fn reads_from(&self, id: &ObjectId) -> bool {
@@ -181,13 +183,6 @@ impl Owner {
             Self::Release(it) => it.spec.timeout_or(it.spec.uninstall.timeout),
             Self::Kustomization(it) => it.spec.wait_timeout(),
         }
-    }
-
-    /// How to name it on pawl's command line.
-    pub(crate) fn as_arguments(&self) -> String {
-        let kind = if matches!(self, Self::Release(_)) { "hr" } else { "ks" };
-        let Key { namespace, name } = self.key();
-        format!("{kind} {name} -n {namespace}")
     }
 }
 

@@ -33,6 +33,8 @@ pub struct Sweep<'a> {
     pub(crate) listings: Listings,
     /// The UIDs of the objects that the search for stored data is currently inside, to detect cycles.
     pub(crate) visiting: HashSet<String>,
+    /// Nothing is deleted, so what would have gone by now is still there.
+    pub(crate) is_forecast: bool,
     declarations: Option<Arc<[Declaration]>>,
 }
 
@@ -117,6 +119,7 @@ impl<'a> Sweep<'a> {
             },
             listings: Listings::default(),
             visiting: HashSet::new(),
+            is_forecast: false,
             declarations: None,
         }
     }

@@ -2,6 +2,7 @@
 
 mod action;
 mod barrier;
+mod by_hand;
 mod decide;
 mod deletion;
 mod drift;
@@ -41,7 +42,9 @@ use pawl_prune::{Owners, Repositories, target};
 
 use pass::Pass;
 
+pub use by_hand::RollbackRequest;
 pub use inputs::chart::chart_object;
+pub use preview::{Proposal, Standing};
 pub use retry_summary::RetrySummary;
 pub use storage::Index;
 

@@ -1,28 +1,35 @@
 //! Turns Helm's storage, the status and the inputs into the facts that the state machine needs. No I/O.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use kube::ResourceExt;
 use pawl_api::helm::{HelmRelease, HelmReleaseStatus, ReleaseAction, Snapshot};
 use pawl_api::meta::{FORCE_AT, REQUESTED_AT};
 use pawl_chart::HookEvent;
 use pawl_controller::ConditionType;
+use pawl_controller::change_control::HeldChange;
 
+use super::by_hand::RollbackRequest;
 use super::decide::{Facts, Failure, PerAction, Request, State};
 use super::inputs::Inputs;
 use super::snapshot;
 use super::storage::{
     Action, Attempt, GoTime, History, HookPhase, PostRendering, Revision, Status,
 };
+use super::target::Target;
 
 pub(crate) struct Observed<'a> {
     pub(crate) inputs: &'a Inputs,
     pub(crate) status: &'a HelmReleaseStatus,
     pub(crate) history: &'a History,
+    /// The hold that the HelmRelease's annotations put on the inputs.
+    pub(crate) restricted: Option<&'a HeldChange>,
 }
 
 impl Observed<'_> {
     pub(crate) fn facts(&self, just_remediated: bool, now: Timestamp) -> Facts {
-        let Self { inputs, status, history } = self;
+        let Self { inputs, status, history, .. } = self;
         let newest = history.newest();
         let count = |failures: i64| failures.try_into().unwrap_or(0);
         let is_fit = |version| {
@@ -55,6 +62,24 @@ impl Observed<'_> {
                 .map(|retrying| retrying.last_transition_time.0),
             request: request(&inputs.release, status),
             just_remediated,
+            asked_for: RollbackRequest::of(&inputs.release)
+                .filter(|it| !newest.as_ref().is_some_and(|newest| it.is_answered_by(newest)))
+                .map(|it| it.revision),
+            is_held: self.hold().is_some(),
+        }
+    }
+
+    pub(crate) fn hold(&self) -> Option<HeldChange> {
+        let Self { inputs, history, .. } = self;
+        let is_rolled_back = |newest: &Arc<Revision>| {
+            let attempt = newest.attempt_by(&inputs.owner());
+            attempt.is_some_and(|it| it.by_hand.is_some() && it.inputs == inputs.fingerprint)
+        };
+        match history.newest().filter(is_rolled_back) {
+            Some(newest) => {
+                inputs.change().hold_after_rollback(&inputs.release.metadata, newest.version)
+            }
+            None => self.restricted.cloned(),
         }
     }
 
@@ -139,7 +164,8 @@ impl Observed<'_> {
 
     pub(crate) fn is_in_sync(&self, deployed: &Revision) -> bool {
         let (wanted, chart) = (self.inputs, &deployed.chart.metadata);
-        (&chart.name, &chart.version) == (&wanted.chart.name, &wanted.chart.version)
+        *self.history.target() == Target::wanted(&wanted.release)
+            && (&chart.name, &chart.version) == (&wanted.chart.name, &wanted.chart.version)
             && deployed.config == wanted.values_over(Some(deployed))
             && self.post_rendering_of(deployed) == wanted.post_rendering
     }

@@ -2,19 +2,22 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use kube::{Resource, ResourceExt};
 use pawl_api::Key;
 use pawl_api::helm::HelmRelease;
-use pawl_api::meta::generation;
+use pawl_api::meta::{ROLLBACK, generation};
 use pawl_base::ReconcileError;
 use pawl_cluster::Credentials;
 use pawl_cluster::wake::Wakeups;
+use pawl_controller::change_control::{HeldChange, Restriction};
 use pawl_controller::{Slot, Subscriptions, Supervision, Supervisor};
 use pawl_prune::hold::Pending;
 
 use super::action::ActionContext;
+use super::by_hand::RollbackRequest;
 use super::decide::Request;
-use super::inputs::significant;
+use super::inputs::{Inputs, significant};
 use super::report::Report;
 use super::storage::{Expected, History};
 use super::target::Target;
@@ -28,6 +31,8 @@ pub(crate) struct Pass<'a> {
     pub(crate) subscriptions: &'a mut Subscriptions,
     /// The held deletions that an action has stopped to wait for.
     pub(crate) pending: Option<Pending>,
+    /// The hold that the HelmRelease's annotations put on the inputs.
+    pub(crate) restricted: Option<HeldChange>,
     supervision: Supervision,
 }
 
@@ -69,6 +74,7 @@ impl<'a> Pass<'a> {
             release,
             subscriptions,
             pending: None,
+            restricted: None,
             supervision: Supervision::new(wakeups),
         }
     }
@@ -117,6 +123,19 @@ impl<'a> Pass<'a> {
         self.controller.store.publish(&mut self.report).await
     }
 
+    /// Records that the inputs go ahead, so that no window closes on them halfway.
+    pub(crate) async fn admit(&self, inputs: &Inputs) -> Result<(), pawl_cluster::Error> {
+        self.controller.store.admit(&self.release, &inputs.change()).await
+    }
+
+    /// Removes the request for a rollback, unless a later one has taken its place.
+    pub(crate) async fn close(&self, request: &RollbackRequest) -> Result<(), pawl_cluster::Error> {
+        match self.present().and_then(|it| RollbackRequest::of(&it)).as_ref() == Some(request) {
+            true => self.controller.store.annotate(&self.release, ROLLBACK, None).await,
+            false => Ok(()),
+        }
+    }
+
     /// Moves an action's warnings and held deletions into this pass.
     pub(crate) fn take_warnings(&mut self, work: &mut ActionContext) {
         self.pending = work.pending.take().or(self.pending.take());
@@ -156,6 +175,15 @@ impl<'a> Pass<'a> {
         else {
             return true;
         };
+        if RollbackRequest::of(&present)
+            .is_some_and(|it| Some(it) != RollbackRequest::of(&self.release))
+        {
+            return true;
+        }
+        // Inputs that must wait would leave the release half changed.
+        if Restriction::of(&present.metadata, Timestamp::now()).is_some() {
+            return false;
+        }
         significant(&present.spec) != significant(&self.release.spec)
             || self
                 .controller

@@ -53,7 +53,9 @@ impl Pass<'_> {
             Some(work.history.target().storage_namespace.clone());
         self.report.observe(&newest);
         if let Some(attempt) = attempt.filter(|_| newest.journal.removal.is_none()) {
-            self.report.ended(&newest, attempt, inputs);
+            // While new inputs are held, a failure of the earlier ones still counts, so that it is remediated.
+            let is_current = attempt.inputs == inputs.fingerprint || self.restricted.is_some();
+            self.report.ended(&newest, attempt, is_current, inputs);
         }
         self.take_inventory(work, &newest).await;
         Ok(())

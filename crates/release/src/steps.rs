@@ -3,13 +3,16 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use kube::ResourceExt;
 use pawl_api::Key;
 use pawl_api::helm::ReleaseAction;
+use pawl_api::meta::APPROVED_CHANGE;
 use pawl_base::ReconcileError;
 use pawl_cluster::Resource;
-use pawl_controller::{Requeue, Severity, Slot};
+use pawl_controller::{Requeue, Severity, Slot, depends_on};
 
 use super::action::{ActionContext, ActionError, Planned};
+use super::by_hand::RollbackRequest;
 use super::decide::{Facts, Rest, State, Step, Strategy, decide};
 use super::inputs::Inputs;
 use super::observe::Observed;
@@ -28,12 +31,23 @@ impl Pass<'_> {
     pub(crate) async fn converge(&mut self, slot: &mut Slot) -> Result<Requeue, ReconcileError> {
         let (controller, release) = (self.controller, self.release.clone());
         controller.sync_chart(&release, &mut self.report.status.helm_chart).await?;
-        controller.store.check_dependencies(
-            &release,
-            &controller.options,
-            |_| false,
-            self.subscriptions,
-        )?;
+        // A rollback renders nothing, and is often needed just when a dependency is down.
+        let rollback = RollbackRequest::of(&release);
+        if rollback.is_none() {
+            let options = &controller.options;
+            Box::pin(depends_on::check(
+                &*release,
+                (&controller.access, options),
+                self.subscriptions,
+            ))
+            .await?;
+            controller.store.check_dependencies(
+                &release,
+                options,
+                |_| false,
+                self.subscriptions,
+            )?;
+        }
         let inputs = controller.inputs(release.clone(), self.subscriptions).await?;
         self.report.redactor = inputs.redactor.clone();
         let target = Target::wanted(&release);
@@ -44,19 +58,40 @@ impl Pass<'_> {
             );
             return Err(ReconcileError::stalled("InvalidReleaseName", message));
         }
-        if !self.inputs_are_consistent(&inputs).await? {
+        if rollback.is_none() && !self.inputs_are_consistent(&inputs).await? {
             return Ok(Requeue::At(Timestamp::now()));
         }
         self.check_sole_owner(&target)?;
         self.await_predecessor(&target)?;
-        self.retire_old_release(&inputs, slot).await?;
-        let predecessors = Box::pin(self.meet_predecessors(&inputs, slot)).await?;
-        self.report.inputs(&inputs);
-
-        let mut work = ActionContext { predecessors, ..self.work(&target, slot).await? };
+        self.restricted = inputs.change().hold(&release.metadata, Timestamp::now());
+        let mut work = if self.restricted.is_some() || rollback.is_some() {
+            self.work(&self.acted_on().await?.unwrap_or(target), slot).await?
+        } else {
+            self.retire_old_release(&inputs, slot).await?;
+            let predecessors = Box::pin(self.meet_predecessors(&inputs, slot)).await?;
+            ActionContext { predecessors, ..self.work(&target, slot).await? }
+        };
+        if self.restricted.is_none() {
+            self.report.inputs(&inputs);
+        }
         let mut just_remediated = false;
         loop {
             self.record(&mut work, &inputs).await?;
+            if let Some((request, newest)) = rollback.as_ref().zip(work.history.newest())
+                && request.is_answered_by(&newest)
+                && !newest.info.status.is_pending()
+            {
+                self.publish().await?;
+                self.close(request).await?;
+                // Report the hold now, since the next pass may stop at a dependency.
+                let facts = self.observed(&work, &inputs).facts(false, Timestamp::now());
+                return match decide(&facts, Timestamp::now()) {
+                    Step::Rest(Rest::Held) => {
+                        self.rest(Rest::Held, &facts, &mut work, &inputs).await
+                    }
+                    _ => Ok(Requeue::At(Timestamp::now())),
+                };
+            }
             if self.is_superseded() {
                 self.report.superseded();
                 return Ok(Requeue::At(Timestamp::now()));
@@ -65,6 +100,9 @@ impl Pass<'_> {
             let facts = self.observed(&work, &inputs).facts(just_remediated, now);
             let step = decide(&facts, now);
             tracing::debug!(state = ?facts.state, ?step, "decided");
+            if step != Step::Rest(Rest::Held) {
+                self.report.release_change();
+            }
             if let Step::Rest(rest) = step {
                 return self.rest(rest, &facts, &mut work, &inputs).await;
             }
@@ -89,10 +127,9 @@ impl Pass<'_> {
             }
             just_remediated = match step {
                 Step::Rollback(_) | Step::Uninstall => true,
-                Step::Resume => work
-                    .history
-                    .newest()
-                    .is_some_and(|newest| newest.journal.rolled_back_to.is_some()),
+                Step::Resume => work.history.newest().is_some_and(|it| {
+                    it.journal.rolled_back_to.is_some() && it.asked_for_by().is_none()
+                }),
                 _ => false,
             };
         }
@@ -103,7 +140,12 @@ impl Pass<'_> {
         work: &'s ActionContext,
         inputs: &'s Inputs,
     ) -> Observed<'s> {
-        Observed { inputs, status: &self.report.status, history: &work.history }
+        Observed {
+            inputs,
+            status: &self.report.status,
+            history: &work.history,
+            restricted: self.restricted.as_ref(),
+        }
     }
 
     async fn take(
@@ -120,6 +162,10 @@ impl Pass<'_> {
         match (step, newest) {
             (Step::Release(action), _) => self.release(action, facts, work, inputs).await,
             (Step::Rollback(version), _) => self.roll_back(version, work, inputs).await,
+            (Step::RollbackByHand(_), _) => match RollbackRequest::of(&self.release) {
+                Some(request) => self.roll_back_by_hand(&request, work, inputs).await,
+                None => Ok(Then::Pause),
+            },
             (Step::Resume, Some(pending)) => {
                 let action = pending
                     .journal
@@ -188,6 +234,7 @@ impl Pass<'_> {
             if self.is_superseded() {
                 return Err(ActionError::Superseded);
             }
+            self.admit(inputs).await.map_err(|error| ActionError::Deferred(error.into()))?;
             self.report.attempting(
                 action,
                 facts.state == State::Absent,
@@ -249,7 +296,7 @@ impl Pass<'_> {
         self.controller.learn_secrets(&target, inputs).await;
         let post_rendering = self.observed(work, inputs).post_rendering_of(&target);
         let begun = async {
-            let planned = work.prepare_rollback(&target, post_rendering, inputs).await?;
+            let planned = work.prepare_rollback(&target, post_rendering, None, inputs).await?;
             self.begin(planned, &label, work).await
         };
         match begun.await {
@@ -264,6 +311,40 @@ impl Pass<'_> {
                 );
                 self.report.count_failed_rollback(inputs);
                 Ok(Then::Pause)
+            }
+            Err(other) => Err(other),
+        }
+    }
+
+    async fn roll_back_by_hand(
+        &mut self,
+        request: &RollbackRequest,
+        work: &mut ActionContext<'_>,
+        inputs: &Inputs,
+    ) -> Result<Then, ActionError> {
+        let label =
+            ActionLabel { makes_ready_unknown: true, ..self.label(Action::Rollback, inputs) };
+        let begun = async {
+            let target = work.rollback_target(Some(request.revision)).await?;
+            self.controller.learn_secrets(&target, inputs).await;
+            let post_rendering = self.observed(work, inputs).post_rendering_of(&target);
+            let planned = work
+                .prepare_rollback(&target, post_rendering, Some(request.token.clone()), inputs)
+                .await?;
+            // What was approved before may be the very change that is rolled back.
+            if self.release.annotations().contains_key(APPROVED_CHANGE) {
+                self.controller.store.annotate(&self.release, APPROVED_CHANGE, None).await?;
+            }
+            self.begin(planned, &label, work).await
+        };
+        match begun.await {
+            Ok(planned) => {
+                self.supervise(&label, work.deploy(planned, inputs)).await.map(|()| Then::Decide)
+            }
+            Err(ActionError::Failed(cause)) => {
+                self.close(request).await?;
+                let message = format!("cannot roll back to revision {}: {cause}", request.revision);
+                Err(ActionError::Deferred(ReconcileError::transient("RollbackFailed", message)))
             }
             Err(other) => Err(other),
         }
@@ -325,6 +406,15 @@ impl Pass<'_> {
         work: &mut ActionContext<'_>,
         inputs: &Inputs,
     ) -> Result<Requeue, ReconcileError> {
+        if let Some(held) = self.observed(work, inputs).hold().filter(|_| rest == Rest::Held) {
+            self.expect_no_change(work);
+            if let Some(deployed) =
+                work.history.newest().filter(|it| it.info.status == Status::Deployed)
+            {
+                self.check_drift(&deployed, work, inputs).await?;
+            }
+            return Ok(self.report.hold(&held, inputs));
+        }
         Box::pin(self.retry_held(work)).await?;
         self.expect_no_change(work);
         let newest = work.history.newest();
@@ -333,6 +423,10 @@ impl Pass<'_> {
             .map_or(facts.phase(), |newest| self.observed(work, inputs).phase_of(newest));
         let next = match (rest, &newest) {
             (Rest::InSync, Some(deployed)) => {
+                self.admit(inputs).await?;
+                if self.restricted.is_some() {
+                    self.report.inputs(inputs);
+                }
                 self.report.in_sync(deployed, phase);
                 self.check_drift(deployed, work, inputs).await?;
                 Requeue::Interval(self.release.spec.interval)
@@ -349,7 +443,7 @@ impl Pass<'_> {
                 Requeue::At(if is_still_pending { until } else { Timestamp::now() })
             }
             (Rest::UntilRetry(due), _) => Requeue::At(due),
-            (Rest::Stalled(_), _) => Requeue::OnChange,
+            (Rest::Stalled(_) | Rest::Held, _) => Requeue::OnChange,
             (Rest::BackOff, _) | (_, None) => Requeue::Backoff,
         };
         self.report.rest(rest, facts, inputs.policy.strategies.of(phase));

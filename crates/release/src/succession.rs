@@ -31,6 +31,7 @@ impl Pass<'_> {
         let Some(message) = reason_to_retire(&old, inputs) else { return Ok(()) };
         let new = Target::wanted(&self.release);
         let taken = Box::pin(self.rehearse((&old, &new), inputs, slot)).await?;
+        self.admit(inputs).await?;
         self.report.notify(Severity::Warning, "ReleaseTargetChanged", &message);
         let mut work = self.work(&old, slot).await?;
         self.uninstall_unwanted(&mut work, &taken).await?;

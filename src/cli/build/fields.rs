@@ -10,8 +10,8 @@ use k8s_openapi::api::{
 use pawl_cluster::Object;
 use serde_json::Value;
 
-use super::catalog::Catalog;
 use super::count_failure;
+use crate::cli::catalog::Catalog;
 
 /// The minor version of Kubernetes whose schemas k8s-openapi is built with.
 const MINOR: u32 = 34;

@@ -1,23 +1,17 @@
 //! `pawl build`.
 
-mod catalog;
-mod checkout;
-mod encrypted;
 mod fields;
 mod releases;
-mod schema;
-mod sources;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use pawl_controller::Gates;
 use pawl_fetch::{Fetcher, RemoteBases};
 use pawl_kustomize::{Folder, WithRemotes};
 
+use super::catalog::{self, Catalog, Checkout, Settings, Upstream, text};
 use super::output;
-use catalog::Catalog;
-use checkout::Checkout;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -64,17 +58,31 @@ pub(super) async fn run(args: Args, namespace: Option<&str>) -> Result<()> {
 async fn render(args: &Args, namespace: &str) -> Result<()> {
     let capabilities =
         super::template::capabilities(args.kube_version.as_deref(), &args.api_versions)?;
-    let mut catalog = Catalog::new(Checkout::around(&args.folder)?, namespace, args);
+    let settings = Settings {
+        gates: args.feature_gates,
+        remote_bases: RemoteBases::unless(args.no_remote_bases),
+        skipped: args.skip.clone(),
+        default_namespace: namespace.to_owned(),
+    };
+    let mut catalog =
+        Catalog::new(Some(Checkout::around(&args.folder)?), settings, Upstream::standalone());
     for folder in &args.with {
         catalog.consult(folder).await?;
     }
     catalog.add(&args.folder).await?;
-    let mut failures = catalog.follow_kustomizations().await;
+    let mut failures = 0;
+    while let Some((ks, built)) = catalog.follow_next().await {
+        print_warnings(&catalog);
+        failures += count_failure(&ks, &built);
+        built.iter().for_each(|_| output::progress(format_args!("✔ {}", ks.id)));
+    }
     for object in catalog.built() {
         output::data(&format!("---\n{}", pawl_yaml::to_string(object.body())))?;
     }
     failures += fields::check_all(&catalog, args.kube_version.as_deref());
-    failures += sources::check_all(&catalog).await;
+    for (source, error) in catalog::check_sources(&catalog).await {
+        failures += count_failure::<()>(source, &Err(error));
+    }
     failures += releases::render_all(&catalog, &capabilities).await;
     ensure!(failures == 0, "{failures} of the objects failed the check");
     Ok(())
@@ -89,6 +97,9 @@ fn count_failure<T>(object: &pawl_cluster::Object, result: &Result<T>) -> usize 
         .count()
 }
 
-fn text(path: &Path) -> Result<&str> {
-    path.to_str().with_context(|| format!("the path {} is not UTF-8", path.display()))
+fn print_warnings(catalog: &Catalog) {
+    catalog
+        .take_warnings()
+        .iter()
+        .for_each(|(id, message)| output::progress(format_args!("! {id} {message}")));
 }

@@ -25,14 +25,14 @@ pub(crate) fn claim(name: &str) -> String {
 }
 
 /// Merges one YAML text over another.
-fn with(base: &str, patch: &str) -> String {
+pub(crate) fn with(base: &str, patch: &str) -> String {
     let mut merged = yaml(base);
     json_patch::merge(&mut merged, &yaml(patch));
     merged.to_string()
 }
 
 /// The spec of a release that has these objects, and does not wait for them.
-fn having(objects: &str) -> String {
+pub(crate) fn having(objects: &str) -> String {
     let eager = "{disableWait: true}";
     format!(
         "{{install: {eager}, upgrade: {eager}, rollback: {eager}, uninstall: {eager}, values: {{objects: {{{objects}}}}}}}"

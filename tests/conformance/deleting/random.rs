@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::{CLAIM, MAP, PVC, having, with};
-use crate::support::{Resource, keep_looking, sha256};
+use crate::support::{Dice, Resource, keep_looking};
 use crate::sync::{KIND, Site};
 
 const COMMITS: usize = 14;
@@ -15,15 +15,6 @@ const OWNER_KINDS: [&str; 2] = [KIND, "HelmRelease"];
 const OWNERS: usize = 5;
 const FOLDERS: usize = 3;
 const ITEMS: [&str; 6] = ["claim-0", "claim-1", "claim-2", "map-0", "map-1", "map-2"];
-
-struct Dice(String);
-
-impl Dice {
-    fn below(&mut self, limit: usize) -> usize {
-        self.0 = sha256(self.0.as_bytes());
-        usize::from_str_radix(&self.0[self.0.len() - 6..], 16).unwrap() % limit
-    }
-}
 
 /// What Git holds.
 #[derive(Debug)]
@@ -179,8 +170,7 @@ fn present(site: &Site) -> BTreeMap<&'static str, BTreeSet<String>> {
 }
 
 fn run(round: usize) {
-    let seed = std::env::var("PAWL_TEST_SEED").unwrap_or_default();
-    let (site, mut dice) = (Site::new(&[("x", "x")]), Dice(format!("{seed} {round}")));
+    let (site, mut dice) = (Site::new(&[("x", "x")]), Dice::new(round));
     let homes = std::array::from_fn(|_| Some(dice.below(OWNERS)));
     let mut tree = Tree {
         parents: [None, Some(0), Some(1), Some(0), Some(2)],

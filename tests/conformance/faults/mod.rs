@@ -1,5 +1,6 @@
 //! Whichever write goes wrong, and however, a run ends as the undisturbed one does.
 
+mod holds;
 mod scenarios;
 mod trial;
 

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::holds;
 use super::trial::Trial;
 use crate::deleting::{CLAIM, claim};
 use crate::support::Resource;
@@ -16,7 +17,7 @@ pub(super) struct Scenario {
     pub(super) ends_with: &'static [(&'static str, &'static str)],
 }
 
-pub(super) const ALL: [&Scenario; 12] = [
+pub(super) const ALL: [&Scenario; 18] = [
     &INSTALL,
     &UPGRADE,
     &ROLLBACK,
@@ -29,19 +30,25 @@ pub(super) const ALL: [&Scenario; 12] = [
     &APPROVED_PRUNE,
     &HELD_UPGRADE,
     &HELD_RENAME,
+    &holds::HELD_CHANGE,
+    &holds::APPROVED_CHANGE,
+    &holds::IN_WINDOW,
+    &holds::APPROVED_SYNC,
+    &holds::BY_HAND,
+    &holds::APPROVED_AFTER_ROLLBACK,
 ];
 
 const MAP: &str = "{apiVersion: v1, kind: ConfigMap}";
 /// The API server refuses it, after the ConfigMaps have been applied.
 const BAD_SERVICE: &str = "{apiVersion: v1, kind: Service, spec: {clusterIP: bad}}";
 
-fn rests(trial: &Trial) -> bool {
+pub(super) fn rests(trial: &Trial) -> bool {
     let release = trial.world.read("app");
     (release.is("Ready", "True") || release.is("Stalled", "True"))
         && release.condition("Reconciling").is_null()
 }
 
-fn install(trial: &Trial, spec: &str) {
+pub(super) fn install(trial: &Trial, spec: &str) {
     trial.world.release("app", spec);
     trial.world.ready("app");
 }
@@ -191,7 +198,7 @@ const UNINSTALL: Scenario = Scenario {
     ends_with: &[("", "{hasty: 0, created: {jobs/drain: 1, jobs/tidy: 1}, Job: {tidy: exists}}")],
 };
 
-fn commit(trial: &Trial, maps: &[(&str, &str)]) {
+pub(super) fn commit(trial: &Trial, maps: &[(&str, &str)]) {
     let map = |(name, note): &(&str, &str)| {
         format!(
             "---\n{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}, data: {{note: {note}}}}}\n"
@@ -200,7 +207,7 @@ fn commit(trial: &Trial, maps: &[(&str, &str)]) {
     trial.git.commit(&[("maps.yaml", &maps.iter().map(map).collect::<String>())]);
 }
 
-fn is_synced(trial: &Trial) -> bool {
+pub(super) fn is_synced(trial: &Trial) -> bool {
     let sync = Resource(trial.world.get("Kustomization", "app"));
     sync.is("Ready", "True")
         && sync.status()["lastAppliedRevision"]
@@ -225,7 +232,7 @@ fn start_syncing(trial: &Trial, waits: bool) {
     trial.world.until_object("Kustomization", "app", |it| it.is("Ready", "True"));
 }
 
-fn fetch(trial: &Trial) {
+pub(super) fn fetch(trial: &Trial) {
     let request = "metadata: {annotations: {reconcile.fluxcd.io/requestedAt: now}}";
     trial.world.patch("GitRepository", "app", request);
 }
@@ -247,7 +254,7 @@ const SYNC: Scenario = Scenario {
     )],
 };
 
-fn sync_two_claims(trial: &Trial) {
+pub(super) fn sync_two_claims(trial: &Trial) {
     trial.git.commit(&[("claims.yaml", &[claim("one"), claim("two")].join("\n---\n"))]);
     commit(trial, &[("gone", "first")]);
     start_syncing(trial, false);

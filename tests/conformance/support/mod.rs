@@ -3,6 +3,7 @@
 pub(crate) mod age;
 mod controller;
 pub(crate) mod damage;
+mod dice;
 pub(crate) mod emulators;
 pub(crate) mod etcd;
 mod git;
@@ -27,6 +28,7 @@ use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 use std::time::{Duration, Instant};
 
 pub(crate) use controller::Controller;
+pub(crate) use dice::Dice;
 pub(crate) use git::Git;
 pub(crate) use objects::Objects;
 pub(crate) use proxy::{Fault, Proxy};

@@ -50,6 +50,10 @@ impl Ran {
 pub(super) fn run(program: &str, args: &[&str], namespace: &str) -> Ran {
     let output = Command::new(program)
         .env("KUBECONFIG", kubeconfig())
+        .envs(
+            ["XDG_CACHE_HOME", "DOCKER_CONFIG"]
+                .map(|name| (name, kubeconfig().with_file_name("user"))),
+        )
         .args(["-n", namespace])
         .args(args)
         .output();

@@ -3,6 +3,8 @@
 mod applying;
 pub(crate) mod building;
 mod checking;
+mod depending;
+mod drifting;
 mod generating;
 mod leniency;
 mod ordering;

@@ -158,6 +158,7 @@ fn run(
     }
     let mut executor = Executor::with_budget(&set, &FUNCTIONS, share.budget());
     executor.bind("lookup", |_, args| functions::lookup(host, args))?;
+    executor.set_seconds_ahead(host.seconds_ahead());
     if host.resolves_names() {
         executor.enable_dns();
     }

@@ -36,7 +36,7 @@ use remote::{Access, Remote};
 use submodules::Submodule;
 
 pub use checkout::Checkout;
-pub use place::repository_identity;
+pub use place::{is_same_repository, repository_identity};
 
 const FAILED: &str = "GitOperationFailed";
 

@@ -11,6 +11,15 @@ pub fn repository_identity(address: &str) -> Option<String> {
     Some(format!("{}/{path}", url.host_str()?).to_lowercase())
 }
 
+/// Two HTTP ports are two servers. An SSH port says nothing, since it differs for the same repository.
+pub fn is_same_repository(one: &str, other: &str) -> bool {
+    let port = |address| {
+        url::Url::parse(address).ok().filter(|it| it.scheme().starts_with("http"))?.port()
+    };
+    repository_identity(one) == repository_identity(other)
+        && port(one).zip(port(other)).is_none_or(|(a, b)| a == b)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

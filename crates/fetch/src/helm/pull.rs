@@ -105,14 +105,21 @@ impl Fetcher {
                 let layer = manifest
                     .layer(&CHART_LAYERS)
                     .map_err(|why| ReconcileError::transient(PULL_FAILED, why))?;
-                (registry.blob(layer, LARGEST_CHART_MEBIBYTES).await?, entry.url.to_string())
+                (
+                    self.cached(&layer.digest, registry.blob(layer, LARGEST_CHART_MEBIBYTES))
+                        .await?,
+                    entry.url.to_string(),
+                )
             }
             None => {
                 let (session, request) =
                     self.request(repository, &entry.url, LARGEST_CHART_MEBIBYTES).await?;
-                let reply = session.fetch::<StagedFile>(&request).await;
+                let download = async {
+                    let reply = session.fetch::<StagedFile>(&request).await;
+                    Ok(reply.map_err(|error| error.into_error(PULL_FAILED))?.body)
+                };
                 (
-                    reply.map_err(|error| error.into_error(PULL_FAILED))?.body,
+                    self.cached(&format!("{}{}", digest::PREFIX, entry.digest), download).await?,
                     printable(&request.url),
                 )
             }
@@ -140,7 +147,11 @@ impl Fetcher {
         let is_home = Url::parse(&spec.url).is_ok_and(|url| address.is_beside(&url));
         let secret = spec.secret_ref.as_ref().filter(|_| is_home || spec.pass_credentials);
         let access = oci::Access {
-            login: Login::find(self.secret(&key, secret).await?.as_slice(), &address, Scope::Host)?,
+            login: Login::find(
+                self.login_secret(&key, secret).await?.as_slice(),
+                &address,
+                Scope::Host,
+            )?,
             route: self.route(&key, spec.cert_secret_ref.as_ref(), None).await?,
             allows_http: spec.insecure,
             timeout: spec.timeout(),

@@ -83,13 +83,18 @@ impl Fetcher {
         &self,
         repository: &HelmRepository,
     ) -> Result<Arc<Reserved<Index>>, ReconcileError> {
+        let known = self.indexes_of_this_run.lock().get(&repository.spec.url).cloned();
+        if let Some(index) = known {
+            return Ok(index);
+        }
         let (session, request) =
             self.request(repository, "index.yaml", LARGEST_INDEX_MEBIBYTES).await?;
-        self.index_in(
-            repository,
-            &session.fetch(&request).await.map_err(|error| error.into_error("Failed"))?,
-        )
-        .await
+        let reply = session.fetch(&request).await.map_err(|error| error.into_error("Failed"))?;
+        let index = self.index_in(repository, &reply).await?;
+        if self.user.is_some() {
+            self.indexes_of_this_run.lock().insert(repository.spec.url.clone(), index.clone());
+        }
+        Ok(index)
     }
 
     /// The index in one of our own artifacts.
@@ -155,7 +160,11 @@ impl Fetcher {
         let (url, is_same_server) = resolve(&spec.url, link)?;
         let mut route = self.route(&key, spec.cert_secret_ref.as_ref(), None).await?;
         let mut authorization = None;
-        if let Some(secret) = self.secret(&key, spec.secret_ref.as_ref()).await? {
+        let secret = match self.login_secret(&key, spec.secret_ref.as_ref()).await? {
+            None => self.users_repository(&spec.url)?,
+            found => found,
+        };
+        if let Some(secret) = secret {
             // Older specs keep certificates in secretRef instead of certSecretRef.
             let has_certificates =
                 spec.cert_secret_ref.is_none() && secret.add_certificates(&mut route)?;

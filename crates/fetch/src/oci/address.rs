@@ -43,6 +43,15 @@ impl Address {
         Ok(Self { registry, repository: format!("{library}{repository}") })
     }
 
+    /// The name under which `docker login` saves a login.
+    pub(crate) fn login_server(&self) -> String {
+        if self.registry == DOCKER_HUB {
+            "https://index.docker.io/v1/".to_owned()
+        } else {
+            self.registry.clone()
+        }
+    }
+
     pub(crate) fn is_beside(&self, other: &Url) -> bool {
         self.registry == canonical(crate::download::authority(other))
     }

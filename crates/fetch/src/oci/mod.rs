@@ -54,7 +54,7 @@ impl Fetcher {
         {
             return Ok(Update::Unchanged(current));
         }
-        pull(&mut registry, &reference, &repository.spec).await.map(Update::New)
+        self.pull_layer(&mut registry, &reference, &repository.spec).await.map(Update::New)
     }
 
     /// The revision of an OCIRepository and the chart in it, straight from its registry.
@@ -63,7 +63,7 @@ impl Fetcher {
         repository: &OciRepository,
     ) -> Result<(String, Arc<Chart>), ReconcileError> {
         let (mut registry, reference) = self.find_artifact(repository).await?;
-        let pulled = pull(&mut registry, &reference, &repository.spec).await?;
+        let pulled = self.pull_layer(&mut registry, &reference, &repository.spec).await?;
         let staged = self.convert(pulled.layer, repository).await?;
         let chart = self.chart_in(&Key::of(repository).namespace, &staged).await;
         Ok((
@@ -78,8 +78,11 @@ impl Fetcher {
         repository: &OciRepository,
     ) -> Result<Reserved<Files>, ReconcileError> {
         let (mut registry, reference) = self.find_artifact(repository).await?;
-        self.extract(pull(&mut registry, &reference, &repository.spec).await?.layer, repository)
-            .await
+        self.extract(
+            self.pull_layer(&mut registry, &reference, &repository.spec).await?.layer,
+            repository,
+        )
+        .await
     }
 
     async fn find_artifact(
@@ -94,9 +97,12 @@ impl Fetcher {
             return Err(ReconcileError::unsupported(format!("spec.provider: {}", spec.provider)));
         }
         let address = Address::parse(&spec.url)?;
-        let mut secrets = Vec::from_iter(self.secret(&key, spec.secret_ref.as_ref()).await?);
+        let mut secrets = Vec::from_iter(self.login_secret(&key, spec.secret_ref.as_ref()).await?);
         if let Some(account) = non_empty(&spec.service_account_name) {
-            secrets.extend(self.pull_secrets(&key.refer(None, account)).await?);
+            match self.pull_secrets(&key.refer(None, account)).await {
+                Err(_) if self.user.is_some() => {}
+                found => secrets.extend(found?),
+            }
         }
         let mut route =
             self.route(&key, spec.cert_secret_ref.as_ref(), spec.proxy_secret_ref.as_ref()).await?;
@@ -109,6 +115,25 @@ impl Fetcher {
         let mut registry = Registry::open(self, address, access).await?;
         let reference = choose(&mut registry, spec).await?;
         Ok((registry, reference))
+    }
+
+    async fn pull_layer(
+        &self,
+        registry: &mut Registry,
+        reference: &Reference,
+        spec: &OciRepositorySpec,
+    ) -> Result<Pulled, ReconcileError> {
+        let (digest, manifest) = registry.manifest(reference).await?;
+        let layer = manifest
+            .layer(media_type(spec).as_slice())
+            .map_err(|why| ReconcileError::transient(LAYER_FAILED, why))?;
+        let layer = self.cached(&layer.digest, registry.blob(layer, files::MOST_MEBIBYTES)).await?;
+        Ok(Pulled {
+            revision: reference.revision(&digest),
+            digest,
+            annotations: manifest.into_annotations(),
+            layer,
+        })
     }
 
     /// Makes a layer into the artifact's file.
@@ -181,22 +206,4 @@ async fn choose(
         )
     };
     Reference::tag(versions::newest(&range, versions).pop().ok_or_else(none)?)
-}
-
-async fn pull(
-    registry: &mut Registry,
-    reference: &Reference,
-    spec: &OciRepositorySpec,
-) -> Result<Pulled, ReconcileError> {
-    let (digest, manifest) = registry.manifest(reference).await?;
-    let layer = manifest
-        .layer(media_type(spec).as_slice())
-        .map_err(|why| ReconcileError::transient(LAYER_FAILED, why))?;
-    let layer = registry.blob(layer, files::MOST_MEBIBYTES).await?;
-    Ok(Pulled {
-        revision: reference.revision(&digest),
-        digest,
-        annotations: manifest.into_annotations(),
-        layer,
-    })
 }

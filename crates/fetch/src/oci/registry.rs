@@ -55,7 +55,7 @@ pub(crate) struct Manifest {
 pub(crate) struct Descriptor {
     #[serde(default)]
     media_type: String,
-    digest: String,
+    pub(crate) digest: String,
     platform: Option<Platform>,
 }
 
@@ -125,7 +125,8 @@ impl Registry {
         {
             base = url("http")?;
         }
-        Ok(Self { address, base, session, login: access.login, authorization: None })
+        let login = fetcher.or_users_login(access.login, &address).await?;
+        Ok(Self { address, base, session, login, authorization: None })
     }
 
     pub(crate) async fn tags(&mut self) -> Result<Vec<String>, ReconcileError> {

@@ -66,6 +66,7 @@ pub struct Executor<'a> {
     pub(crate) regexes: RegexCache,
     pub(crate) cycles: CycleBreaker,
     pub(crate) dns_enabled: bool,
+    pub(crate) seconds_ahead: u16,
 }
 
 impl<'a> Executor<'a> {
@@ -92,6 +93,7 @@ impl<'a> Executor<'a> {
             regexes: RegexCache::default(),
             cycles: CycleBreaker::default(),
             dns_enabled: false,
+            seconds_ahead: 0,
         }
     }
 
@@ -108,6 +110,11 @@ impl<'a> Executor<'a> {
     /// Lets `getHostByName` resolve names. Otherwise it gives the empty string.
     pub fn enable_dns(&mut self) {
         self.dns_enabled = true;
+    }
+
+    /// Has `now` run this far ahead of the clock.
+    pub fn set_seconds_ahead(&mut self, seconds: u16) {
+        self.seconds_ahead = seconds;
     }
 
     /// The account that functions charge their work to.

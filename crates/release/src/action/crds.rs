@@ -95,7 +95,11 @@ impl ActionContext<'_> {
     }
 }
 
-fn read(chart: &Chart, values: &Values, meter: &Meter) -> Result<Vec<Object>, RenderError> {
+pub(crate) fn read(
+    chart: &Chart,
+    values: &Values,
+    meter: &Meter,
+) -> Result<Vec<Object>, RenderError> {
     let mut objects = Vec::new();
     for file in chart.crds(values)? {
         objects.extend(

@@ -31,6 +31,7 @@ use super::ReleaseController;
 use super::storage::{self, History, Revision};
 use super::target::Target;
 
+pub(crate) use crds::read as read_crds;
 pub(crate) use drift::Drift;
 pub(crate) use prune::without;
 

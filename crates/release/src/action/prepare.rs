@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use pawl_api::Key;
 use pawl_api::helm::{Checks, CrdPolicy, HelmReleaseSpec, ReleaseAction};
 use pawl_chart::{HookEvent, Values};
 use pawl_cluster::{ApplyOptions, Object, ObjectId};
@@ -152,15 +151,18 @@ impl ActionContext<'_> {
         Ok(())
     }
 
-    async fn create_namespace(&self) -> Result<(), ActionError> {
+    /// As `install.createNamespace` makes it.
+    pub(crate) fn namespace(&self) -> Result<Object, ActionError> {
         let name = &self.target().namespace;
-        let id = ObjectId::new("v1", "Namespace", Key::new("", name));
-        let refused = |error| ActionError::at(format!("cannot create {id}"), error);
+        let body = json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": name, "labels": { "name": name } } });
+        Object::new(body).map_err(|error| ActionError::Failed(error.to_string()))
+    }
+
+    async fn create_namespace(&self) -> Result<(), ActionError> {
+        let namespace = self.namespace()?;
+        let refused = |error| ActionError::at(format!("cannot create {}", namespace.id), error);
         // Applying to an existing namespace would drop the fields that the release itself has set on it.
-        if self.cluster.find(&id).await.map_err(refused)?.is_none() {
-            let body = json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": name, "labels": { "name": name } } });
-            let namespace =
-                Object::new(body).map_err(|error| ActionError::Failed(error.to_string()))?;
+        if self.cluster.find(&namespace.id).await.map_err(refused)?.is_none() {
             self.cluster.apply(&namespace, ApplyOptions::default()).await.map_err(refused)?;
         }
         Ok(())

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use pawl_api::Key;
 use pawl_api::helm::ReleaseAction;
 use pawl_base::memory::{Reserved, Shortage};
-use pawl_chart::{Capabilities, Chart, Values};
+use pawl_chart::{Capabilities, Chart, Host, Values};
 
 use super::{ActionContext, ActionError};
 use crate::host::LiveHost;
@@ -31,11 +31,21 @@ impl ActionContext<'_> {
         values: Values,
         inputs: &Inputs,
     ) -> Result<render::Output, ActionError> {
+        self.render_with(Box::new(LiveHost::new(self, inputs)), action, chart, values, inputs).await
+    }
+
+    pub(crate) async fn render_with(
+        &mut self,
+        host: Box<dyn Host + Send>,
+        action: ReleaseAction,
+        chart: Arc<Chart>,
+        values: Values,
+        inputs: &Inputs,
+    ) -> Result<render::Output, ActionError> {
         let (spec, gates) = (&inputs.release.spec, self.controller.options.feature_gates);
         let (checks, _) = self.rules(action, spec);
         let apis = self.cluster.apis().await?;
         let capabilities = Capabilities::new(&apis.server.git_version, apis.versions_and_kinds());
-        let host = Box::new(LiveHost::new(self, inputs));
         let job = render::Job {
             release: inputs.release.clone(),
             target: self.target().clone(),

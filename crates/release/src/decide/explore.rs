@@ -46,6 +46,8 @@ impl Model {
             failed_at: self.is_due.map(|_| Timestamp::UNIX_EPOCH),
             request: self.request,
             just_remediated: self.just_remediated,
+            asked_for: None,
+            is_held: false,
         }
     }
 
@@ -153,6 +155,9 @@ impl Model {
                 Self { made_by: Some((Running::Rollback, ReleaseAction::Upgrade)), ..this }
                     .endings()
             }
+            Step::RollbackByHand(_) | Step::Rest(Rest::Held) => {
+                panic!("nobody asked, in {self:#?}")
+            }
             Step::Resume => this.endings(),
             Step::Abandon | Step::Unlock => {
                 vec![Self { state: State::Failed(Failure::Release), ..this }]
@@ -251,7 +256,13 @@ impl Model {
                 }
             }
         }
+        let held = decide(&Facts { is_held: true, ..facts }, Timestamp::MAX);
+        assert!(
+            !matches!(held, Step::Release(_) | Step::Abandon),
+            "{held:?} while held in {self:#?}"
+        );
         let is_undoing = matches!(step, Step::Rollback(_) | Step::Uninstall);
+        assert!(!is_undoing || held == step, "a hold stops a remediation in {self:#?}");
         assert!(
             !is_undoing || matches!(self.state, State::Failed(_)),
             "undoes a success in {self:#?}"

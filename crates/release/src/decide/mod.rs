@@ -63,6 +63,11 @@ pub(crate) struct Facts {
     pub(crate) request: Request,
     /// The step before this one was a rollback or an uninstall.
     pub(crate) just_remediated: bool,
+    /// The revision that `pawl rollback` asks for, until a rollback to it is stored.
+    pub(crate) asked_for: Option<u32>,
+    /// The present inputs wait for an approval or a window, or were rolled back by hand. The failure counters are then
+    /// those of the inputs before.
+    pub(crate) is_held: bool,
 }
 
 /// The newest stored revision, compared with what is wanted.
@@ -116,6 +121,7 @@ pub(crate) enum Step {
     Unlock,
     Test,
     Rollback(u32),
+    RollbackByHand(u32),
     /// Uninstall because of a failure.
     Uninstall,
     FinishUninstall,
@@ -129,6 +135,7 @@ pub(crate) enum Rest {
     UntilRetry(Timestamp),
     UntilUnlock(Timestamp),
     BackOff,
+    Held,
     Stalled(Stall),
 }
 
@@ -168,14 +175,32 @@ impl Retry {
     }
 }
 
+/// A person's rollback comes before all else. A hold stops the next attempt, but neither the one that has begun nor its
+/// remediation.
 pub(crate) fn decide(facts: &Facts, now: Timestamp) -> Step {
+    match (unattended(facts, now), facts.asked_for) {
+        (step @ (Step::FinishUninstall | Step::Unlock | Step::Rest(Rest::UntilUnlock(_))), _) => {
+            step
+        }
+        (Step::Resume | Step::Abandon, Some(_)) => Step::Abandon,
+        (_, Some(revision)) => Step::RollbackByHand(revision),
+        (step, None) if !facts.is_held => step,
+        (Step::Abandon, None) => Step::Resume,
+        (Step::Release(_) | Step::Rest(Rest::UntilRetry(_) | Rest::Stalled(_)), None) => {
+            Step::Rest(Rest::Held)
+        }
+        (step, None) => step,
+    }
+}
+
+fn unattended(facts: &Facts, now: Timestamp) -> Step {
     match facts.state {
         State::Uninstalling => Step::FinishUninstall,
         State::Interrupted { inputs_changed: false } => Step::Resume,
         State::Interrupted { inputs_changed: true } => Step::Abandon,
         State::Locked { until } if now < until => Step::Rest(Rest::UntilUnlock(until)),
         State::Locked { .. } => Step::Unlock,
-        _ if facts.request == Request::Force => facts.attempt(),
+        _ if facts.request == Request::Force && !facts.is_held => facts.attempt(),
         State::InSync | State::Untested if facts.just_remediated => Step::Rest(Rest::BackOff),
         State::InSync => Step::Rest(Rest::InSync),
         State::Untested => Step::Test,

@@ -35,6 +35,8 @@ fn failed_install(install: Strategy) -> Facts {
         failed_at: matches!(install, Strategy::Retry(_)).then_some(at(0)),
         request: Request::None,
         just_remediated: false,
+        asked_for: None,
+        is_held: false,
     }
 }
 
@@ -185,4 +187,26 @@ fn states_that_need_no_strategy() {
             ("an uninstall is finished", facts(State::Uninstalling), 0, Step::FinishUninstall),
         ]);
     }
+}
+
+#[test]
+#[rustfmt::skip]
+fn holds_and_rollbacks_by_hand() {
+    const HELD: Step = Step::Rest(Rest::Held);
+    let held = |strategy| Facts { is_held: true, ..failed_upgrade(strategy) };
+    let asked = |state| Facts { asked_for: Some(7), state, ..held(RETRY) };
+    let (rolls_back, pending) = (remediate(Rollback, 1, true), State::Interrupted { inputs_changed: true });
+    check(&[
+        ("held inputs are not released", held(rolls_back).state(State::OutOfSync), 0, HELD),
+        ("nor installed", held(rolls_back).with_new_inputs().state(State::Absent), 0, HELD),
+        ("not by force either", held(rolls_back).state(State::OutOfSync).asked(Request::Force), 0, HELD),
+        ("nor by a retry that is due", held(RETRY), 1000, HELD),
+        ("they do not cut an attempt short", held(rolls_back).state(pending), 0, Step::Resume),
+        ("and its failure is remediated", held(rolls_back).asked(Request::Force), 0, Step::Rollback(1)),
+        ("inputs that change nothing need no hold", held(RETRY).state(State::InSync), 0, Step::Rest(Rest::InSync)),
+        ("a person may roll back under any strategy", asked(State::Failed(Failure::Release)), 0, Step::RollbackByHand(7)),
+        ("also what is healthy", asked(State::InSync), 0, Step::RollbackByHand(7)),
+        ("that ends an attempt first", asked(State::Interrupted { inputs_changed: false }), 0, Step::Abandon),
+        ("but waits for another client", asked(State::Locked { until: at(9) }), 0, Step::Rest(Rest::UntilUnlock(at(9)))),
+    ]);
 }

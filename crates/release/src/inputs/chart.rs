@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use pawl_api::Key;
 use pawl_api::helm::{ChartKind, HelmRelease};
+use pawl_api::meta::generation;
 use pawl_api::source::{Artifact, HelmChart};
 use pawl_artifact::{Availability, Sources};
 use pawl_base::{ErrorKind, ReconcileError, digest, truncate};
@@ -15,12 +16,13 @@ use crate::ReleaseController;
 use crate::generated_chart::{chart_of, covers, generated_chart};
 
 /// Enough to tell whether a release is in sync, without loading the chart.
+#[derive(Clone)]
 pub struct ChartSource {
     /// `None` for a chart that was not taken from a source.
     artifact: Option<Artifact>,
     pub(crate) name: String,
     /// The version that the release will record. For an OCI artifact it includes the digest.
-    pub(crate) version: String,
+    pub version: String,
     pub(crate) oci_digest: Option<String>,
 }
 
@@ -106,6 +108,34 @@ impl ReleaseController {
         Ok(ChartSource { artifact: Some(artifact), ..source })
     }
 
+    /// The HelmChart that `spec.chart` asks for, if the cluster lacks it or has it with another spec.
+    async fn outdated_chart(
+        &self,
+        release: &HelmRelease,
+    ) -> Result<Option<HelmChart>, ReconcileError> {
+        let (stores, Some((kind, key))) = (&self.sources.stores, chart_object(release)) else {
+            return Ok(None);
+        };
+        stores.fetch(kind.into(), &key).await?;
+        let existing = stores.charts.get(&key);
+        let outdated = chart_of(release)
+            .filter(|wanted| existing.as_ref().is_none_or(|existing| !covers(existing, wanted)));
+        Ok(outdated.map(|wanted| succeeding(wanted, existing.as_deref())))
+    }
+
+    pub(crate) async fn source_for_preview(
+        &self,
+        release: &HelmRelease,
+        subscriptions: &mut Subscriptions,
+    ) -> Result<ChartSource, ReconcileError> {
+        if self.outdated_chart(release).await?.is_none()
+            && let Ok(source) = self.chart_source(release, subscriptions).await
+        {
+            return Ok(source);
+        }
+        Ok(self.chart_for_preview(release, subscriptions).await?.0)
+    }
+
     /// The chart that a release would get, although its HelmChart may not exist yet or not match its spec.
     pub(crate) async fn chart_for_preview(
         &self,
@@ -113,14 +143,10 @@ impl ReleaseController {
         subscriptions: &mut Subscriptions,
     ) -> Result<(ChartSource, Arc<Chart>), ReconcileError> {
         let (Sources { stores, fetcher, .. }, object) = (&*self.sources, chart_object(release));
-        if let Some((kind, key)) = &object {
-            stores.fetch((*kind).into(), key).await?;
-        }
+        let outdated = self.outdated_chart(release).await?;
         let key_of =
             |wanted| object.as_ref().filter(|(kind, _)| *kind == wanted).map(|(_, key)| key);
         let existing = key_of(ChartKind::HelmChart).and_then(|key| stores.charts.get(key));
-        let outdated = chart_of(release)
-            .filter(|wanted| existing.as_ref().is_none_or(|existing| !covers(existing, wanted)));
         let failed = |cause: String| ReconcileError::transient("ArtifactFailed", cause);
         let upstream = match outdated {
             Some(wanted) => wanted,
@@ -167,6 +193,13 @@ impl ReleaseController {
             ReconcileError::transient("ArtifactFailed", format!("cannot load the chart: {cause}"))
         })
     }
+}
+
+/// Gives a HelmChart the generation that it would get in place of `existing`, since that can be a part of its version.
+pub fn succeeding(mut chart: HelmChart, existing: Option<&HelmChart>) -> HelmChart {
+    chart.metadata.generation =
+        existing.map(|it| generation(it) + i64::from(it.spec != chart.spec));
+    chart
 }
 
 /// Pins `spec.version` to the version of the HelmChart's current artifact.

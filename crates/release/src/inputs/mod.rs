@@ -14,12 +14,14 @@ use pawl_base::{ReconcileError, digest};
 use pawl_chart::Values;
 use pawl_cluster::CustomCheck;
 use pawl_controller::Subscriptions;
+use pawl_controller::change_control::ChangeId;
 
 use super::policy::Policy;
 use super::storage::{Attempt, PostRendering, Revision};
 use super::{ReleaseController, snapshot};
 use chart::ChartSource;
 use secrets::Secrets;
+use values::ValuesObjects;
 
 pub(crate) struct Inputs {
     pub(crate) release: Arc<HelmRelease>,
@@ -47,21 +49,28 @@ impl ReleaseController {
         subscriptions: &mut Subscriptions,
     ) -> Result<Inputs, ReconcileError> {
         let chart = self.chart_source(&release, subscriptions).await?;
-        self.inputs_with(release, chart, subscriptions).await
+        self.inputs_with(release, chart, ValuesObjects::new(), subscriptions).await
     }
 
+    /// `given` takes the place of the cluster's ConfigMaps and Secrets of the same names.
     pub(crate) async fn inputs_with(
         &self,
         release: Arc<HelmRelease>,
         chart: ChartSource,
+        given: ValuesObjects,
         subscriptions: &mut Subscriptions,
     ) -> Result<Inputs, ReconcileError> {
         let spec = &release.spec;
         let policy = Policy::of(&release, self.options.feature_gates)?;
         let health_checks = CustomCheck::all_of(&spec.health_check_exprs)?;
         let Reserved { value: values::Composed { values, public, warnings }, reservation } =
-            values::compose((self.cluster(), self.sources.memory()), &release, subscriptions)
-                .await?;
+            values::compose(
+                (self.cluster(), self.sources.memory()),
+                &release,
+                given,
+                subscriptions,
+            )
+            .await?;
         let config_digest = snapshot::config_digest(&values);
         let redactor = Redactor::default();
         Ok(Inputs {
@@ -93,6 +102,10 @@ impl Inputs {
     /// The HelmRelease's UID, which marks the revisions that it makes.
     pub(crate) fn owner(&self) -> String {
         self.release.uid().unwrap_or_default()
+    }
+
+    pub(crate) fn change(&self) -> ChangeId {
+        ChangeId::of(&self.release.metadata, &self.fingerprint)
     }
 
     /// The journal's record of an attempt with these inputs.

@@ -32,6 +32,8 @@ pub(crate) struct Secrets {
     public_values: Arc<Value>,
     /// During a preview, the inline values of the HelmRelease that is in the cluster.
     live_values: Arc<Value>,
+    /// During a preview, those of the builds that have put secrets into the spec or the ConfigMaps.
+    builds: Vec<Redactor>,
     redactor: Redactor,
     render: Arc<Mutex<Render>>,
 }
@@ -46,12 +48,41 @@ struct Render {
 
 impl Secrets {
     pub(crate) fn new(release: Arc<HelmRelease>, public_values: Value, redactor: Redactor) -> Self {
-        let (public_values, (live_values, render)) = (Arc::new(public_values), Default::default());
-        Self { release, public_values, live_values, redactor, render }
+        let (public_values, (live_values, builds, render)) =
+            (Arc::new(public_values), Default::default());
+        Self { release, public_values, live_values, builds, redactor, render }
     }
 
     pub(crate) fn set_live_values(&mut self, values: Value) {
         self.live_values = Arc::new(values);
+    }
+
+    /// A value that is in the spec may still be kept out of a plan, since that is shown to more people than the cluster is.
+    pub(crate) fn set_builds(&mut self, mut builds: Vec<Redactor>) {
+        builds.retain(Redactor::knows_secrets);
+        self.builds = builds;
+        let [mut public, mut live] =
+            [&self.public_values, &self.live_values].map(|it| Value::clone(it));
+        [&mut public, &mut live].into_iter().for_each(|it| self.drop_secrets_of_builds(it));
+        match public == *self.public_values && live == *self.live_values {
+            true => self.builds.clear(),
+            false => self.public_values = Arc::new(public),
+        }
+    }
+
+    fn drop_secrets_of_builds(&self, value: &mut Value) {
+        match value {
+            _ if self.builds.is_empty() => {}
+            Value::Object(fields) => {
+                fields.values_mut().for_each(|it| self.drop_secrets_of_builds(it))
+            }
+            Value::Array(items) => items.iter_mut().for_each(|it| self.drop_secrets_of_builds(it)),
+            Value::String(text) if self.builds.iter().any(|it| it.is_public(text)) => {}
+            Value::Number(number)
+                if self.builds.iter().any(|it| it.is_public(&number.to_string())) => {}
+            Value::String(_) | Value::Number(_) => *value = Value::Null,
+            Value::Bool(_) | Value::Null => {}
+        }
     }
 
     /// Treats only the inline values as public. For an uninstall, when the objects of `valuesFrom` may be gone.
@@ -161,14 +192,16 @@ impl Secrets {
         let (mut screening, release) = (taint.screen(), &*self.release);
         chart.inspect(|chart| chart.for_each_text(&mut |text| screening.add_public(text)));
         let names = [Key::of(release).to_string(), Target::wanted(release).to_string()];
-        let own =
-            json!([OWN_MARKS, names, release.spec, *self.public_values, *self.live_values, values]);
-        public.iter().chain([&own]).for_each(|value| screening.add_public_value(value));
+        let mut own = json!([release.spec, *self.live_values, values]);
+        self.drop_secrets_of_builds(&mut own);
+        let known = json!([OWN_MARKS, names, *self.public_values]);
+        public.iter().chain([&own, &known]).for_each(|value| screening.add_public_value(value));
         self.redactor.learn(screening);
     }
 
     fn has_secret_values(&self) -> bool {
-        self.release.spec.values_from.iter().any(|source| source.kind == ValuesKind::Secret)
+        !self.builds.is_empty()
+            || self.release.spec.values_from.iter().any(|source| source.kind == ValuesKind::Secret)
     }
 }
 

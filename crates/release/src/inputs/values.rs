@@ -31,9 +31,10 @@ pub type ValuesObjects = HashMap<(ValuesKind, String), Option<Data>>;
 pub(super) async fn compose(
     (cluster, memory): (&Cluster, &Memory),
     release: &Arc<HelmRelease>,
+    mut objects: ValuesObjects,
     subscriptions: &mut Subscriptions,
 ) -> Result<Reserved<Composed>, ReconcileError> {
-    let (own, mut objects) = (Key::of(&**release), ValuesObjects::new());
+    let own = Key::of(&**release);
     for source in &release.spec.values_from {
         let (kind, key) = (source.kind, own.refer(None, &source.name));
         // An object that `valuesFrom` names twice is read once, so that both entries see the same version.

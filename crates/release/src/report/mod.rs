@@ -10,7 +10,8 @@ use pawl_api::helm::{HelmRelease, HelmReleaseStatus, ReleaseAction, Snapshot, Te
 use pawl_api::meta::ConditionStatus::{False, True};
 use pawl_api::meta::RESET_AT;
 use pawl_cluster::{ObjectId, inventory};
-use pawl_controller::{Annotations, ConditionType, Severity, with_hold};
+use pawl_controller::change_control::HeldChange;
+use pawl_controller::{Annotations, ConditionType, Requeue, Severity, with_hold};
 
 use super::decide::{Facts, Failure, Rest, Stall, State, Strategy};
 use super::inputs::Inputs;
@@ -184,6 +185,8 @@ impl<'a> Report<'a> {
                 );
                 self.working(&message, true);
             }
+            // `hold` has more to say.
+            Rest::Held => {}
             Rest::BackOff => {
                 let ready = ConditionType::Ready
                     .find(&self.status.conditions)
@@ -206,6 +209,22 @@ impl<'a> Report<'a> {
                 );
             }
         }
+    }
+
+    /// Ends a pass whose inputs wait. Ready no longer shows a failure, so the message does.
+    pub(crate) fn hold(&mut self, held: &HeldChange, inputs: &Inputs) -> Requeue {
+        self.remove(ConditionType::Retrying);
+        let (chart, conditions) = (&inputs.chart, &self.status.conditions);
+        let failures = [ConditionType::Released, ConditionType::TestSuccess]
+            .map(|it| it.find_if(False, conditions));
+        let outcomes =
+            failures.into_iter().chain([ConditionType::Remediated.find(conditions)]).flatten();
+        let mut what = format!(
+            "It would deploy chart {}@{} with the present values",
+            chart.name, chart.version
+        );
+        what.extend(outcomes.map(|it| format!(". {}", it.message)));
+        self.hold_change(held, &what, inputs.release.spec.interval)
     }
 
     /// Ends a pass whose inputs are out of date. The next one follows at once, unless the object is suspended.

@@ -15,10 +15,15 @@ use crate::storage::{Action, Attempt, Revision, Status};
 
 impl Report<'_> {
     /// Updates the conditions and counters for a finished revision of ours. Call it once for each revision.
-    pub(crate) fn ended(&mut self, revision: &Revision, attempt: &Attempt, inputs: &Inputs) {
+    pub(crate) fn ended(
+        &mut self,
+        revision: &Revision,
+        attempt: &Attempt,
+        is_current: bool,
+        inputs: &Inputs,
+    ) {
         let Some(end) = attempt.end.filter(|end| !end.abandoned) else { return };
-        let (succeeded, is_current) =
-            (revision.info.status == Status::Deployed, attempt.inputs == inputs.fingerprint);
+        let succeeded = revision.info.status == Status::Deployed;
         let cause =
             revision.info.description.split_once(" failed: ").map_or("", |(_, cause)| cause);
         if succeeded {
@@ -33,7 +38,10 @@ impl Report<'_> {
             Action::Install => ReleaseAction::Install,
             Action::Upgrade => ReleaseAction::Upgrade,
             Action::Rollback => {
-                if is_current && !succeeded {
+                if attempt.by_hand.is_some() {
+                    self.forget_failures();
+                    self.remove(ConditionType::TestSuccess);
+                } else if is_current && !succeeded {
                     self.count_failed_rollback(inputs);
                 }
                 return self.rolled_back(revision, succeeded.then_some(()).ok_or(cause));

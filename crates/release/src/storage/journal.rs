@@ -59,6 +59,9 @@ pub(crate) struct Attempt {
     /// The token of the reconcile request that this attempt answers.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub request: Option<String>,
+    /// Present in a rollback that a person asked for: the token of `pawl rollback`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) by_hand: Option<String>,
     pub(crate) post_rendering: PostRendering,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) oci_digest: Option<String>,

@@ -16,7 +16,8 @@ const HTML_DATE: &[u8] = b"2006-01-02";
 
 pub(super) static FUNCTIONS: &[Function] = &[
     Function::new("now", &[], |x, _| {
-        Ok(Value::object(Time::now().with_monotonic(x.budget().elapsed())))
+        let now = Time::now().add(Duration(i64::from(x.seconds_ahead) * SECOND));
+        Ok(Value::object(now.with_monotonic(x.budget().elapsed())))
     }),
     Function::new("date", &[Text, Any], |x, a| format_in(x, a.text(0), a.value(1), b"Local")),
     Function::new("dateInZone", &[Text, Any, Text], |x, a| {

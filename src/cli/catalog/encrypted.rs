@@ -1,13 +1,18 @@
-//! Objects that SOPS has encrypted, which `pawl build` has no key for.
+//! Objects that SOPS has encrypted, where there is no key for them.
 
 use serde_json::{Value, json};
 
-pub(super) fn is_encrypted(object: &Value) -> bool {
+pub(in crate::cli) fn is_encrypted(object: &Value) -> bool {
     object.get("sops").is_some()
 }
 
+/// Also true for a Secret that was generated from an encrypted file.
+pub(in crate::cli) fn is_unreadable(object: &Value) -> bool {
+    is_encrypted(object) || pawl_sops::is_encrypted_secret(object)
+}
+
 /// Whether a HelmRelease has an encrypted field outside `spec.values`.
-pub(super) fn hides_more_than_values(release: &Value) -> bool {
+pub(in crate::cli) fn hides_more_than_values(release: &Value) -> bool {
     let fields = release["spec"].as_object().into_iter().flatten();
     is_encrypted(release)
         && fields
@@ -16,7 +21,7 @@ pub(super) fn hides_more_than_values(release: &Value) -> bool {
 }
 
 /// The object without SOPS's metadata, and with a value of the right type in the place of each encrypted one.
-pub(super) fn with_placeholders(object: &Value) -> Value {
+pub(in crate::cli) fn with_placeholders(object: &Value) -> Value {
     let mut object = object.clone();
     if object.as_object_mut().and_then(|fields| fields.remove("sops")).is_some() {
         replace(&mut object);

@@ -6,12 +6,14 @@ use pawl_base::redact::{MASK, Redactor, Taint};
 use pawl_cluster::ObjectId;
 use serde_json::{Map, Value};
 
+use super::random;
+
 /// Values that the API server fills in. They are public although no chart contains them.
 const SERVER_DEFAULTS: &str = "TCP Always IfNotPresent Never OnFailure ClusterFirst ClusterIP Cluster None SingleStack IPv4 \
     RollingUpdate OrderedReady Retain Filesystem Opaque HTTP Allow NonIndexed TerminatingOrFailed File \
     /dev/termination-log default-scheduler 25% 420 600 deployment.kubernetes.io/revision";
 
-pub(super) fn allow_server_defaults(redactor: &Redactor) {
+pub fn allow_server_defaults(redactor: &Redactor) {
     if redactor.knows_secrets() {
         let mut screening = Taint::default().screen();
         screening.add_public(SERVER_DEFAULTS);
@@ -19,13 +21,8 @@ pub(super) fn allow_server_defaults(redactor: &Redactor) {
     }
 }
 
-/// Hides a Secret's data and, if the release has secret inputs, each line that is not known to be public.
-pub(super) fn mask(id: &ObjectId, before: &mut Value, after: &mut Value, redactor: &Redactor) {
-    let is_hidden = |place: &str, line: &str| {
-        let is_data = place.starts_with("/data/") || place.starts_with("/stringData/");
-        (id.is_secret() && (is_data || place.ends_with("last-applied-configuration")))
-            || !redactor.is_public(line)
-    };
+/// Hides a Secret's data and, if a side has secret inputs, each line that is not known to be public.
+pub fn mask(id: &ObjectId, before: &mut Value, after: &mut Value, redactors: [&Redactor; 2]) {
     let [old, new] = [&mut *before, &mut *after].map(|state| {
         let mut lines = HashSet::new();
         for_each_scalar(state, "", &mut |place, scalar| {
@@ -33,7 +30,15 @@ pub(super) fn mask(id: &ObjectId, before: &mut Value, after: &mut Value, redacto
         });
         lines
     });
-    for (state, other, side) in [(before, new, "before"), (after, old, "after")] {
+    for (state, other, side, redactor) in
+        [(before, new, "before", redactors[0]), (after, old, "after", redactors[1])]
+    {
+        let is_hidden = |place: &str, line: &str| {
+            let is_data = place.starts_with("/data/") || place.starts_with("/stringData/");
+            let is_secret =
+                id.is_secret() && (is_data || place.ends_with("last-applied-configuration"));
+            (is_secret || !redactor.is_public(line)) && ![random::NEW, random::OLD].contains(&line)
+        };
         for_each_scalar(state, "", &mut |place, scalar| {
             let lines = lines_of(scalar);
             if lines.iter().any(|line| is_hidden(place, line)) {
