@@ -17,8 +17,12 @@ pub(crate) fn hooks_run(hooks: &[Hook], action: Action, spec: &HelmReleaseSpec) 
     let events = <[_; 2]>::from(action.hook_events()).into_iter().filter(|_| !skip.disable_hooks);
     let events = events.chain(spec.test.enable.then_some(HookEvent::Test));
     let of_event = |event: HookEvent| {
-        let found = hooks.iter().filter(move |hook| hook.events.contains(&event));
-        found.map(move |hook| format!("runs {} as a {event} hook", hook.id()))
+        let found = Vec::from_iter(hooks.iter().filter(|hook| hook.events.contains(&event)));
+        // A Job often comes with a ServiceAccount and its roles, which would bury it.
+        let is_run = |hook: &&Hook| matches!(&*hook.kind, "Job" | "Pod");
+        let has_any = found.iter().any(is_run);
+        let named = found.into_iter().filter(move |hook| !has_any || is_run(hook));
+        named.map(move |hook| format!("runs {} as a {event} hook", hook.id()))
     };
     events.flat_map(of_event).collect()
 }
