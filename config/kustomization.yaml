@@ -8,6 +8,7 @@ labels:
       app.kubernetes.io/component: pawl
 resources:
   - admission/hold-pods.yaml
+  - crd/alerts.notification.toolkit.fluxcd.io.yaml
   - crd/artifactgenerators.source.extensions.fluxcd.io.yaml
   - crd/buckets.source.toolkit.fluxcd.io.yaml
   - crd/etcdclusters.pawl.dev.yaml
@@ -18,5 +19,7 @@ resources:
   - crd/helmrepositories.source.toolkit.fluxcd.io.yaml
   - crd/kustomizations.kustomize.toolkit.fluxcd.io.yaml
   - crd/ocirepositories.source.toolkit.fluxcd.io.yaml
+  - crd/providers.notification.toolkit.fluxcd.io.yaml
+  - crd/receivers.notification.toolkit.fluxcd.io.yaml
   - crd/rolloutpolicies.pawl.dev.yaml
   - manager/manager.yaml

@@ -7,12 +7,13 @@ use pawl_api::etcd::EtcdCluster;
 use pawl_api::generator::ArtifactGenerator;
 use pawl_api::helm::HelmRelease;
 use pawl_api::kustomize::Kustomization;
+use pawl_api::notification::{Alert, Provider, Receiver};
 use pawl_api::rollout::RolloutPolicy;
 use pawl_api::source::{
     Bucket, ExternalArtifact, GitRepository, HelmChart, HelmRepository, OciRepository,
 };
 
-use Controller::{Etcd, Release, Rollout, Source, Sync};
+use Controller::{Etcd, Notify, Release, Rollout, Source, Sync};
 
 const KINDS: &[Kind] = &[
     Kind::of::<HelmRelease>(Release, "hr", &["helmrelease", "helmreleases"]),
@@ -26,6 +27,9 @@ const KINDS: &[Kind] = &[
     Kind::of::<ArtifactGenerator>(Source, "artifactgenerator", &["artifactgenerators", "ag"]),
     Kind::of::<RolloutPolicy>(Rollout, "rolloutpolicy", &["rolloutpolicies"]),
     Kind::of::<EtcdCluster>(Etcd, "etcdcluster", &["etcdclusters", "etcd"]),
+    Kind::of::<Alert>(Notify, "alert", &["alerts"]),
+    Kind::of::<Provider>(Notify, "provider", &["providers", "alert-provider", "alert-providers"]),
+    Kind::of::<Receiver>(Notify, "receiver", &["receivers"]),
 ];
 
 /// What `--controllers` chooses from.
@@ -36,6 +40,7 @@ pub(crate) enum Controller {
     Release,
     Rollout,
     Etcd,
+    Notify,
 }
 
 #[derive(Clone, Copy)]

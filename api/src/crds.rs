@@ -7,6 +7,7 @@ use crate::etcd::EtcdCluster;
 use crate::generator::ArtifactGenerator;
 use crate::helm::HelmRelease;
 use crate::kustomize::Kustomization;
+use crate::notification::{Alert, Provider, Receiver};
 use crate::rollout::RolloutPolicy;
 use crate::source::{
     Bucket, ExternalArtifact, GitRepository, HelmChart, HelmRepository, OciRepository,
@@ -24,12 +25,17 @@ pub fn crds() -> Vec<Value> {
         ExternalArtifact::crd(),
         ArtifactGenerator::crd(),
         Kustomization::crd(),
+        Alert::crd(),
+        Provider::crd(),
+        Receiver::crd(),
         RolloutPolicy::crd(),
         EtcdCluster::crd(),
     ]
     .into_iter()
     .map(|crd| {
         let mut crd = json!(crd);
+        let version = &mut crd["spec"]["versions"][0];
+        version["subresources"] = version.get("subresources").cloned().unwrap_or(json!({}));
         let schema = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
         forbid_nulls(schema);
         if let Some(root) = schema.as_object_mut() {
@@ -40,8 +46,10 @@ pub fn crds() -> Vec<Value> {
             schema["properties"][field] = json!({ "type": kind });
         }
         // Health checkers read a missing observedGeneration as "up to date".
-        let status = &mut schema["properties"]["status"];
-        if status["properties"].get("observedGeneration").is_some() {
+        let status = schema["properties"].get_mut("status");
+        if let Some(status) =
+            status.filter(|it| it["properties"].get("observedGeneration").is_some())
+        {
             status["default"] = json!({ "observedGeneration": -1 });
         }
         crd

@@ -46,6 +46,7 @@ pub mod helm;
 mod key;
 pub mod kustomize;
 pub mod meta;
+pub mod notification;
 mod reconciled;
 pub mod rollout;
 pub mod source;

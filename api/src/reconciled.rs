@@ -8,6 +8,7 @@ use crate::generator::{self, ArtifactGenerator, ArtifactGeneratorStatus};
 use crate::helm::{HelmRelease, HelmReleaseStatus, KubeConfig};
 use crate::kustomize::{Kustomization, KustomizationStatus};
 use crate::meta::{Condition, FORCE_AT, RESET_AT};
+use crate::notification::{Receiver, ReceiverStatus};
 use crate::rollout::{RolloutPolicy, RolloutPolicyStatus};
 use crate::source::{
     Bucket, BucketStatus, GitRepository, GitRepositoryStatus, HelmChart, HelmChartStatus,
@@ -133,6 +134,7 @@ reconciled! {
     Kustomization: KustomizationStatus, with kube_config service_account_name;
     RolloutPolicy: RolloutPolicyStatus, with service_account_name;
     EtcdCluster: EtcdClusterStatus, with service_account_name;
+    Receiver: ReceiverStatus;
     GitRepository: GitRepositoryStatus, in source;
     OciRepository: OciRepositoryStatus, in source;
     Bucket: BucketStatus, in source;

@@ -54,9 +54,13 @@ fn the_schemas_are_a_superset_of_those_that_flux_installs() {
             assert_eq!(ours["spec"]["names"][name], theirs["spec"]["names"][name]);
         }
         assert_eq!(ours["spec"]["scope"], theirs["spec"]["scope"]);
-        assert_eq!(theirs["spec"]["versions"].as_array().unwrap().len(), 1);
+        // Flux 2.8 still has deprecated versions of the notification kinds, which 2.9 has dropped.
+        let versions = theirs["spec"]["versions"].as_array().unwrap().iter();
+        let [theirs] = Vec::from_iter(versions.filter(|it| it["deprecated"] != true))[..] else {
+            panic!("{} has several versions", ours["metadata"]["name"])
+        };
         let kind = ours["spec"]["names"]["kind"].as_str().unwrap();
-        let (ours, theirs) = (&ours["spec"]["versions"][0], &theirs["spec"]["versions"][0]);
+        let (ours, theirs) = (&ours["spec"]["versions"][0], theirs);
         for part in ["name", "subresources", "additionalPrinterColumns"] {
             assert_eq!(ours[part], theirs[part], "{kind}: {part}");
         }
@@ -83,8 +87,19 @@ fn the_schemas_are_a_superset_of_those_that_flux_installs() {
             "Kustomization.spec.healthCheckExprs[].kind is optional",
             "Kustomization.spec.ignore",
             "Kustomization.spec.postBuild.substituteStrategy",
+            "Alert.spec.eventSources[].kind can be EtcdCluster",
+            "Alert.spec.eventSources[].kind can be Receiver",
+            "Alert.spec.eventSources[].kind can be RolloutPolicy",
+            "Receiver.spec has rules",
+            "Receiver.spec.secretRef is optional",
+            "Receiver.spec.oidcProviders",
+            "Receiver.spec.resources[].filter",
+            "Receiver.spec.resources[].kind can be EtcdCluster",
+            "Receiver.spec.resources[].kind can be Receiver",
+            "Receiver.spec.resources[].kind can be RolloutPolicy",
+            "Receiver.spec.type can be generic-oidc",
         ],
-        "the additions are those of helm-controller 1.6, of source-watcher 2.2, and of source- and kustomize-controller 1.9"
+        "the additions are those of Flux 2.9, and three more kinds that can be selected"
     );
 }
 
@@ -109,7 +124,10 @@ fn compare(path: &str, ours: &Value, theirs: &Value, additions: &mut Vec<String>
     }
     // What the rules refuse is shown against the API server, in the conformance tests.
     let rules = "x-kubernetes-validations";
-    assert_eq!(ours[rules].is_null(), theirs[rules].is_null(), "{path}: rules");
+    assert!(!ours[rules].is_null() || theirs[rules].is_null(), "{path} has no rules");
+    additions.extend(
+        (!ours[rules].is_null() && theirs[rules].is_null()).then(|| format!("{path} has rules")),
+    );
 
     let (we_require, they_require) = (sorted(&ours["required"]), sorted(&theirs["required"]));
     for field in &we_require {

@@ -41,6 +41,11 @@ groups:
         for: 3h
         annotations:
           summary: "The backup of shard {{ $labels.shard }} of etcd {{ $labels.namespace }}/{{ $labels.name }} is not being rehearsed"
+      - alert: PawlProviderFailing
+        expr: pawl_provider_failing == 1 and pawl_provider_waiting > 0
+        for: 10m
+        annotations:
+          summary: "Provider {{ $labels.namespace }}/{{ $labels.name }} gets no messages; its events say why"
       - alert: PawlAbsent
         expr: absent(pawl_leader == 1)
         for: 5m

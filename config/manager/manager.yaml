@@ -40,7 +40,17 @@ spec:
         - port: 9090
     - ports:
         - port: 8080 # metrics
-        - port: 9292 # the usual port of the push hook
+        - port: 9292 # Receivers and the push hook
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: pawl-webhook
+spec:
+  selector:
+    app: pawl
+  ports:
+    - {name: http, port: 80, targetPort: 9292}
 ---
 # GKE admits a critical pod only to a namespace that has a quota for such pods.
 apiVersion: v1
@@ -85,6 +95,7 @@ spec:
           args:
             - controller
             - --enable-leader-election
+            - --receiver-addr=:9292
             - --storage-path=/tmp/artifacts
             - --storage-adv-addr=$(POD_IP):9090
           env:
@@ -99,6 +110,7 @@ spec:
           ports:
             - {name: http-prom, containerPort: 8080}
             - {name: http, containerPort: 9090}
+            - {name: http-webhook, containerPort: 9292}
             - {name: healthz, containerPort: 9440}
           livenessProbe:
             httpGet: {path: /healthz, port: healthz}

@@ -165,12 +165,11 @@ fn row(args: &Args, object: &DynamicObject) -> Vec<String> {
         &status["artifact"]["revision"],
     ];
     let revision = revisions.into_iter().find_map(serde_json::Value::as_str).unwrap_or("-");
-    let (ready, message) = match ConditionType::Ready.find(&conditions) {
-        _ if handle::is_static(object) => {
-            ("True".to_owned(), "an OCI repository needs no reconciliation".to_owned())
-        }
-        Some(ready) => (ready.status.to_string(), ready.message.clone()),
-        None => ("Unknown".to_owned(), "waiting for the controller".to_owned()),
+    let (ready, message) = match (handle::as_static(object), ConditionType::Ready.find(&conditions))
+    {
+        (Some(what), _) => ("True".to_owned(), format!("{what} needs no reconciliation")),
+        (None, Some(ready)) => (ready.status.to_string(), ready.message.clone()),
+        (None, None) => ("Unknown".to_owned(), "waiting for the controller".to_owned()),
     };
     let mut cells = vec![
         object.namespace().unwrap_or_default(),

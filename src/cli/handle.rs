@@ -130,7 +130,11 @@ pub(super) fn is_suspended(object: &DynamicObject) -> bool {
     object.data["spec"]["suspend"] == true || generator::is_disabled(&object.metadata)
 }
 
-/// An OCI HelmRepository only holds settings, and is never reconciled.
-pub(super) fn is_static(object: &DynamicObject) -> bool {
-    object.data["spec"]["type"] == "oci"
+/// What the object is, if it only holds settings and is never reconciled.
+pub(super) fn as_static(object: &DynamicObject) -> Option<&'static str> {
+    match object.types.as_ref().map(|it| &*it.kind) {
+        Some("Alert") => Some("an Alert"),
+        Some("Provider") => Some("a Provider"),
+        _ => (object.data["spec"]["type"] == "oci").then_some("an OCI repository"),
+    }
 }

@@ -15,6 +15,7 @@ mod host;
 mod install;
 mod installations;
 mod memory;
+mod notify;
 mod output;
 mod plan;
 mod reconcile;
@@ -105,6 +106,9 @@ enum Command {
     /// Look at an etcd cluster, back it up, restore it
     #[command(subcommand)]
     Etcd(etcd::Command),
+    /// Try out a Provider of notifications
+    #[command(subcommand)]
+    Notify(notify::Command),
     /// What runs in an EtcdCluster's pods
     #[command(subcommand, hide = true)]
     Agent(pawl_agent::Command),
@@ -171,6 +175,7 @@ fn run(Cli { connection, command }: Cli) -> Result<ExitCode> {
         Command::Reconcile(args) => block_on(|| reconcile::run(args, &connection)),
         Command::Approve(args) => on_deep_stack(|| block_on(|| approve::run(args, &connection))),
         Command::Etcd(command) => block_on(|| etcd::run(command, &connection)),
+        Command::Notify(command) => block_on(|| notify::run(command, &connection)),
         Command::Agent(command) => {
             manager::logging::init(tracing::Level::INFO, manager::logging::Encoding::Json);
             // The agent shares etcd's memory limit, so it returns freed memory at once, and uses only two threads.

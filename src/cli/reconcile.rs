@@ -122,7 +122,7 @@ pub(super) async fn ask(
         change["metadata"]["annotations"][name] = json!(token);
     }
     let requested = handle.patch(change).await?;
-    if handle::is_static(&requested) {
+    if handle::as_static(&requested).is_some() {
         return Ok(Answer::NotNeeded);
     }
     output::step(format_args!("reconciling {handle}"));

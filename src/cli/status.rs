@@ -107,12 +107,11 @@ fn next(object: &DynamicObject, conditions: &[Condition], release: Option<&HelmR
     let running =
         ConditionType::Reconciling.find(conditions).filter(|it| it.reason == "Progressing");
     let Some(ready) = ready.filter(|_| !handle::is_suspended(object)) else {
-        return match (handle::is_suspended(object), handle::is_static(object)) {
-            (true, _) => "nothing: it is suspended. `pawl resume` lifts that",
-            (_, true) => "nothing: an OCI repository needs no reconciliation",
-            _ => "the controller has not seen this spec yet. Is it running?",
-        }
-        .to_owned();
+        return match (handle::is_suspended(object), handle::as_static(object)) {
+            (true, _) => "nothing: it is suspended. `pawl resume` lifts that".to_owned(),
+            (_, Some(what)) => format!("nothing: {what} needs no reconciliation"),
+            _ => "the controller has not seen this spec yet. Is it running?".to_owned(),
+        };
     };
     if let Some(stalled) = ConditionType::Stalled.find(conditions) {
         return format!("nothing: it is stalled. {}", stalled.message);

@@ -14,7 +14,7 @@ use pawl_cluster::{Cluster, Detail, FieldManager, Object, ObjectId, Resource, ha
 use serde_json::{Value, json};
 
 use super::connect::Connection;
-use super::install::{HOOK, is_shared, manifests, namespace};
+use super::install::{is_shared, manifests, namespace};
 use super::installations::{self, Installation};
 use super::output;
 use crate::kinds::{Controller, Kind};
@@ -26,7 +26,6 @@ pub(super) async fn run(connection: &Connection) -> Result<()> {
     let cluster = Cluster::new(connection.client().await?).as_manager(FieldManager::Pawl);
     let objects = manifests(namespace)?.into_iter().map(|it| Ok(Object::new(it)?.id));
     let mut ids = objects.collect::<Result<Vec<_>>>()?;
-    ids.push(ObjectId::new("v1", "Service", Key::new(namespace, HOOK)));
     ids.retain(|id| !id.is_crd() && id.kind != "Namespace");
     let (shared, own): (Vec<_>, Vec<_>) = ids.into_iter().partition(is_shared);
     // The Deployment's flags say what to hand back, so it is deleted only afterwards, and a failed run can be repeated.

@@ -6,6 +6,7 @@ use pawl_artifact::Sources;
 use pawl_cluster::FieldManager;
 use pawl_etcd_cluster::EtcdController;
 use pawl_kustomization::KustomizationController;
+use pawl_notify::Deployers;
 use pawl_release::{Index, Kustomizations, ReleaseController};
 use pawl_rollout::RolloutController;
 
@@ -17,11 +18,12 @@ pub(super) async fn start(
     process: &mut Process,
     settings: Settings,
     sources: Arc<Sources>,
-) -> anyhow::Result<()> {
+) -> anyhow::Result<Option<Deployers>> {
     let (runs, options) = (|it| settings.controllers.contains(&it), &settings.options);
-    if runs(Controller::Release) || runs(Controller::Sync) {
-        start_deployers(process, &settings, sources.clone()).await?;
-    }
+    let deployers = match runs(Controller::Release) || runs(Controller::Sync) {
+        true => start_deployers(process, &settings, sources.clone()).await?,
+        false => None,
+    };
     // These CRDs are optional: a cluster that has kept Flux's CRDs need not have pawl's own.
     if runs(Controller::Rollout) {
         let (store, triggers) = process.follow(FieldManager::Pawl, Crd::Optional).await?;
@@ -44,7 +46,7 @@ pub(super) async fn start(
         );
         process.reconcile(controller, triggers);
     }
-    Ok(())
+    Ok(deployers)
 }
 
 /// Starts the release and Kustomization controllers together. Objects can move between the two kinds, so neither may
@@ -53,14 +55,20 @@ async fn start_deployers(
     process: &mut Process,
     settings: &Settings,
     sources: Arc<Sources>,
-) -> anyhow::Result<()> {
+) -> anyhow::Result<Option<Deployers>> {
     let (runs_releases, options) =
         (settings.controllers.contains(&Controller::Release), &settings.options);
     let (releases, release_triggers) =
         process.follow(FieldManager::Helm, Crd::required_if(runs_releases)).await?;
-    let mut kustomizations = None;
+    let (mut kustomizations, mut deployers) = (None, None);
     if settings.controllers.contains(&Controller::Sync) {
         let (store, triggers) = process.follow(FieldManager::Kustomize, Crd::Required).await?;
+        deployers = Some(Deployers {
+            kustomizations: store.clone(),
+            releases: releases.clone(),
+            runs_releases,
+            namespace: process.namespace.clone(),
+        });
         let controller =
             KustomizationController::new(store, releases.clone(), sources.clone(), options.clone());
         kustomizations = Some(Kustomizations {
@@ -80,5 +88,5 @@ async fn start_deployers(
             ReleaseController::new(releases, sources, index, kustomizations, options.clone());
         process.reconcile(controller, release_triggers);
     }
-    Ok(())
+    Ok(deployers)
 }

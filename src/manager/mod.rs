@@ -5,6 +5,7 @@ mod forward;
 mod lease;
 pub(crate) mod logging;
 mod metrics;
+mod notify;
 mod process;
 mod rivals;
 mod settings;
@@ -18,10 +19,11 @@ use anyhow::Context;
 use axum::Router;
 use axum::http::StatusCode;
 use axum::routing::get;
+use pawl_api::notification::Receiver;
 use pawl_artifact::{Artifacts, Sources, Stores};
 use pawl_base::memory::Memory;
 use pawl_base::plain;
-use pawl_cluster::Cluster;
+use pawl_cluster::{Cluster, FieldManager};
 use pawl_controller::{Metrics, Recorder};
 use prometheus_client::metrics::gauge::Gauge;
 use tokio::net::TcpListener;
@@ -30,7 +32,7 @@ use tokio::task::JoinSet;
 
 use crate::kinds::Controller;
 use lease::Election;
-use process::Process;
+use process::{Crd, Followed, Process};
 
 pub(crate) use rivals::refuse_rivals;
 pub(crate) use settings::Settings;
@@ -85,17 +87,26 @@ async fn serve(
     let ready = Arc::new(AtomicBool::new(false));
     process.serve(listen("health", &settings.health_addr, 9440).await?, probes(ready.clone()));
     process.serve(listen("metrics", &settings.metrics_addr, 8080).await?, metrics::router(metrics));
-    if let Some(secret) = webhook_secret {
-        let router = webhook::router(secret, &process.cluster, process.namespace.clone());
-        process.serve(listen("webhook", &settings.webhook_addr, 0).await?, router);
-    }
     if let Some(address) = settings.events_addr.clone() {
         let (recorder, events) = Recorder::forwarding();
         let client = reqwest::Client::builder().build()?;
         process.recorder = recorder;
         process.tasks.spawn(forward::forward(events, client, address));
     }
-    let work = work(process, settings, &ready, leader);
+    let receivers = match settings.controllers.contains(&Controller::Notify) {
+        true => Some(process.follow(FieldManager::Notification, Crd::Dispensable).await?),
+        false => None,
+    };
+    let push_hook =
+        webhook_secret.map(|it| webhook::router(it, &process.cluster, process.namespace.clone()));
+    let hooks = receivers.iter().map(|(store, _)| {
+        pawl_notify::router(store.clone(), &process.cluster, settings.options.clone())
+    });
+    let hooks = hooks.chain(push_hook).fold(Router::new(), Router::merge);
+    for (name, address) in settings.hook_addresses() {
+        process.serve(listen(name, &Some(address.clone()), 0).await?, hooks.clone());
+    }
+    let work = work(process, settings, receivers, &ready, leader);
     let Some(election) = election else { return work.await };
     // A standby replica is ready while it waits for the Lease.
     ready.store(true, Ordering::Relaxed);
@@ -110,6 +121,7 @@ async fn serve(
 async fn work(
     mut process: Process,
     settings: Settings,
+    receivers: Option<Followed<Receiver>>,
     ready: &AtomicBool,
     leader: Gauge,
 ) -> anyhow::Result<()> {
@@ -134,6 +146,12 @@ async fn work(
     let memory = process.memory.clone();
     let sources =
         Arc::new(Sources::new(memory, process.cluster.clone(), stores, artifacts.clone()));
+    let notifications = match receivers {
+        Some(receivers) => {
+            Some(notify::prepare(&mut process, &settings, sources.clone(), receivers).await?)
+        }
+        None => None,
+    };
     if let Some(listener) = listener {
         process.serve(listener, artifacts.router());
         process.tasks.spawn(pawl_source::run(
@@ -145,7 +163,10 @@ async fn work(
     } else {
         drop(source_triggers);
     }
-    controllers::start(&mut process, settings, sources).await?;
+    let deployers = controllers::start(&mut process, settings, sources).await?;
+    if let Some((notifier, triggers)) = notifications {
+        process.tasks.spawn(notifier.run(triggers, deployers));
+    }
     leader.set(1);
     ready.store(true, Ordering::Relaxed);
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "started");

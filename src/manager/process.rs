@@ -10,6 +10,8 @@ use pawl_controller::{Metrics, Reconciler, Recorder, Shard, Store, Stored, Trigg
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
+const TIME_TO_LIST: std::time::Duration = std::time::Duration::from_secs(5);
+
 pub(super) struct Process {
     pub(super) cluster: Cluster,
     /// The namespace to watch; `None` for all.
@@ -23,11 +25,15 @@ pub(super) struct Process {
     pub(super) tasks: JoinSet<()>,
 }
 
+pub(super) type Followed<K> = (Arc<Store<K>>, Triggers);
+
 /// Whether the process can become ready while a kind's CRD is not installed.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Crd {
     Required,
     Optional,
+    /// Like `Optional`, and the process does not wait long for the listing either.
+    Dispensable,
 }
 
 impl Crd {
@@ -55,7 +61,7 @@ impl Process {
         &mut self,
         manager: FieldManager,
         crd: Crd,
-    ) -> anyhow::Result<(Arc<Store<K>>, Triggers)> {
+    ) -> anyhow::Result<Followed<K>> {
         let (store, triggers) = Store::new(&self.cluster, manager, &self.recorder);
         self.watch(&store, crd).await?.await;
         Ok((store, triggers))
@@ -101,13 +107,20 @@ impl Process {
                 "waiting for the {kind} CRD; install it with `pawl crds | kubectl apply --server-side -f -`"
             );
         }
+        if crd == Crd::Dispensable && !is_served {
+            tracing::info!("the {kind} CRD is not installed, so its controller is idle");
+        }
         let (followed, namespace, shard) =
             (store.clone(), self.namespace.clone(), self.shard.clone());
         self.tasks.spawn(async move { followed.follow(namespace.as_deref(), shard).await });
         let store = store.clone();
         Ok(Box::pin(async move {
-            if crd == Crd::Required || is_served {
-                store.listed().await;
+            match (crd, is_served) {
+                (Crd::Required, _) | (Crd::Optional, true) => store.listed().await,
+                (Crd::Dispensable, true) => {
+                    _ = tokio::time::timeout(TIME_TO_LIST, store.listed()).await
+                }
+                (_, false) => {}
             }
         }))
     }

@@ -11,12 +11,13 @@ use super::logging::Encoding;
 use crate::kinds::Controller;
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("hook_server").multiple(true))]
 pub(crate) struct Settings {
     /// A YAML file with these settings, by the flags' names. Flags override it
     #[arg(long, value_name = "FILE")]
     pub(crate) config: Option<PathBuf>,
     /// The controllers to run. With `release` alone, charts come from another source controller
-    #[arg(long, value_delimiter = ',', action = clap::ArgAction::Set, default_value = "source,sync,release,rollout,etcd")]
+    #[arg(long, value_delimiter = ',', action = clap::ArgAction::Set, default_value = "source,sync,release,rollout,etcd,notify")]
     pub(super) controllers: Vec<Controller>,
     /// With `=false`, reconcile only the objects in the controller's own namespace
     #[arg(long, num_args = 0..=1, require_equals = true, default_value = "true", default_missing_value = "true")]
@@ -29,7 +30,7 @@ pub(crate) struct Settings {
     #[arg(long, num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true")]
     #[arg(action = clap::ArgAction::Set, value_name = "BOOL", hide_possible_values = true)]
     pub(super) enable_leader_election: bool,
-    /// Also post events to notification-controller at this URL
+    /// Post events to Flux's notification-controller at this URL, and leave notifications to it
     #[arg(long, value_name = "URL")]
     pub(super) events_addr: Option<url::Url>,
     /// The folder for artifacts; it refills if it is lost [default: a temporary one]
@@ -47,11 +48,14 @@ pub(crate) struct Settings {
     /// Where to serve /healthz and /readyz [default: port 9440; loopback outside a pod]
     #[arg(long, value_name = "HOST:PORT")]
     pub(super) health_addr: Option<String>,
-    /// Where to serve the push hook, at /hook [default: nowhere]
-    #[arg(long, value_name = "HOST:PORT", requires = "webhook_secret_file")]
+    /// Where to serve Receivers, and the push hook if it has a secret [default: nowhere]
+    #[arg(long, value_name = "HOST:PORT", group = "hook_server")]
+    pub(super) receiver_addr: Option<String>,
+    /// Where to serve the push hook, at /hook, and Receivers too [default: --receiver-addr]
+    #[arg(long, value_name = "HOST:PORT", group = "hook_server", requires = "webhook_secret_file")]
     pub(super) webhook_addr: Option<String>,
     /// A file with the secret that pushes are signed with
-    #[arg(long, value_name = "FILE", requires = "webhook_addr")]
+    #[arg(long, value_name = "FILE", requires = "hook_server")]
     pub(super) webhook_secret_file: Option<PathBuf>,
     /// How many releases, and how many Kustomizations, may be rendering or applying at once; those that wait do not count
     #[arg(long, value_name = "N", default_value = "4")]
@@ -81,11 +85,28 @@ impl Settings {
         ((!self.watch_all_namespaces).then_some(home), &self.controllers)
     }
 
-    /// The port of the push hook and the file with its secret, if the hook is on.
-    pub(crate) fn push_hook(&self) -> Option<(u16, &Path)> {
-        let port = self.webhook_addr.as_ref()?.rsplit(':').next()?.parse().ok()?;
-        Some((port, self.webhook_secret_file.as_deref()?))
+    /// The names and addresses of the server for hooks. It has two only if the flags name two ports.
+    pub(super) fn hook_addresses(&self) -> Vec<(&'static str, &String)> {
+        let named = [("webhook", &self.webhook_addr), ("receiver", &self.receiver_addr)];
+        let mut all =
+            Vec::from_iter(named.into_iter().filter_map(|(name, it)| Some((name, it.as_ref()?))));
+        all.dedup_by(|(_, one), (_, other)| port(one) == port(other) && port(one) != Some(0));
+        all
     }
+
+    /// The port that the Service for hooks leads to, if the flags name one.
+    pub(crate) fn hook_port(&self) -> Option<u16> {
+        port(self.hook_addresses().first()?.1)
+    }
+
+    /// The file with the push hook's secret, if the hook is on.
+    pub(crate) fn push_hook(&self) -> Option<&Path> {
+        self.webhook_secret_file.as_deref()
+    }
+}
+
+fn port(address: &str) -> Option<u16> {
+    address.rsplit(':').next()?.parse().ok()
 }
 
 /// Every interface in a pod, and loopback outside one.

@@ -33,6 +33,7 @@ mod leaks;
 mod lifecycle;
 mod managed;
 mod manifests;
+mod notifying;
 mod observing;
 mod oci;
 mod options;

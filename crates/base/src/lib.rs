@@ -7,6 +7,7 @@ mod data;
 pub mod digest;
 mod error;
 mod keyed_semaphore;
+pub mod markdown;
 pub mod memory;
 mod per_key;
 pub mod redact;

@@ -73,7 +73,10 @@ fn predecessors(manager: FieldManager) -> Managers {
         FieldManager::Kustomize => {
             |name| name.starts_with("kubectl") || name == "before-first-apply"
         }
-        FieldManager::Source | FieldManager::Generator | FieldManager::Pawl => |_| false,
+        FieldManager::Source
+        | FieldManager::Generator
+        | FieldManager::Notification
+        | FieldManager::Pawl => |_| false,
     }
 }
 

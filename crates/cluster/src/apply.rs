@@ -21,6 +21,7 @@ pub enum FieldManager {
     Kustomize,
     Source,
     Generator,
+    Notification,
     /// For pawl's own objects, and for what a RolloutPolicy changes.
     Pawl,
 }
@@ -32,6 +33,7 @@ impl FieldManager {
             Self::Kustomize => "kustomize-controller",
             Self::Source => "source-controller",
             Self::Generator => "source-watcher",
+            Self::Notification => "notification-controller",
             Self::Pawl => "pawl",
         }
     }

@@ -1,7 +1,7 @@
-//! Tells people what has happened: a Kubernetes Event, a log line, and a copy for notification-controller.
+//! Tells people what has happened: a Kubernetes Event, a log line, and a copy for alerts.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ObjectReference;
@@ -12,7 +12,7 @@ use pawl_cluster::Cluster;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-use super::Annotations;
+use super::{Annotations, Involved, Listener};
 
 const LONGEST_MESSAGE: usize = 4096;
 const MOST_WAITING: usize = 1000;
@@ -32,6 +32,8 @@ pub struct Event {
     pub reason: String,
     pub message: String,
     pub annotations: Annotations,
+    /// Whether it only says that a condition has changed, and not that something was done.
+    pub restates_status: bool,
 }
 
 impl Event {
@@ -41,6 +43,7 @@ impl Event {
             reason: reason.to_owned(),
             message: message.into(),
             annotations: Annotations::new(),
+            restates_status: false,
         }
     }
 
@@ -57,6 +60,7 @@ impl Event {
 #[derive(Clone, Default)]
 pub struct Recorder {
     forwarded: Option<mpsc::Sender<Value>>,
+    listener: Arc<OnceLock<Arc<dyn Listener>>>,
     counts: Arc<Mutex<Counts>>,
 }
 
@@ -74,10 +78,21 @@ impl Recorder {
         (Self { forwarded: Some(sender), ..Self::default() }, receiver)
     }
 
+    /// It holds for all clones. There can be only one.
+    pub fn set_listener(&self, listener: Arc<dyn Listener>) {
+        _ = self.listener.set(listener);
+    }
+
+    pub(crate) fn listener(&self) -> Option<&dyn Listener> {
+        self.listener.get().map(|it| &**it)
+    }
+
     /// Logs, forwards and stores an event, with the field manager as its source. A failure to store it is only logged.
-    pub(crate) async fn record(&self, cluster: &Cluster, object: ObjectReference, event: Event) {
+    pub(crate) async fn record(&self, cluster: &Cluster, involved: Involved, event: Event) {
         event.log();
-        let Event { severity, reason, message, annotations } = event;
+        self.listener().inspect(|it| it.happened(&involved, &event));
+        let (Event { severity, reason, message, annotations, .. }, object) =
+            (event, involved.reference);
         let (now, component) = (Timestamp::now(), cluster.manager().name());
         let time = format!("{now:.0}");
         if let Some(forwarded) = &self.forwarded {

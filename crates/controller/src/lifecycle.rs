@@ -12,7 +12,7 @@ use pawl_base::ReconcileError;
 use pawl_cluster::wake::Wakeups;
 use pawl_cluster::{Error, has_finalizer};
 
-use super::{Gauge, Repeat, Report, Requeue, Slot, Store, Stored, Subscriptions};
+use super::{Background, Gauge, Repeat, Report, Requeue, Slot, Store, Stored, Subscriptions};
 
 /// A controller for one kind.
 pub trait Reconciler: Send + Sync + 'static {
@@ -42,6 +42,11 @@ pub trait Reconciler: Send + Sync + 'static {
 
     /// Called instead of `reconcile` for a suspended object, for status updates that must happen anyway.
     fn while_suspended(&self, _report: &mut Report<Self::Kind>) {}
+
+    /// What an alert says about a failure besides the conditions.
+    fn background(_object: &Self::Kind) -> Background {
+        Background::default()
+    }
 
     /// Drops what is kept in memory about an object that has gone, or has moved to another shard.
     fn forget(&self, _key: &Key) {}
@@ -82,6 +87,7 @@ pub(crate) async fn pass<R: Reconciler>(
         true => {}
     }
     let mut report = Report::new(object.clone(), R::REPEAT_EVENTS);
+    report.background = R::background;
     let context = Context { object: &object, report: &mut report, slot, subscriptions, wakeups };
     let result = if is_leaving {
         match reconciler.finalize(context).await {

@@ -95,6 +95,7 @@ impl<R: Reconciler> Queue<R> {
             if object.is_none() && !store.is_own_unreadable(&key) {
                 self.reconciler.forget(&key);
                 self.metrics.forget(&kind, &key);
+                store.listener().inspect(|it| it.left(&kind, &key, store.get(&key).is_none()));
                 return key;
             }
             let (began, mut renewed) = (Instant::now(), subscriptions.fresh());

@@ -2,18 +2,23 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use jiff::Timestamp;
 use kube::ResourceExt;
-use pawl_api::Reconciled;
 use pawl_api::meta::ConditionStatus::{self, False, True, Unknown};
 use pawl_api::meta::{Condition, REQUESTED_AT, generation};
+use pawl_api::{Key, Reconciled};
 use pawl_base::redact::Redactor;
 use pawl_base::{ErrorKind, ReconcileError};
 use pawl_cluster::Error;
 
 use super::ConditionType::{self, Held, Ready, Reconciling, Stalled};
-use super::{Conditions, DEPENDENCY_NOT_READY, Event, Severity, Store, Stored, blocking_hold};
+use super::listener::own_metadata;
+use super::{
+    Background, Conditions, DEPENDENCY_NOT_READY, Event, Observation, Severity, Store, Stored,
+    blocking_hold,
+};
 
 pub type Annotations = BTreeMap<String, String>;
 type Annotator<S> = Box<dyn Fn(&S) -> Annotations + Send + Sync>;
@@ -36,16 +41,9 @@ pub struct Report<K: Reconciled> {
     published: K::Status,
     repeat: Repeat,
     annotate: Annotator<K::Status>,
-    unsent: Vec<(Event, Subject)>,
-}
-
-/// What an event reports.
-#[derive(PartialEq)]
-enum Subject {
-    /// An action that was taken. The event is sent even if the status write fails, as no later pass would repeat it.
-    Action,
-    /// A changed condition. If the status write fails, the event is dropped, since the next pass finds the same change.
-    Condition,
+    unsent: Vec<Event>,
+    began: Instant,
+    pub(crate) background: fn(&K) -> Background,
 }
 
 impl<K: Reconciled> Report<K> {
@@ -59,6 +57,8 @@ impl<K: Reconciled> Report<K> {
             repeat,
             annotate: Box::new(|_| Annotations::new()),
             unsent: Vec::new(),
+            began: Instant::now(),
+            background: |_| Background::default(),
         }
     }
 
@@ -213,14 +213,14 @@ impl<K: Reconciled> Report<K> {
         self.conditions_at(Timestamp::now()).remove(kind);
     }
 
-    /// An event about something that was done.
+    /// An event about something that was done. It is sent even if the status write fails, as no later pass would repeat it.
     pub fn notify(&mut self, severity: Severity, reason: &str, message: &str) {
-        self.queue(Subject::Action, severity, reason, message);
+        self.unsent.push(self.event(severity, reason, message));
     }
 
-    /// An event about a change of the status.
+    /// An event about a change of the status. If the write fails, it is dropped, since the next pass finds the same change.
     pub fn notify_of_condition(&mut self, severity: Severity, reason: &str, message: &str) {
-        self.queue(Subject::Condition, severity, reason, message);
+        self.unsent.push(Event { restates_status: true, ..self.event(severity, reason, message) });
     }
 
     /// Sets a function that computes each later event's annotations from the status at that time.
@@ -233,15 +233,12 @@ impl<K: Reconciled> Report<K> {
 
     /// They still go to the log, which may be all that there is while the status cannot be written.
     pub(crate) fn drop_condition_events(&mut self) {
-        for (event, _) in self.unsent.extract_if(.., |(_, subject)| *subject == Subject::Condition)
-        {
-            event.log();
-        }
+        self.unsent.extract_if(.., |it| it.restates_status).for_each(|event| event.log());
     }
 
-    fn queue(&mut self, subject: Subject, severity: Severity, reason: &str, message: &str) {
+    fn event(&self, severity: Severity, reason: &str, message: &str) -> Event {
         let event = Event::new(severity, reason, self.redactor.redact(message));
-        self.unsent.push((Event { annotations: (self.annotate)(&self.status), ..event }, subject));
+        Event { annotations: (self.annotate)(&self.status), ..event }
     }
 
     fn conditions_at(&mut self, now: Timestamp) -> Conditions<'_> {
@@ -258,12 +255,28 @@ impl<K: Stored + Reconciled> Store<K> {
             let written = self.write_status(&report.object, &report.status).await?;
             report.published = written.status().cloned().unwrap_or_default();
         }
+        self.listener().inspect(|listener| listener.observed(self.observation(report)));
         self.send_events(report).await;
         Ok(())
     }
 
+    fn observation(&self, report: &Report<K>) -> Observation {
+        // The store has the status that was just written.
+        let object = self.get(&Key::of(&*report.object)).unwrap_or_else(|| report.object.clone());
+        let mut annotations = (report.annotate)(&report.status);
+        annotations.extend(own_metadata(&*report.object));
+        Observation {
+            involved: self.involved(&*report.object),
+            annotations,
+            conditions: report.conditions().to_vec(),
+            is_suspended: object.is_suspended(),
+            background: (report.background)(&object),
+            began: report.began,
+        }
+    }
+
     pub(crate) async fn send_events(&self, report: &mut Report<K>) {
-        for (event, _) in std::mem::take(&mut report.unsent) {
+        for event in std::mem::take(&mut report.unsent) {
             self.announce(&report.object, event).await;
         }
     }
@@ -336,6 +349,6 @@ mod tests {
         report.notify(Severity::Normal, "Deleted", "a pod");
         report.fail(&ReconcileError::transient("Why", "because"));
         report.drop_condition_events();
-        assert_eq!(Vec::from_iter(report.unsent.iter().map(|(it, _)| &it.reason)), ["Deleted"]);
+        assert_eq!(Vec::from_iter(report.unsent.iter().map(|it| &it.reason)), ["Deleted"]);
     }
 }

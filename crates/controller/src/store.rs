@@ -10,7 +10,6 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use k8s_openapi::NamespaceResourceScope;
-use k8s_openapi::api::core::v1::ObjectReference;
 use kube::runtime::watcher;
 use kube::{Resource, ResourceExt};
 use parking_lot::{Mutex, RwLock};
@@ -26,8 +25,9 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
 
+use super::listener::own_metadata;
 use super::unreadable::{self, Parsed, ReadError, Unreadable};
-use super::{Event, Recorder, Severity, Shard};
+use super::{Event, Involved, Listener, Recorder, Severity, Shard};
 
 /// The limit on concurrent requests for one kind, not counting its watch.
 const MOST_REQUESTS: usize = 16;
@@ -264,7 +264,7 @@ impl<K: Stored> Store<K> {
             return Ok(());
         }
         let event = Event::new(Severity::Warning, unreadable::REASON, message);
-        self.record(head.object_ref(&()), event).await;
+        self.record(head, event).await;
         Ok(())
     }
 
@@ -327,17 +327,20 @@ impl<K: Stored> Store<K> {
 
     /// Sends an event at once, for an action that cannot wait for its report to be published.
     pub async fn announce(&self, object: &K, mut event: Event) {
-        // notification-controller reads an alert's own metadata from these.
-        let own = object
-            .annotations()
-            .iter()
-            .filter(|(name, _)| name.starts_with("event.toolkit.fluxcd.io/"));
-        event.annotations.extend(own.map(|(name, value)| (name.clone(), value.clone())));
-        self.record(object.object_ref(&()), event).await;
+        event.annotations.extend(own_metadata(object));
+        self.record(object, event).await;
     }
 
-    pub(crate) async fn record(&self, object: ObjectReference, event: Event) {
-        Box::pin(self.recorder.record(&self.cluster, object, event)).await;
+    async fn record(&self, object: &impl Resource<DynamicType = ()>, event: Event) {
+        Box::pin(self.recorder.record(&self.cluster, self.involved(object), event)).await;
+    }
+
+    pub(crate) fn involved(&self, object: &impl Resource<DynamicType = ()>) -> Involved {
+        Involved::of(object, self.cluster.manager())
+    }
+
+    pub(crate) fn listener(&self) -> Option<&dyn Listener> {
+        self.recorder.listener()
     }
 
     pub(crate) fn note_readiness(&self, object: &K, is_ready: bool) {

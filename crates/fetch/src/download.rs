@@ -41,7 +41,7 @@ pub(crate) struct Downloader {
 pub struct Route {
     pub(crate) trust: Trust,
     pub(crate) identity: Option<Identity>,
-    pub(crate) proxy: Option<Url>,
+    pub proxy: Option<Url>,
 }
 
 /// A permit to use one server, and the deadline for all requests made under that permit.
@@ -182,6 +182,11 @@ impl Downloader {
         route: &Route,
         timeout: pawl_api::Duration,
     ) -> Result<Session, ReconcileError> {
+        let (client, visit) = (self.client(route).await?, self.visit(server, timeout).await);
+        Ok(Session { client, scratch: self.scratch.clone(), visit })
+    }
+
+    pub(crate) async fn client(&self, route: &Route) -> Result<Arc<Client>, ReconcileError> {
         let Route { trust, identity, proxy } = route.clone();
         let key = serde_json::json!([trust, identity, proxy.as_ref().map(Url::as_str)]);
         let key = digest::of(key.to_string().as_bytes());
@@ -203,9 +208,7 @@ impl Downloader {
             };
             client.map_err(|error| unusable(&error.without_url()))
         });
-        let client = self.clients.get_or_load(&key, build).await?;
-        let visit = self.visit(server, timeout).await;
-        Ok(Session { client, scratch: self.scratch.clone(), visit })
+        self.clients.get_or_load(&key, build).await
     }
 }
 
@@ -335,7 +338,7 @@ pub(crate) fn is_overload(status: StatusCode) -> bool {
 }
 
 /// The header is a number of seconds or a date.
-fn retry_after(text: &str, now: Timestamp) -> Option<Duration> {
+pub fn retry_after(text: &str, now: Timestamp) -> Option<Duration> {
     let wait = match text.parse() {
         Ok(seconds) => Duration::from_secs(seconds),
         Err(_) => date(text)?.duration_since(now).try_into().ok()?,

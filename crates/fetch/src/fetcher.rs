@@ -96,6 +96,14 @@ impl Fetcher {
         Self { user: Some(User::from_environment()), ..self }
     }
 
+    /// An HTTP client that follows no redirect, for requests that are not downloads.
+    pub async fn client(
+        &self,
+        route: &download::Route,
+    ) -> Result<Arc<reqwest::Client>, ReconcileError> {
+        self.downloader.client(route).await
+    }
+
     /// Fetches a schema that a chart's values.schema.json refers to.
     pub async fn schema(&self, url: &str) -> Result<Vec<u8>, ReadError> {
         self.get(url, 16, pawl_api::Duration::from_secs(15)).await

@@ -17,11 +17,12 @@ mod secrets;
 mod user;
 mod versions;
 
+pub use download::{Route, retry_after};
 pub use fetcher::{Fetcher, ReadError, Update};
 pub use files::{BuildFiles, File, Files};
 pub use git::{Checkout, check_git_spec, is_same_repository, repository_identity};
 pub use oci::Pulled;
 pub use remote_bases::RemoteBases;
 pub use scratch::{Scratch, StagedFile, digest_of_file, for_each_chunk};
-pub use secrets::CredentialStore;
+pub use secrets::{CredentialStore, Credentials};
 pub use user::User;

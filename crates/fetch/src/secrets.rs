@@ -68,7 +68,7 @@ impl Credentials {
     }
 
     /// Adds the Secret's certificates to `route`, accepting the legacy key names too. Returns whether there were any.
-    pub(crate) fn add_certificates(&self, route: &mut Route) -> Result<bool, ReconcileError> {
+    pub fn add_certificates(&self, route: &mut Route) -> Result<bool, ReconcileError> {
         let [authorities, certificate, key] =
             [("ca.crt", "caFile"), ("tls.crt", "certFile"), ("tls.key", "keyFile")]
                 .map(|(name, older)| self.get(name).or(self.get(older)));

@@ -13,12 +13,15 @@ mod siblings;
 
 use std::sync::Arc;
 
+use pawl_api::Reconciled;
 use pawl_api::helm::HelmRelease;
 use pawl_api::kustomize::Kustomization;
 use pawl_artifact::{ApplyBarrier, Sources};
 use pawl_base::ReconcileError;
 use pawl_cluster::{Access, FieldManager};
-use pawl_controller::{Cleanup, Context, Options, Reconciler, Report, Requeue, Store};
+use pawl_controller::{
+    Background, Cleanup, ConditionType, Context, Options, Reconciler, Report, Requeue, Store,
+};
 use pawl_prune::Owners;
 
 use pass::Pass;
@@ -59,6 +62,21 @@ impl KustomizationController {
 
 impl Reconciler for KustomizationController {
     type Kind = Kustomization;
+
+    /// It goes by the manifests, so that a commit to other files does not make a failure new.
+    fn background(ks: &Kustomization) -> Background {
+        let last = ks.status.as_ref().and_then(|it| it.history.first());
+        let ready = ConditionType::Ready.find(ks.conditions());
+        // A failure before there are manifests is not in the history.
+        let early =
+            ready.filter(|it| last.is_none_or(|last| last.last_reconciled_status != it.reason));
+        let early =
+            early.map(|it| if it.reason == build::BUILD_FAILED { &it.message } else { &it.reason });
+        Background {
+            attempt: Some(early.or(last.map(|it| &it.digest)).cloned().unwrap_or_default()),
+            strategy: None,
+        }
+    }
 
     fn store(&self) -> &Arc<Store<Kustomization>> {
         &self.store

@@ -1,5 +1,7 @@
 //! A plan as a comment on a pull request. All that comes from a manifest stands in a code span or a code block.
 
+use pawl_base::markdown::{code_span, fence_for};
+
 use super::plan::{Note, Plan};
 use super::text::{lines, printable};
 
@@ -33,8 +35,7 @@ impl Plan {
                 .owner
                 .as_ref()
                 .map_or("The folder".to_owned(), |it| code(&it.to_string()));
-            let fence =
-                "`".repeat(all.iter().map(|line| longest_backticks(line)).fold(2, usize::max) + 1);
+            let fence = fence_for(&all.join("\n"));
             let (head, tail) = (format!("\n#### {title}\n\n{fence}diff\n"), format!("{fence}\n"));
             let room = MOST_BYTES.saturating_sub(page.len() + head.len() + tail.len() + RESERVE);
             let shown = fitting(all.iter().map(|line| format!("{line}\n")), room);
@@ -60,11 +61,5 @@ fn fitting(parts: impl Iterator<Item = String>, mut room: usize) -> Vec<String> 
 }
 
 fn code(text: &str) -> String {
-    let text = printable(text);
-    let ticks = "`".repeat(longest_backticks(&text) + 1);
-    format!("{ticks} {text} {ticks}")
-}
-
-fn longest_backticks(text: &str) -> usize {
-    text.split(|c| c != '`').map(str::len).max().unwrap_or(0)
+    code_span(&printable(text))
 }

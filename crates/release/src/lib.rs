@@ -36,7 +36,7 @@ use pawl_artifact::{ApplyBarrier, Sources};
 use pawl_base::ReconcileError;
 use pawl_cluster::{Access, Cluster};
 use pawl_controller::{
-    Cleanup, ConditionType, Context, Gauge, Options, Reconciler, Requeue, Store,
+    Background, Cleanup, ConditionType, Context, Gauge, Options, Reconciler, Requeue, Store,
 };
 use pawl_prune::{Owners, Repositories, target};
 
@@ -118,6 +118,17 @@ impl Reconciler for ReleaseController {
             read: |release| ConditionType::Retrying.is_true(release.conditions()).into(),
         },
     ];
+
+    fn background(release: &HelmRelease) -> Background {
+        let tried = release
+            .status
+            .as_ref()
+            .map(|it| (&it.last_attempted_revision, &it.last_attempted_config_digest));
+        Background {
+            attempt: Some(format!("{tried:?}")),
+            strategy: Some(RetrySummary::of(release).strategy.to_string()),
+        }
+    }
 
     fn store(&self) -> &Arc<Store<HelmRelease>> {
         &self.store

@@ -15,6 +15,7 @@ use super::survey::Sessions;
 use super::{RolloutController, holds};
 
 const CONFLICT: &str = "ConflictingPolicies";
+const TIME_FOR_TARGET: std::time::Duration = std::time::Duration::from_secs(10);
 
 pub(crate) struct Pass<'a> {
     pub(crate) controller: &'a RolloutController,
@@ -74,10 +75,19 @@ impl<'a> Pass<'a> {
         let Some(live) = live.filter(|live| live["metadata"]["deletionTimestamp"].is_null()) else {
             holds::release_pods(&cluster, self.policy).await?;
             self.report.forget_target();
-            return Err(ReconcileError::blocked(
-                "TargetNotFound",
-                format!("{kind} {key} does not exist"),
-            ));
+            let message = format!("{kind} {key} does not exist");
+            // A policy is applied just before its workload, which is no reason for an alert.
+            let due = self
+                .policy
+                .metadata
+                .creation_timestamp
+                .as_ref()
+                .and_then(|it| it.0.checked_add(TIME_FOR_TARGET).ok());
+            if let Some(due) = due.filter(|due| jiff::Timestamp::now() < *due) {
+                self.report.progress("Progressing", &format!("{message} yet"));
+                return Ok(Requeue::At(due));
+            }
+            return Err(ReconcileError::blocked("TargetNotFound", message));
         };
         self.subscriptions
             .add(|waker| cluster.subscribe_by_name_prefix(&Resource::PODS, &key, waker));

@@ -10,6 +10,7 @@ use kube::Resource;
 use pawl_api::Key;
 use pawl_api::generator::ArtifactGenerator;
 use pawl_api::kustomize::Kustomization;
+use pawl_api::notification::{Alert, Provider, Receiver};
 use pawl_api::source::{
     Artifact, Bucket, GitRepository, GitRepositorySpec, HelmChart, HelmRepository, OciRepository,
 };
@@ -318,7 +319,7 @@ fn has_spec_of<K: DeserializeOwned + Serialize>(built: &Object, live: &Object) -
     built.is_some() && built == live
 }
 
-/// Checks each source against its CRD, and runs each generator. Returns the failures.
+/// Checks each source and each object for notifications against its CRD, and runs each generator. Returns the failures.
 pub(in crate::cli) async fn check_sources(catalog: &Catalog) -> Vec<(&Object, anyhow::Error)> {
     let mut failures = Vec::new();
     for object in catalog
@@ -332,6 +333,9 @@ pub(in crate::cli) async fn check_sources(catalog: &Catalog) -> Vec<(&Object, an
             id if is_a::<HelmRepository>(id) => catalog.parse::<HelmRepository>(object).map(drop),
             id if is_a::<HelmChart>(id) => catalog.parse::<HelmChart>(object).map(drop),
             id if is_a::<Bucket>(id) => catalog.parse::<Bucket>(object).map(drop),
+            id if is_a::<Alert>(id) => catalog.parse::<Alert>(object).map(drop),
+            id if is_a::<Provider>(id) => catalog.parse::<Provider>(object).map(drop),
+            id if is_a::<Receiver>(id) => catalog.parse::<Receiver>(object).map(drop),
             id if is_a::<ArtifactGenerator>(id) => catalog.check_generator(object).await,
             _ => Ok(()),
         };

@@ -11,9 +11,11 @@ use serde_json::{Value, json};
 /// The namespace and the image as they appear in `config/`.
 pub(super) const NAMESPACE: &str = "flux-system";
 const IMAGE: &str = "localhost/pawl:dev";
-/// The name of the push hook's Service, and of the Secret that holds its token.
-pub(in crate::cli) const HOOK: &str = "pawl-webhook";
+/// The Secret that holds the push hook's token.
+pub(super) const HOOK: &str = "pawl-webhook";
 pub(super) const HOOK_KEY: &str = "token";
+
+pub(super) const HOOK_PORT: u16 = 9292;
 
 const FILES: [(&str, &str); 3] = [
     ("kustomization.yaml", include_str!("../../../config/kustomization.yaml")),
@@ -59,11 +61,12 @@ pub(in crate::cli) fn manifests(namespace: &str) -> Result<Vec<Value>> {
 }
 
 impl Choices {
-    /// `hook` is the push hook's port and secret file, if it is on.
+    /// `port` is the one that the flags give the hooks' server, and `hook_file` the push hook's secret.
     pub(super) fn manifests(
         &self,
         namespace: &str,
-        hook: Option<(u16, &Path)>,
+        port: Option<u16>,
+        hook_file: Option<&Path>,
     ) -> Result<Vec<Value>> {
         let mut objects = manifests(namespace)?;
         let position = objects
@@ -86,16 +89,15 @@ impl Choices {
             secret["type"] = json!("kubernetes.io/dockerconfigjson");
             secret["data"][".dockerconfigjson"] = json!(BASE64.encode(config.to_string()));
         }
-        if let Some((port, _)) = hook {
-            added.push_mut(beside("Service", HOOK))["spec"] = json!({
-                "selector": deployment["spec"]["selector"]["matchLabels"],
-                "ports": [{ "name": "http", "port": 80, "targetPort": port }],
-            });
+        if let Some(port) = port.filter(|it| *it != HOOK_PORT) {
+            for service in objects.iter_mut().filter(|it| it["kind"] == "Service") {
+                service["spec"]["ports"][0]["targetPort"] = json!(port);
+            }
             for policy in objects.iter_mut().filter(|it| it["kind"] == "NetworkPolicy") {
                 extend(&mut policy["spec"]["ingress"], [json!({ "ports": [{ "port": port }] })]);
             }
         }
-        self.fit(&mut deployment, hook.map(|(_, file)| file));
+        self.fit(&mut deployment, hook_file);
         objects.splice(position..position, added.into_iter().chain([deployment]));
         Ok(objects)
     }

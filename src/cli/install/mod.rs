@@ -14,9 +14,9 @@ use super::connect::Connection;
 use super::handle;
 use super::output::{self, Waiting};
 use crate::manager::refuse_rivals;
-use manifests::{Choices, HOOK_KEY, NAMESPACE};
+use manifests::{Choices, HOOK, HOOK_KEY, HOOK_PORT, NAMESPACE};
 
-pub(super) use manifests::{HOOK, manifests};
+pub(super) use manifests::manifests;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -32,8 +32,11 @@ pub(super) struct Args {
 
 pub(super) async fn install(args: Args, connection: &Connection) -> Result<()> {
     let namespace = namespace(connection)?;
-    let (settings, named) = super::controller_settings(&args.choices.flags)?;
-    let built = args.choices.manifests(namespace, settings.push_hook())?;
+    // config/manager has this flag, on which the user's may rely.
+    let flags =
+        [vec![format!("--receiver-addr=:{HOOK_PORT}")], args.choices.flags.clone()].concat();
+    let (settings, named) = super::controller_settings(&flags)?;
+    let built = args.choices.manifests(namespace, settings.hook_port(), settings.push_hook())?;
     if args.export {
         if settings.push_hook().is_some() {
             output::progress(format_args!(

@@ -42,6 +42,8 @@ impl Objects {
             | "ExternalArtifact" => ("source.toolkit.fluxcd.io", "v1"),
             "Kustomization" => ("kustomize.toolkit.fluxcd.io", "v1"),
             "ArtifactGenerator" => ("source.extensions.fluxcd.io", "v1beta1"),
+            "Alert" | "Provider" => ("notification.toolkit.fluxcd.io", "v1beta3"),
+            "Receiver" => ("notification.toolkit.fluxcd.io", "v1"),
             "Deployment" | "StatefulSet" => ("apps", "v1"),
             "Lease" => ("coordination.k8s.io", "v1"),
             "EndpointSlice" => ("discovery.k8s.io", "v1"),

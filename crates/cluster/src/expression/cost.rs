@@ -251,6 +251,7 @@ mod tests {
                 "strings.quote(A).upperAscii()",
                 "base64.encode(bytes(A))",
                 "map.?missing.orValue(A)",
+                "[A, B].last().value()",
                 "optional.of(A).optMap(s, B).value()",
                 "{'k': [A]}.k[0]",
             ]);

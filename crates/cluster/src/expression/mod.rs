@@ -1,6 +1,7 @@
 //! CEL expressions that judge objects.
 
 mod cost;
+mod lists;
 mod sets;
 mod shape;
 
@@ -20,6 +21,7 @@ static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
     // Adding an extension fails only if a name is declared twice, which the tests would catch.
     _ = environment.add_extension(extensions::strings);
     _ = environment.add_extension(extensions::encoders);
+    _ = environment.add_extension(lists::extension);
     _ = environment.add_extension(sets::extension);
     Arc::new(environment)
 });
@@ -41,6 +43,8 @@ pub enum Error {
     TooCostly,
     #[error("the result is not true or false")]
     NotBoolean,
+    #[error("the result is not a text, a number, a truth value, or a list or map of these")]
+    NotJson,
     #[error("No such key: {0}")]
     NoSuchKey(Arc<String>),
     #[error("a key that it computes does not exist")]
@@ -52,7 +56,7 @@ pub enum Error {
 }
 
 impl Expression {
-    pub(crate) fn of_field(field: &str, source: &str) -> Result<Self, ReconcileError> {
+    pub fn of_field(field: &str, source: &str) -> Result<Self, ReconcileError> {
         Self::compile(source).map_err(|cause| {
             ReconcileError::stalled(
                 "InvalidCELExpression",
@@ -80,11 +84,22 @@ impl Expression {
 
     /// Each field of `variables` is a variable.
     pub fn holds(&self, variables: &Value) -> Result<bool, Error> {
+        match self.execute(variables)? {
+            cel::Value::Bool(result) => Ok(result),
+            _ => Err(Error::NotBoolean),
+        }
+    }
+
+    /// Like `holds`, for any result that JSON can express.
+    pub fn value(&self, variables: &Value) -> Result<Value, Error> {
+        to_json(&self.execute(variables)?).ok_or(Error::NotJson)
+    }
+
+    fn execute(&self, variables: &Value) -> Result<cel::Value, Error> {
         without_stalling_others(|| {
             cost::estimate(self.program.expression(), variables).ok_or(Error::TooCostly)?;
             match self.program.execute(&context(variables)) {
-                Ok(cel::Value::Bool(result)) => Ok(result),
-                Ok(_) => Err(Error::NotBoolean),
+                Ok(result) => Ok(result),
                 Err(ExecutionError::NoSuchKey(key)) if self.spells(&key) => {
                     Err(Error::NoSuchKey(key))
                 }
@@ -133,6 +148,24 @@ fn convert(value: &Value) -> cel::Value {
     }
 }
 
+fn to_json(value: &cel::Value) -> Option<Value> {
+    Some(match value {
+        cel::Value::Null => Value::Null,
+        cel::Value::Bool(flag) => (*flag).into(),
+        cel::Value::Int(number) => (*number).into(),
+        cel::Value::UInt(number) => (*number).into(),
+        cel::Value::Float(number) => (*number).into(),
+        cel::Value::String(text) => text.as_str().into(),
+        cel::Value::List(items) => items.iter().map(to_json).collect::<Option<_>>()?,
+        cel::Value::Map(fields) => fields
+            .map
+            .iter()
+            .map(|(name, it)| Some((name.to_string(), to_json(it)?)))
+            .collect::<Option<_>>()?,
+        _ => return None,
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -150,6 +183,7 @@ mod tests {
             "sets.contains(['Up', 'Done'], [status.phase]) && !sets.contains([1], [1, 2])",
             "sets.equivalent([1, 2], [2.0, 1, 1]) && !sets.equivalent([1, 2], [1])",
             "sets.intersects([[1], [2]], [[2]]) && !sets.intersects([1], [])",
+            "'a/b:c'.split('/').last().value().split(':').first().value().lowerAscii() == 'b' && ![].first().hasValue()",
             "status.?missing.orValue('x') == 'x'",
             "status.phase.lowerAscii() == 'up' && base64.encode(b'a') == 'YQ=='",
         ] {
