@@ -3,7 +3,7 @@ IMAGE = localhost/pawl:dev
 NODE_IMAGE = kindest/node:v1.34.3
 RELEASE = 038cad0
 
-.PHONY: help demo test test-tutorial test-specs test-flux test-etcd test-nodes test-ipv6 test-versions test-upgrade test-peers drills drills-etcd drills-workloads chaos bench conformance conformance-kind conformance-local lint build image dist crds
+.PHONY: help demo test test-tutorial test-specs test-flux test-notify test-etcd test-nodes test-ipv6 test-versions test-upgrade test-peers drills drills-etcd drills-workloads chaos bench conformance conformance-kind conformance-local lint build image dist crds
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-18s %s\n", $$1, $$2 }' Makefile
@@ -25,6 +25,12 @@ test-specs: ## Run pawl against the quirks of outside services, likewise; ARGS n
 test-flux: ## Put the same commits through pawl and through Flux's controllers, which are in the folder FLUX_BIN
 	$(if $(PAWL),,cargo build --locked)
 	PAWL="$${PAWL:-$${CARGO_TARGET_DIR:-target}/debug/pawl}" FLUX_BIN="$${FLUX_BIN:?}" "$$(scripts/tools lint)/python3" -B tests/drills/against_flux.py
+
+test-notify: ## Try notifications with Gitea and Alertmanager, and against Flux's controller in FLUX_BIN; ARGS name some cases
+	$(if $(PAWL),,cargo build --locked)
+	PAWL="$${PAWL:-$${CARGO_TARGET_DIR:-target}/debug/pawl}" GITEA="$$(scripts/tools gitea)/gitea" \
+	  ALERTMANAGER="$$(command -v alertmanager || echo prometheus-alertmanager)" \
+	  scripts/cluster run "$$(scripts/tools lint)/python3" -B tests/drills/notifications.py $(ARGS)
 
 test-etcd: ## Run the cases for every version, size and login of etcd
 	@scripts/test --test conformance -- --ignored rollout::quorum agent::scheduling agent::rehearsing managed:: --skip managed::nodes --skip managed::upgrading --skip managed::next_minor

@@ -46,7 +46,9 @@ def release(name: str, archive: Path, values: dict[str, str]) -> str:
         "chart": with_version.rsplit("-", 1)[0],
         "sourceRef": {"kind": "HelmRepository", "name": "charts"},
     }
-    return manifest("helm/v2", "HelmRelease", name, {"chart": {"spec": chart}, "values": values})
+    return manifest(
+        "helm/v2", "HelmRelease", name, {"chart": {"spec": chart}, "values": values}
+    )
 
 
 def make_checkout(root: Path, url: str, archives: list[Path]) -> None:
@@ -59,7 +61,9 @@ def make_checkout(root: Path, url: str, archives: list[Path]) -> None:
             "apps",
             {"path": "apps", "prune": True, "sourceRef": source},
         ),
-        "apps/charts.yaml": manifest("source/v1", "HelmRepository", "charts", {"url": url}),
+        "apps/charts.yaml": manifest(
+            "source/v1", "HelmRepository", "charts", {"url": url}
+        ),
     }
     for number, archive in enumerate(archives):
         files[f"apps/r{number}.yaml"] = release(f"r{number}", archive, {})
@@ -73,19 +77,29 @@ def make_checkout(root: Path, url: str, archives: list[Path]) -> None:
 
 def seconds(commands: list[list[str]], folder: Path, code: int) -> float:
     """Time the commands one after another. Each must exit with `code`."""
-    environment = {**os.environ, "KUBECONFIG": os.devnull, "XDG_CACHE_HOME": str(folder.parent)}
+    environment = {
+        **os.environ,
+        "KUBECONFIG": os.devnull,
+        "XDG_CACHE_HOME": str(folder.parent),
+    }
     start = time.perf_counter()
     for command in commands:
-        ran = subprocess.run(command, cwd=folder, env=environment, capture_output=True, check=False)
+        ran = subprocess.run(
+            command, cwd=folder, env=environment, capture_output=True, check=False
+        )
         if ran.returncode != code:
-            raise SystemExit(f"{' '.join(command)}: {(ran.stdout + ran.stderr).decode()}")
+            raise SystemExit(
+                f"{' '.join(command)}: {(ran.stdout + ran.stderr).decode()}"
+            )
     return time.perf_counter() - start
 
 
 def main() -> None:
     """Print a line for each chart as the changed one."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="archives named CHART-VERSION.tgz, one per chart")
+    parser.add_argument(
+        "folder", type=Path, help="archives named CHART-VERSION.tgz, one per chart"
+    )
     parser.add_argument("--pawl", default="pawl")
     parser.add_argument("--releases", type=int, default=100)
     parser.add_argument("--runs", type=int, default=5)
@@ -102,15 +116,25 @@ def main() -> None:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         make_checkout(root, f"http://127.0.0.1:{server.server_port}", archives)
 
-        templates = [["helm", "template", f"r{n}", str(it)] for n, it in enumerate(archives)]
-        helm = statistics.median([seconds(templates, root, 0) for _ in range(args.runs + 1)][1:])
+        templates = [
+            ["helm", "template", f"r{n}", str(it)] for n, it in enumerate(archives)
+        ]
+        helm = statistics.median(
+            [seconds(templates, root, 0) for _ in range(args.runs + 1)][1:]
+        )
         print(f"helm template, {len(archives)} releases: {helm * 1e3:.0f} ms")
         for number, archive in enumerate(archives[: len(charts)]):
             file = root / f"apps/r{number}.yaml"
-            file.write_text(release(f"r{number}", archive, {"fullnameOverride": "changed"}))
+            file.write_text(
+                release(f"r{number}", archive, {"fullnameOverride": "changed"})
+            )
             plan = [[pawl, "plan", "cluster", "--base", "HEAD"]]
-            took = statistics.median([seconds(plan, root, 1) for _ in range(args.runs + 1)][1:])
-            print(f"pawl plan, {archive.name} changed: {took * 1e3:.0f} ms, {took / helm:.1%}")
+            took = statistics.median(
+                [seconds(plan, root, 1) for _ in range(args.runs + 1)][1:]
+            )
+            print(
+                f"pawl plan, {archive.name} changed: {took * 1e3:.0f} ms, {took / helm:.1%}"
+            )
             file.write_text(release(f"r{number}", archive, {}))
 
 

@@ -45,7 +45,7 @@ def listen(answer, tls=None):
             self.end_headers()
             self.wfile.write(b"" if self.command == "HEAD" else body)
 
-        do_HEAD = do_POST = do_PUT = do_DELETE = do_GET
+        do_HEAD = do_POST = do_PUT = do_DELETE = do_OPTIONS = do_GET
 
         def log_message(self, *_):
             pass

@@ -20,8 +20,8 @@ def passes(name):
         return False
 
 
-def main():
-    for module in ("services", "like_flux"):
+def main(*modules):
+    for module in modules:
         importlib.import_module(module)
     names = [name for name in CASES if name.startswith(tuple(sys.argv[1:]) or "")]
     WORK.mkdir()
@@ -36,4 +36,5 @@ def main():
     sys.exit(not names or passed < len(names))
 
 
-main()
+if __name__ == "__main__":
+    main("services", "like_flux")
