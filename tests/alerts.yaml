@@ -27,7 +27,7 @@ tests:
         alertname: PawlHeld
         exp_alerts:
           - exp_labels: {kind: Kustomization, namespace: a, name: apps}
-            exp_annotations: {summary: Kustomization a/apps holds a deletion; its status says how to release it}
+            exp_annotations: {summary: Kustomization a/apps holds a deletion or a change; its status says how to release it}
   - name: a release that keeps failing
     interval: 1m
     input_series:
@@ -105,3 +105,15 @@ tests:
         exp_alerts:
           - exp_labels: {namespace: a, name: main, shard: default}
             exp_annotations: {summary: The backup of shard default of etcd a/main is not being rehearsed}
+  - name: a Provider that is down, and one that has refused a single message
+    input_series:
+      - {series: 'pawl_provider_failing{name="down", namespace="a"}', values: 1x15}
+      - {series: 'pawl_provider_waiting{name="down", namespace="a"}', values: 3x15}
+      - {series: 'pawl_provider_failing{name="picky", namespace="a"}', values: 1x15}
+      - {series: 'pawl_provider_waiting{name="picky", namespace="a"}', values: 0x15}
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: PawlProviderFailing
+        exp_alerts:
+          - exp_labels: {name: down, namespace: a}
+            exp_annotations: {summary: Provider a/down gets no messages; its events say why}
