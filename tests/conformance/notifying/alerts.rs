@@ -83,8 +83,12 @@ fn rollbacks_are_one_failure_a_new_attempt_is_another_and_a_hold_is_announced() 
     world.stalled("app");
     world.change("app", "values: {note: third}");
     world.stalled("app");
-    world.annotate("HelmRelease", "app", "pawl.dev/approval: required");
-    world.change("app", "values: {note: fixed, service: false}");
+    // One write, since the annotation alone would hold the stalled change, and that is a message too.
+    let fix = json!({
+        "metadata": { "annotations": { "pawl.dev/approval": "required" } },
+        "spec": { "values": { "note": "fixed", "service": false } },
+    });
+    world.patch("HelmRelease", "app", &fix.to_string());
     let failed = "error app UpgradeFailed";
     let sent = inbox.expect(&[failed, failed, "error app ApprovalRequired"]);
     assert_contains(
