@@ -3,7 +3,7 @@ IMAGE = localhost/pawl:dev
 NODE_IMAGE = kindest/node:v1.34.3
 RELEASE = 038cad0
 
-.PHONY: help demo test test-tutorial test-specs test-flux test-notify test-etcd test-nodes test-ipv6 test-versions test-upgrade test-peers drills drills-etcd drills-workloads chaos bench conformance conformance-kind conformance-local lint build image dist crds
+.PHONY: help demo test test-tutorial test-specs test-flux test-notify test-clouds test-etcd test-nodes test-ipv6 test-versions test-upgrade test-peers drills drills-etcd drills-workloads chaos bench conformance conformance-kind conformance-local lint build image dist crds
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-18s %s\n", $$1, $$2 }' Makefile
@@ -32,6 +32,9 @@ test-notify: ## Try notifications with Gitea and Alertmanager, and against Flux'
 	  ALERTMANAGER="$$(command -v alertmanager || echo prometheus-alertmanager)" \
 	  scripts/cluster run "$$(scripts/tools lint)/python3" -B tests/drills/notifications.py $(ARGS)
 
+test-clouds: ## Try key services and AWS's identities with Vault and moto
+	@PAWL_TEST_CLOUDS=$$(scripts/tools clouds) scripts/test --test conformance -- --ignored trust::aws trust::vault agent::identity
+
 test-etcd: ## Run the cases for every version, size and login of etcd
 	@scripts/test --test conformance -- --ignored rollout::quorum agent::scheduling agent::rehearsing managed:: --skip managed::nodes --skip managed::upgrading --skip managed::next_minor
 
@@ -56,7 +59,7 @@ drills-etcd drills-workloads: drills-%: image
 	  scripts/cluster run --node "$$(scripts/tools lint)/python3" -B tests/drills/run.py $* $(ARGS)
 
 test-peers: ## Back up to Azure's and GCS's emulators, and upgrade to etcd 3.6; you supply the programs
-	scripts/test --test conformance -- --ignored agent::clouds managed::next_minor
+	scripts/test --test conformance -- --ignored agent::clouds trust::azurite managed::next_minor
 	PAWL_TEST_AGENT_ETCD="$${PAWL_TEST_ETCD_3_6:?}" PAWL_TEST_NO_NODE='no pod is needed' \
 	  scripts/test --test conformance -- agent::checking agent::importing agent::rehearsing agent::restoring
 

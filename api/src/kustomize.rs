@@ -140,9 +140,9 @@ resource_parts! {
     pub struct Decryption {
         /// The format.
         pub provider: DecryptionProvider,
-        /// A Secret whose keys that end in .agekey hold age identities.
+        /// A Secret with keys: *.agekey, *.asc, sops.vault-token, sops.aws-kms, sops.gcp-kms, sops.azure-kv.
         pub secret_ref: Option<LocalRef>,
-        /// A ServiceAccount for a cloud's key service. pawl refuses this.
+        /// The ServiceAccount whose identity logs in to Vault or to a cloud's key service.
         pub service_account_name: Option<String>,
     }
 

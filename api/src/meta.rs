@@ -33,6 +33,8 @@ pub const ROLLBACK: &str = "pawl.dev/rollback";
 pub const DRIFT: &str = "pawl.dev/drift";
 /// Objects of any kind that must be Ready first.
 pub const DEPENDS_ON: &str = "pawl.dev/depends-on";
+/// On a HelmChart or a HelmRelease: a Secret with the OpenPGP keys of which one must have signed the chart's `.prov` file.
+pub const KEYRING_SECRET: &str = "pawl.dev/keyring-secret";
 
 /// One aspect of an object's state.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -121,6 +121,12 @@ spec:
                     required:
                     - name
                     type: object
+                  serviceAccountName:
+                    description: A ServiceAccount whose cloud identity logs in, in
+                      place of keys. The pods then run as it.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
                   url:
                     description: s3://BUCKET/PREFIX, gs://BUCKET/PREFIX or az://CONTAINER/PREFIX.
                     maxLength: 512
@@ -132,7 +138,6 @@ spec:
                     maxLength: 128
                     type: string
                 required:
-                - secretRef
                 - url
                 type: object
               containerResources:
@@ -294,6 +299,12 @@ spec:
                     required:
                     - name
                     type: object
+                  serviceAccountName:
+                    description: A ServiceAccount whose cloud identity logs in, in
+                      place of keys. The pods then run as it.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
                   snapshotFile:
                     description: The name of a file from `etcdctl snapshot save` in
                       the folder at url, to restore instead of a backup of pawl's.
@@ -315,7 +326,6 @@ spec:
                     pattern: ^(s3|gs|az)://[a-z0-9][-._a-z0-9]*(/[-_A-Za-z0-9][-._A-Za-z0-9]*)*/?$
                     type: string
                 required:
-                - secretRef
                 - url
                 type: object
                 x-kubernetes-validations:
@@ -683,6 +693,14 @@ spec:
                 restores a cluster's own backup
               rule: '!has(self.restoreFrom) || !has(self.backup) || self.restoreFrom.url
                 != self.backup.url'
+            - message: backup and restoreFrom need a secretRef or a serviceAccountName
+              rule: (!has(self.backup) || has(self.backup.secretRef) || has(self.backup.serviceAccountName))
+                && (!has(self.restoreFrom) || has(self.restoreFrom.secretRef) || has(self.restoreFrom.serviceAccountName))
+            - message: a pod has one ServiceAccount, so backup and restoreFrom cannot
+                name two
+              rule: '!has(self.backup) || !has(self.restoreFrom) || !has(self.backup.serviceAccountName)
+                || !has(self.restoreFrom.serviceAccountName) || self.backup.serviceAccountName
+                == self.restoreFrom.serviceAccountName'
             - message: 'each shard has its own revisions: give restoreFrom.time instead'
               rule: '!has(self.restoreFrom) || !has(self.restoreFrom.revision) ||
                 !has(self.shards)'

@@ -197,8 +197,8 @@ spec:
                 - url
                 type: object
               conditions:
-                description: Ready, ArtifactInStorage, and while they hold FetchFailed,
-                  Reconciling and Stalled.
+                description: Ready, ArtifactInStorage, SourceVerified, and while they
+                  hold FetchFailed, Reconciling and Stalled.
                 items:
                   description: One aspect of an object's state.
                   properties:

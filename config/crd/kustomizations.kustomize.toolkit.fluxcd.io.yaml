@@ -79,8 +79,8 @@ spec:
                     - sops
                     type: string
                   secretRef:
-                    description: A Secret whose keys that end in .agekey hold age
-                      identities.
+                    description: 'A Secret with keys: *.agekey, *.asc, sops.vault-token,
+                      sops.aws-kms, sops.gcp-kms, sops.azure-kv.'
                     properties:
                       name:
                         description: Its name.
@@ -89,8 +89,8 @@ spec:
                     - name
                     type: object
                   serviceAccountName:
-                    description: A ServiceAccount for a cloud's key service. pawl
-                      refuses this.
+                    description: The ServiceAccount whose identity logs in to Vault
+                      or to a cloud's key service.
                     type: string
                 required:
                 - provider

@@ -4,9 +4,7 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 use pawl_api::helm::HelmRelease;
-use pawl_cluster::{
-    Access, Cluster, Health, HealthRules, ObjectId, condition, inventory, items, text,
-};
+use pawl_cluster::{Cluster, Health, HealthRules, ObjectId, condition, inventory, items, text};
 use pawl_controller::{DEPENDENCY_NOT_READY, depends_on};
 use pawl_prune::Owner;
 use pawl_release::chart_object;
@@ -41,7 +39,10 @@ pub(super) async fn trace(
 /// The cluster that an owner's objects are in, with the user's own rights unless it is a remote one.
 pub(super) async fn target_of(home: &Cluster, owner: Option<&Owner>) -> Result<Cluster> {
     match owner.map(Owner::credentials).filter(|it| it.kube_config.is_some()) {
-        Some(credentials) => Ok(Access::new(home.clone(), None).connect(&credentials).await?),
+        Some(credentials) => Ok(pawl_controller::Options::default()
+            .access(home.clone())
+            .connect(&credentials)
+            .await?),
         None => Ok(home.clone()),
     }
 }

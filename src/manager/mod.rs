@@ -64,9 +64,10 @@ pub(crate) async fn run(client: kube::Client, settings: Settings) -> anyhow::Res
 /// What every replica does. Losing the Lease ends the process, and with it all writes.
 async fn serve(
     client: kube::Client,
-    settings: Settings,
+    mut settings: Settings,
     election: Option<&Election>,
 ) -> anyhow::Result<()> {
+    settings.options.home = Some(client.default_namespace().to_owned());
     let webhook_secret =
         settings.webhook_secret_file.as_deref().map(webhook::Secret::read).transpose()?;
     let (namespace, _) = settings.scope(client.default_namespace());
@@ -144,8 +145,8 @@ async fn work(
     let (stores, source_triggers) = Stores::new(&process.cluster, &process.recorder);
     process.follow_sources(&stores, runs_sources).await?;
     let memory = process.memory.clone();
-    let sources =
-        Arc::new(Sources::new(memory, process.cluster.clone(), stores, artifacts.clone()));
+    let sources = Sources::new(memory, process.cluster.clone(), stores, artifacts.clone());
+    let sources = Arc::new(sources.with_identities(&settings.options));
     let notifications = match receivers {
         Some(receivers) => {
             Some(notify::prepare(&mut process, &settings, sources.clone(), receivers).await?)

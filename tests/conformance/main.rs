@@ -56,4 +56,5 @@ mod sync;
 mod takeover;
 mod tenants;
 mod tracing;
+mod trust;
 mod values;

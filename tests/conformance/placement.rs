@@ -207,18 +207,9 @@ fn a_kubeconfig_secret_sends_the_release_through_its_own_credentials() {
 #[test]
 fn what_is_not_supported_is_refused_by_name() {
     let world = World::new();
-    for (name, spec, field) in [
-        ("identity", "kubeConfig: {configMapRef: {name: a}}", "spec.kubeConfig.configMapRef"),
-        (
-            "signed",
-            "chart: {spec: {verify: {provider: cosign, secretRef: {name: a}}}}",
-            "spec.verify",
-        ),
-    ] {
-        world.release(name, spec);
-        assert_contains(
-            world.until(name, |it| it.is("Ready", "False")).message("Ready"),
-            &["does not support", field],
-        );
-    }
+    world.release("signed", "chart: {spec: {verify: {provider: notation, secretRef: {name: a}}}}");
+    assert_contains(
+        world.until("signed", |it| it.is("Ready", "False")).message("Ready"),
+        &["does not support", "notation"],
+    );
 }

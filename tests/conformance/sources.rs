@@ -200,27 +200,13 @@ fn https_needs_a_trusted_certificate_and_can_present_one() {
 fn what_is_not_supported_is_refused_by_name_and_gets_no_artifact() {
     let world = World::new();
     let url = &world.repository.url;
-    let registry = format!("url: '{}/app'", url.replace("http", "oci"));
-    let git = format!("url: '{url}/app'");
-    let bucket = format!("endpoint: '{}', bucketName: b", world.repository.server.address());
+    let (index, registry) =
+        (format!("url: '{url}/app'"), format!("url: '{}/app'", url.replace("http", "oci")));
     let chart = "chart: objects, sourceRef: {kind: HelmRepository, name: charts}".to_owned();
-    world.source("HelmRepository", "cloud", &format!("{registry}, type: oci, provider: aws"));
     for (index, (kind, base, extra, field)) in [
-        ("HelmChart", &chart, "verify: {provider: cosign}", "spec.verify"),
-        (
-            "HelmChart",
-            &chart,
-            "sourceRef: {kind: HelmRepository, name: cloud}",
-            "spec.provider: aws",
-        ),
-        ("GitRepository", &git, "verify: {secretRef: {name: keys}}", "spec.verify"),
-        ("GitRepository", &git, "provider: github", "spec.provider: github"),
-        ("GitRepository", &git, "provider: azure, serviceAccountName: a", "spec.provider: azure"),
-        ("OCIRepository", &registry, "verify: {provider: cosign}", "spec.verify"),
-        ("OCIRepository", &registry, "provider: gcp", "spec.provider: gcp"),
-        ("Bucket", &bucket, "provider: aws", "spec.provider: aws"),
-        ("Bucket", &bucket, "provider: azure", "spec.provider: azure"),
-        ("Bucket", &bucket, &*format!("sts: {{provider: ldap, endpoint: '{url}'}}"), "spec.sts"),
+        ("HelmChart", &chart, "verify: {provider: notation}", "notation"),
+        ("OCIRepository", &registry, "verify: {provider: notation}", "notation"),
+        ("HelmRepository", &index, "accessFrom: {namespaceSelectors: []}", "spec.accessFrom"),
     ]
     .into_iter()
     .enumerate()

@@ -1,6 +1,6 @@
 //! An EtcdCluster's backups.
 
-use super::LABEL;
+use super::{LABEL, NAME};
 use crate::Duration;
 use crate::meta::{LocalRef, Time};
 
@@ -17,7 +17,10 @@ resource_parts! {
         #[schemars(length(max = 63), pattern(LABEL))]
         pub region: Option<String>,
         /// The keys. S3: accesskey, secretkey. GCS: serviceaccount. Azure: accountName, and accountKey or sasKey. Any: ca.crt.
-        pub secret_ref: LocalRef,
+        pub secret_ref: Option<LocalRef>,
+        /// A ServiceAccount whose cloud identity logs in, in place of keys. The pods then run as it.
+        #[schemars(length(max = 253), pattern(NAME))]
+        pub service_account_name: Option<String>,
         /// The keys that the backup is encrypted with. Default: it is only compressed.
         pub encryption: Option<Encryption>,
     }

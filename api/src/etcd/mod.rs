@@ -73,6 +73,12 @@ resource_parts! {
         "rule": "!has(self.restoreFrom) || !has(self.backup) || self.restoreFrom.url != self.backup.url",
         "message": "restoreFrom.url must differ from backup.url; `pawl etcd restore` restores a cluster's own backup",
     }, {
+        "rule": "(!has(self.backup) || has(self.backup.secretRef) || has(self.backup.serviceAccountName)) && (!has(self.restoreFrom) || has(self.restoreFrom.secretRef) || has(self.restoreFrom.serviceAccountName))",
+        "message": "backup and restoreFrom need a secretRef or a serviceAccountName",
+    }, {
+        "rule": "!has(self.backup) || !has(self.restoreFrom) || !has(self.backup.serviceAccountName) || !has(self.restoreFrom.serviceAccountName) || self.backup.serviceAccountName == self.restoreFrom.serviceAccountName",
+        "message": "a pod has one ServiceAccount, so backup and restoreFrom cannot name two",
+    }, {
         "rule": "!has(self.restoreFrom) || !has(self.restoreFrom.revision) || !has(self.shards)",
         "message": "each shard has its own revisions: give restoreFrom.time instead",
     }, {

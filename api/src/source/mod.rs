@@ -49,7 +49,7 @@ resource_parts! {
     pub struct SourceStatus {
         /// The last generation that was reconciled to an end.
         pub observed_generation: i64,
-        /// Ready, ArtifactInStorage, and while they hold FetchFailed, Reconciling and Stalled.
+        /// Ready, ArtifactInStorage, SourceVerified, and while they hold FetchFailed, Reconciling and Stalled.
         pub conditions: Vec<Condition>,
         /// The result of the last fetch that succeeded.
         pub artifact: Option<Artifact>,

@@ -15,13 +15,20 @@ spec:
     matchLabels: {{ toJson .Values.labels }}
   template:
     metadata:
-      labels: {{ toJson .Values.labels }}
+      {{- $labels := .Values.labels }}
+      {{- if (.Values.identity).azure }}
+      {{- $labels = merge (dict "azure.workload.identity/use" "true") $labels }}
+      {{- end }}
+      labels: {{ toJson $labels }}
       {{- with .Values.tls }}
       annotations:
         # etcd takes up a new certificate by itself, but a new CA only when it starts.
         pawl.dev/ca-digest: {{ quote .authority }}
       {{- end }}
     spec:
+      {{- with .Values.identity }}
+      serviceAccountName: {{ quote .serviceAccountName }}
+      {{- end }}
       automountServiceAccountToken: false
       # A Service named etcd would set variables that etcd takes for its own.
       enableServiceLinks: false

@@ -159,10 +159,13 @@ pub enum Feature {
     Rehearsals,
     /// Beginning from a snapshot that pawl did not take.
     Import,
+    /// Logging in to a store with the pod's cloud identity.
+    Identity,
 }
 
 impl Feature {
-    pub const ALL: [Self; 4] = [Self::Encryption, Self::Tiers, Self::Rehearsals, Self::Import];
+    pub const ALL: [Self; 5] =
+        [Self::Encryption, Self::Tiers, Self::Rehearsals, Self::Import, Self::Identity];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -170,6 +173,7 @@ impl Feature {
             Self::Tiers => "tiers",
             Self::Rehearsals => "rehearsals",
             Self::Import => "import",
+            Self::Identity => "identity",
         }
     }
 }

@@ -33,7 +33,7 @@ pub fn digest_of_inputs(artifacts: &[Artifact]) -> String {
 
 impl Stores {
     /// The generator that makes an ExternalArtifact, if this process knows of one.
-    fn generator_of(&self, artifact: &Key) -> Option<Arc<ArtifactGenerator>> {
+    pub(crate) fn generator_of(&self, artifact: &Key) -> Option<Arc<ArtifactGenerator>> {
         let origin = self.external.get(artifact)?.spec.source_ref.clone()?;
         let key = artifact.refer(None, &origin.name);
         self.generators.get(&key).filter(|_| origin.kind == ArtifactGenerator::kind(&()))

@@ -9,6 +9,7 @@ mod read;
 mod server;
 mod storage;
 mod stores;
+mod verified;
 
 use std::sync::Arc;
 
@@ -23,6 +24,7 @@ pub use storage::{Artifacts, Folder};
 pub use stores::{
     AllTriggers, Availability, Source, SourceKind, Stores, source_of_chart, source_of_kustomization,
 };
+pub use verified::{Lineage, Verified};
 
 /// The reason in a HelmChart's status when it cannot get at its source.
 pub const SOURCE_UNAVAILABLE: &str = "SourceUnavailable";
@@ -62,6 +64,12 @@ impl Sources {
     /// For a command, with the logins and the cache of whoever runs it.
     pub fn for_user(self) -> Self {
         Self { fetcher: self.fetcher.for_user(), ..self }
+    }
+
+    /// For the controller, whose sources may use cloud identities.
+    pub fn with_identities(self, options: &pawl_controller::Options) -> Self {
+        let identities = options.identities(&self.cluster, None);
+        Self { fetcher: self.fetcher.with_identities(identities), ..self }
     }
 
     /// The budget of the whole process.

@@ -15,8 +15,11 @@ use pawl_api::source::{
 use pawl_api::{Key, Reconciled, source as api};
 use pawl_cluster::{Cluster, FieldManager};
 use pawl_controller::{ConditionType, Recorder, Store, Stored, Subscriptions, Triggers};
+use pawl_fetch::Signable;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+use crate::verified::is_verified;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum SourceKind {
     GitRepository,
     OciRepository,
@@ -92,7 +95,7 @@ pub enum Availability {
 }
 
 /// A kind that pawl reconciles.
-pub trait Source: Stored + Reconciled {
+pub trait Source: Stored + Reconciled + Signable {
     const KIND: SourceKind;
 
     fn store(stores: &Stores) -> &Arc<Store<Self>>;
@@ -103,7 +106,16 @@ pub trait Source: Stored + Reconciled {
 
     fn availability(&self) -> Availability {
         let judge = |status| availability(generation(self), self.is_suspended(), status);
-        self.common().map_or(Availability::Pending, judge)
+        match self.common().map_or(Availability::Pending, judge) {
+            Availability::Stale(_, cause) if !is_verified(self) => Availability::Failed(cause),
+            Availability::Ready(_) if !is_verified(self) => match self.is_suspended() {
+                true => Availability::Failed(
+                    "it is suspended, and its signature is not checked yet".to_owned(),
+                ),
+                false => Availability::Pending,
+            },
+            availability => availability,
+        }
     }
 }
 
@@ -208,6 +220,17 @@ impl Stores {
         subscriptions: &mut Subscriptions,
     ) -> Availability {
         let availability = self.own_availability(kind, key, subscriptions);
+        if let Availability::Ready(artifact) | Availability::Stale(artifact, _) = &availability {
+            let uncovered = |subscriptions: &mut Subscriptions| {
+                Some(self.lineage((kind, key.clone()), subscriptions))
+                    .filter(|it| !it.covers(artifact))
+            };
+            if let Some(lineage) =
+                uncovered(&mut Subscriptions::detached().0).and_then(|_| uncovered(subscriptions))
+            {
+                return lineage.withheld();
+            }
+        }
         let is_behind = |subscriptions: &mut Subscriptions| match kind {
             SourceKind::HelmChart => self.chart_lags(key, subscriptions),
             SourceKind::ExternalArtifact => self.generator_lags(key, subscriptions),

@@ -1,12 +1,17 @@
 //! Which cluster a HelmRelease or a Kustomization acts on, and with whose rights.
 
-use pawl_api::helm::KubeConfig;
+use std::sync::Arc;
+
+use pawl_api::helm::{KubeConfig, ValuesKind};
 use pawl_api::{Key, Reconciled};
 use pawl_base::ReconcileError;
+use pawl_identity::{Identities, RemoteCluster};
 use serde::de::IgnoredAny;
 
 use super::remote::Remotes;
 use super::{Cluster, ObjectId, Resource};
+
+const UNREACHABLE: &str = "RESTClientError";
 
 /// The kubeconfig and ServiceAccount that an object's spec names.
 pub struct Credentials<'a> {
@@ -29,12 +34,17 @@ pub struct Access {
     /// The controller's own cluster, with the controller's own rights.
     pub home: Cluster,
     remotes: Remotes,
+    identities: Arc<Identities>,
     default_service_account: Option<String>,
 }
 
 impl Access {
-    pub fn new(home: Cluster, default_service_account: Option<String>) -> Self {
-        Self { home, remotes: Remotes::new(), default_service_account }
+    pub fn new(
+        home: Cluster,
+        default_service_account: Option<String>,
+        identities: Arc<Identities>,
+    ) -> Self {
+        Self { home, remotes: Remotes::new(), identities, default_service_account }
     }
 
     pub async fn connect(&self, credentials: &Credentials<'_>) -> Result<Cluster, ReconcileError> {
@@ -51,26 +61,49 @@ impl Access {
         }
     }
 
-    /// The kubeconfig Secret that the credentials depend on, or else their ServiceAccount.
+    /// The object without which the credentials do not work: what describes another cluster, or else a ServiceAccount.
     pub fn needed(&self, credentials: &Credentials<'_>) -> Option<ObjectId> {
-        Some(match credentials.kube_config.and_then(|config| config.secret_ref.as_ref()) {
-            Some(secret) => {
-                ObjectId::new("v1", "Secret", credentials.owner.refer(None, &secret.name))
-            }
-            None => ObjectId::new("v1", "ServiceAccount", self.service_account(credentials)?),
+        let id = |kind, name: &str| ObjectId::new("v1", kind, credentials.owner.refer(None, name));
+        Some(match credentials.kube_config {
+            Some(KubeConfig { secret_ref: Some(secret), .. }) => id("Secret", &secret.name),
+            Some(KubeConfig { config_map_ref: Some(map), .. }) => id("ConfigMap", &map.name),
+            _ => id("ServiceAccount", &self.service_account(credentials)?.name),
         })
     }
 
-    /// Names the object from [`Self::needed`] if it no longer exists.
+    /// Names the object from [`Self::needed`], or the ServiceAccount that such a ConfigMap names, if it no longer exists.
     pub async fn missing_credential(
         &self,
         credentials: &Credentials<'_>,
     ) -> Result<Option<String>, ReconcileError> {
-        let Some(id) = self.needed(credentials) else { return Ok(None) };
-        let resource =
-            if id.kind == "Secret" { Resource::SECRETS } else { Resource::SERVICE_ACCOUNTS };
+        let Some(mut id) = self.needed(credentials) else { return Ok(None) };
+        if let Some(account) = self.remote_account(credentials).await? {
+            id = account;
+        }
+        let resource = match &*id.kind {
+            "Secret" => Resource::SECRETS,
+            "ConfigMap" => Resource::CONFIG_MAPS,
+            _ => Resource::SERVICE_ACCOUNTS,
+        };
         let found = self.home.get::<IgnoredAny>(&resource, &id.key()).await?;
         Ok(found.is_none().then(|| format!("{} {}", id.kind, id.key())))
+    }
+
+    /// The ServiceAccount whose identity reaches the cluster that `kubeConfig.configMapRef` describes.
+    async fn remote_account(
+        &self,
+        credentials: &Credentials<'_>,
+    ) -> Result<Option<ObjectId>, ReconcileError> {
+        let Some(id) = self.needed(credentials).filter(|id| id.kind == "ConfigMap") else {
+            return Ok(None);
+        };
+        let data = self.home.data(ValuesKind::ConfigMap, &id.key()).await?;
+        let remote = data.and_then(|data| RemoteCluster::read(&data).ok());
+        let caller = remote
+            .map(|it| self.identities.caller(&credentials.owner.namespace, it.account.as_deref()));
+        Ok(caller
+            .and_then(|it| it.account_key())
+            .map(|key| ObjectId::new("v1", "ServiceAccount", key)))
     }
 
     fn service_account(&self, credentials: &Credentials<'_>) -> Option<Key> {
@@ -79,13 +112,22 @@ impl Access {
     }
 
     async fn remote(&self, owner: &Key, config: &KubeConfig) -> Result<Cluster, ReconcileError> {
-        let reference = config.secret_ref.as_ref();
-        let reference =
-            reference.ok_or_else(|| ReconcileError::unsupported("spec.kubeConfig.configMapRef"))?;
+        let reference = match (&config.secret_ref, &config.config_map_ref) {
+            (Some(secret), _) => secret,
+            (None, Some(map)) => {
+                let key = owner.refer(None, &map.name);
+                let context = format!("cannot use the cluster in ConfigMap {key}");
+                let connected = Box::pin(self.remote_by_identity(&key)).await;
+                return connected.map_err(|error| error.transient_as(UNREACHABLE).during(context));
+            }
+            (None, None) => {
+                return Err(ReconcileError::stalled(UNREACHABLE, "spec.kubeConfig is empty"));
+            }
+        };
         let key = owner.refer(None, &reference.name);
         let unusable = |why: String| {
             ReconcileError::transient(
-                "RESTClientError",
+                UNREACHABLE,
                 format!("cannot use the kubeconfig in Secret {key}: {why}"),
             )
         };
@@ -95,5 +137,14 @@ impl Access {
         let text = names.iter().find_map(|name| data.get(name));
         let text = text.ok_or_else(|| unusable(format!("it has no key {}", names.join(" or "))))?;
         self.remotes.connect(text).await.map_err(|error| unusable(error.to_string()))
+    }
+
+    async fn remote_by_identity(&self, key: &Key) -> Result<Cluster, ReconcileError> {
+        let data = self.home.data(ValuesKind::ConfigMap, key).await?;
+        let remote = RemoteCluster::read(
+            &data.ok_or_else(|| ReconcileError::authentication("it does not exist"))?,
+        )?;
+        let caller = self.identities.caller(&key.namespace, remote.account.as_deref());
+        self.remotes.connect_as(&key.namespace, caller, remote).await
     }
 }

@@ -1,6 +1,7 @@
 //! Objects of any kind in a cluster: read, apply, delete, and judge their health.
 
 mod access;
+mod accounts;
 mod adopt;
 mod apply;
 mod client;

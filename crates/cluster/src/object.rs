@@ -167,6 +167,11 @@ impl Object {
         super::difference::remove(&mut self.body, pointer);
     }
 
+    /// Replaces every string outside the metadata that is the name `old`.
+    pub fn rename_references(&mut self, old: &str, new: &str) {
+        self.fields_mut().for_each(|(_, field)| rename(field, old, new));
+    }
+
     pub(crate) fn add_finalizer(&mut self, name: &str) {
         match &mut self.body["metadata"]["finalizers"] {
             Value::Array(names) if names.iter().any(|it| it == name) => {}
@@ -223,6 +228,15 @@ impl Object {
         self.id.is_crd()
             && spec["group"] == other.group()
             && spec["names"]["kind"] == other.kind.as_str()
+    }
+}
+
+fn rename(value: &mut Value, old: &str, new: &str) {
+    match value {
+        Value::Object(fields) => fields.values_mut().for_each(|it| rename(it, old, new)),
+        Value::Array(items) => items.iter_mut().for_each(|it| rename(it, old, new)),
+        Value::String(text) if text == old => new.clone_into(text),
+        _ => {}
     }
 }
 

@@ -1,10 +1,12 @@
-//! Other clusters, reached through a kubeconfig that a tenant supplied.
+//! Other clusters, reached through a kubeconfig that a tenant supplied, or with a cloud identity.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use kube::client::Body;
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use pawl_base::{Cache, digest};
+use pawl_base::{Cache, ReconcileError, digest};
+use pawl_identity::{Caller, RemoteCluster};
 
 use super::Cluster;
 
@@ -47,6 +49,59 @@ impl Remotes {
         };
         self.0.get_or_load(&digest::of(kubeconfig), load).await.map(Arc::unwrap_or_clone)
     }
+
+    /// Each request takes the token from the cache, so that a wait can outlast it.
+    pub(crate) async fn connect_as(
+        &self,
+        namespace: &str,
+        caller: Caller,
+        remote: RemoteCluster,
+    ) -> Result<Cluster, ReconcileError> {
+        let endpoint = remote.endpoint(&caller).await?;
+        // Fail now with the cause, and not later as if the cluster were down.
+        caller.token(&remote).await?;
+        let key = digest::of_json(&(
+            namespace,
+            caller.account().await?,
+            &remote,
+            endpoint.url.as_str(),
+            &endpoint.authority,
+        ));
+        let load = async {
+            let mut config = kube::Config::new(
+                endpoint.url.as_str().parse().map_err(ReconcileError::authentication)?,
+            );
+            config.connect_timeout = Some(TIME_TO_CONNECT);
+            if let Some(authority) = &endpoint.authority {
+                let blocks = pem::parse_many(authority).ok().filter(|it| !it.is_empty());
+                let blocks =
+                    blocks.ok_or_else(|| ReconcileError::authentication("ca.crt is not in PEM"))?;
+                config.root_cert = Some(blocks.into_iter().map(pem::Pem::into_contents).collect());
+            }
+            let (plain, login) = (
+                super::connect(config).map_err(ReconcileError::authentication)?,
+                Arc::new((caller, remote)),
+            );
+            let logged_in =
+                tower::service_fn(move |request| send(plain.clone(), login.clone(), request));
+            Ok(Cluster::new(kube::Client::new(logged_in, "default")))
+        };
+        self.0.get_or_load(&key, load).await.map(Arc::unwrap_or_clone)
+    }
+}
+
+async fn send(
+    client: kube::Client,
+    login: Arc<(Caller, RemoteCluster)>,
+    mut request: http::Request<Body>,
+) -> kube::Result<http::Response<Body>> {
+    let token =
+        login.0.token(&login.1).await.map_err(|error| kube::Error::Service(error.into()))?;
+    let header = http::HeaderValue::try_from(format!("Bearer {token}"));
+    let mut header = header.map_err(|error| kube::Error::Service(error.into()))?;
+    header.set_sensitive(true);
+    request.headers_mut().insert(http::header::AUTHORIZATION, header);
+    client.send(request).await
 }
 
 fn read(text: &[u8]) -> Result<Kubeconfig, Error> {

@@ -41,7 +41,9 @@ pub trait Reconciler: Send + Sync + 'static {
     fn retry(object: &Self::Kind, error: &ReconcileError) -> Requeue;
 
     /// Called instead of `reconcile` for a suspended object, for status updates that must happen anyway.
-    fn while_suspended(&self, _report: &mut Report<Self::Kind>) {}
+    fn while_suspended(&self, _: Context<'_, Self::Kind>) -> impl Future<Output = ()> + Send {
+        async {}
+    }
 
     /// What an alert says about a failure besides the conditions.
     fn background(_object: &Self::Kind) -> Background {
@@ -99,7 +101,7 @@ pub(crate) async fn pass<R: Reconciler>(
             Err(error) => Err(error),
         }
     } else if object.is_suspended() {
-        reconciler.while_suspended(&mut report);
+        reconciler.while_suspended(context).await;
         Ok(Requeue::OnChange)
     } else {
         reconciler.reconcile(context).await

@@ -29,6 +29,16 @@ fn needed(spec: &EtcdClusterSpec, has_begun: bool) -> Vec<(&'static str, Feature
             Feature::Rehearsals,
             backup.is_some_and(|it| it.verify_schedule.is_some()),
         ),
+        (
+            "backup.serviceAccountName",
+            Feature::Identity,
+            backup.is_some_and(|it| it.store.service_account_name.is_some()),
+        ),
+        (
+            "restoreFrom.serviceAccountName",
+            Feature::Identity,
+            origin.is_some_and(|it| it.store.service_account_name.is_some()),
+        ),
         ("backup.keep", Feature::Tiers, backup.is_some_and(|it| it.keep.is_some())),
         ("restoreFrom.snapshotOnly", Feature::Tiers, origin.is_some_and(|it| it.snapshot_only)),
         (

@@ -152,7 +152,7 @@ impl Reconciler for EtcdController {
         Requeue::BackoffUpTo(pass::BETWEEN_CHECKS)
     }
 
-    fn while_suspended(&self, report: &mut pawl_controller::Report<EtcdCluster>) {
+    async fn while_suspended(&self, Context { report, .. }: Context<'_, EtcdCluster>) {
         report::withdraw_assurances(
             report,
             "The cluster is suspended, so pawl does not check its backup",

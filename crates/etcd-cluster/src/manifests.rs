@@ -42,6 +42,7 @@ pub(crate) fn release(shard: &Shard, pinned: &Pinned, tls: Option<&Mounted>) -> 
         "tls": tls,
     });
     json_patch::merge(&mut values, &json!(pinned));
+    json_patch::merge(&mut values, &json!({ "identity": identity(shard) }));
     let action = json!({ "strategy": { "name": "RetryOnFailure", "retryInterval": "1m" }, "disableTakeOwnership": true });
     json!({ "spec": {
         "interval": "1m",
@@ -53,6 +54,18 @@ pub(crate) fn release(shard: &Shard, pinned: &Pinned, tls: Option<&Mounted>) -> 
         "serviceAccountName": spec.service_account_name,
         "values": values,
     } })
+}
+
+/// The ServiceAccount that the pods run as, if a store is reached with its identity.
+fn identity(shard: &Shard) -> Option<Value> {
+    let spec = &shard.etcd.spec;
+    let stores =
+        spec.backup.iter().map(|it| &it.store).chain(spec.restore_from.iter().map(|it| &it.store));
+    let stores = Vec::from_iter(
+        stores.filter(|it| it.service_account_name.is_some() && !shard.is_ephemeral()),
+    );
+    let is_azure = stores.iter().any(|it| it.url.starts_with("az:"));
+    Some(json!({ "serviceAccountName": stores.first()?.service_account_name, "azure": is_azure }))
 }
 
 pub(crate) fn policy(shard: &Shard, is_moving: bool) -> Value {

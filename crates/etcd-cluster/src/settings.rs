@@ -1,7 +1,7 @@
 //! The agents' settings, which are a Secret of each shard.
 
 use k8s_openapi::ByteString;
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::core::v1::{Secret, ServiceAccount};
 use pawl_agent_protocol::schedule::{parse_schedule, schedule};
 use pawl_agent_protocol::settings::{Credentials, Keys, Settings, WithKeys};
 use pawl_api::Key;
@@ -17,18 +17,31 @@ const FILE: &str = "settings.json";
 /// Reads the stores' Secrets. `restoreFrom` is skipped once every shard has begun, so its Secrets may then be deleted.
 pub(crate) async fn gather(owner: &Owner<'_>, has_begun: bool) -> Result<Settings, ReconcileError> {
     let (EtcdCluster { spec, .. }, mut settings) = (owner.etcd, Settings::default());
-    if let Some(backup) = spec.backup.clone() {
+    // A pod cannot be made without its ServiceAccount, so a rollout would take a member down for good.
+    let stores =
+        spec.backup.iter().map(|it| &it.store).chain(spec.restore_from.iter().map(|it| &it.store));
+    if let Some(name) = stores.filter_map(|it| it.service_account_name.as_ref()).next() {
+        let id = id_of::<ServiceAccount>(Key::of(owner.etcd).refer(None, name));
+        if owner.cluster.find(&id).await?.is_none() {
+            let message = format!(
+                "the pods are to run as the ServiceAccount {}, which does not exist",
+                id.key()
+            );
+            return Err(ReconcileError::transient("ServiceAccountNotFound", message));
+        }
+    }
+    if let Some(mut backup) = spec.backup.clone() {
         let invalid = |field, why| {
             ReconcileError::stalled("InvalidSchedule", format!("spec.backup.{field}: {why}"))
         };
         schedule(&backup).map_err(|why| invalid("fullSchedule", why))?;
         let rehearsals = backup.verify_schedule.as_deref().map(parse_schedule);
         rehearsals.transpose().map_err(|why| invalid("verifySchedule", why))?;
-        let credentials = credentials(owner, &backup.store).await?;
+        let credentials = credentials(owner, &mut backup.store).await?;
         settings.backup = Some(WithKeys { spec: backup, credentials });
     }
-    if let Some(origin) = spec.restore_from.clone().filter(|_| !has_begun) {
-        let mut credentials = credentials(owner, &origin.store).await?;
+    if let Some(mut origin) = spec.restore_from.clone().filter(|_| !has_begun) {
+        let mut credentials = credentials(owner, &mut origin.store).await?;
         if origin.snapshot_only || origin.snapshot_file.is_some() {
             credentials.guard();
         }
@@ -37,9 +50,16 @@ pub(crate) async fn gather(owner: &Owner<'_>, has_begun: bool) -> Result<Setting
     Ok(settings)
 }
 
-async fn credentials(owner: &Owner<'_>, store: &Store) -> Result<Credentials, ReconcileError> {
-    let entries = owner.read_secret(&store.secret_ref.name, &[]).await?.into_iter();
-    let keys = entries.filter_map(|(name, value)| Some((name, String::from_utf8(value.0).ok()?)));
+async fn credentials(owner: &Owner<'_>, store: &mut Store) -> Result<Credentials, ReconcileError> {
+    let entries = match &store.secret_ref {
+        Some(secret) => owner.read_secret(&secret.name, &[]).await?,
+        None => Default::default(),
+    };
+    // An agent that knows no identities could not read its settings without this field, and would not start etcd.
+    store.secret_ref.get_or_insert_default();
+    let keys = entries
+        .into_iter()
+        .filter_map(|(name, value)| Some((name, String::from_utf8(value.0).ok()?)));
     let mut credentials = Credentials::new(keys.collect());
     if let Some(encryption) = &store.encryption {
         credentials.age_keys = age_keys(owner, &encryption.secret_ref.name).await?;
@@ -51,7 +71,7 @@ async fn credentials(owner: &Owner<'_>, store: &Store) -> Result<Credentials, Re
 async fn age_keys(owner: &Owner<'_>, name: &str) -> Result<Keys, ReconcileError> {
     let entries = owner.read_secret(name, &[]).await?;
     let files = entries.iter().map(|(name, value)| (name.as_str(), &value.0[..]));
-    pawl_sops::Keys::from_secret(files.clone()).map_err(|error| {
+    pawl_sops::AgeKeys::from_secret(files.clone()).map_err(|error| {
         let key = Key::of(owner.etcd).refer(None, name);
         ReconcileError::transient("SecretUnusable", format!("Secret {key}: {error}"))
     })?;

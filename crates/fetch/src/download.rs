@@ -10,38 +10,26 @@ use bytes::Bytes;
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use pawl_base::tls::{self, Identity, Trust};
-use pawl_base::{
-    Cache, ErrorKind, KeyedSemaphore, Permit, ReconcileError, blocking, digest, retry, with_causes,
-};
+use pawl_base::http::Clients;
+pub(crate) use pawl_base::http::{Route, USER_AGENT};
+use pawl_base::{ErrorKind, KeyedSemaphore, Permit, ReconcileError, digest, retry, with_causes};
 use percent_encoding::percent_decode_str;
-use reqwest::{Client, Method, Proxy, Response, StatusCode, redirect};
+use reqwest::{Client, Method, Response, StatusCode};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::time::Instant;
 use url::{Position, Url};
 
 use super::scratch::{Scratch, StagedFile};
 
-pub(crate) const USER_AGENT: &str = concat!("pawl/", env!("CARGO_PKG_VERSION"));
 const MOST_PER_SERVER: usize = 8;
-const MOST_CLIENTS: usize = 64;
 const MOST_REDIRECTS: usize = 10;
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
 const LONGEST_REFUSAL: usize = 8 << 10;
 
 pub(crate) struct Downloader {
-    /// One for each distinct route.
-    clients: Cache<Client>,
+    clients: Clients,
     servers: KeyedSemaphore,
     scratch: Scratch,
-}
-
-/// How to reach a server.
-#[derive(Clone, Default)]
-pub struct Route {
-    pub(crate) trust: Trust,
-    pub(crate) identity: Option<Identity>,
-    pub proxy: Option<Url>,
 }
 
 /// A permit to use one server, and the deadline for all requests made under that permit.
@@ -166,8 +154,7 @@ impl Request {
 
 impl Downloader {
     pub(crate) fn new(scratch: Scratch) -> Self {
-        let clients = Cache::new(MOST_CLIENTS, |_| 1);
-        Self { clients, servers: KeyedSemaphore::new(MOST_PER_SERVER), scratch }
+        Self { clients: Clients::default(), servers: KeyedSemaphore::new(MOST_PER_SERVER), scratch }
     }
 
     /// Waits for a permit for the server. The wait does not count against `timeout`.
@@ -187,28 +174,7 @@ impl Downloader {
     }
 
     pub(crate) async fn client(&self, route: &Route) -> Result<Arc<Client>, ReconcileError> {
-        let Route { trust, identity, proxy } = route.clone();
-        let key = serde_json::json!([trust, identity, proxy.as_ref().map(Url::as_str)]);
-        let key = digest::of(key.to_string().as_bytes());
-        let build = blocking(move || {
-            let unusable = |cause: &dyn std::error::Error| {
-                let cause = with_causes(cause);
-                ReconcileError::authentication(format!(
-                    "the TLS certificates cannot be used: {cause}"
-                ))
-            };
-            let config = tls::client_config(&trust, identity.as_ref(), &["h2", "http/1.1"]);
-            let builder = Client::builder()
-                .user_agent(USER_AGENT)
-                .redirect(redirect::Policy::none())
-                .tls_backend_preconfigured(config.map_err(|error| unusable(&error))?);
-            let client = match proxy {
-                Some(proxy) => Proxy::all(proxy).and_then(|proxy| builder.proxy(proxy).build()),
-                None => builder.build(),
-            };
-            client.map_err(|error| unusable(&error.without_url()))
-        });
-        self.clients.get_or_load(&key, build).await
+        self.clients.get(route).await
     }
 }
 

@@ -6,8 +6,10 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use pawl_api::source::Artifact;
 use pawl_base::memory::{Memory, Reserved, Shortage};
-use pawl_base::{Cache, ReconcileError};
+use pawl_base::{Cache, ReconcileError, Renewing};
 use pawl_chart::Chart;
+use pawl_identity::Identities;
+use pawl_signature::TrustedRoot;
 use url::Url;
 
 use super::download::{self, Body, Downloader, Request, Route};
@@ -25,6 +27,8 @@ pub struct Fetcher {
     pub(crate) credentials: Option<Box<dyn CredentialStore>>,
     /// Set for a command. A Secret that cannot be read then counts as none.
     pub(crate) user: Option<User>,
+    pub(crate) identities: Arc<Identities>,
+    pub(crate) trusted_root: Renewing<Arc<TrustedRoot>>,
     pub(crate) stored_indexes: Option<Arc<dyn IndexStore>>,
     pub(crate) downloader: Downloader,
     pub scratch: Scratch,
@@ -80,6 +84,8 @@ impl Fetcher {
         Self {
             credentials,
             user: None,
+            identities: Identities::new(None, Default::default()),
+            trusted_root: Renewing::new(1),
             indexes_of_this_run: Mutex::default(),
             stored_indexes,
             downloader: Downloader::new(scratch.clone()),
@@ -94,6 +100,11 @@ impl Fetcher {
     /// With the logins and the cache of whoever runs the command.
     pub fn for_user(self) -> Self {
         Self { user: Some(User::from_environment()), ..self }
+    }
+
+    /// Without this, no source can use a cloud's identity.
+    pub fn with_identities(self, identities: Arc<Identities>) -> Self {
+        Self { identities, ..self }
     }
 
     /// An HTTP client that follows no redirect, for requests that are not downloads.

@@ -23,12 +23,12 @@ pub trait CredentialStore: Send + Sync {
 
 /// The data of a Secret. The default value is empty, and stands for no Secret.
 #[derive(Default)]
-pub struct Credentials {
+pub struct Secret {
     key: Option<Key>,
     data: Data,
 }
 
-impl Credentials {
+impl Secret {
     pub(crate) fn of<'a>(data: impl IntoIterator<Item = (&'a str, Vec<u8>)>) -> Self {
         Self {
             key: None,
@@ -43,6 +43,10 @@ impl Credentials {
     /// An empty value counts as none.
     pub fn get(&self, key: &str) -> Option<&[u8]> {
         self.data.get(key).filter(|value| !value.is_empty())
+    }
+
+    pub(crate) fn entries(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        self.data.iter()
     }
 
     pub fn text(&self, key: &str) -> Option<String> {
@@ -106,11 +110,15 @@ impl Fetcher {
         &self,
         owner: &Key,
         name: Option<&LocalRef>,
-    ) -> Result<Option<Credentials>, ReconcileError> {
+    ) -> Result<Option<Secret>, ReconcileError> {
         let Some(name) = name else { return Ok(None) };
         let key = owner.refer(None, &name.name);
-        let data = self.read("Secret", &key, |store| store.secret(&key)).await?;
-        Ok(Some(Credentials { key: Some(key), data }))
+        self.find_secret(&key).await?.map(Some).ok_or_else(|| missing("Secret", &key))
+    }
+
+    pub(crate) async fn find_secret(&self, key: &Key) -> Result<Option<Secret>, ReconcileError> {
+        let data = self.read("Secret", key, |store| store.secret(key)).await?;
+        Ok(data.map(|data| Secret { key: Some(key.clone()), data }))
     }
 
     /// Like `secret`, where the user's own logins may stand in for it.
@@ -118,17 +126,17 @@ impl Fetcher {
         &self,
         owner: &Key,
         name: Option<&LocalRef>,
-    ) -> Result<Option<Credentials>, ReconcileError> {
+    ) -> Result<Option<Secret>, ReconcileError> {
         self.secret(owner, name)
             .await
             .or_else(|error| self.user.as_ref().map(|_| None).ok_or(error))
     }
 
-    pub async fn pull_secrets(&self, account: &Key) -> Result<Vec<Credentials>, ReconcileError> {
+    pub async fn pull_secrets(&self, account: &Key) -> Result<Vec<Secret>, ReconcileError> {
         let mut secrets = Vec::new();
-        for name in
-            self.read("ServiceAccount", account, |store| store.pull_secrets(account)).await?
-        {
+        let names =
+            self.read("ServiceAccount", account, |store| store.pull_secrets(account)).await?;
+        for name in names.ok_or_else(|| missing("ServiceAccount", account))? {
             secrets.extend(self.secret(account, Some(&name)).await?);
         }
         Ok(secrets)
@@ -156,12 +164,15 @@ impl Fetcher {
         kind: &str,
         key: &Key,
         get: impl FnOnce(&'a dyn CredentialStore) -> BoxFuture<'a, Result<Option<T>, ReconcileError>>,
-    ) -> Result<T, ReconcileError> {
+    ) -> Result<Option<T>, ReconcileError> {
         let unreadable = |why: &str| {
             ReconcileError::authentication(format!("cannot read the {kind} {key}: {why}"))
         };
-        let missing = || ReconcileError::authentication(format!("the {kind} {key} does not exist"));
         let store = self.credentials.as_deref().ok_or_else(|| unreadable("there is no cluster"))?;
-        get(store).await.map_err(|error| unreadable(&error.message))?.ok_or_else(missing)
+        get(store).await.map_err(|error| unreadable(&error.message))
     }
+}
+
+fn missing(kind: &str, key: &Key) -> ReconcileError {
+    ReconcileError::authentication(format!("the {kind} {key} does not exist"))
 }

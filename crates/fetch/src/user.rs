@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::Fetcher;
 use super::oci::{Address, Login};
 use super::scratch::StagedFile;
-use super::secrets::Credentials;
+use super::secrets::Secret;
 
 /// Where a user's files are. None need exist.
 pub struct User {
@@ -51,7 +51,7 @@ impl User {
         }
     }
 
-    fn repository(&self, url: &str) -> Result<Option<Credentials>, ReconcileError> {
+    fn repository(&self, url: &str) -> Result<Option<Secret>, ReconcileError> {
         let Ok(text) = std::fs::read(&self.repository_config) else { return Ok(None) };
         // The parser's error could quote a password.
         let listed = pawl_yaml::to_json(&text).ok().and_then(|mut it| {
@@ -80,7 +80,7 @@ impl User {
             }
         }
         data.retain(|(_, value)| !value.is_empty());
-        Ok((!data.is_empty()).then(|| Credentials::of(data)))
+        Ok((!data.is_empty()).then(|| Secret::of(data)))
     }
 
     /// Only a well-formed digest names a file, since it comes from a server.
@@ -128,10 +128,7 @@ impl Fetcher {
     }
 
     /// What `helm repo add` has saved for this URL.
-    pub(crate) fn users_repository(
-        &self,
-        url: &str,
-    ) -> Result<Option<Credentials>, ReconcileError> {
+    pub(crate) fn users_repository(&self, url: &str) -> Result<Option<Secret>, ReconcileError> {
         self.user.as_ref().map_or(Ok(None), |user| user.repository(url))
     }
 

@@ -3,6 +3,7 @@
 mod secrets;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
@@ -13,7 +14,7 @@ use pawl_base::{Data, ErrorKind, ReconcileError, recast};
 use pawl_cluster::Object;
 use pawl_controller::Gates;
 use pawl_kustomize::{Files, Overlay, Substitution, SubstitutionMode as Mode};
-use pawl_sops::Keys;
+use pawl_sops::{KeyServices, Keys};
 use serde_json::Value;
 
 use super::inputs::ARTIFACT_FAILED;
@@ -27,13 +28,21 @@ pub struct BuildInputs {
     variables: BTreeMap<String, String>,
     /// The names of the variables that come from Secrets.
     secret: BTreeSet<String>,
-    /// The data of the decryption Secret.
-    keys: Option<Vec<(String, String)>>,
+    pub(crate) decryption: Option<Decryption>,
+}
+
+#[derive(Clone, Default, PartialEq, serde::Serialize)]
+pub(crate) struct Decryption {
+    /// Of the Secret with the keys.
+    pub(crate) entries: BTreeMap<String, Vec<u8>>,
+    /// From `--sops-vault-configmap`.
+    pub(crate) vault_config: Option<Vec<u8>>,
 }
 
 impl BuildInputs {
     pub fn set_keys(&mut self, secret: &Data) {
-        self.keys = Some(entries(secret));
+        let entries = secret.iter().map(|(name, value)| (name.to_owned(), value.to_vec()));
+        self.decryption.get_or_insert_default().entries = entries.collect();
     }
 
     pub fn add_variables(&mut self, kind: ValuesKind, data: &Data) {
@@ -55,20 +64,22 @@ pub struct Built {
     pub(crate) has_remote_parts: bool,
 }
 
+/// Without `services`, what only a key service can open stays encrypted.
 pub fn run(
     files: &dyn Files,
     spec: &KustomizationSpec,
     build_inputs: BuildInputs,
+    services: Option<Arc<dyn KeyServices>>,
     gates: Gates,
 ) -> Result<Built, ReconcileError> {
-    let BuildInputs { variables, secret, keys } = build_inputs;
-    let keys = keys
-        .map(|data| Keys::from_secret(data.iter().map(|(name, text)| (&**name, text.as_bytes()))));
+    let BuildInputs { variables, secret, decryption } = build_inputs;
+    let keys = decryption
+        .map(|it| Keys::from_secret(it.entries.iter().map(|(name, it)| (&**name, &it[..]))));
     let keys = keys.transpose().map_err(|error| {
         ReconcileError::blocked(BUILD_FAILED, format!("spec.decryption.secretRef: {error}"))
     })?;
-    let has_keys = keys.is_some();
-    let mut tracker = Tracker::new(files, keys);
+    let (has_keys, has_services) = (keys.is_some(), services.is_some());
+    let mut tracker = Tracker::new(files, keys.map(|it| it.with_services(services)), has_services);
     variables
         .iter()
         .for_each(|(name, value)| tracker.add_variable(name, value, secret.contains(name)));
@@ -76,19 +87,24 @@ pub fn run(
     let overlay = recast(spec).map_err(|error| ReconcileError::stalled(BUILD_FAILED, error))?;
     let overlay = Overlay { substitution: substitution(spec, variables.clone(), gates), ..overlay };
     let built = overlay.build(&tracker, spec.path.as_deref().unwrap_or("."), Some(&tracker));
+    let lacked_service = tracker.lacked_service.get();
     let redactor = tracker.into_redactor(spec, &built);
     let failed =
         |reason, message: String| ReconcileError::blocked(reason, redactor.redact(&message));
     let built = built.map_err(|error| {
         let reason = if error.is_missing_folder() { ARTIFACT_FAILED } else { BUILD_FAILED };
-        let kind = if error.is_remote() { ErrorKind::Transient } else { ErrorKind::Blocked };
+        let kind = if error.is_remote() || lacked_service {
+            ErrorKind::Transient
+        } else {
+            ErrorKind::Blocked
+        };
         ReconcileError { kind, ..failed(reason, error.to_string()) }
     })?;
     let objects = built.into_iter().map(|pawl_kustomize::Object { mut value, source }| {
         encode_string_data(&mut value);
         let mut object = Object::new(value)
             .map_err(|error| failed(BUILD_FAILED, format!("{source}: {error}")))?;
-        if has_keys && pawl_sops::is_encrypted_secret(object.body()) {
+        if has_keys && !lacked_service && pawl_sops::is_encrypted_secret(object.body()) {
             let problem = "holds SOPS ciphertext that has no metadata to decrypt it with";
             return Err(failed(BUILD_FAILED, format!("{source}: {} {problem}", object.id)));
         }

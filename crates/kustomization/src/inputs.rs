@@ -13,10 +13,12 @@ use pawl_cluster::Resource;
 use pawl_controller::Subscriptions;
 use pawl_fetch::{BuildFiles, RemoteBases};
 use pawl_kustomize::WithRemotes;
+use pawl_sops::KeyServices;
 use pawl_yaml::footprint;
 
 use super::KustomizationController;
 use super::build::{self, BUILD_FAILED, BuildInputs, Built};
+use super::key_services::Services;
 
 pub(crate) const ARTIFACT_FAILED: &str = "ArtifactFailed";
 
@@ -66,10 +68,12 @@ impl KustomizationController {
             self.options.feature_gates,
         );
         let namespace = Key::of(&*ks).namespace;
+        let services = self.key_services(&ks, &build_inputs);
         let policy = RemoteBases::unless(self.options.no_remote_bases);
         let built = self.sources.fetcher.with_remotes(&namespace, policy, move |remotes, meter| {
             let files = WithRemotes(&BuildFiles(&files, meter), remotes);
-            let built = build::run(&files, &ks.spec, build_inputs.clone(), gates)?;
+            let built =
+                build::run(&files, &ks.spec, build_inputs.clone(), services.clone(), gates)?;
             let bytes: usize = built.objects.iter().map(|it| footprint::of_value(it.body())).sum();
             // Ignoring a refusal is safe: `Memory::run` notices it and discards this attempt.
             _ = meter.set_charged(APPLIED_COPIES * bytes);
@@ -78,14 +82,28 @@ impl KustomizationController {
         built.await?.transpose()
     }
 
+    /// A command has none: it would send a token to a server that a pull request names.
+    fn key_services(
+        &self,
+        ks: &Kustomization,
+        inputs: &BuildInputs,
+    ) -> Option<Arc<dyn KeyServices>> {
+        let decryption = inputs.decryption.clone().filter(|_| self.options.home.is_some())?;
+        let account = ks.spec.decryption.as_ref()?.service_account_name.as_deref();
+        Some(Arc::new(Services::new(
+            self.identities.caller(&Key::of(ks).namespace, account),
+            decryption,
+            ks.spec.wait_timeout().get(),
+        )))
+    }
+
     pub(crate) async fn build_inputs(
         &self,
         ks: &Kustomization,
         subscriptions: &mut Subscriptions,
     ) -> Result<BuildInputs, ReconcileError> {
         let (own, mut found) = (Key::of(ks), BuildInputs::default());
-        let mut read = async |kind: ValuesKind, name: &str, is_optional: bool| {
-            let key = own.refer(None, name);
+        let mut read = async |kind: ValuesKind, key: Key, is_optional: bool| {
             let (home, resource) = (&self.access.home, Resource::of_values(kind));
             subscriptions.add(|waker| home.subscribe(&resource, key.clone(), waker));
             match home.data(kind, &key).await {
@@ -104,16 +122,32 @@ impl KustomizationController {
         for source in ks.spec.post_build.iter().flat_map(|post_build| &post_build.substitute_from) {
             found.add_variables(
                 source.kind,
-                &read(source.kind, &source.name, source.optional).await?,
+                &read(source.kind, own.refer(None, &source.name), source.optional).await?,
             );
         }
-        if let Some(decryption) = &ks.spec.decryption {
-            let secret = decryption
-                .secret_ref
-                .as_ref()
-                .filter(|_| decryption.service_account_name.is_none());
-            let secret = secret.ok_or_else(|| ReconcileError::unsupported("spec.decryption by a key service: give a secretRef with age keys, and no serviceAccountName"))?;
-            found.set_keys(&read(ValuesKind::Secret, &secret.name, false).await?);
+        let Some(decryption) = &ks.spec.decryption else { return Ok(found) };
+        let at_home =
+            |name: &Option<String>| Some(Key::new(self.options.home.as_ref()?, name.as_ref()?));
+        let keys = match (&decryption.secret_ref, at_home(&self.options.sops_age_secret)) {
+            (Some(secret), _) => {
+                read(ValuesKind::Secret, own.refer(None, &secret.name), false).await?
+            }
+            (None, Some(shared)) => {
+                let shared = read(ValuesKind::Secret, shared, false).await?;
+                let age = shared
+                    .iter()
+                    .filter(|(name, _)| name.to_ascii_lowercase().ends_with(".agekey"));
+                age.map(|(name, it)| (name.to_owned(), it.to_vec())).collect()
+            }
+            // A command then has no key at all, and leaves everything encrypted.
+            (None, None) if self.options.home.is_none() => return Ok(found),
+            (None, None) => Data::default(),
+        };
+        found.set_keys(&keys);
+        if let Some(key) = at_home(&self.options.sops_vault_configmap) {
+            let config = read(ValuesKind::ConfigMap, key, true).await?;
+            found.decryption.get_or_insert_default().vault_config =
+                config.get("config.yaml").map(<[u8]>::to_vec);
         }
         Ok(found)
     }

@@ -5,6 +5,7 @@ pub mod build;
 mod change;
 mod decide;
 mod inputs;
+mod key_services;
 mod pass;
 mod preview;
 mod prune;
@@ -20,7 +21,7 @@ use pawl_artifact::{ApplyBarrier, Sources};
 use pawl_base::ReconcileError;
 use pawl_cluster::{Access, FieldManager};
 use pawl_controller::{
-    Background, Cleanup, ConditionType, Context, Options, Reconciler, Report, Requeue, Store,
+    Background, Cleanup, ConditionType, Context, Options, Reconciler, Requeue, Store,
 };
 use pawl_prune::Owners;
 
@@ -33,6 +34,8 @@ pub struct KustomizationController {
     sources: Arc<Sources>,
     pub owners: Arc<Owners>,
     access: Arc<Access>,
+    /// For the key services of SOPS.
+    identities: Arc<pawl_identity::Identities>,
     options: Options,
     contents: Arc<siblings::ContentsCache>,
 }
@@ -44,10 +47,13 @@ impl KustomizationController {
         sources: Arc<Sources>,
         options: Options,
     ) -> Self {
+        let identities = options
+            .identities(&sources.cluster, options.default_decryption_service_account.as_ref());
         let access = options.access(sources.cluster.as_manager(FieldManager::Kustomize));
         Self {
             owners: Arc::new(Owners::new(releases, Some(store.clone()), options.clone())),
             access: Arc::new(access),
+            identities,
             contents: Arc::new(siblings::cache()),
             store,
             sources,
@@ -107,7 +113,7 @@ impl Reconciler for KustomizationController {
         }
     }
 
-    fn while_suspended(&self, report: &mut Report<Kustomization>) {
+    async fn while_suspended(&self, Context { report, .. }: Context<'_, Kustomization>) {
         self.accept_offers(report);
     }
 }

@@ -28,7 +28,10 @@ impl Sweep<'_> {
             for other in judged.iter_mut().filter(|it| it.is_due()) {
                 if is_held && owner.depends_on(&other.id) {
                     other.keep_for(User::Staying, format!("is a dependency of {owner}"));
-                } else if owner.reads_from(&other.id) || self.connects_with(&owner, &other.id) {
+                } else if owner.reads_from(&other.id)
+                    || self.connects_with(&owner, &other.id)
+                    || may_lend_identity(&owner, &other.id)
+                {
                     other.keep_for(User::Staying, format!("is needed by {owner}"));
                 } else {
                     continue;
@@ -61,6 +64,7 @@ impl Sweep<'_> {
                 unbound.iter().any(|it| it["kind"] == id.kind && it["name"] == id.name);
             let is_user = |it: &&Owner| {
                 (!is_unbound && self.connects_with(it, id))
+                    || may_lend_identity(it, id)
                     || other.as_owner().is_some_and(|old| would_inherit(it, &old))
             };
             let user = leaving.iter().find(is_user);
@@ -79,6 +83,14 @@ impl Sweep<'_> {
     fn connects_with(&self, owner: &Owner, id: &ObjectId) -> bool {
         self.access.needed(&owner.credentials()).is_some_and(|it| it.identity() == id.identity())
     }
+}
+
+/// With `kubeConfig.configMapRef`, the ConfigMap can name any ServiceAccount of the owner's namespace.
+fn may_lend_identity(owner: &Owner, id: &ObjectId) -> bool {
+    let credentials = owner.credentials();
+    credentials.kube_config.is_some_and(|it| it.config_map_ref.is_some())
+        && id.kind == "ServiceAccount"
+        && id.key().namespace == credentials.owner.namespace
 }
 
 /// Whether deleting `old` now would leave its release to `next_owner`, which never installed it

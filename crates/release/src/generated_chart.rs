@@ -3,7 +3,7 @@
 use kube::ResourceExt;
 use pawl_api::Key;
 use pawl_api::helm::{ChartTemplate, HelmRelease, NAME_LABEL, NAMESPACE_LABEL};
-use pawl_api::meta::generation;
+use pawl_api::meta::{KEYRING_SECRET, generation};
 use pawl_api::source::{HelmChart, HelmChartSpec, Verification};
 use pawl_base::ReconcileError;
 use pawl_cluster::FieldManager;
@@ -53,7 +53,10 @@ impl ReleaseController {
             .as_ref()
             .is_some_and(|status| status.last_attempted_generation == generation(release));
         if !existing.is_some_and(|existing| {
-            covers(&existing, &wanted) && (is_seen || covers(&wanted, &existing))
+            let has_keyring = |chart: &HelmChart| chart.annotations().contains_key(KEYRING_SECRET);
+            covers(&existing, &wanted)
+                && (is_seen || covers(&wanted, &existing))
+                && has_keyring(&existing) == has_keyring(&wanted)
         }) {
             let applied =
                 self.sources.stores.charts.apply(&key, &json!(wanted), FieldManager::Helm).await;
@@ -105,6 +108,8 @@ fn from_template(release: &HelmRelease, template: &ChartTemplate, key: &Key) -> 
     chart.metadata.namespace = Some(key.namespace.clone());
     chart.labels_mut().extend(extra.labels.into_iter().chain(origin_labels(release)));
     chart.annotations_mut().extend(extra.annotations);
+    let keyring = release.annotations().get_key_value(KEYRING_SECRET);
+    chart.annotations_mut().extend(keyring.map(|(name, value)| (name.clone(), value.clone())));
     chart
 }
 

@@ -97,7 +97,7 @@ impl Reconciler for RolloutController {
     }
 
     /// Whoever waits for the workload quotes `blockedBy` as the cause.
-    fn while_suspended(&self, report: &mut pawl_controller::Report<RolloutPolicy>) {
+    async fn while_suspended(&self, Context { report, .. }: Context<'_, RolloutPolicy>) {
         self.sessions.lock().remove(&Key::of(report.object()));
         report.remove(ConditionType::Reconciling);
         let status = &mut report.status;

@@ -4,6 +4,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use crate::cipher::{self, Cipher};
+use crate::metadata::Metadata;
 use crate::tree::Tree;
 use crate::{Error, Keys};
 
@@ -11,7 +12,8 @@ use crate::{Error, Keys};
 pub(crate) fn decrypt(mut documents: Vec<Tree>, keys: &Keys) -> Result<Vec<Tree>, Error> {
     let metadata: Vec<_> = documents.iter_mut().filter_map(|it| it.remove("sops")).collect();
     let metadata = metadata.first().ok_or(Error::Shape("it has no sops field"))?;
-    let walker = Walker { cipher: keys.unlock(metadata)?, rule: Rule::of(metadata)? };
+    let walker =
+        Walker { cipher: keys.unlock(Metadata::of(metadata)?)?, rule: Rule::of(metadata)? };
     documents.iter_mut().try_for_each(|document| walker.walk(document, &mut Vec::new()))?;
     Ok(documents)
 }

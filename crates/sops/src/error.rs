@@ -4,28 +4,34 @@
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The Secret with the keys has nothing to use.
-    #[error("no entry named *.agekey holds a key; other kinds of key are not supported (entries: {})", .0.join(", "))]
+    #[error("no entry named *.agekey holds an age identity (entries: {})", .0.join(", "))]
     NoIdentity(Vec<String>),
     /// A line of a key file is neither a comment nor a usable key.
-    #[error(
-        "line {line} of {file} is not an age identity (SSH keys and plugins are not supported)"
-    )]
+    #[error("line {line} of {file} is not an age identity (plugins are not supported)")]
     Identity {
         /// The entry of the Secret.
         file: String,
         /// Counted from 1.
         line: usize,
     },
-    /// The document is for other age keys.
-    #[error("none of the age keys fits; it is encrypted for {}", .0.join(", "))]
-    WrongKey(Vec<String>),
-    /// A kind of key, or a format.
+    /// An entry looks like an SSH key, and cannot be used as one.
+    #[error("{0} is not an Ed25519 or RSA key for SSH without a passphrase")]
+    SshKey(String),
+    /// Nothing gives the document's data key.
+    #[error("no key opens it: {}", .causes.join("; "))]
+    Locked {
+        /// What was tried.
+        causes: Vec<String>,
+        /// Whether a key service might.
+        has_service: bool,
+    },
+    /// It is past a limit.
     #[error("{0} is not supported")]
     Unsupported(String),
     /// It is not valid YAML.
     #[error(transparent)]
     Yaml(#[from] pawl_yaml::Error),
-    /// It is not valid JSON or dotenv.
+    /// It is not valid JSON, dotenv or INI.
     #[error("line {line}: this is not valid {format}")]
     Syntax {
         /// The format's name.
@@ -55,6 +61,15 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether a key service could help, if one answered.
+    pub fn needs_service(&self) -> bool {
+        match self {
+            Self::Locked { has_service, .. } => *has_service,
+            Self::Entry { error, .. } => error.needs_service(),
+            _ => false,
+        }
+    }
+
     /// The message of the JSON reader could quote the text.
     pub(crate) fn json(error: serde_json::Error) -> Self {
         Self::Syntax { format: "JSON", line: error.line() }

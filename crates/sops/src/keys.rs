@@ -1,121 +1,170 @@
-//! Age identities, and getting a document's data key with them.
+//! Gets a document's data key, with private keys or from key services.
 
 use std::fmt;
 use std::io::Read;
+use std::sync::Arc;
 
 use age::armor::ArmoredReader;
-use age::{Decryptor, Identity, Recipient};
+use age::{Decryptor, Identity};
+use pgp::composed::{DecryptionOptions, Deserializable, Message, SignedSecretKey, TheRing};
+use pgp::types::Password;
 
-use crate::Error;
 use crate::cipher::Cipher;
-use crate::tree::Tree;
+use crate::metadata::{Group, Metadata};
+use crate::{AgeKeys, Error, ServiceKey};
 
-const OTHER_KINDS: [&str; 6] = ["pgp", "kms", "gcp_kms", "hckms", "azure_kv", "hc_vault"];
+/// A data key has 32 bytes, and a share of one has 33.
+const LONGEST_KEY: u64 = 64;
 
-/// Age identities: X25519 and post-quantum ones.
-pub struct Keys(Vec<Key>);
+/// Decrypts data keys that only a server can.
+pub trait KeyServices: Send + Sync {
+    /// The error goes into a message, so it must hold no secret.
+    fn unwrap(&self, key: &ServiceKey) -> Result<Vec<u8>, Box<dyn std::error::Error>>;
+}
 
-struct Key {
-    identity: Box<dyn Identity + Send + Sync>,
-    recipient: Box<dyn Recipient + Send + Sync>,
-    /// The recipient, as `age-keygen -y` prints it.
-    public: String,
+/// What a Kustomization can decrypt with.
+#[derive(Default)]
+pub struct Keys {
+    age: Vec<AgeKeys>,
+    ssh: Vec<age::ssh::Identity>,
+    pgp: Vec<SignedSecretKey>,
+    /// Why entries of the Secret cannot be used. It is told only if no other key fits.
+    remarks: Vec<String>,
+    services: Option<Arc<dyn KeyServices>>,
 }
 
 impl fmt::Debug for Keys {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Keys({})", self.0.len())
+        f.write_str("Keys")
     }
 }
 
 impl Keys {
-    /// Takes the entries named `*.agekey` of a Secret's data, as `age-keygen` writes them. There
-    /// must be at least one identity.
+    /// Takes a Secret's entries: age identities or an SSH key from `*.agekey`, and OpenPGP keys from `*.asc`.
     pub fn from_secret<'a>(
         data: impl IntoIterator<Item = (&'a str, &'a [u8])>,
     ) -> Result<Self, Error> {
-        let (mut identities, mut names) = (Vec::new(), Vec::new());
+        let mut keys = Self::default();
         for (name, content) in data {
-            names.push(name.to_owned());
-            if !name.ends_with(".agekey") {
-                continue;
-            }
-            let text = String::from_utf8_lossy(content);
-            for (index, line) in
-                text.trim_start_matches('\u{FEFF}').lines().map(str::trim).enumerate()
-            {
-                if !line.is_empty() && !line.starts_with('#') {
-                    let invalid = || Error::Identity { file: name.to_owned(), line: index + 1 };
-                    identities.push(Key::parse(line).ok_or_else(invalid)?);
-                }
+            let text = pawl_yaml::decode_armor(content).unwrap_or_default();
+            match name.rsplit_once('.').map(|(_, it)| it.to_ascii_lowercase()).as_deref() {
+                Some("agekey") if text.starts_with("-----BEGIN ") => keys.add_ssh(name, &text)?,
+                Some("agekey") => keys.age.push(AgeKeys::in_file(name, content)?),
+                Some("asc") => keys.add_pgp(name, &text),
+                _ if name.starts_with("sops.") => {}
+                _ => keys
+                    .remarks
+                    .push(format!("{name} is not used, as it is named neither *.agekey nor *.asc")),
             }
         }
-        if identities.is_empty() { Err(Error::NoIdentity(names)) } else { Ok(Self(identities)) }
+        Ok(keys)
     }
 
-    /// What to decrypt with.
-    pub fn identities(&self) -> impl Iterator<Item = &dyn Identity> {
-        self.0.iter().map(|key| key.identity.as_ref() as &dyn Identity)
+    /// Without this, what only a key service can open gives [`Error::needs_service`].
+    pub fn with_services(self, services: Option<Arc<dyn KeyServices>>) -> Self {
+        Self { services, ..self }
     }
 
-    /// Whom to encrypt for, each with its public key. That is all of them, or the post-quantum ones if
-    /// there are any, since age lets no weaker key open the same file.
-    pub fn recipients(&self) -> impl Iterator<Item = (&str, &dyn Recipient)> {
-        let is_post_quantum = self.0.iter().any(Key::is_post_quantum);
-        let keys = self.0.iter().filter(move |key| key.is_post_quantum() == is_post_quantum);
-        keys.map(|key| (key.public.as_str(), key.recipient.as_ref() as &dyn Recipient))
+    fn add_ssh(&mut self, name: &str, text: &str) -> Result<(), Error> {
+        match age::ssh::Identity::from_buffer(text.as_bytes(), None) {
+            Ok(key @ age::ssh::Identity::Unencrypted(_)) => self.ssh.push(key),
+            _ => return Err(Error::SshKey(name.to_owned())),
+        }
+        Ok(())
     }
 
-    pub(crate) fn unlock(&self, metadata: &Tree) -> Result<Cipher, Error> {
-        let group = match metadata.get("key_groups").items() {
-            [] => metadata,
-            [group] => group,
-            _ => return Err(Error::Unsupported("a key that is split among key_groups".to_owned())),
+    fn add_pgp(&mut self, name: &str, text: &str) {
+        let blocks = text.match_indices("-----BEGIN PGP PRIVATE KEY").map(|(at, _)| &text[at..]);
+        let keys = blocks.filter_map(|it| Some(SignedSecretKey::from_string_many(it).ok()?.0));
+        let keys = Vec::from_iter(keys.flat_map(|it| it.map_while(Result::ok)));
+        let is_locked = |key: &SignedSecretKey| {
+            let parts = key.secret_subkeys.iter().map(|it| it.key.secret_params());
+            parts.chain([key.primary_key.secret_params()]).all(|it| it.is_encrypted())
         };
-        let entries = group.get("age").items();
-        if let Some(cipher) = entries.iter().find_map(|entry| self.open(entry.get("enc").text())) {
-            return Ok(cipher);
+        if keys.is_empty() {
+            self.remarks.push(format!("{name} holds no armored OpenPGP private key"));
+        } else if keys.iter().any(is_locked) {
+            self.remarks.push(format!("the key in {name} has a passphrase, which must be removed"));
         }
-        let others = OTHER_KINDS.into_iter().filter(|kind| !group.get(kind).items().is_empty());
-        let others = others.collect::<Vec<_>>().join(" or ");
-        // A post-quantum recipient is two thousand characters long.
-        let recipients = entries.iter().map(|it| format!("{:.62}", it.get("recipient").text()));
-        Err(match (entries.is_empty(), others.is_empty()) {
-            (true, true) => Error::Shape("the sops field lists no key"),
-            (true, false) => Error::Unsupported(format!("a key of the kind {others}")),
-            (false, true) => Error::WrongKey(recipients.collect()),
-            (false, false) => {
-                Error::WrongKey(recipients.chain([format!("{others} (not supported)")]).collect())
-            }
-        })
+        self.pgp.extend(keys);
     }
 
-    fn open(&self, armored: &str) -> Option<Cipher> {
+    pub(crate) fn unlock(&self, metadata: Metadata) -> Result<Cipher, Error> {
+        let (groups, needed) = metadata.into_groups()?;
+        let (mut parts, mut locked, mut tried) = (Vec::new(), Vec::new(), Vec::new());
+        // No service is asked if the private keys are enough.
+        for group in &groups {
+            match self.open(group) {
+                Some(part) => parts.push(part),
+                None => locked.push(group),
+            }
+        }
+        for group in &locked {
+            if parts.len() < needed {
+                parts.extend(self.ask(group, &mut tried));
+            }
+        }
+        if parts.len() < needed {
+            let has_service = locked.iter().any(|group| group.service_keys().next().is_some());
+            let share = (groups.len() > 1)
+                .then(|| format!("{} of the {needed} key groups that it needs open", parts.len()));
+            let causes = share.into_iter().chain(tried).chain(self.remarks.iter().cloned());
+            return Err(Error::Locked { causes: causes.collect(), has_service });
+        }
+        let key = if groups.len() > 1 { combine(parts) } else { parts.pop() };
+        key.and_then(|key| Cipher::new(&key)).ok_or(Error::Shape("its data key is damaged"))
+    }
+
+    fn open(&self, group: &Group) -> Option<Vec<u8>> {
+        let by_age = group.age.iter().flatten().find_map(|it| self.open_age(&it.armored()?));
+        by_age.or_else(|| group.pgp.iter().flatten().find_map(|it| self.open_pgp(&it.armored()?)))
+    }
+
+    /// Adds to `tried` what has not opened the group.
+    fn ask(&self, group: &Group, tried: &mut Vec<String>) -> Option<Vec<u8>> {
+        let mut failures = Vec::new();
+        for key in group.service_keys() {
+            match self.services.as_ref().map(|it| it.unwrap(&key)) {
+                Some(Ok(part)) => return Some(part),
+                Some(Err(error)) => failures.push(format!("{key}: {error}")),
+                None => failures.push(format!("{key} was not asked")),
+            }
+        }
+        let owners = group.private_key_owners();
+        tried.extend(
+            (!owners.is_empty()).then(|| format!("it is encrypted for {}", owners.join(", "))),
+        );
+        tried.extend(failures);
+        None
+    }
+
+    fn open_age(&self, armored: &str) -> Option<Vec<u8>> {
+        let ssh = self.ssh.iter().map(|it| it as &dyn Identity);
         let decryptor = Decryptor::new_buffered(ArmoredReader::new(armored.as_bytes())).ok()?;
-        let mut reader = decryptor.decrypt(self.identities()).ok()?;
-        let mut key = Vec::new();
-        reader.read_to_end(&mut key).ok()?;
-        Cipher::new(&key)
+        read_key(decryptor.decrypt(self.age.iter().flat_map(AgeKeys::identities).chain(ssh)).ok()?)
+    }
+
+    fn open_pgp(&self, armored: &str) -> Option<Vec<u8>> {
+        let (message, _) = Message::from_string(armored).ok().filter(|_| !self.pgp.is_empty())?;
+        let none = Password::empty();
+        let ring = TheRing {
+            secret_keys: self.pgp.iter().collect(),
+            key_passwords: vec![&none],
+            // GnuPG 2.3 and later use a format of their own for keys that they made.
+            decrypt_options: DecryptionOptions::new().enable_gnupg_aead(),
+            ..TheRing::default()
+        };
+        read_key(message.decrypt_the_ring(ring, true).ok()?.0.decompress().ok()?)
     }
 }
 
-impl Key {
-    fn parse(line: &str) -> Option<Self> {
-        match line.parse::<age::x25519::Identity>() {
-            Ok(identity) => Some(Self::new(identity.to_public(), identity)),
-            Err(_) => line.parse().ok().map(|it: age::pq::Identity| Self::new(it.to_public(), it)),
-        }
-    }
+fn read_key(reader: impl Read) -> Option<Vec<u8>> {
+    let mut key = Vec::new();
+    reader.take(LONGEST_KEY).read_to_end(&mut key).ok().map(|_| key)
+}
 
-    fn new(
-        recipient: impl Recipient + fmt::Display + Send + Sync + 'static,
-        identity: impl Identity + Send + Sync + 'static,
-    ) -> Self {
-        let public = recipient.to_string();
-        Self { identity: Box::new(identity), recipient: Box::new(recipient), public }
-    }
-
-    fn is_post_quantum(&self) -> bool {
-        self.public.starts_with("age1pq1")
-    }
+/// Shamir's scheme. SOPS puts each share's x coordinate last, and the library wants it first.
+fn combine(mut shares: Vec<Vec<u8>>) -> Option<Vec<u8>> {
+    shares.iter_mut().filter(|it| !it.is_empty()).for_each(|share| share.rotate_right(1));
+    vsss_rs::Gf256::combine_bytes(shares).ok()
 }

@@ -1,15 +1,17 @@
-//! Decrypts SOPS documents with age keys, as Flux's kustomize-controller does.
+//! Decrypts SOPS documents as Flux's kustomize-controller does.
 //!
 //! Each value is authenticated together with its path. The MAC over the whole document is not
 //! checked, by Flux either, since an overlay changes an object before it is decrypted.
 
 #![warn(missing_docs)]
 
+mod age_keys;
 mod cipher;
 mod document;
 mod error;
 mod format;
 mod keys;
+mod metadata;
 mod tree;
 
 use base64::Engine;
@@ -17,9 +19,11 @@ use base64::engine::general_purpose::STANDARD;
 use serde::Deserialize;
 use serde_json::Value;
 
+pub use age_keys::AgeKeys;
 pub use error::Error;
 use format::Format;
-pub use keys::Keys;
+pub use keys::{KeyServices, Keys};
+pub use metadata::{AwsKey, AzureKey, GcpKey, ServiceKey, VaultKey};
 use tree::Tree;
 
 const OPT_OUT: &str = "kustomize.toolkit.fluxcd.io/decrypt";
@@ -53,7 +57,7 @@ fn opts_out(object: &Value) -> bool {
 
 impl Keys {
     /// Decrypts a file in the format that the end of `name` tells: `.yaml`, `.yml`, `.json`,
-    /// `.dockerconfigjson`, `.env`, or else binary. One that is not so encrypted comes back as it is.
+    /// `.dockerconfigjson`, `.env`, `.ini`, or else binary. One that is not so encrypted comes back as it is.
     pub fn decrypt_file(&self, name: &str, content: Vec<u8>) -> Result<Vec<u8>, Error> {
         self.decrypt_as(Format::of_name(name).unwrap_or(Format::Binary), content)
     }

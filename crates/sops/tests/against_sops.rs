@@ -1,4 +1,4 @@
-//! Files are encrypted by the real sops, with keys from the real age-keygen. Both must be on PATH.
+//! Files are encrypted by the real sops, with keys from the real age-keygen. They, gpg and ssh-keygen must be on PATH.
 
 #![cfg(test)]
 
@@ -6,7 +6,7 @@ use std::process::Command;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use pawl_sops::{Keys, is_encrypted_secret};
+use pawl_sops::{AgeKeys, Keys, is_encrypted_secret};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -41,6 +41,28 @@ nested:
 ---
 second: '<&>'
 ";
+
+const INI: &str = r#"; first
+top = hunter2
+# about the section
+; and more
+[one]
+; about the key
+a_long_key = two words
+b = `with # and ;`
+empty =
+lines = """one
+two"""
+spaced = " a "
+`k=v` = é
+plain_unencrypted = """x
+y"""
+mark_unencrypted = `a;b`
+
+[empty]
+[two.nested]
+url: https://a.test/?a=b
+"#;
 
 struct Owner {
     folder: TempDir,
@@ -105,6 +127,8 @@ fn files_come_out_byte_for_byte_as_from_sops() {
         ("a.yaml", YAML.as_bytes()),
         ("a.json", json),
         ("a.env", b"# note\nB=one\\ntwo\nA=\"a=b\"\nEMPTY=\nC_unencrypted=1\n"),
+        ("a.ini", INI.as_bytes()),
+        ("b.ini", b"[a]\nb = c\n"),
         ("a.bin", b"\xFF\x00hunter2\n"),
         ("text", b"hunter2"),
     ] {
@@ -185,7 +209,10 @@ fn any_identity_may_fit_any_recipient() {
     let both = format!("{},{}", other.recipient, classic.recipient);
     let encrypted = other.sops(&["--encrypt", "--age", &both], "a.env", b"A=1\n");
     assert_eq!(keys.decrypt_file("a.env", encrypted).unwrap(), b"A=1\n");
-    let message = format!("none of the age keys fits; it is encrypted for {}", other.recipient);
+    let message = format!(
+        "no key opens it: it is encrypted for {}; a.asc holds no armored OpenPGP private key",
+        other.recipient
+    );
     assert_eq!(decrypted(&keys, other.secret()), Err(message));
 }
 
@@ -208,45 +235,144 @@ fn a_changed_value_is_refused_without_being_shown() {
     }
 }
 
+/// Runs a shell command in the owner's folder, which is also GnuPG's home.
+fn shell(owner: &Owner, line: &str) -> Vec<u8> {
+    let line = format!("trap 'gpgconf --kill all' EXIT; {line}");
+    run(Command::new("bash")
+        .args(["-ec", &line])
+        .current_dir(&owner.folder)
+        .env("GNUPGHOME", owner.folder.path()))
+}
+
 #[test]
-fn what_is_not_supported_is_refused_by_name() {
+fn openpgp_keys_open_a_file_unless_they_have_a_passphrase() {
+    for (algorithm, passphrase) in
+        [("rsa2048", ""), ("cv25519", ""), ("nistp256", ""), ("cv25519", "sesame")]
+    {
+        let owner = Owner::new(&[]);
+        let gpg = format!("gpg --batch --pinentry-mode loopback --passphrase '{passphrase}'");
+        let encrypted = shell(
+            &owner,
+            &format!(
+                "echo s2k-count 65536 >gpg-agent.conf
+                 {gpg} --quick-generate-key a@pawl.test ed25519 cert never
+                 key=$(gpg --with-colons --fingerprint | grep -m1 ^fpr | cut -d: -f10)
+                 {gpg} --quick-add-key $key {algorithm} encr never
+                 {gpg} --armor --export-secret-keys >key.asc
+                 echo A=1 >a.env; sops --encrypt --pgp $key a.env"
+            ),
+        );
+        let key = std::fs::read_to_string(owner.folder.path().join("key.asc")).unwrap();
+        let key = format!("\u{FEFF}{}", key.replace('\n', " \r\n"));
+        match Keys::from_secret([("Key.ASC", key.as_bytes())])
+            .unwrap()
+            .decrypt_file("a.env", encrypted)
+        {
+            Ok(plain) => assert_eq!((&plain[..], passphrase), (&b"A=1\n"[..], "")),
+            Err(error) => assert!(
+                !passphrase.is_empty() && error.to_string().contains("has a passphrase"),
+                "{error}"
+            ),
+        }
+    }
+}
+
+#[test]
+fn ssh_keys_serve_as_age_identities() {
+    for kind in ["ed25519", "rsa -b 2048"] {
+        let owner = Owner::new(&[]);
+        let line = format!(
+            "ssh-keygen -qt {kind} -N '' -f id; echo A=1 >a.env; sops --encrypt --age \"$(cut -d' ' -f-2 id.pub)\" a.env"
+        );
+        let encrypted = shell(&owner, &line);
+        let key =
+            std::fs::read_to_string(owner.folder.path().join("id")).unwrap().replace('\n', " \r\n");
+        let keys = Keys::from_secret([("id.agekey", key.trim().as_bytes())]).unwrap();
+        assert_eq!(keys.decrypt_file("a.env", encrypted).unwrap(), b"A=1\n");
+    }
+}
+
+#[test]
+fn any_key_groups_that_reach_the_threshold_open_a_file_and_no_fewer() {
+    let owners = [(); 3].map(|()| Owner::new(&[]));
+    let groups = owners.each_ref().map(|it| json!({ "age": [it.recipient] }));
+    for (threshold, needed) in [(0, 3), (2, 2)] {
+        let rules =
+            json!({ "creation_rules": [{ "shamir_threshold": threshold, "key_groups": groups }] });
+        std::fs::write(owners[0].folder.path().join(".sops.yaml"), rules.to_string()).unwrap();
+        for (name, content) in [("a.yaml", "a: b\n"), ("a.env", "a=b\n"), ("a.ini", "[a]\nb = c\n")]
+        {
+            let encrypted = owners[0].sops(&["--encrypt"], name, content.as_bytes());
+            for chosen in 0..8_u32 {
+                let held = (0..3)
+                    .filter(|it| chosen >> it & 1 == 1)
+                    .map(|it| ("a.agekey", owners[it].identity.as_bytes()));
+                match Keys::from_secret(held).unwrap().decrypt_file(name, encrypted.clone()) {
+                    Ok(plain) => {
+                        assert!(chosen.count_ones() >= needed && plain == content.as_bytes())
+                    }
+                    Err(error) => {
+                        let words = format!("{} of the {needed} key groups", chosen.count_ones());
+                        assert!(
+                            chosen.count_ones() < needed && error.to_string().contains(&words),
+                            "{error}"
+                        );
+                    }
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn each_of_twelve_recipients_opens_a_flat_file() {
+    let owners = [(); 12].map(|()| Owner::new(&[]));
+    let all = owners.each_ref().map(|it| &*it.recipient).join(",");
+    let encrypted = owners[0].sops(&["--encrypt", "--age", &all], "a.env", b"A=1\n");
+    for owner in &owners {
+        assert_eq!(owner.keys().decrypt_file("a.env", encrypted.clone()).unwrap(), b"A=1\n");
+    }
+}
+
+#[test]
+fn keys_that_cannot_be_used_are_named() {
     let owner = Owner::new(&[]);
     let object = owner.secret();
-    let group = json!({ "age": object["sops"]["age"] });
-    for (field, value, name) in [
-        ("pgp", json!([{ "fp": "A" }]), "a key of the kind pgp"),
-        ("kms", json!([{ "arn": "a" }]), "a key of the kind kms"),
-        ("key_groups", json!([group, group]), "a key that is split among key_groups"),
+    for (field, value, message) in [
+        ("hckms", json!([{}]), "it is encrypted for Huawei Cloud KMS (not supported)"),
+        ("kms", json!([{ "arn": "a", "enc": "b" }]), "the AWS KMS key a was not asked"),
+        ("kms", json!([{ "arn": 1 }]), "the list of keys in the sops field is malformed"),
+        ("pgp", json!(vec![json!({ "enc": "" }); 257]), "more than 256 keys is not supported"),
     ] {
         let mut changed = object.clone();
         changed["sops"]["age"].take();
         changed["sops"][field] = value;
-        assert_eq!(decrypted(&owner.keys(), changed), Err(format!("{name} is not supported")));
+        let error = decrypted(&owner.keys(), changed).unwrap_err();
+        assert!(error.ends_with(message), "{error}");
     }
-    let error = owner
-        .keys()
-        .decrypt_file("a.ini", owner.encrypt(&[], "a.ini", "[a]\nb = c\n"))
-        .unwrap_err();
-    assert_eq!(error.to_string(), "the INI format is not supported");
 }
 
 #[test]
 fn bad_keys_are_named_and_not_shown() {
-    let error = |name, content: &str| {
-        Keys::from_secret([(name, content.as_bytes())]).unwrap_err().to_string()
+    let error = |content: &str| {
+        Keys::from_secret([("a.agekey", content.as_bytes())]).unwrap_err().to_string()
     };
-    assert!(error("a.asc", "hunter2").ends_with("not supported (entries: a.asc)"));
     assert_eq!(
-        error("a.agekey", "# note\nAGE-SECRET-KEY-1hunter2"),
-        "line 2 of a.agekey is not an age identity (SSH keys and plugins are not supported)"
+        error("# note\nAGE-SECRET-KEY-1hunter2"),
+        "line 2 of a.agekey is not an age identity (plugins are not supported)"
     );
+    assert!(error("-----BEGIN hunter2").starts_with("a.agekey is not an Ed25519 or RSA key"));
+    let error = AgeKeys::from_secret([("a.asc", &b"hunter2"[..])]).unwrap_err().to_string();
+    assert!(error.ends_with("holds an age identity (entries: a.asc)"));
 }
 
 #[test]
 fn a_file_that_is_cut_short_never_gives_other_content() {
     let owner = Owner::new(&[]);
     let keys = owner.keys();
-    for (name, content) in [("a.yaml", "a: b\n"), ("a.env", "a=b\n"), ("a", "b")] {
+    for (name, content) in
+        [("a.yaml", "a: b\n"), ("a.env", "a=b\n"), ("a.ini", "[a]\nb = c\n"), ("a", "b")]
+    {
         let encrypted = owner.encrypt(&[], name, content);
         for cut in (0..encrypted.len()).step_by(23).map(|end| &encrypted[..end]) {
             let result = keys.decrypt_file(name, cut.to_vec());

@@ -1,4 +1,4 @@
-//! Bucket: the objects in a store that speaks S3.
+//! Bucket: the objects in a cloud's store.
 
 use pawl_api::source::{Bucket, BucketStatus};
 use pawl_base::ReconcileError;

@@ -7,7 +7,7 @@ use kube::{Resource, ResourceExt};
 use pawl_api::generator::{ArtifactGenerator, GENERATOR_LABEL, GeneratedRef};
 use pawl_api::source::{Artifact, ExternalArtifact};
 use pawl_api::{Duration, Key};
-use pawl_artifact::{Sources, digest_of_inputs, sources_of_generator};
+use pawl_artifact::{Lineage, Sources, digest_of_inputs, sources_of_generator};
 use pawl_base::ReconcileError;
 use pawl_cluster::FieldManager;
 use pawl_controller::{
@@ -42,10 +42,11 @@ impl Reconciler for Generator {
         context: Context<'_, ArtifactGenerator>,
     ) -> Result<Requeue, ReconcileError> {
         let Context { object, report, slot, subscriptions, .. } = context;
+        let lineage = self.sources.stores.lineage_from(sources_of_generator(object));
         let upstream = self.upstream(object, subscriptions)?;
         let digest = Some(digest_of_inputs(&upstream));
         if report.status.observed_sources_digest != digest
-            || !self.is_in_place(report, subscriptions).await
+            || !self.is_in_place(report, &lineage, subscriptions).await
         {
             let packed = slot.idle_if_slow(self.pack_all(object, &upstream)).await?;
             // Consumers wait from here on, so that they never see the artifacts of two commits.
@@ -53,7 +54,8 @@ impl Reconciler for Generator {
             report.status.observed_sources_digest = None;
             self.store().publish(report).await?;
             // An error must not end that wait, as a failed build does.
-            let published = self.publish_all(report, packed, &upstream, subscriptions).await;
+            let published =
+                self.publish_all(report, packed, (&upstream, &lineage), subscriptions).await;
             if let Err(error) = published {
                 report.progress("ProgressingWithRetry", &error.message);
                 return Ok(Requeue::BackoffUpTo(INTERVAL));
@@ -96,6 +98,7 @@ impl Generator {
     async fn is_in_place(
         &self,
         report: &Report<ArtifactGenerator>,
+        lineage: &Lineage,
         subscriptions: &mut Subscriptions,
     ) -> bool {
         let ready = ConditionType::Ready.find(report.conditions());
@@ -110,8 +113,11 @@ impl Generator {
             else {
                 return false;
             };
-            let Some(artifact) =
-                self.sources.intact(&external).await.filter(|it| it.digest == *digest)
+            let Some(artifact) = self
+                .sources
+                .intact(&external)
+                .await
+                .filter(|it| it.digest == *digest && lineage.covers(it))
             else {
                 return false;
             };
@@ -156,7 +162,7 @@ impl Generator {
         &self,
         report: &mut Report<ArtifactGenerator>,
         packed: Vec<(Recipe, StagedFile)>,
-        upstream: &[Artifact],
+        (upstream, lineage): (&[Artifact], &Lineage),
         subscriptions: &mut Subscriptions,
     ) -> Result<(), ReconcileError> {
         let (generator, mut inventory) = (report.object(), Vec::new());
@@ -177,6 +183,7 @@ impl Generator {
             let origin = named(&wanted.origin_revision)
                 .map(|it| it.metadata.get(ORIGIN).unwrap_or(&it.revision));
             artifact.metadata.extend(origin.map(|it| (ORIGIN.to_owned(), it.clone())));
+            lineage.record(&mut artifact);
             let mut entry = GeneratedRef::default();
             (entry.name, entry.namespace, entry.digest) =
                 (key.name.clone(), key.namespace.clone(), artifact.digest.clone());

@@ -3,10 +3,12 @@
 use std::collections::HashSet;
 
 use pawl_api::Key;
-use pawl_api::source::{Artifact, GitRepository, GitRepositoryStatus};
-use pawl_artifact::SourceKind;
+use pawl_api::source::{
+    Artifact, GitReference, GitRepository, GitRepositoryStatus, GitVerificationMode,
+};
+use pawl_artifact::{SourceKind, Sources};
 use pawl_base::ReconcileError;
-use pawl_fetch::Update;
+use pawl_fetch::{Policy, Signers, Update};
 
 use super::reconciler::{Fetch, Fetched, Pass};
 
@@ -23,7 +25,6 @@ impl Fetch for GitRepository {
         pass: &mut Pass<'_>,
     ) -> Result<Fetched, ReconcileError> {
         let (spec, sources) = (&self.spec, pass.sources);
-        pawl_fetch::check_git_spec(self)?;
         let included = included_artifacts(self, pass)?;
         let digests = |all: &[Artifact]| all.iter().map(|it| it.digest.clone()).collect::<Vec<_>>();
         let current = pass
@@ -31,9 +32,13 @@ impl Fetch for GitRepository {
             .take()
             .filter(|_| digests(&included) == digests(&status.included_artifacts));
 
-        let artifact = match pass.slot.idle(sources.fetcher.checkout_unless(self, current)).await? {
+        let artifact = match pass
+            .slot
+            .idle(sources.fetcher.checkout_unless(self, &pass.checks.policy, current))
+            .await?
+        {
             Update::Unchanged(current) => current,
-            Update::New((revision, mut checkout)) => {
+            Update::New((revision, mut checkout, signers)) => {
                 for (include, artifact) in spec.include.iter().zip(&included) {
                     let failed = |why: &dyn std::error::Error| {
                         let name = &include.repository.name;
@@ -50,15 +55,42 @@ impl Fetch for GitRepository {
                     checkout.into_files(spec.ignore.clone(), sources.fetcher.scratch.clone());
                 // Release the slot if this is slow. The memory budget limits how many large checkouts run at once.
                 let files = pass.slot.idle_if_slow(files).await?;
-                pass.publish_files(&revision, files).await?
+                pass.checks.signed(pass.publish_files(&revision, files).await?, &signers)
             }
         };
+        status.source_verification_mode = spec.verify.as_ref().map(|it| match it.mode {
+            GitVerificationMode::LowercaseHead => GitVerificationMode::Head.to_string(),
+            mode => mode.to_string(),
+        });
         status.included_artifacts = included;
         status.observed_ignore.clone_from(&spec.ignore);
         status.observed_include.clone_from(&spec.include);
         status.observed_recurse_submodules = spec.recurse_submodules;
         status.observed_sparse_checkout.clone_from(&spec.sparse_checkout);
         Ok(Fetched::stored(artifact))
+    }
+
+    async fn recheck(
+        &self,
+        artifact: &Artifact,
+        sources: &Sources,
+        policy: &Policy,
+    ) -> Option<Signers> {
+        let (mut pinned, mut reference) = (self.clone(), GitReference::default());
+        let (label, commit) = artifact.revision.rsplit_once("sha1:")?;
+        match (self.spec.verify.as_ref()?.mode, label.trim_end_matches('@')) {
+            (GitVerificationMode::Head | GitVerificationMode::LowercaseHead, _) => {
+                reference.commit = Some(commit.to_owned())
+            }
+            (_, tag) => reference.tag = Some(tag.trim_start_matches("refs/tags/").to_owned()),
+        }
+        pinned.spec.reference = Some(reference);
+        let Update::New((revision, _, signers)) =
+            sources.fetcher.checkout_unless(&pinned, policy, None).await.ok()?
+        else {
+            return None;
+        };
+        revision.ends_with(commit).then_some(signers)
     }
 }
 

@@ -9,6 +9,7 @@ use pawl_base::{ReconcileError, digest};
 use pawl_fetch::helm::Entry;
 use pawl_fetch::helm::build::{self, Built};
 use pawl_fetch::helm::pull::{self, NOT_FOUND};
+use pawl_fetch::{Policy, Signers};
 
 use super::reconciler::{Fetch, Fetched, Pass};
 
@@ -25,11 +26,26 @@ impl Fetch for HelmChart {
         status: &mut HelmChartStatus,
         pass: &mut Pass<'_>,
     ) -> Result<Fetched, ReconcileError> {
-        build::refuse_unsupported(self)?;
         match source_of_chart(self) {
             (SourceKind::HelmRepository, key) => from_repository(self, &key, status, pass).await,
             (kind, key) => from_files(self, (kind, &key), status, pass).await,
         }
+    }
+
+    async fn recheck(
+        &self,
+        artifact: &Artifact,
+        sources: &Sources,
+        policy: &Policy,
+    ) -> Option<Signers> {
+        let (repository, fetcher) =
+            (sources.stores.repositories.get(&source_of_chart(self).1)?, &sources.fetcher);
+        let entry = fetcher
+            .find_chart(&repository, &self.spec.chart, build::pulled_version(self, artifact))
+            .await
+            .ok()?;
+        let built = fetcher.pull(self, &repository, &entry, policy).await.ok()?;
+        (built.origin == origin(artifact)).then_some(built.signers)
     }
 }
 
@@ -67,7 +83,10 @@ async fn from_repository(
     let artifact = match pass.current.take().filter(is_wanted) {
         Some(current) => current,
         None => {
-            let built = pass.slot.idle(sources.fetcher.pull(chart, &repository, &entry)).await?;
+            let built = pass
+                .slot
+                .idle(sources.fetcher.pull(chart, &repository, &entry, &pass.checks.policy))
+                .await?;
             publish(built, status, pass).await?
         }
     };
@@ -154,7 +173,7 @@ async fn publish(
     }
     status.observed_chart_name = Some(name.clone());
     status.observed_values_files = built.values_files;
-    Ok(artifact)
+    Ok(pass.checks.signed(artifact, &built.signers))
 }
 
 fn summary(chart: &HelmChart, artifact: Artifact, status: &HelmChartStatus) -> Fetched {

@@ -1,6 +1,7 @@
 //! The controllers of the sources. Each fetches from upstream, and publishes the result as an artifact.
 
 mod bucket;
+mod checks;
 mod generator;
 mod git_repository;
 mod helm_chart;

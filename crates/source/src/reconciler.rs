@@ -4,16 +4,18 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use pawl_api::Key;
-use pawl_api::meta::ConditionStatus::True;
+use pawl_api::meta::ConditionStatus::{False, True};
 use pawl_api::source::Artifact;
-use pawl_artifact::{Availability, Folder, Source, SourceKind, Sources};
+use pawl_artifact::{Availability, Folder, Source, SourceKind, Sources, Verified};
 use pawl_base::memory::Reserved;
 use pawl_base::{ErrorKind, ReconcileError, digest};
-use pawl_controller::ConditionType::{ArtifactInStorage, FetchFailed, Ready};
+use pawl_controller::ConditionType::{ArtifactInStorage, FetchFailed, Ready, SourceVerified};
 use pawl_controller::{
     Cleanup, Context, Reconciler, Report, Requeue, Severity, Slot, Store, Subscriptions,
 };
-use pawl_fetch::{Files, StagedFile};
+use pawl_fetch::{Files, Policy, Signers, StagedFile, VERIFICATION_REASONS};
+
+use super::checks::Checks;
 
 const REVISION_ANNOTATION: &str = "source.toolkit.fluxcd.io/revision";
 
@@ -26,6 +28,16 @@ pub(crate) trait Fetch: Source {
         status: &mut Self::Status,
         pass: &mut Pass<'_>,
     ) -> impl Future<Output = Result<Fetched, ReconcileError>> + Send;
+
+    /// Fetches the content of an earlier artifact again, and returns its signers if the policy accepts it.
+    fn recheck(
+        &self,
+        _: &Artifact,
+        _: &Sources,
+        _: &Policy,
+    ) -> impl Future<Output = Option<Signers>> + Send {
+        async { None }
+    }
 }
 
 /// What a fetch works with.
@@ -35,6 +47,7 @@ pub(crate) struct Pass<'a> {
     pub(crate) subscriptions: &'a mut Subscriptions,
     /// The last artifact, if it was made for the present spec and its file is intact.
     pub(crate) current: Option<Artifact>,
+    pub(crate) checks: &'a Checks,
     previous: Option<Artifact>,
     folder: Folder,
 }
@@ -115,6 +128,70 @@ impl<K: Fetch> SourceReconciler<K> {
     pub(crate) fn new(sources: Arc<Sources>) -> Self {
         Self { sources, kind: PhantomData }
     }
+
+    async fn update(
+        &self,
+        object: &K,
+        report: &mut Report<K>,
+        (slot, subscriptions): (&mut Slot, &mut Subscriptions),
+    ) -> Result<(), ReconcileError> {
+        let (sources, key) = (&*self.sources, Key::of(object));
+        let (artifacts, folder) = (&sources.artifacts, Folder::of(K::KIND, &key));
+        let stored = &mut K::common_mut(&mut report.status).artifact;
+        stored.iter_mut().for_each(|artifact| artifact.url = artifacts.url(&artifact.path));
+        let previous = stored.clone();
+        let made = ArtifactInStorage.find(report.conditions()).cloned();
+        let made = made.filter(|it| it.observed_generation == report.generation());
+        let checks = Checks::load(sources, object, report, subscriptions).await?;
+        let is_withdrawn =
+            previous.is_some() && K::common_mut(&mut report.status).artifact.is_none();
+        if is_withdrawn {
+            // The fetch can take long.
+            self.store().publish(report).await?;
+        }
+        // Make readers of a lost file wait for this fetch, unless the source is already failing.
+        let _refill = match Ready.is_true(report.conditions()) {
+            true => Some(artifacts.refilling(&folder).await),
+            false => None,
+        };
+        let lineage = sources.stores.lineage((K::KIND, key), &mut Subscriptions::detached().0);
+        let usable = previous.clone().filter(|it| made.is_some() && lineage.covers(it));
+        let current = match &usable {
+            Some(artifact) if !is_withdrawn && artifacts.is_intact(artifact).await => {
+                usable.clone()
+            }
+            _ => None,
+        };
+
+        let known = current.as_ref().map(|it| it.digest.clone());
+        let mut pass =
+            Pass { sources, slot, subscriptions, current, checks: &checks, previous, folder };
+        match object.fetch(&mut report.status, &mut pass).await {
+            Ok(mut fetched) => {
+                if known.as_ref() != Some(&fetched.artifact.digest) {
+                    checks.confirm(sources, object).await?;
+                }
+                lineage.record(&mut fetched.artifact);
+                subscriptions.add(|waker| artifacts.on_loss(&fetched.artifact, waker));
+                report_success(report, fetched);
+                Ok(())
+            }
+            Err(error) => {
+                // The new keys refuse what upstream has now, but may well accept what was in use.
+                if let Some((artifact, made)) = usable.zip(made).filter(|_| is_withdrawn)
+                    && VERIFICATION_REASONS.contains(&error.reason)
+                    && let Some(signers) =
+                        slot.idle(object.recheck(&artifact, sources, &checks.policy)).await
+                {
+                    checks.confirm(sources, object).await?;
+                    K::common_mut(&mut report.status).artifact =
+                        Some(checks.signed(artifact, &signers));
+                    report.set(ArtifactInStorage, True, &made.reason, &made.message);
+                }
+                Err(error)
+            }
+        }
+    }
 }
 
 impl<K: Fetch> Reconciler for SourceReconciler<K> {
@@ -126,41 +203,17 @@ impl<K: Fetch> Reconciler for SourceReconciler<K> {
 
     async fn reconcile(&self, context: Context<'_, K>) -> Result<Requeue, ReconcileError> {
         let Context { object, report, slot, subscriptions, .. } = context;
-        let (artifacts, folder) =
-            (&self.sources.artifacts, Folder::of(K::KIND, &Key::of(&**object)));
-        let stored = &mut K::common_mut(&mut report.status).artifact;
-        stored.iter_mut().for_each(|artifact| artifact.url = artifacts.url(&artifact.path));
-        let previous = stored.clone();
-        let is_for_this_spec = ArtifactInStorage
-            .find(report.conditions())
-            .is_some_and(|stored| stored.observed_generation == report.generation());
-        // Make readers of a lost file wait for this fetch, unless the source is already failing.
-        let _refill = match Ready.is_true(report.conditions()) {
-            true => Some(artifacts.refilling(&folder).await),
-            false => None,
-        };
-        let current = match &previous {
-            Some(artifact) if is_for_this_spec && artifacts.is_intact(artifact).await => {
-                previous.clone()
-            }
-            _ => None,
-        };
-
-        let mut pass =
-            Pass { sources: &self.sources, slot, subscriptions, current, previous, folder };
-        let result = match object.fetch(&mut report.status, &mut pass).await {
-            Ok(fetched) => {
-                subscriptions.add(|waker| artifacts.on_loss(&fetched.artifact, waker));
-                report_success(report, fetched);
-                Ok(Requeue::Interval(object.interval()))
-            }
-            Err(error) => {
-                report_failure(report, &error);
-                Err(error)
-            }
-        };
+        let result = self.update(object, report, (slot, subscriptions)).await;
+        result.as_ref().err().inspect(|error| report_failure(report, error));
         K::repeat_url(&mut report.status);
-        result
+        result.map(|()| Requeue::Interval(object.interval()))
+    }
+
+    /// A key is often removed during an incident, when the source has been suspended already.
+    async fn while_suspended(&self, context: Context<'_, K>) {
+        let Context { object, report, subscriptions, .. } = context;
+        _ = Checks::load(&self.sources, &**object, report, subscriptions).await;
+        K::repeat_url(&mut report.status);
     }
 
     async fn finalize(&self, context: Context<'_, K>) -> Result<Cleanup, ReconcileError> {
@@ -188,6 +241,11 @@ impl<K: Fetch> Reconciler for SourceReconciler<K> {
 
 fn report_success<K: Source>(report: &mut Report<K>, fetched: Fetched) {
     let Fetched { artifact, reason, message, warning } = fetched;
+    if let Some(verified) =
+        Verified::of(&artifact).filter(|_| report.object().requirement().digest().is_some())
+    {
+        report.set(SourceVerified, True, "Succeeded", &verified.signers);
+    }
     let revision = artifact.revision.clone();
     report.annotate_events(move |_| [(REVISION_ANNOTATION.to_owned(), revision.clone())].into());
     let stored = &mut K::common_mut(&mut report.status).artifact;
@@ -206,13 +264,17 @@ fn report_success<K: Source>(report: &mut Report<K>, fetched: Fetched) {
 }
 
 fn report_failure<K: Source>(report: &mut Report<K>, error: &ReconcileError) {
-    // The spec may ask for a signature to be checked, so an artifact that was not checked must not be used.
+    // The field may be meant to restrict who uses the artifact.
     if error.kind == ErrorKind::Unsupported {
         K::common_mut(&mut report.status).artifact = None;
         report.remove(ArtifactInStorage);
     }
     match error.kind {
         ErrorKind::Waiting => report.remove(FetchFailed),
+        _ if VERIFICATION_REASONS.contains(&error.reason) => {
+            report.remove(FetchFailed);
+            report.set(SourceVerified, False, error.reason, &error.message);
+        }
         _ => _ = report.set(FetchFailed, True, error.reason, &error.message),
     }
 }

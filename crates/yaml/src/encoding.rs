@@ -27,6 +27,11 @@ pub fn decode_text(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
     }
 }
 
+/// Like [`decode_text`], for keys and signatures in ASCII armor. Their readers take no spaces or CR at a line's end.
+pub fn decode_armor(bytes: &[u8]) -> Result<String, Error> {
+    Ok(decode_text(bytes)?.trim().lines().flat_map(|line| [line.trim_end(), "\n"]).collect())
+}
+
 fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, Error> {
     let (pairs, odd_byte) = bytes.as_chunks();
     let mut text = String::with_capacity(pairs.len());

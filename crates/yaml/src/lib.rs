@@ -27,7 +27,7 @@ mod stream;
 mod value;
 
 pub use emit::{Emitter, KeyOrder, Style};
-pub use encoding::decode_text;
+pub use encoding::{decode_armor, decode_text};
 pub use error::Error;
 pub use node::{Content, Items, Mapping, Node};
 pub use parse::{MAX_ALIAS_BYTES, MAX_DEPTH, Reader};

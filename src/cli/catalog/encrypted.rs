@@ -1,5 +1,6 @@
 //! Objects that SOPS has encrypted, where there is no key for them.
 
+use pawl_cluster::{Object, ObjectId};
 use serde_json::{Value, json};
 
 pub(in crate::cli) fn is_encrypted(object: &Value) -> bool {
@@ -41,5 +42,28 @@ fn replace(value: &mut Value) {
             }
         }
         _ => {}
+    }
+}
+
+/// A generated Secret's name ends with a hash of its content, which here is the ciphertext. So it is taken to be
+/// unchanged: it gets the name that it has in the cluster, also where `objects` refer to it.
+pub(in crate::cli) fn take_live_names(
+    locked: &mut [ObjectId],
+    applied: &[ObjectId],
+    objects: &mut [Object],
+) {
+    let stem = |id: &ObjectId| {
+        let (stem, _) =
+            id.name.rsplit_once('-').filter(|(_, hash)| hash.len() == 10 && id.kind == "Secret")?;
+        Some((id.namespace.clone(), stem.to_owned()))
+    };
+    for id in locked
+        .iter_mut()
+        .filter(|id| stem(id).is_some() && !applied.iter().any(|it| it.identity() == id.identity()))
+    {
+        if let Some(live) = applied.iter().find(|it| stem(it) == stem(id)) {
+            objects.iter_mut().for_each(|it| it.rename_references(&id.name, &live.name));
+            id.name.clone_from(&live.name);
+        }
     }
 }

@@ -150,7 +150,7 @@ impl Catalog {
         let built =
             self.fetcher().with_remotes("", self.settings.remote_bases, move |remotes, meter| {
                 let files = WithRemotes(&BuildFiles(&files, meter), remotes);
-                build::run(&files, &ks.spec, inputs.clone(), gates)
+                build::run(&files, &ks.spec, inputs.clone(), None, gates)
             });
         built.await?.value.map_err(|error| anyhow!(error.message))
     }

@@ -215,6 +215,7 @@ impl Catalog {
                 if let Some(digest) = revision.and_then(|it| it.rsplit('@').next()) {
                     repository.spec.reference.get_or_insert_default().digest =
                         Some(digest.to_owned());
+                    repository.spec.verify = None;
                 }
                 (named, fetcher.oci_files(&repository).await?)
             }
@@ -245,6 +246,8 @@ impl Catalog {
         };
         if let Some(commit) = revision.and_then(|it| it.rsplit(':').next()) {
             repository.spec.reference.get_or_insert_default().commit = Some(commit.to_owned());
+            // The controller has checked this revision, perhaps by a tag that is no longer named here.
+            repository.spec.verify = None;
         }
         let (spec, fetcher) = (&repository.spec, self.fetcher());
         let (revision, mut checkout) = match local {

@@ -1,4 +1,4 @@
-//! `pawl etcd restore --verify`: a pod like a member's, but with no labels and a volume of its own.
+//! `pawl etcd restore --verify`: a pod like a member's, but in no Service, and with a volume of its own.
 
 use std::time::Duration;
 
@@ -13,12 +13,14 @@ use serde_json::json;
 use super::Found;
 use crate::cli::output::{self, one_line, step};
 
+/// Without this label, Azure gives a pod no identity.
+const AZURE_IDENTITY: &str = "azure.workload.identity/use";
+
 pub(super) async fn run(found: &Found, timeout: pawl_api::Duration) -> Result<()> {
     let (client, key) = (&found.handle.client, found.shard().key);
     let set = Api::<StatefulSet>::default_namespaced(client.clone()).get_opt(&key.name).await?;
-    let mut spec = json!(set.with_context(|| format!("StatefulSet {key} does not exist"))?)["spec"]
-        ["template"]["spec"]
-        .take();
+    let mut template = json!(set.with_context(|| format!("StatefulSet {key} does not exist"))?)["spec"]["template"].take();
+    let mut spec = template["spec"].take();
     let volumes = [items(&spec["volumes"]), &[json!({ "name": "data", "emptyDir": {} })]].concat();
     let deadline = timeout.get().as_secs().max(1);
     // Drop the affinity and spread constraints that keep members apart: they could leave no node for this pod.
@@ -31,7 +33,10 @@ pub(super) async fn run(found: &Found, timeout: pawl_api::Duration) -> Result<()
         &mut spec["containers"][0],
         &json!({ "command": ["/pawl/bin/pawl", "agent", "rehearse"], "readinessProbe": null, "livenessProbe": null }),
     );
-    let metadata = json!({ "generateName": format!("{}-verify-", key.name), "ownerReferences": [found.etcd.owner_ref(&())] });
+    let mut metadata = json!({ "generateName": format!("{}-verify-", key.name), "ownerReferences": [found.etcd.owner_ref(&())] });
+    if let Some(value) = template["metadata"]["labels"].get(AZURE_IDENTITY) {
+        metadata["labels"] = json!({ AZURE_IDENTITY: value });
+    }
     let pods = Api::<Pod>::default_namespaced(client.clone());
     let pod = serde_json::from_value(json!({ "metadata": metadata, "spec": spec }))?;
     let name = pods

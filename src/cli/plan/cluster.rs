@@ -11,6 +11,7 @@ use pawl_base::memory::Memory;
 use pawl_base::redact::Redactor;
 use pawl_cluster::{Cluster, FieldManager, Object, ObjectId, inventory};
 use pawl_controller::{Options, Recorder, Store};
+use pawl_identity::ONLY_THE_CONTROLLER;
 use pawl_kustomization::KustomizationController;
 use pawl_kustomization::build::Built;
 use pawl_plan::{Outlook, Plan, Preview, Transition};
@@ -223,7 +224,9 @@ impl Planner {
         };
         let is_locked =
             |it: &mut Object| ks.spec.decryption.is_some() && encrypted::is_unreadable(it.body());
-        let locked = Vec::from_iter(built.objects.extract_if(.., is_locked).map(|it| it.id));
+        let mut locked = Vec::from_iter(built.objects.extract_if(.., is_locked).map(|it| it.id));
+        let applied = inventory::objects(ks.status.as_ref().and_then(|it| it.inventory.as_ref()));
+        encrypted::take_live_names(&mut locked, &applied, &mut built.objects);
         for id in &locked {
             walk.plan.unknown(id, "is encrypted, and its key cannot be read", &built.redactor);
         }
@@ -284,8 +287,10 @@ impl Walk {
     fn note(&mut self, id: &ObjectId, result: Result<()>) {
         match result {
             Ok(()) => {}
-            Err(error) if error.is::<Missing>() => {
-                self.plan.unknown(id, &error.to_string(), &self.catalog.redactor(id))
+            Err(error)
+                if error.is::<Missing>() || format!("{error:#}").contains(ONLY_THE_CONTROLLER) =>
+            {
+                self.plan.unknown(id, &format!("{error:#}"), &self.catalog.redactor(id))
             }
             Err(error) => {
                 self.plan.fail(id, &format!("fails: {error:#}"), &self.catalog.redactor(id))

@@ -5,6 +5,7 @@
 mod checking;
 mod clouds;
 mod encrypting;
+mod identity;
 mod importing;
 mod rehearsing;
 mod restoring;
@@ -81,6 +82,7 @@ impl Agent {
     /// Returns its state once it has checked its data.
     fn start(&mut self, variables: &[(&str, &str)]) -> Value {
         let mut command = Command::new(env!("CARGO_BIN_EXE_pawl"));
+        crate::support::clouds::confine(&mut command);
         command.current_dir(&self.folder).process_group(0).env("PATH", &self.tools);
         command.args(["agent", "run", "--volume=volume", "--settings=settings", "--owner=test"]);
         command.args(

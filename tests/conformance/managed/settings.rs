@@ -70,3 +70,40 @@ fn where_the_namespace_assigns_users_a_new_cluster_asks_for_none() {
     );
     etcd.delete("EtcdCluster", "main");
 }
+
+#[test]
+fn the_pods_run_as_the_service_account_whose_identity_reaches_the_store() {
+    let world = World::with_flags(&["--agent-image=none"]);
+    let declare = |name, spec: &str| {
+        world.try_apply(&manifest(
+            name,
+            &format!("image: 'etcd:3.5.16', replicas: 1, priorityClassName: absent, {spec}"),
+        ))
+    };
+    let backup = |login: &str| {
+        format!("backup: {{url: 'az://a', endpoint: '{}', {login}}}", world.repository.url)
+    };
+    assert_contains(
+        &declare("main", &backup("region: a")).unwrap_err(),
+        &["a secretRef or a serviceAccountName"],
+    );
+    let two = format!(
+        "{}, restoreFrom: {{url: 's3://b', serviceAccountName: other}}",
+        backup("serviceAccountName: etcd")
+    );
+    assert_contains(&declare("main", &two).unwrap_err(), &["cannot name two"]);
+
+    declare("main", &backup("serviceAccountName: etcd")).unwrap();
+    world.until_object(KIND, "main", |it| {
+        it.message("Ready").contains("/etcd, which does not exist")
+    });
+    assert!(!world.exists("StatefulSet", "main"));
+    world.run("kubectl create serviceaccount etcd").stdout();
+    let set = eventually("the StatefulSet", || world.find("StatefulSet", "main"));
+    let (pod, label) = (&set["spec"]["template"], "azure.workload.identity/use");
+    assert_eq!(
+        [&pod["spec"]["serviceAccountName"], &pod["metadata"]["labels"][label]],
+        ["etcd", "true"]
+    );
+    assert!(set["spec"]["selector"]["matchLabels"][label].is_null());
+}

@@ -11,7 +11,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::{Repository, assert_contains, kubeconfig};
+use crate::support::{Repository, World, assert_contains, kubeconfig};
 use crate::sync::{Site, map};
 
 /// What `pawl plan` has printed.
@@ -72,7 +72,11 @@ fn plan_in(folder: &Path, home: &Path, flags: &str) -> Planned {
 impl Site {
     /// The Kustomization `root` applies the folder of that name, which has itself and the sources.
     fn with_root(files: &[(&str, &str)]) -> Self {
-        let site = Self::new(&[("README", "")]);
+        Self::with_root_in(World::new(), files)
+    }
+
+    fn with_root_in(world: World, files: &[(&str, &str)]) -> Self {
+        let site = Self::in_world(world, &[("README", "")]);
         let source = |kind: &str, name: &str, url: &str| {
             json!({ "apiVersion": "source.toolkit.fluxcd.io/v1", "kind": kind, "metadata": { "name": name, "namespace": site.namespace },
                 "spec": { "url": url, "interval": "1h" } })

@@ -1,6 +1,8 @@
 //! A plan is posted where more people read it than may read the cluster.
 
-use crate::support::assert_contains;
+use serde_json::json;
+
+use crate::support::{Bench, World, assert_contains};
 use crate::sync::{Site, map};
 
 #[test]
@@ -98,4 +100,40 @@ fn a_pull_request_reads_no_file_that_git_does_not_track() {
             plan.text
         );
     }
+}
+
+#[test]
+fn a_plan_calls_unknown_what_only_the_controller_can_open_or_reach() {
+    let bench = Bench::new();
+    bench.run("age-keygen -o key; echo A=1 >a.env");
+    let world = World::with_flags(&["--sops-age-secret=shared"]);
+    let site = Site::with_root_in(world, &[]);
+    site.secret("shared", &[("a.agekey", bench.read("key"))]);
+    let cluster = json!({ "provider": "gcp", "cluster": "projects/a/locations/b/clusters/c" });
+    site.config_map("cluster", cluster);
+    let user = "{apiVersion: v1, kind: ServiceAccount, metadata: {name: user}, imagePullSecrets: [{name: s}]}";
+    let overlay =
+        "{resources: [user.yaml, release.yaml], secretGenerator: [{name: s, files: [a.env]}]}";
+    site.push(&[
+        ("root/app.yaml", &site.kustomization("app", "decryption: {provider: sops}")),
+        ("app/kustomization.yaml", overlay),
+        ("app/user.yaml", user),
+        ("app/a.env", &bench.run("sops --encrypt --age $(age-keygen -y key) a.env")),
+        (
+            "app/release.yaml",
+            &site.release_file("app", "kubeConfig: {configMapRef: {name: cluster}}"),
+        ),
+    ]);
+    site.synced("app");
+    let plan = site.plan("-o json");
+    assert_eq!(
+        (plan.code, plan.changes(), plan.notes("failures")),
+        (0, [].into(), String::new()),
+        "{}",
+        plan.text
+    );
+    assert_contains(
+        &plan.notes("unknowns"),
+        &["is encrypted", "only the controller has the identity"],
+    );
 }

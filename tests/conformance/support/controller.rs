@@ -14,6 +14,7 @@ use super::{eventually, tools};
 pub(crate) struct Controller {
     program: String,
     namespace: String,
+    /// Those of the form NAME=VALUE are environment variables.
     flags: Vec<String>,
     folder: TempDir,
     /// With an installation, this only copies the pod's log.
@@ -77,13 +78,17 @@ impl Controller {
 
     fn command(&self) -> Command {
         let mut command = Command::new(&self.program);
+        super::clouds::confine(&mut command);
+        let (flags, variables): (Vec<_>, Vec<_>) =
+            self.flags.iter().partition(|it| !it.starts_with(char::is_uppercase));
+        command.envs(variables.iter().filter_map(|it| it.split_once('=')));
         command
             .args(["controller", "--watch-all-namespaces=false", "--log-level=debug"])
             .args(["-n", &self.namespace])
             .args(["storage", "health", "metrics"].map(|it| format!("--{it}-addr=127.0.0.1:0")))
             .args(["--storage-path".into(), self.storage()])
             .args(["--kubeconfig".into(), tools::kubeconfig()])
-            .args(&self.flags);
+            .args(flags);
         command
     }
 

@@ -85,6 +85,17 @@ impl Emulator {
         Self { server, store, listing: (address, list), _process, _folder: folder }
     }
 
+    /// Writes to Azurite. `name` is percent-encoded.
+    pub(crate) fn put_blob(&self, name: &str, content: &str) {
+        let mut request = Request::new(
+            "PUT",
+            &format!("/{ACCOUNT}/backup/{name}?{}", account_sas()),
+            content.as_bytes(),
+        );
+        request.headers.push(("x-ms-blob-type".to_owned(), "BlockBlob".to_owned()));
+        assert_eq!(request.send(&self.listing.0).unwrap().status, 201);
+    }
+
     /// The names in the bucket that have these words, by the emulator's own account.
     pub(crate) fn named(&self, words: &str) -> Vec<String> {
         let listing =

@@ -1,6 +1,8 @@
 //! What the tests are written with.
 
 pub(crate) mod age;
+mod bench;
+pub(crate) mod clouds;
 mod controller;
 pub(crate) mod damage;
 mod dice;
@@ -27,6 +29,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 use std::time::{Duration, Instant};
 
+pub(crate) use bench::Bench;
 pub(crate) use controller::Controller;
 pub(crate) use dice::Dice;
 pub(crate) use git::Git;

@@ -32,6 +32,11 @@ impl Registry {
         format!("oci://{}/{repository}", self.server.address())
     }
 
+    /// HOST:PORT of the registry itself, for writing.
+    pub(crate) fn address(&self) -> &str {
+        &self.process.address
+    }
+
     /// Pushes a package of the chart `objects` to charts/objects. Returns the manifest's digest.
     pub(crate) fn push_chart(&self, from: &Repository, version: &str) -> String {
         let (archive, target) = (

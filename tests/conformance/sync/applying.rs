@@ -137,7 +137,6 @@ fn what_cannot_be_done_is_named() {
     let site = Site::new(&[("app/a.yaml", &map("a", "one"))]);
     for (spec, reason, words) in [
         ("targetNamespace: null", "BuildFailed", "ConfigMap/a has no namespace"),
-        ("decryption: {provider: sops}", "UnsupportedField", "spec.decryption"),
         ("path: ../..", "BuildFailed", "outside"),
     ] {
         site.sync("app", spec);

@@ -18,7 +18,7 @@ const LONGEST_KEY: usize = 62;
 
 pub(crate) enum Cipher {
     None,
-    Age { secret: String, keys: pawl_sops::Keys },
+    Age { secret: String, keys: pawl_sops::AgeKeys },
 }
 
 /// No key opens an object. The object may be intact, so a restore fails instead of skipping it as damaged.
@@ -40,7 +40,7 @@ impl Cipher {
     pub(super) fn new(spec: Option<&Encryption>, entries: &Keys) -> Result<Self> {
         let Some(secret) = spec.map(|it| it.secret_ref.name.clone()) else { return Ok(Self::None) };
         let entries = entries.iter().map(|(name, text)| (name.as_str(), text.as_bytes()));
-        let keys = pawl_sops::Keys::from_secret(entries)
+        let keys = pawl_sops::AgeKeys::from_secret(entries)
             .with_context(|| format!("cannot use Secret {secret} for encryption"))?;
         Ok(Self::Age { secret, keys })
     }
@@ -154,7 +154,8 @@ impl<W: Write> Write for Encrypting<W> {
 #[cfg(test)]
 impl Cipher {
     pub(super) fn of(identities: &[&str]) -> Self {
-        let keys = pawl_sops::Keys::from_secret([("a.agekey", identities.join("\n").as_bytes())]);
+        let keys =
+            pawl_sops::AgeKeys::from_secret([("a.agekey", identities.join("\n").as_bytes())]);
         keys.map_or(Self::None, |keys| Self::Age { secret: "age".to_owned(), keys })
     }
 

@@ -8,6 +8,7 @@ mod connector;
 pub(crate) mod delta;
 pub(crate) mod full;
 mod fulls;
+mod identity;
 pub(crate) mod import;
 mod leases;
 mod packing;

@@ -1,4 +1,4 @@
-//! One shard's folder in an object store. It uses only the configured credentials, never the node's.
+//! One shard's folder in an object store. It uses the configured keys or the pod's identity, never the node's.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,6 +21,7 @@ use pawl_base::{truncate, with_causes};
 
 use super::cipher::Cipher;
 use super::connector::Connector;
+use super::identity;
 
 /// The version of the folders' layout, as a part of every path. An object's name tells its format.
 const LAYOUT: &str = "v1";
@@ -83,7 +84,10 @@ impl Store {
             prefix.split('/').chain(folders.iter().copied()).filter(|part| !part.is_empty()),
         );
         let objects = connect(scheme, bucket, spec, keys).with_context(|| {
-            format!("cannot use Secret {} for {}", spec.secret_ref.name, spec.url)
+            match spec.secret_ref.as_ref().filter(|it| !it.name.is_empty()) {
+                Some(secret) => format!("cannot use Secret {} for {}", secret.name, spec.url),
+                None => format!("cannot use the pod's identity for {}", spec.url),
+            }
         })?;
         Ok(Self {
             url: format!("{scheme}://{bucket}/{folder}").trim_end_matches('/').to_owned(),
@@ -189,7 +193,9 @@ impl Store {
     pub(super) fn failed(&self, action: &str, error: &object_store::Error) -> anyhow::Error {
         let cause =
             secrets(&self.keys).fold(with_causes(error), |text, it| text.replace(&it, "***"));
-        anyhow!("cannot {action} {}: {}", self.url, truncate(&cause, LONGEST_MESSAGE))
+        // What follows the message in S3's answer may repeat a session token.
+        let cause = cause.split_inclusive("</Message>").next().unwrap_or_default();
+        anyhow!("cannot {action} {}: {}", self.url, truncate(cause, LONGEST_MESSAGE))
     }
 
     fn path(&self, entry: &Entry) -> Path {
@@ -225,26 +231,39 @@ fn connect(
         retry_timeout: Duration::from_secs(10),
         ..RetryConfig::default()
     };
+    // Keys come first, so that backups go on while the pods are being replaced by those with an identity.
+    let has_keys = ["accesskey", "serviceaccount", "accountKey", "sasKey"]
+        .iter()
+        .any(|it| keys.contains_key(*it));
+    let has_identity = spec.service_account_name.is_some() && !has_keys;
     Ok(match scheme {
         "s3" => {
             let mut s3 = AmazonS3Builder::new()
                 .with_bucket_name(bucket)
                 .with_region(spec.region.as_deref().unwrap_or("us-east-1"))
-                .with_access_key_id(key("accesskey")?)
-                .with_secret_access_key(key("secretkey")?)
                 // A bucket with Object Lock takes no upload without a checksum.
                 .with_checksum_algorithm(Checksum::SHA256)
                 // Not every S3-compatible store supports bulk deletion.
                 .with_disable_bulk_delete(true);
+            s3 = match has_identity {
+                true => {
+                    s3.with_credentials(Arc::new(identity::Aws { region: spec.region.clone() }))
+                }
+                false => s3
+                    .with_access_key_id(key("accesskey")?)
+                    .with_secret_access_key(key("secretkey")?),
+            };
             if let Some(endpoint) = endpoint {
                 s3 = s3.with_endpoint(endpoint);
             }
             Arc::new(s3.with_http_connector(connector).with_retry(retry).build()?)
         }
         "gs" => {
-            let mut gcs = GoogleCloudStorageBuilder::new()
-                .with_bucket_name(bucket)
-                .with_service_account_key(key("serviceaccount")?);
+            let mut gcs = GoogleCloudStorageBuilder::new().with_bucket_name(bucket);
+            gcs = match has_identity {
+                true => gcs.with_credentials(Arc::new(identity::Gcp)),
+                false => gcs.with_service_account_key(key("serviceaccount")?),
+            };
             if let Some(endpoint) = endpoint {
                 gcs = gcs.with_base_url(endpoint);
             }
@@ -255,10 +274,15 @@ fn connect(
             })?)
         }
         "az" => {
-            let mut azure = MicrosoftAzureBuilder::new()
-                .with_container_name(bucket)
-                .with_account(key("accountName")?);
+            let host = endpoint.and_then(|url| url.split_once("://")?.1.split_once(".blob."));
+            let account =
+                key("accountName").or_else(|error| host.map(|(name, _)| name).ok_or(error));
+            let account =
+                account.context("neither it nor the endpoint names the storage account")?;
+            let mut azure =
+                MicrosoftAzureBuilder::new().with_container_name(bucket).with_account(account);
             azure = match key("sasKey") {
+                _ if has_identity => azure.with_credentials(Arc::new(identity::Azure)),
                 Ok(token) => azure.with_sas_authorization(
                     split_sas(token).ok().context("its sasKey is not a query")?,
                 ),

@@ -1,13 +1,14 @@
-//! Bucket: the objects in a store that speaks S3.
+//! Bucket: the objects in S3, Google Cloud Storage or Azure Blob Storage.
 
+mod azure;
 mod s3;
+mod store;
 
 use std::collections::BTreeMap;
 
 use futures::{StreamExt, TryStreamExt};
-use object_store::aws::AwsCredential;
 use pawl_api::Key;
-use pawl_api::source::{Artifact, Bucket, CloudProvider};
+use pawl_api::source::{Artifact, Bucket};
 use pawl_base::memory::{Memory, Reserved};
 use pawl_base::{ReconcileError, blocking, digest};
 
@@ -17,12 +18,19 @@ use super::ignore::{self, Rules};
 use super::scratch::StagedFile;
 use super::versions::non_empty;
 use crate::Update;
-use s3::{Object, S3};
+use store::Store;
 
 const FAILED: &str = "BucketOperationFailed";
 const DOWNLOADS_AT_ONCE: usize = 8;
 /// A larger object is kept on disk, where it costs a file descriptor instead of memory.
 const LARGEST_IN_MEMORY: u64 = 1 << 20;
+const LARGEST_PAGE_MEBIBYTES: u64 = 16;
+
+struct Object {
+    /// Its ETag.
+    tag: String,
+    size: u64,
+}
 
 impl Fetcher {
     /// Downloads the bucket's files, unless its listing shows that `current` is up to date.
@@ -51,31 +59,8 @@ impl Fetcher {
     async fn list_bucket(
         &self,
         bucket: &Bucket,
-    ) -> Result<(S3, BTreeMap<String, Object>), ReconcileError> {
-        let (spec, key) = (&bucket.spec, Key::of(bucket));
-        match spec.provider {
-            _ if spec.sts.is_some() => return Err(ReconcileError::unsupported("spec.sts")),
-            CloudProvider::Generic => {}
-            CloudProvider::Aws if spec.secret_ref.is_some() => {}
-            CloudProvider::Aws => {
-                return Err(ReconcileError::unsupported(
-                    "spec.provider: aws without spec.secretRef",
-                ));
-            }
-            other => return Err(ReconcileError::unsupported(format!("spec.provider: {other}"))),
-        }
-        let keys = self.secret(&key, spec.secret_ref.as_ref()).await?.map(|secret| {
-            let [id, secret] = ["accesskey", "secretkey"].map(|key| secret.require(key));
-            Ok::<_, ReconcileError>(AwsCredential {
-                key_id: id?.trim().to_owned(),
-                secret_key: secret?.trim().to_owned(),
-                token: None,
-            })
-        });
-        let route =
-            self.route(&key, spec.cert_secret_ref.as_ref(), spec.proxy_secret_ref.as_ref()).await?;
-        let mut store = S3::open(self, spec, keys.transpose()?, &route).await?;
-
+    ) -> Result<(Store, BTreeMap<String, Object>), ReconcileError> {
+        let (spec, mut store) = (&bucket.spec, Store::open(self, bucket).await?);
         let prefix = non_empty(&spec.prefix).unwrap_or_default();
         let mut objects = store.list(prefix).await?;
         let may_have_rules = objects.remove(ignore::FILE).is_some() || !prefix.is_empty();
@@ -92,7 +77,7 @@ impl Fetcher {
     }
 }
 
-/// Computed as Flux does, so that migrating from Flux changes no chart's version.
+/// Computed as Flux does for S3, so that migrating from Flux changes no chart's version.
 fn revision(objects: &BTreeMap<String, Object>) -> String {
     let lines: String =
         objects.iter().map(|(key, object)| format!("{key} {}\n", object.tag)).collect();
@@ -101,7 +86,7 @@ fn revision(objects: &BTreeMap<String, Object>) -> String {
 
 /// The revision is computed from the downloaded objects, since they may have changed after the listing.
 async fn download(
-    store: &S3,
+    store: &Store,
     listed: BTreeMap<String, Object>,
     bucket: &Bucket,
     memory: &Memory,
@@ -140,4 +125,32 @@ async fn download(
         }
     }
     Ok((revision(&read), Reserved { value: files, reservation }))
+}
+
+fn check_count(objects: &BTreeMap<String, Object>) -> Result<(), ReconcileError> {
+    if objects.len() <= files::MOST_FILES {
+        return Ok(());
+    }
+    Err(ReconcileError::transient(
+        FAILED,
+        format!("{}; spec.prefix can narrow them down", files::Error::TooMany),
+    ))
+}
+
+/// A key as a URL's path.
+fn encode_key(key: &str) -> Result<String, ReconcileError> {
+    if key.split('/').any(|part| part == "." || part == "..") {
+        let message =
+            format!("the key {key:?} cannot be a file's path; spec.ignore can leave it out");
+        return Err(ReconcileError::transient(FAILED, message));
+    }
+    Ok(key.split('/').map(pawl_identity::aws::encode).collect::<Vec<_>>().join("/"))
+}
+
+fn field<'a>(parent: roxmltree::Node<'a, '_>, name: &str) -> Option<&'a str> {
+    parent.children().find(|child| child.has_tag_name(name))?.text()
+}
+
+fn bare_tag(tag: &str) -> String {
+    tag.trim_start_matches("W/").trim_matches('"').to_owned()
 }

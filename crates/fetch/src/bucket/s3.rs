@@ -1,4 +1,4 @@
-//! Listing and reading the objects of one S3 bucket.
+//! Listing and reading the objects of one bucket in S3, or in Google Cloud Storage, which answers the same requests.
 //!
 //! object_store signs the requests, but cannot do the listing. Its paths drop the slash that marks a key as a folder,
 //! which would turn folders into empty files, and one key such as `a//b` would fail the whole listing.
@@ -6,27 +6,29 @@
 use std::collections::BTreeMap;
 
 use http::{StatusCode, header};
-use object_store::aws::{AwsAuthorizer, AwsCredential};
 use pawl_api::source::BucketSpec;
 use pawl_base::ReconcileError;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use roxmltree::{Document, Node};
+use pawl_identity::aws::{Keys, encode};
+use roxmltree::Document;
 use url::Url;
 
-use super::FAILED;
+use super::{FAILED, LARGEST_PAGE_MEBIBYTES, Object, bare_tag, check_count, encode_key, field};
 use crate::Fetcher;
 use crate::download::{self, Body, Refusal, Reply, Request, Route, Session};
-use crate::files::{self, MOST_FILES};
 use crate::versions::non_empty;
 
-const LARGEST_PAGE_MEBIBYTES: u64 = 16;
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 const DEFAULT_REGION: &str = "us-east-1";
 
 pub(super) struct S3 {
     session: Session,
     place: Place,
-    keys: Option<AwsCredential>,
+    login: Login,
+}
+
+pub(super) enum Login {
+    Anonymous,
+    Keys(Keys),
+    Token(String),
 }
 
 struct Place {
@@ -34,12 +36,6 @@ struct Place {
     endpoint: String,
     bucket: String,
     region: Option<String>,
-}
-
-pub(super) struct Object {
-    /// Its ETag.
-    pub tag: String,
-    pub size: u64,
 }
 
 impl Place {
@@ -76,7 +72,7 @@ impl S3 {
     pub(super) async fn open(
         fetcher: &Fetcher,
         spec: &BucketSpec,
-        keys: Option<AwsCredential>,
+        login: Login,
         route: &Route,
     ) -> Result<Self, ReconcileError> {
         let (host, region) = (spec.endpoint.trim_end_matches('/'), non_empty(&spec.region));
@@ -98,7 +94,7 @@ impl S3 {
             region: region.map(str::to_owned),
         };
         let session = fetcher.downloader.session(&place.url("")?, route, spec.timeout()).await?;
-        Ok(Self { session, place, keys })
+        Ok(Self { session, place, login })
     }
 
     pub(super) async fn list(
@@ -125,12 +121,7 @@ impl S3 {
                     format!("the answer from {} is not an S3 listing", self.place.endpoint),
                 )
             })?;
-            if objects.len() > MOST_FILES {
-                return Err(ReconcileError::transient(
-                    FAILED,
-                    format!("{}; spec.prefix can narrow them down", files::Error::TooMany),
-                ));
-            }
+            check_count(&objects)?;
             let Some(token) = token else { return Ok(objects) };
             resume = format!("continuation-token={}&", encode(&token));
         }
@@ -142,14 +133,7 @@ impl S3 {
         key: &str,
         size: u64,
     ) -> Result<Option<(Option<String>, T)>, ReconcileError> {
-        if key.split('/').any(|part| part == "." || part == "..") {
-            return Err(ReconcileError::transient(
-                FAILED,
-                format!("the key {key:?} cannot be a file's path; spec.ignore can leave it out"),
-            ));
-        }
-        let path = key.split('/').map(encode).collect::<Vec<_>>().join("/");
-        match self.send(&path, (size >> 20) + 1).await? {
+        match self.send(&encode_key(key)?, (size >> 20) + 1).await? {
             Ok(reply) => {
                 Ok(Some((download::text(&reply.headers, header::ETAG).map(bare_tag), reply.body)))
             }
@@ -169,38 +153,19 @@ impl S3 {
         most_mebibytes: u64,
     ) -> Result<Result<Reply<T>, download::Error>, ReconcileError> {
         let mut request = Request::get(self.place.url(rest)?, most_mebibytes);
-        if let Some(keys) = &self.keys {
-            let region = self.place.region.as_deref().unwrap_or(DEFAULT_REGION);
-            request.headers = signed_headers(&request.url, keys, region)?;
+        match &self.login {
+            Login::Anonymous => {}
+            Login::Keys(keys) => {
+                let region = self.place.region.as_deref().unwrap_or(DEFAULT_REGION);
+                request.headers = keys.s3_headers(&request.url, region)?;
+            }
+            Login::Token(token) => {
+                request =
+                    request.with(header::AUTHORIZATION, download::authorization("Bearer", token)?)
+            }
         }
         Ok(self.session.fetch(&request).await)
     }
-}
-
-/// The canonical percent-encoding, which client and server must agree on for the signature to match.
-fn encode(text: &str) -> String {
-    utf8_percent_encode(text, RESERVED).to_string()
-}
-
-fn signed_headers(
-    url: &Url,
-    keys: &AwsCredential,
-    region: &str,
-) -> Result<http::HeaderMap, ReconcileError> {
-    let request =
-        http::Request::get(url.as_str()).body(object_store::client::HttpRequestBody::empty());
-    let mut request = request.map_err(ReconcileError::invalid_url)?;
-    // The signer panics on an access key that does not fit into a header.
-    if http::HeaderValue::try_from(&keys.key_id).is_err() {
-        return Err(ReconcileError::authentication(
-            "the access key holds a character that HTTP does not allow",
-        ));
-    }
-    let signer = AwsAuthorizer::new(keys, "s3", region);
-    signer.try_authorize(&mut request, None).map_err(ReconcileError::authentication)?;
-    let mut headers = request.into_parts().0.headers;
-    headers.values_mut().for_each(|value| value.set_sensitive(true));
-    Ok(headers)
 }
 
 /// Returns the token for the next page, if there is one.
@@ -227,14 +192,6 @@ fn read_page(page: &[u8], objects: &mut BTreeMap<String, Object>) -> Option<Opti
         Some("true") => field(root, "NextContinuationToken").map(|token| Some(token.to_owned())),
         _ => Some(None),
     }
-}
-
-fn field<'a>(parent: Node<'a, '_>, name: &str) -> Option<&'a str> {
-    parent.children().find(|child| child.has_tag_name(name))?.text()
-}
-
-fn bare_tag(tag: &str) -> String {
-    tag.trim_start_matches("W/").trim_matches('"').to_owned()
 }
 
 fn is_name(text: &str) -> bool {
@@ -285,14 +242,6 @@ mod tests {
                 expected
             );
         }
-    }
-
-    #[test]
-    fn an_access_key_that_fits_no_header_is_refused() {
-        let keys = AwsCredential { key_id: "a\nb".into(), secret_key: "c".into(), token: None };
-        let signed =
-            signed_headers(&"https://store.test/b".parse().unwrap(), &keys, DEFAULT_REGION);
-        assert_eq!(signed.unwrap_err().reason, "AuthenticationFailed");
     }
 
     #[test]

@@ -7,12 +7,14 @@ mod builds;
 mod checkout;
 mod delta;
 mod known_hosts;
+mod login;
 mod object;
 mod pack;
 mod place;
 mod protocol;
 mod reference;
 mod remote;
+mod signatures;
 mod ssh;
 mod ssh_key;
 mod ssh_proxy;
@@ -22,7 +24,8 @@ mod work_tree;
 use std::path::Path;
 use std::sync::Arc;
 
-use pawl_api::source::{Artifact, GitInclude, GitProvider, GitRepository, GitRepositorySpec};
+use pawl_api::Key;
+use pawl_api::source::{Artifact, GitInclude, GitRepository, GitRepositorySpec};
 use pawl_base::ReconcileError;
 use pawl_base::memory::Reserved;
 use url::Url;
@@ -30,7 +33,7 @@ use url::Url;
 use super::Fetcher;
 use super::files::{self, Files};
 use super::versions::non_empty;
-use crate::Update;
+use crate::{Policy, Signable, Signers, Update};
 use reference::{Choice, Wanted};
 use remote::{Access, Remote};
 use submodules::Submodule;
@@ -67,9 +70,12 @@ impl Fetcher {
         &self,
         repository: &GitRepository,
     ) -> Result<(String, Checkout), ReconcileError> {
-        check_git_spec(repository)?;
+        let policy = self.policy(&Key::of(repository), &repository.requirement()).await?;
         let found = self.find_commit(repository, Wanted::of(&repository.spec)?).await?;
-        Ok((found.choice.revision.clone(), self.checkout(&repository.spec, found).await?))
+        Ok((
+            found.choice.revision.clone(),
+            self.checkout(&repository.spec, found, &policy).await?.0,
+        ))
     }
 
     /// What the server would send, if the work tree at `root` were committed.
@@ -121,7 +127,7 @@ impl Fetcher {
         (repository.spec.url, repository.spec.recurse_submodules) =
             (base.url.clone(), base.submodules);
         let found = self.find_commit(&repository, Wanted::named(&base.reference)).await?;
-        let checkout = self.checkout(&repository.spec, found).await?;
+        let (checkout, _) = self.checkout(&repository.spec, found, &Policy::default()).await?;
         checkout.into_files(Some("!*".to_owned()), self.scratch.clone()).await
     }
 
@@ -129,8 +135,9 @@ impl Fetcher {
     pub async fn checkout_unless(
         &self,
         repository: &GitRepository,
+        policy: &Policy,
         current: Option<Artifact>,
-    ) -> Result<Update<(String, Checkout)>, ReconcileError> {
+    ) -> Result<Update<(String, Checkout, Signers)>, ReconcileError> {
         let found = self.find_commit(repository, Wanted::of(&repository.spec)?).await?;
         let revision = found.choice.revision.clone();
         match current.filter(|current| current.revision == revision) {
@@ -138,7 +145,10 @@ impl Fetcher {
                 found.remote.close().await;
                 Ok(Update::Unchanged(current))
             }
-            None => Ok(Update::New((revision, self.checkout(&repository.spec, found).await?))),
+            None => {
+                let (checkout, signers) = self.checkout(&repository.spec, found, policy).await?;
+                Ok(Update::New((revision, checkout, signers)))
+            }
         }
     }
 
@@ -171,9 +181,13 @@ impl Fetcher {
         &self,
         spec: &GitRepositorySpec,
         found: Found<'_>,
-    ) -> Result<Checkout, ReconcileError> {
+        policy: &Policy,
+    ) -> Result<(Checkout, Signers), ReconcileError> {
         let checkout = self.empty_checkout(spec, &found.access.namespace)?;
-        let mut checkout = checkout.add(found.remote.fetch(&found.choice).await?, "").await?;
+        let download = found.remote.fetch(&found.choice).await?;
+        let (download, signers) =
+            self.verify_git(download, (&found.choice, &found.access.namespace), policy).await?;
+        let mut checkout = checkout.add(download, "").await?;
         while let Some(Submodule { path, url, commit }) = checkout.next_submodule()? {
             let add = async {
                 let remote = Remote::open(self, &url, &found.access).await?;
@@ -185,7 +199,7 @@ impl Fetcher {
             })?;
         }
         checkout.check_sparse_folders()?;
-        Ok(checkout)
+        Ok((checkout, signers))
     }
 }
 
@@ -202,16 +216,6 @@ impl Checkout {
             non_empty(&include.to_path).unwrap_or(&include.repository.name),
         )?;
         self.include(files, from, to).await
-    }
-}
-
-/// Refuses what pawl does not support.
-pub fn check_git_spec(repository: &GitRepository) -> Result<(), ReconcileError> {
-    let spec = &repository.spec;
-    match spec.provider.unwrap_or_default() {
-        _ if spec.verify.is_some() => Err(ReconcileError::unsupported("spec.verify")),
-        GitProvider::Generic => Ok(()),
-        provider => Err(ReconcileError::unsupported(format!("spec.provider: {provider}"))),
     }
 }
 

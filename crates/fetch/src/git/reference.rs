@@ -33,6 +33,8 @@ pub(super) struct Choice {
     pub depth: Depth,
     /// The branch that the commit is said to be on. Only its history can show whether that is so.
     pub claimed_branch: Option<String>,
+    /// The tag that was asked for, and the object that it names.
+    pub tag: Option<(String, Id)>,
 }
 
 impl Wanted {
@@ -104,7 +106,14 @@ impl Wanted {
                     || on.is_none() && listing.can("allow-reachable-sha1-in-want");
                 let (wants, depth) =
                     if can_ask { (vec![*commit], Depth::Tip) } else { (tips, Depth::History) };
-                Ok(Choice { revision, commit: *commit, wants, depth, claimed_branch: on.clone() })
+                Ok(Choice {
+                    revision,
+                    commit: *commit,
+                    wants,
+                    depth,
+                    claimed_branch: on.clone(),
+                    tag: None,
+                })
             }
         }
     }
@@ -127,6 +136,7 @@ fn tip(listing: &Listing, name: &str, label: &str) -> Option<Choice> {
         wants: vec![want],
         depth: Depth::Tip,
         claimed_branch: None,
+        tag: name.strip_prefix(TAGS).map(|tag| (tag.to_owned(), want)),
     })
 }
 

@@ -18,7 +18,7 @@ use crate::Fetcher;
 use crate::download::{self, Request, Route, Session, printable};
 use crate::files::File;
 use crate::scratch::StagedFile;
-use crate::secrets::Credentials;
+use crate::secrets::Secret;
 
 pub(super) const LARGEST_LISTING_MEBIBYTES: u64 = 64;
 pub(super) const LARGEST_PACK_MEBIBYTES: u64 = 1024;
@@ -29,12 +29,14 @@ const SERVICE: &str = "git-upload-pack";
 
 /// How a GitRepository reaches its server, and those of its submodules.
 pub(super) struct Access {
-    pub secret: Credentials,
+    pub secret: Secret,
     pub route: Route,
     pub timeout: pawl_api::Duration,
     pub namespace: String,
     /// The only HTTP server that gets the password or token.
     home: Origin,
+    /// By `spec.provider`. It takes the place of any login in the Secret.
+    issued: Option<HeaderValue>,
 }
 
 pub(super) struct Remote<'a> {
@@ -67,14 +69,10 @@ impl Access {
     ) -> Result<Self, ReconcileError> {
         let (spec, key) = (&repository.spec, Key::of(repository));
         let secret = fetcher.secret(&key, spec.secret_ref.as_ref()).await?.unwrap_or_default();
-        if secret.get("githubAppID").is_some() {
-            return Err(
-                secret.fault("is for a GitHub App (githubAppID), which pawl does not support")
-            );
-        }
         let mut route = fetcher.route(&key, None, spec.proxy_secret_ref.as_ref()).await?;
         secret.add_certificates(&mut route)?;
         Ok(Self {
+            issued: fetcher.provider_login(repository, url, (&secret, &route)).await?,
             secret,
             route,
             timeout: spec.timeout(),
@@ -87,6 +85,7 @@ impl Access {
         let user = percent_encoding::percent_decode_str(url.username()).decode_utf8_lossy();
         let header = match (self.secret.text("bearerToken"), self.secret.text("password")) {
             _ if url.origin() != self.home => None,
+            _ if self.issued.is_some() => self.issued.clone().map(Ok),
             (Some(token), _) => Some(download::authorization("Bearer", &token)),
             (None, Some(password)) if self.secret.get("username").is_none() && !user.is_empty() => {
                 Some(download::basic(&user, &password))

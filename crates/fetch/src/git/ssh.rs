@@ -17,7 +17,7 @@ use super::remote::{Access, LARGEST_LISTING_MEBIBYTES, LARGEST_PACK_MEBIBYTES};
 use super::{FAILED, known_hosts, protocol, ssh_key, ssh_proxy};
 use crate::Fetcher;
 use crate::download::{ServerPermit, authority};
-use crate::secrets::Credentials;
+use crate::secrets::Secret;
 
 const LONGEST_COMPLAINT: usize = 4096;
 /// Group exchange comes after the usual fixed groups, since the server may pick a group that we must refuse.
@@ -227,7 +227,7 @@ fn check_size(size: usize, most_mebibytes: u64) -> Result<(), ReconcileError> {
     ))
 }
 
-async fn identity(secret: &Credentials) -> Result<PrivateKey, ReconcileError> {
+async fn identity(secret: &Secret) -> Result<PrivateKey, ReconcileError> {
     let (text, password) = (secret.require("identity")?, secret.text("password"));
     blocking(move || ssh_key::decode(&text, password.as_deref())).await.ok_or_else(|| {
         secret.fault(
@@ -257,7 +257,7 @@ async fn log_in(
     session: &mut Handle<Trust>,
     url: &Url,
     key: PrivateKey,
-    secret: &Credentials,
+    secret: &Secret,
 ) -> Result<(), ReconcileError> {
     let user = percent_decode_str(url.username()).decode_utf8_lossy();
     let user = if user.is_empty() { "git" } else { &user };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use pawl_api::Key;
 use pawl_api::meta::generation;
 use pawl_api::source::{
-    HelmChart, HelmRepository, HelmRepositorySpec, ReconcileStrategy, RepositoryKind,
+    Artifact, HelmChart, HelmRepository, HelmRepositorySpec, ReconcileStrategy, RepositoryKind,
 };
 use pawl_base::memory::Reserved;
 use pawl_base::{ReconcileError, digest, truncate};
@@ -14,9 +14,10 @@ use pawl_chart::{Chart, Dependency};
 use super::index::Entry;
 use super::package::{DEPENDENCY_FAILED, Package};
 use super::pull;
-use crate::Fetcher;
 use crate::files::{File, Files};
+use crate::policy::UNVERIFIED;
 use crate::scratch::StagedFile;
+use crate::{Fetcher, Policy, Signable, Signers};
 
 pub struct Built {
     pub staged: StagedFile,
@@ -24,6 +25,7 @@ pub struct Built {
     pub values_files: Vec<String>,
     /// The digest of the archive or files that the chart was built from.
     pub origin: String,
+    pub signers: Signers,
 }
 
 impl Fetcher {
@@ -33,9 +35,10 @@ impl Fetcher {
         chart: &HelmChart,
         repository: &HelmRepository,
     ) -> Result<Arc<Chart>, ReconcileError> {
-        refuse_unsupported(chart).and(pull::refuse_unsupported(repository))?;
+        pull::refuse_unsupported(repository)?;
+        let policy = self.policy(&Key::of(chart), &chart.requirement()).await?;
         let entry = self.find_chart(repository, &chart.spec.chart, &chart.spec.version).await?;
-        Ok(self.pull(chart, repository, &entry).await?.chart)
+        Ok(self.pull(chart, repository, &entry, &policy).await?.chart)
     }
 
     /// Builds a HelmChart's chart from its source's files. `repositories` supply the credentials for dependencies.
@@ -55,18 +58,23 @@ impl Fetcher {
         chart: &HelmChart,
         repository: &HelmRepository,
         entry: &Entry,
+        policy: &Policy,
     ) -> Result<Built, ReconcileError> {
-        let (staged, loaded) = self.download_chart(repository, entry).await?;
+        let (staged, loaded, signers) =
+            self.download_chart(repository, (&chart.spec.chart, entry), policy).await?;
         let (origin, spec) = (staged.digest.clone(), chart.spec.clone());
         if spec.values_files.is_empty() {
-            return Ok(Built { staged, chart: loaded, values_files: Vec::new(), origin });
+            return Ok(Built { staged, chart: loaded, values_files: Vec::new(), origin, signers });
         }
         let archive = File::open(&staged.path).map_err(ReconcileError::storage)?;
         let namespace = Key::of(chart).namespace;
         let package =
             self.with_spool(&namespace, move |spool| Package::pulled(&archive, &spec, spool));
         let version = version(chart, &loaded.metadata().version, None);
-        self.build(chart, package.await?.transpose()?, version, origin, &[]).await
+        Ok(Built {
+            signers,
+            ..self.build(chart, package.await?.transpose()?, version, origin, &[]).await?
+        })
     }
 
     /// Collects the chart's files from a source, and returns them with their digest.
@@ -75,6 +83,11 @@ impl Fetcher {
         chart: &HelmChart,
         files: Arc<Reserved<Files>>,
     ) -> Result<(Reserved<Package>, String), ReconcileError> {
+        if chart.requirement().digest().is_some() {
+            let message =
+                "only a chart from a HelmRepository has a signature; verify its source instead";
+            return Err(ReconcileError::stalled(UNVERIFIED, message));
+        }
         let (spec, Key { namespace, .. }) = (chart.spec.clone(), Key::of(chart));
         let gathered = self.with_spool(&namespace, move |spool| {
             let package = Package::in_source(&files, &spec, spool)?;
@@ -107,7 +120,7 @@ impl Fetcher {
             .chart_in(&Key::of(chart).namespace, &staged)
             .await
             .map_err(|cause| ReconcileError::transient("ChartPackageError", cause))?;
-        Ok(Built { staged, chart, values_files, origin })
+        Ok(Built { staged, chart, values_files, origin, signers: Signers::new() })
     }
 
     /// Downloads a dependency, and returns its file name and archive.
@@ -126,17 +139,10 @@ impl Fetcher {
         });
         pull::refuse_unsupported(&repository)?;
         let entry = self.find_chart(&repository, &wanted.name, &wanted.version).await?;
-        let (staged, chart) = self.download_chart(&repository, &entry).await?;
+        let (staged, chart, _) =
+            self.download_chart(&repository, (&wanted.name, &entry), &Policy::default()).await?;
         let archive = File::open(&staged.path).map_err(ReconcileError::storage)?;
         Ok((format!("{}-{}.tgz", chart.metadata().name, chart.metadata().version), archive))
-    }
-}
-
-pub fn refuse_unsupported(chart: &HelmChart) -> Result<(), ReconcileError> {
-    if chart.spec.verify.is_some() {
-        Err(ReconcileError::unsupported("spec.verify"))
-    } else {
-        Ok(())
     }
 }
 
@@ -155,4 +161,11 @@ pub fn version(chart: &HelmChart, own: &str, source_revision: Option<&str>) -> S
         }
         _ => own.to_owned(),
     }
+}
+
+/// The version in the repository that an artifact was made of.
+pub fn pulled_version<'a>(chart: &HelmChart, artifact: &'a Artifact) -> &'a str {
+    let added_build =
+        artifact.revision.split_once('+').filter(|_| !chart.spec.values_files.is_empty());
+    added_build.map_or(&artifact.revision, |(version, _)| version)
 }

@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use super::address::{self, Address};
 use crate::files::is_within;
-use crate::secrets::Credentials;
+use crate::secrets::Secret;
 
 pub(crate) enum Login {
     Anonymous,
@@ -50,7 +50,7 @@ struct Entry {
 impl Login {
     /// The login from the first Secret that has an entry for `address`.
     pub(crate) fn find(
-        secrets: &[Credentials],
+        secrets: &[Secret],
         address: &Address,
         scope: Scope,
     ) -> Result<Self, ReconcileError> {

@@ -7,6 +7,7 @@ mod address;
 mod challenge;
 mod login;
 mod registry;
+mod signatures;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,13 +18,14 @@ use pawl_base::ReconcileError;
 use pawl_base::memory::Reserved;
 use pawl_base::tls::Trust;
 use pawl_chart::Chart;
+use pawl_identity::{Password, RegistryLogin};
 
 use super::Fetcher;
 use super::files::{self, Files};
 use super::ignore::Rules;
 use super::scratch::StagedFile;
 use super::versions::{self, non_empty};
-use crate::Update;
+use crate::{Policy, Signable, Signers, Update};
 
 pub(crate) use address::{Address, Reference};
 pub(crate) use login::{Login, Scope};
@@ -39,6 +41,7 @@ pub struct Pulled {
     pub digest: String,
     pub annotations: BTreeMap<String, String>,
     pub layer: StagedFile,
+    pub signers: Signers,
 }
 
 impl Fetcher {
@@ -46,6 +49,7 @@ impl Fetcher {
     pub async fn pull_unless(
         &self,
         repository: &OciRepository,
+        policy: &Policy,
         current: Option<Artifact>,
     ) -> Result<Update<Pulled>, ReconcileError> {
         let (mut registry, reference) = self.find_artifact(repository).await?;
@@ -54,7 +58,13 @@ impl Fetcher {
         {
             return Ok(Update::Unchanged(current));
         }
-        self.pull_layer(&mut registry, &reference, &repository.spec).await.map(Update::New)
+        self.pull_layer(&mut registry, &reference, &repository.spec, policy).await.map(Update::New)
+    }
+
+    async fn pull_once(&self, repository: &OciRepository) -> Result<Pulled, ReconcileError> {
+        let policy = self.policy(&Key::of(repository), &repository.requirement()).await?;
+        let (mut registry, reference) = self.find_artifact(repository).await?;
+        self.pull_layer(&mut registry, &reference, &repository.spec, &policy).await
     }
 
     /// The revision of an OCIRepository and the chart in it, straight from its registry.
@@ -62,8 +72,7 @@ impl Fetcher {
         &self,
         repository: &OciRepository,
     ) -> Result<(String, Arc<Chart>), ReconcileError> {
-        let (mut registry, reference) = self.find_artifact(repository).await?;
-        let pulled = self.pull_layer(&mut registry, &reference, &repository.spec).await?;
+        let pulled = self.pull_once(repository).await?;
         let staged = self.convert(pulled.layer, repository).await?;
         let chart = self.chart_in(&Key::of(repository).namespace, &staged).await;
         Ok((
@@ -77,12 +86,7 @@ impl Fetcher {
         &self,
         repository: &OciRepository,
     ) -> Result<Reserved<Files>, ReconcileError> {
-        let (mut registry, reference) = self.find_artifact(repository).await?;
-        self.extract(
-            self.pull_layer(&mut registry, &reference, &repository.spec).await?.layer,
-            repository,
-        )
-        .await
+        self.extract(self.pull_once(repository).await?.layer, repository).await
     }
 
     async fn find_artifact(
@@ -90,15 +94,10 @@ impl Fetcher {
         repository: &OciRepository,
     ) -> Result<(Registry, Reference), ReconcileError> {
         let (spec, key) = (&repository.spec, Key::of(repository));
-        if spec.verify.is_some() {
-            return Err(ReconcileError::unsupported("spec.verify"));
-        }
-        if spec.provider != CloudProvider::Generic {
-            return Err(ReconcileError::unsupported(format!("spec.provider: {}", spec.provider)));
-        }
         let address = Address::parse(&spec.url)?;
         let mut secrets = Vec::from_iter(self.login_secret(&key, spec.secret_ref.as_ref()).await?);
-        if let Some(account) = non_empty(&spec.service_account_name) {
+        let account = non_empty(&spec.service_account_name);
+        if let Some(account) = account.filter(|_| spec.provider == CloudProvider::Generic) {
             match self.pull_secrets(&key.refer(None, account)).await {
                 Err(_) if self.user.is_some() => {}
                 found => secrets.extend(found?),
@@ -112,18 +111,45 @@ impl Fetcher {
         }
         let login = Login::find(&secrets, &address, Scope::Path)?;
         let access = Access { login, route, allows_http: spec.insecure, timeout: spec.timeout() };
+        let access = self.or_cloud_login(access, &address, spec.provider, (&key, account)).await?;
         let mut registry = Registry::open(self, address, access).await?;
         let reference = choose(&mut registry, spec).await?;
         Ok((registry, reference))
     }
 
+    /// Logs in with a cloud's identity if no Secret has a login. A command leaves that to the user's Docker settings.
+    pub(crate) async fn or_cloud_login(
+        &self,
+        access: Access,
+        address: &Address,
+        provider: CloudProvider,
+        (owner, account): (&Key, Option<&str>),
+    ) -> Result<Access, ReconcileError> {
+        if provider == CloudProvider::Generic
+            || !matches!(access.login, Login::Anonymous)
+            || self.user.is_some()
+        {
+            return Ok(access);
+        }
+        let origin =
+            format!("{}://{}", if access.allows_http { "http" } else { "https" }, address.registry);
+        let caller = self.identities.caller(&owner.namespace, account).through(&access.route);
+        let login = caller.token(&RegistryLogin { provider, origin }).await;
+        let Password { user, password } =
+            login.map_err(|it| it.during(format!("provider {provider}")))?;
+        Ok(Access { login: Login::Password { user, password }, ..access })
+    }
+
+    /// The tag is resolved once. The signature is checked for that manifest, and the layer is pulled by its digest.
     async fn pull_layer(
         &self,
         registry: &mut Registry,
         reference: &Reference,
         spec: &OciRepositorySpec,
+        policy: &Policy,
     ) -> Result<Pulled, ReconcileError> {
         let (digest, manifest) = registry.manifest(reference).await?;
+        let signers = self.verify_manifest(registry, &digest, policy).await?;
         let layer = manifest
             .layer(media_type(spec).as_slice())
             .map_err(|why| ReconcileError::transient(LAYER_FAILED, why))?;
@@ -133,6 +159,7 @@ impl Fetcher {
             digest,
             annotations: manifest.into_annotations(),
             layer,
+            signers,
         })
     }
 

@@ -16,8 +16,9 @@ use crate::download::{self, Body, Reply, Request, Route, Session, printable};
 use crate::scratch::StagedFile;
 
 pub(super) const FAILED: &str = "OCIArtifactPullFailed";
-const LARGEST_DOCUMENT_MEBIBYTES: u64 = 4;
+pub(super) const LARGEST_DOCUMENT_MEBIBYTES: u64 = 4;
 const TAGS_IN_A_PAGE: usize = 1000;
+const MOST_REFERRER_PAGES: usize = 20;
 const MOST_TAGS: usize = 200_000;
 /// Annotations go into the status, which must stay small.
 const MOST_ANNOTATION_BYTES: usize = 64 << 10;
@@ -45,8 +46,8 @@ pub(crate) struct Registry {
 /// A manifest, or an index of them.
 #[derive(Deserialize)]
 pub(crate) struct Manifest {
-    layers: Option<Vec<Descriptor>>,
-    manifests: Option<Vec<Descriptor>>,
+    pub(super) layers: Option<Vec<Descriptor>>,
+    pub(super) manifests: Option<Vec<Descriptor>>,
     annotations: Option<BTreeMap<String, String>>,
 }
 
@@ -54,8 +55,12 @@ pub(crate) struct Manifest {
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Descriptor {
     #[serde(default)]
-    media_type: String,
+    pub(super) media_type: String,
+    pub(super) artifact_type: Option<String>,
     pub(crate) digest: String,
+    #[serde(default)]
+    pub(super) size: u64,
+    pub(super) annotations: Option<BTreeMap<String, String>>,
     platform: Option<Platform>,
 }
 
@@ -192,6 +197,53 @@ impl Registry {
         self.check("a layer", &staged.digest, &layer.digest).map(|()| staged)
     }
 
+    /// A layer that is small enough to keep in memory.
+    pub(crate) async fn small_blob(
+        &mut self,
+        layer: &Descriptor,
+    ) -> Result<Vec<u8>, ReconcileError> {
+        let url = self.url(&format!("blobs/{}", layer.reference()?.as_str()))?;
+        let bytes: Vec<u8> = self.send(Request::get(url, LARGEST_DOCUMENT_MEBIBYTES)).await?.body;
+        self.check("a layer", &digest::of(&bytes), &layer.digest).map(|()| bytes)
+    }
+
+    /// `None` if there is none. It is not checked against its digest, so its content must prove itself.
+    pub(super) async fn attachment(
+        &mut self,
+        reference: &Reference,
+    ) -> Result<Option<Manifest>, ReconcileError> {
+        match self.try_send(self.manifest_request(reference)?).await? {
+            Ok(reply) => parse(&reply).map(Some),
+            Err(error) if error.is(StatusCode::NOT_FOUND) => Ok(None),
+            Err(error) => Err(self.explain(error)),
+        }
+    }
+
+    /// The manifests that name `digest` as their subject. Registries without this API refuse it in many ways.
+    pub(super) async fn referrers(
+        &mut self,
+        digest: &str,
+    ) -> Result<Vec<Descriptor>, ReconcileError> {
+        let (mut found, mut next) = (Vec::new(), Some(self.url(&format!("referrers/{digest}"))?));
+        for _ in 0..MOST_REFERRER_PAGES {
+            let Some(url) = next else { break };
+            let reply = match self.try_send(Request::get(url, LARGEST_DOCUMENT_MEBIBYTES)).await? {
+                Ok(reply) => reply,
+                Err(error)
+                    if error.refusal().is_some_and(|it| !download::is_overload(it.status)) =>
+                {
+                    break;
+                }
+                Err(error) => return Err(self.explain(error)),
+            };
+            found.extend(
+                parse::<Manifest>(&reply).ok().and_then(|it| it.manifests).into_iter().flatten(),
+            );
+            next = next_page(&reply);
+        }
+        Ok(found)
+    }
+
     async fn document(
         &mut self,
         reference: &Reference,
@@ -310,7 +362,7 @@ impl Registry {
 }
 
 impl Descriptor {
-    fn reference(&self) -> Result<Reference, ReconcileError> {
+    pub(super) fn reference(&self) -> Result<Reference, ReconcileError> {
         Reference::digest(&self.digest)
             .map_err(|failure| ReconcileError::transient(FAILED, failure))
     }

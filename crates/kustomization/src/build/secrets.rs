@@ -1,6 +1,6 @@
 //! Decrypts for a build, and notes which of its inputs are secret and which public.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::io;
 
@@ -13,6 +13,9 @@ use serde_json::{Value, json};
 pub(super) struct Tracker<'a> {
     files: &'a dyn Files,
     keys: Option<Keys>,
+    has_services: bool,
+    /// Whether something stayed locked that a key service might have opened.
+    pub(super) lacked_service: Cell<bool>,
     /// `None` until the build has a secret input.
     taint: RefCell<Option<Taint>>,
     read: RefCell<BTreeSet<String>>,
@@ -20,10 +23,12 @@ pub(super) struct Tracker<'a> {
 }
 
 impl<'a> Tracker<'a> {
-    pub(super) fn new(files: &'a dyn Files, keys: Option<Keys>) -> Self {
+    pub(super) fn new(files: &'a dyn Files, keys: Option<Keys>, has_services: bool) -> Self {
         Self {
             files,
             keys,
+            has_services,
+            lacked_service: Cell::default(),
             taint: RefCell::default(),
             read: RefCell::default(),
             public: Vec::new(),
@@ -71,11 +76,27 @@ impl<'a> Tracker<'a> {
         decrypt: impl FnOnce(&Keys, Vec<u8>) -> Result<Vec<u8>, pawl_sops::Error>,
     ) -> Result<Vec<u8>, DecryptError> {
         let Some(keys) = &self.keys else { return Ok(content) };
-        let plain = decrypt(keys, content.clone())?;
+        let Some(plain) = self.unless_locked(decrypt(keys, content.clone()))? else {
+            return Ok(content);
+        };
         if plain != content {
             self.with_taint(|taint| taint.add_secret(&String::from_utf8_lossy(&plain)));
         }
         Ok(plain)
+    }
+
+    /// `None` for what a command cannot open, since it asks no key service.
+    fn unless_locked<T>(
+        &self,
+        result: Result<T, pawl_sops::Error>,
+    ) -> Result<Option<T>, pawl_sops::Error> {
+        match result {
+            Err(error) if error.needs_service() => {
+                self.lacked_service.set(true);
+                if self.has_services { Err(error) } else { Ok(None) }
+            }
+            other => other.map(Some),
+        }
     }
 
     fn add_decrypted(&self, encrypted: &Value, plain: &Value) {
@@ -129,7 +150,7 @@ impl Decrypt for Tracker<'_> {
         let Some(keys) = &self.keys else { return Ok(()) };
         let may_change = object.get("sops").is_some() || object["kind"] == "Secret";
         let before = may_change.then(|| object.clone());
-        keys.decrypt_object(object)?;
+        self.unless_locked(keys.decrypt_object(object))?;
         before.inspect(|before| self.add_decrypted(before, object));
         Ok(())
     }

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use pawl_api::Key;
 use pawl_api::notification::Provider;
 use pawl_base::ReconcileError;
-use pawl_fetch::{Credentials, Fetcher, Route};
+use pawl_base::http::Route;
+use pawl_fetch::{Fetcher, Secret};
 use serde_json::Value;
 use url::Url;
 
@@ -22,7 +23,7 @@ pub(super) struct Endpoint {
     pub(super) headers: BTreeMap<String, String>,
     /// The Provider's.
     pub(super) uid: String,
-    pub(super) secret: Credentials,
+    pub(super) secret: Secret,
     /// The name under which a GitHub App comments.
     pub(super) app_login: Option<String>,
 }
@@ -99,12 +100,12 @@ impl Endpoint {
 }
 
 /// Without the line end, or the byte order mark, that a file brings along.
-pub(super) fn value(secret: &Credentials, name: &str) -> Option<String> {
+pub(super) fn value(secret: &Secret, name: &str) -> Option<String> {
     Some(pawl_yaml::decode_text(secret.get(name)?).ok()?.trim().to_owned())
         .filter(|it| !it.is_empty())
 }
 
-fn headers(secret: &Credentials) -> Option<BTreeMap<String, String>> {
+fn headers(secret: &Secret) -> Option<BTreeMap<String, String>> {
     let text = |value: Value| match value {
         Value::String(text) => Some(text),
         Value::Number(_) | Value::Bool(_) => Some(value.to_string()),

@@ -1,8 +1,7 @@
 //! Trades a GitHub App's key for a token.
 
-use jiff::Timestamp;
-use jsonwebtoken::{Algorithm, EncodingKey, Header};
 use pawl_api::notification::ProviderType;
+use pawl_identity::github::proof;
 use serde_json::json;
 
 use super::endpoint::value;
@@ -53,16 +52,4 @@ pub(super) async fn sign_in(
             client.send(api.below(&["app"])).await?["slug"].as_str().map(|it| format!("{it}[bot]"));
     }
     Ok(())
-}
-
-fn proof(id: &str, key: &str) -> Option<String> {
-    let (key, now) =
-        (EncodingKey::from_rsa_der(pem::parse(key).ok()?.contents()), Timestamp::now().as_second());
-    // It is dated back, in case GitHub's clock is behind ours.
-    jsonwebtoken::encode(
-        &Header::new(Algorithm::RS256),
-        &json!({ "iss": id, "iat": now - 60, "exp": now + 300 }),
-        &key,
-    )
-    .ok()
 }

@@ -6,9 +6,10 @@ use jiff::Timestamp;
 use jsonwebtoken::jwk::Jwk;
 use jsonwebtoken::{AlgorithmFamily, DecodingKey, Validation};
 use pawl_api::notification::OidcProvider;
+use pawl_base::http::Route;
 use pawl_base::{Cache, Data, ReconcileError, with_causes};
 use pawl_cluster::{Expression, items, text};
-use pawl_fetch::{Fetcher, Route};
+use pawl_fetch::Fetcher;
 use serde_json::{Value, json};
 
 const DEFAULT_AUDIENCE: &str = "notification-controller";

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use pawl_api::Key;
 use pawl_api::helm::{ChartKind, HelmRelease};
+use pawl_api::meta::KEYRING_SECRET;
 use pawl_api::meta::generation;
 use pawl_api::source::{Artifact, HelmChart};
 use pawl_artifact::{Availability, Sources};
@@ -72,6 +73,13 @@ impl ReleaseController {
         };
         let (kind, key) = chart_object(release).ok_or_else(neither)?;
         self.options.check_reference(&Key::of(release), &key)?;
+        if release.spec.chart_ref.is_some()
+            && kube::ResourceExt::annotations(release).contains_key(KEYRING_SECRET)
+        {
+            let message =
+                format!("{KEYRING_SECRET} needs spec.chart; with chartRef, put it on a HelmChart");
+            return Err(ReconcileError::stalled("VerificationError", message));
+        }
         let artifact = match self.sources.stores.availability(kind.into(), &key, subscriptions) {
             Availability::Ready(artifact) | Availability::Stale(artifact, _) => artifact,
             Availability::Pending => {
@@ -206,11 +214,7 @@ pub fn succeeding(mut chart: HelmChart, existing: Option<&HelmChart>) -> HelmCha
 fn pinned(mut chart: HelmChart) -> HelmChart {
     if let Some(artifact) = chart.status.as_ref().and_then(|status| status.source.artifact.as_ref())
     {
-        let added_build =
-            artifact.revision.split_once('+').filter(|_| !chart.spec.values_files.is_empty());
-        added_build
-            .map_or(&*artifact.revision, |(version, _)| version)
-            .clone_into(&mut chart.spec.version);
+        chart.spec.version = pawl_fetch::helm::build::pulled_version(&chart, artifact).to_owned();
     }
     chart
 }

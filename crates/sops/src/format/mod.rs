@@ -1,6 +1,8 @@
 //! The formats that SOPS reads and writes.
 
 mod dotenv;
+mod flat;
+mod ini;
 mod yaml;
 
 use serde::Serialize;
@@ -64,7 +66,7 @@ impl Format {
                 Ok(vec![serde_json::from_str(&text).map_err(Error::json)?])
             }
             Self::Dotenv => Ok(vec![dotenv::read(&text)?]),
-            Self::Ini => Err(no_ini()),
+            Self::Ini => Ok(vec![ini::read(&text)?]),
         }
     }
 
@@ -77,17 +79,13 @@ impl Format {
                 Tree::Bytes(bytes) => Ok(bytes.clone()),
                 Tree::Scalar(Value::String(text)) => Ok(text.clone().into()),
                 _ => Err(Error::Shape(
-                    "it was not encrypted as binary, so its name must end in .yaml, .json or .env",
+                    "it was not encrypted as binary, so its name must end in .yaml, .json, .env or .ini",
                 )),
             },
-            (Self::Ini, _) => Err(no_ini()),
+            (Self::Ini, [document]) => ini::write(document),
             _ => Err(Error::Shape("only YAML can hold several documents")),
         }
     }
-}
-
-fn no_ini() -> Error {
-    Error::Unsupported("the INI format".to_owned())
 }
 
 fn json(document: &Tree) -> Result<Vec<u8>, Error> {
