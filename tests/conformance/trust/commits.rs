@@ -80,9 +80,12 @@ fn a_commit_must_be_signed_by_a_trusted_key_and_a_refusal_leaves_the_last_good_o
         assert_eq!(world.refuses(GIT, "repo", &[MISSING, &unsigned]), first);
         signers.commit(&git, "other", "three");
         assert_eq!(world.refuses(GIT, "repo", &[OTHER_KEY]), first);
+        // Off the branch, or a retry could fetch the commit before it is altered.
+        git.run("checkout -q --detach");
         signers.commit(&git, "good", "four");
         let tree = git.run(&format!("rev-parse {unsigned}^{{tree}}"));
-        signers.alter(&git, "commit", "refs/heads/master", &format!("1s/.*/tree {tree}/"));
+        signers.alter(&git, "commit", "HEAD", &format!("1s/.*/tree {tree}/"));
+        git.run("checkout -q -B master");
         assert_eq!(world.refuses(GIT, "repo", &[OTHER_CONTENT]), first);
 
         // A key is added, which does not sign the newest commit either. The one in use is checked again.
@@ -122,9 +125,12 @@ fn a_tag_must_be_signed_for_its_own_name_and_commit() {
         // An old release under a new number.
         git.run("update-ref refs/tags/v1.4.0 refs/tags/v1.0.0");
         world.refuses(GIT, "repo", &[OTHER_CONTENT, "v1.4.0"]);
+        // Hidden, or a retry could fetch the tag before it is altered.
+        git.run("config transfer.hideRefs refs/tags/v1.5.0");
         signers.git(&git, "good", "tag -s -m signed v1.5.0");
         let later = signers.commit(&git, "good", "two");
         signers.alter(&git, "tag", "refs/tags/v1.5.0", &format!("1s/.*/object {later}/"));
+        git.run("config --unset transfer.hideRefs");
         assert_eq!(world.refuses(GIT, "repo", &[OTHER_CONTENT, "v1.5.0"]), revision);
 
         let [good, other] = ["good", "other"].map(|key| signers.entry(key));
