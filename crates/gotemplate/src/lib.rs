@@ -40,6 +40,7 @@ pub use budget::{Budget, Limit, Limits};
 pub use error::{Error, ErrorKind, Location, Result};
 pub use exec::Executor;
 pub use function::{Args, Function, Functions, Param};
+pub use functions::regex::GoRegex;
 pub use quota::Quota;
 pub use set::Set;
 pub use syntax::Template;

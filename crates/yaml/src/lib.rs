@@ -32,5 +32,6 @@ pub use error::Error;
 pub use node::{Content, Items, Mapping, Node};
 pub use parse::{MAX_ALIAS_BYTES, MAX_DEPTH, Reader};
 pub use scalar::{Scalar, is_timestamp};
+pub use scan::{Commented, commented_scalars};
 pub use stream::{PathSegment, for_each_at_depth, for_each_node_at_depth};
 pub use value::{Scalars, documents, to_json, to_string, to_string_with};

@@ -153,6 +153,9 @@ impl Executor<'_> {
                 self.budget.settle()?;
                 run(self, &mut entries.into_iter().map(|(key, value)| (key.into(), value)))
             }
+            Value::Object(ref object) if let Some(entries) = object.entries() => {
+                run(self, &mut entries.iter().cloned())
+            }
             Value::Int(_) | Value::Int64(_) | Value::Uint8(_) | Value::Uint64(_)
                 if key_slot != Slot::NONE =>
             {

@@ -116,6 +116,7 @@ fn len(value: &Value) -> Result<Value> {
         Value::Bytes(bytes) => bytes.len(),
         Value::List(list) => list.len(),
         Value::Map(map) => map.len(),
+        Value::Object(object) if let Some(entries) = object.entries() => entries.len(),
         Value::Nil => return Err(Error::new("len of nil pointer")),
         other => return Err(Error::new(format_args!("len of type {}", other.type_name()))),
     };

@@ -14,7 +14,7 @@ mod network;
 mod paths;
 mod prose;
 mod random;
-mod regex;
+pub(crate) mod regex;
 mod semver;
 mod strings;
 mod time;

@@ -54,6 +54,11 @@ pub trait Object: Any {
             .map(|(_, value)| value)
     }
 
+    /// The keys and values in order, if this is a map whose keys are not strings.
+    fn entries(&self) -> Option<&[(Value, Value)]> {
+        None
+    }
+
     /// The methods, which get the object as argument 0.
     fn methods(&self) -> &'static [Function] {
         &[]

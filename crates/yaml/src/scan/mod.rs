@@ -3,6 +3,7 @@
 //! A node turns out to be a key only when a `:` follows it, so tokens wait in a queue until that
 //! is settled. Messages are go-yaml's, because templates can see them.
 
+mod comments;
 mod cursor;
 mod properties;
 mod scalars;
@@ -10,6 +11,7 @@ mod scalars;
 use std::borrow::Cow;
 use std::collections::VecDeque;
 
+pub use comments::{Commented, commented_scalars};
 pub(crate) use cursor::Text;
 use cursor::{Cursor, is_blank};
 

@@ -81,6 +81,30 @@ struct Pattern {
     states: usize,
 }
 
+/// A regular expression in Go's syntax, for short ASCII texts outside a template.
+pub struct GoRegex(Pattern);
+
+impl GoRegex {
+    /// Fails as Go does, or if the pattern is too large.
+    pub fn new(source: &str) -> Result<Self> {
+        Pattern::new(source.as_bytes(), Alphabet::Ascii).map(Self)
+    }
+
+    /// Whether any part of the text matches.
+    pub fn is_match(&self, text: &str) -> bool {
+        self.0.regex.is_match(text.as_bytes())
+    }
+
+    /// The template with the groups of the first match in the place of `$1` and `$name`.
+    pub fn extract(&self, template: &str, text: &str) -> Option<String> {
+        let (mut groups, mut out) = (self.0.regex.capture_locations(), Vec::new());
+        self.0.regex.captures_read(&mut groups, text.as_bytes())?;
+        let budget = Budget::new(crate::Limits::default());
+        self.0.expand(&mut out, template.as_bytes(), text.as_bytes(), &groups, &budget).ok()?;
+        String::from_utf8(out).ok()
+    }
+}
+
 /// Compiles argument 0, and charges for one search of argument 1.
 fn compile(x: &mut Executor<'_>, args: Args<'_>) -> Result<Rc<Pattern>> {
     let source = args.text(0);
