@@ -3,7 +3,7 @@ IMAGE = localhost/pawl:dev
 NODE_IMAGE = kindest/node:v1.34.3
 RELEASE = 038cad0
 
-.PHONY: help demo test test-tutorial test-specs test-flux test-notify test-clouds test-etcd test-nodes test-ipv6 test-versions test-upgrade test-peers drills drills-etcd drills-workloads chaos bench conformance conformance-kind conformance-local lint build image dist crds
+.PHONY: help demo test test-tutorial test-specs test-flux test-notify test-images test-clouds test-etcd test-nodes test-ipv6 test-versions test-upgrade test-peers drills drills-etcd drills-workloads chaos bench conformance conformance-kind conformance-local lint build image dist crds
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-18s %s\n", $$1, $$2 }' Makefile
@@ -31,6 +31,12 @@ test-notify: ## Try notifications with Gitea and Alertmanager, and against Flux'
 	PAWL="$${PAWL:-$${CARGO_TARGET_DIR:-target}/debug/pawl}" GITEA="$$(scripts/tools gitea)/gitea" \
 	  ALERTMANAGER="$$(command -v alertmanager || echo prometheus-alertmanager)" \
 	  scripts/cluster run "$$(scripts/tools lint)/python3" -B tests/drills/notifications.py $(ARGS)
+
+test-images: ## Try image automation with Gitea, and against Flux's controller in FLUX_BIN on the repositories in MARKED; ARGS name some cases
+	$(if $(PAWL),,cargo build --locked)
+	PAWL="$${PAWL:-$${CARGO_TARGET_DIR:-target}/debug/pawl}" GITEA="$$(scripts/tools gitea)/gitea" \
+	  REGISTRY="$$(scripts/tools registry)/docker-registry" PATH="$$PATH:$$(scripts/tools servers)" \
+	  scripts/cluster run "$$(scripts/tools lint)/python3" -B tests/drills/images.py $(ARGS)
 
 test-clouds: ## Try key services and AWS's identities with Vault and moto
 	@PAWL_TEST_CLOUDS=$$(scripts/tools clouds) scripts/test --test conformance -- --ignored trust::aws trust::vault agent::identity

@@ -17,6 +17,9 @@ resources:
   - crd/helmcharts.source.toolkit.fluxcd.io.yaml
   - crd/helmreleases.helm.toolkit.fluxcd.io.yaml
   - crd/helmrepositories.source.toolkit.fluxcd.io.yaml
+  - crd/imagepolicies.image.toolkit.fluxcd.io.yaml
+  - crd/imagerepositories.image.toolkit.fluxcd.io.yaml
+  - crd/imageupdateautomations.image.toolkit.fluxcd.io.yaml
   - crd/kustomizations.kustomize.toolkit.fluxcd.io.yaml
   - crd/ocirepositories.source.toolkit.fluxcd.io.yaml
   - crd/providers.notification.toolkit.fluxcd.io.yaml

@@ -6,6 +6,7 @@ use kube::core::ApiResource;
 use pawl_api::etcd::EtcdCluster;
 use pawl_api::generator::ArtifactGenerator;
 use pawl_api::helm::HelmRelease;
+use pawl_api::image::{ImagePolicy, ImageRepository, ImageUpdateAutomation};
 use pawl_api::kustomize::Kustomization;
 use pawl_api::notification::{Alert, Provider, Receiver};
 use pawl_api::rollout::RolloutPolicy;
@@ -13,7 +14,7 @@ use pawl_api::source::{
     Bucket, ExternalArtifact, GitRepository, HelmChart, HelmRepository, OciRepository,
 };
 
-use Controller::{Etcd, Notify, Release, Rollout, Source, Sync};
+use Controller::{Etcd, Image, Notify, Release, Rollout, Source, Sync};
 
 const KINDS: &[Kind] = &[
     Kind::of::<HelmRelease>(Release, "hr", &["helmrelease", "helmreleases"]),
@@ -30,6 +31,17 @@ const KINDS: &[Kind] = &[
     Kind::of::<Alert>(Notify, "alert", &["alerts"]),
     Kind::of::<Provider>(Notify, "provider", &["providers", "alert-provider", "alert-providers"]),
     Kind::of::<Receiver>(Notify, "receiver", &["receivers"]),
+    Kind::of::<ImageRepository>(
+        Image,
+        "imagerepository",
+        &["imagerepositories", "imagerepo", "imgrepo"],
+    ),
+    Kind::of::<ImagePolicy>(Image, "imagepolicy", &["imagepolicies", "imagepol", "imgpol"]),
+    Kind::of::<ImageUpdateAutomation>(
+        Image,
+        "imageupdateautomation",
+        &["imageupdateautomations", "iua", "imgupd", "imgauto"],
+    ),
 ];
 
 /// What `--controllers` chooses from.
@@ -41,6 +53,7 @@ pub(crate) enum Controller {
     Rollout,
     Etcd,
     Notify,
+    Image,
 }
 
 #[derive(Clone, Copy)]

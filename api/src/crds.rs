@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use crate::etcd::EtcdCluster;
 use crate::generator::ArtifactGenerator;
 use crate::helm::HelmRelease;
+use crate::image::{ImagePolicy, ImageRepository, ImageUpdateAutomation};
 use crate::kustomize::Kustomization;
 use crate::notification::{Alert, Provider, Receiver};
 use crate::rollout::RolloutPolicy;
@@ -28,6 +29,9 @@ pub fn crds() -> Vec<Value> {
         Alert::crd(),
         Provider::crd(),
         Receiver::crd(),
+        ImageRepository::crd(),
+        ImagePolicy::crd(),
+        ImageUpdateAutomation::crd(),
         RolloutPolicy::crd(),
         EtcdCluster::crd(),
     ]

@@ -43,6 +43,7 @@ mod duration;
 pub mod etcd;
 pub mod generator;
 pub mod helm;
+pub mod image;
 mod key;
 pub mod kustomize;
 pub mod meta;

@@ -6,6 +6,10 @@ use serde::Serialize;
 use crate::etcd::{EtcdCluster, EtcdClusterStatus};
 use crate::generator::{self, ArtifactGenerator, ArtifactGeneratorStatus};
 use crate::helm::{HelmRelease, HelmReleaseStatus, KubeConfig};
+use crate::image::{
+    ImagePolicy, ImagePolicyStatus, ImageRepository, ImageRepositoryStatus, ImageUpdateAutomation,
+    ImageUpdateAutomationStatus,
+};
 use crate::kustomize::{Kustomization, KustomizationStatus};
 use crate::meta::{Condition, FORCE_AT, RESET_AT};
 use crate::notification::{Receiver, ReceiverStatus};
@@ -135,6 +139,9 @@ reconciled! {
     RolloutPolicy: RolloutPolicyStatus, with service_account_name;
     EtcdCluster: EtcdClusterStatus, with service_account_name;
     Receiver: ReceiverStatus;
+    ImageRepository: ImageRepositoryStatus;
+    ImagePolicy: ImagePolicyStatus;
+    ImageUpdateAutomation: ImageUpdateAutomationStatus;
     GitRepository: GitRepositoryStatus, in source;
     OciRepository: OciRepositoryStatus, in source;
     Bucket: BucketStatus, in source;

@@ -38,7 +38,8 @@ fn the_generated_files_are_current() {
 #[test]
 fn the_schemas_are_a_superset_of_those_that_flux_installs() {
     let output = Command::new("flux")
-        .args(["install", "--export", "--components-extra=source-watcher"])
+        .args(["install", "--export", "--components-extra"])
+        .arg("source-watcher,image-reflector-controller,image-automation-controller")
         .output()
         .expect("flux on PATH: use `make test`");
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
@@ -54,7 +55,7 @@ fn the_schemas_are_a_superset_of_those_that_flux_installs() {
             assert_eq!(ours["spec"]["names"][name], theirs["spec"]["names"][name]);
         }
         assert_eq!(ours["spec"]["scope"], theirs["spec"]["scope"]);
-        // Flux 2.8 still has deprecated versions of the notification kinds, which 2.9 has dropped.
+        // Flux 2.8 still has deprecated versions of the notification and image kinds, which 2.9 has dropped.
         let versions = theirs["spec"]["versions"].as_array().unwrap().iter();
         let [theirs] = Vec::from_iter(versions.filter(|it| it["deprecated"] != true))[..] else {
             panic!("{} has several versions", ours["metadata"]["name"])
@@ -98,6 +99,7 @@ fn the_schemas_are_a_superset_of_those_that_flux_installs() {
             "Receiver.spec.resources[].kind can be Receiver",
             "Receiver.spec.resources[].kind can be RolloutPolicy",
             "Receiver.spec.type can be generic-oidc",
+            "ImageUpdateAutomation.spec.git.commit.signingKey.type",
         ],
         "the additions are those of Flux 2.9, and three more kinds that can be selected"
     );

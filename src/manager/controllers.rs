@@ -24,6 +24,9 @@ pub(super) async fn start(
         true => start_deployers(process, &settings, sources.clone()).await?,
         false => None,
     };
+    if runs(Controller::Image) {
+        super::image::start(process, options, &sources).await?;
+    }
     // These CRDs are optional: a cluster that has kept Flux's CRDs need not have pawl's own.
     if runs(Controller::Rollout) {
         let (store, triggers) = process.follow(FieldManager::Pawl, Crd::Optional).await?;

@@ -2,6 +2,7 @@
 
 mod controllers;
 mod forward;
+mod image;
 mod lease;
 pub(crate) mod logging;
 mod metrics;

@@ -31,12 +31,12 @@ pub(super) async fn prepare(
     let (providers, provider_triggers) =
         process.follow(FieldManager::Notification, Crd::Dispensable).await?;
     let options = settings.options.clone();
+    process.tasks.spawn(store.clone().trigger_all_on(is_idle.clone()));
     let receivers =
         ReceiverController { store, cluster: process.cluster.clone(), is_idle: is_idle.clone() };
     let settings = pawl_notify::Settings { options, shard: process.shard.clone(), is_idle };
     let notifier = Notifier::new(alerts, providers, sources, settings, &process.metrics).await;
     process.recorder.set_listener(notifier.clone());
-    process.tasks.spawn(receivers.clone().take_over());
     process.reconcile(receivers, triggers);
     Ok((notifier, (alert_triggers, provider_triggers)))
 }

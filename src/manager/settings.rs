@@ -17,7 +17,7 @@ pub(crate) struct Settings {
     #[arg(long, value_name = "FILE")]
     pub(crate) config: Option<PathBuf>,
     /// The controllers to run. With `release` alone, charts come from another source controller
-    #[arg(long, value_delimiter = ',', action = clap::ArgAction::Set, default_value = "source,sync,release,rollout,etcd,notify")]
+    #[arg(long, value_delimiter = ',', action = clap::ArgAction::Set, default_value = "source,sync,release,rollout,etcd,notify,image")]
     pub(super) controllers: Vec<Controller>,
     /// With `=false`, reconcile only the objects in the controller's own namespace
     #[arg(long, num_args = 0..=1, require_equals = true, default_value = "true", default_missing_value = "true")]

@@ -26,6 +26,7 @@ mod good_client;
 mod helm_cli;
 mod holds;
 mod hooks;
+mod images;
 mod indexes;
 mod installing;
 mod isolation;

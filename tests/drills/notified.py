@@ -1,34 +1,16 @@
 """Notifications with the real Gitea and Alertmanager, which the variables GITEA and ALERTMANAGER name."""
 
 import base64
-import contextlib
 import json
 import os
 import time
 import urllib.request
 
+from forge import answers, call, gitea
 from harness import PAWL, apply, condition, expect, get, resource, sh, until
 from mocks import SOURCE, alone, controller_with, free_ports, running, secret
 
 NOTIFY = "notification.toolkit.fluxcd.io"
-LOGIN = "shop:a-long-password"
-
-
-def call(url, body=None, method=None):
-    headers = {
-        "Content-Type": "application/json",
-        "Authorization": f"Basic {base64.b64encode(LOGIN.encode()).decode()}",
-    }
-    request = urllib.request.Request(
-        url, body and json.dumps(body).encode(), headers, method=method
-    )
-    with urllib.request.urlopen(request) as reply:
-        return json.loads(reply.read() or "null")
-
-
-def answers(url):
-    with contextlib.suppress(OSError):
-        return urllib.request.urlopen(url).status == 200
 
 
 def alert(name, provider, *sources, **spec):
@@ -41,38 +23,6 @@ def alert(name, provider, *sources, **spec):
             spec={"providerRef": {"name": name}, "eventSources": sources, **spec},
         ),
     )
-
-
-@contextlib.contextmanager
-def gitea(folder):
-    folder.mkdir()
-    (port,) = free_ports(1)
-    config = folder / "app.ini"
-    config.write_text(
-        f"I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true\nWORK_PATH = {folder}\n"
-        f"[server]\nHTTP_ADDR = 127.0.0.1\nHTTP_PORT = {port}\nDISABLE_SSH = true\nOFFLINE_MODE = true\n"
-        "[database]\nDB_TYPE = sqlite3\n[security]\nINSTALL_LOCK = true\n[webhook]\nALLOWED_HOST_LIST = loopback\n"
-        "[cron.update_checker]\nENABLED = false\n"
-    )
-    program = [os.environ["GITEA"], "--config", config]
-    user, password = LOGIN.split(":")
-    sh(*program, "migrate")
-    sh(
-        *program,
-        "admin",
-        "user",
-        "create",
-        "--username",
-        user,
-        "--password",
-        password,
-        "--email",
-        "shop@pawl.test",
-        "--must-change-password=false",
-    )
-    with running(folder, *program, "web"):
-        until("Gitea", lambda: answers(f"http://127.0.0.1:{port}/api/v1/version"), 90)
-        yield f"http://127.0.0.1:{port}"
 
 
 @alone

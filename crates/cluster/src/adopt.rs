@@ -76,6 +76,8 @@ fn predecessors(manager: FieldManager) -> Managers {
         FieldManager::Source
         | FieldManager::Generator
         | FieldManager::Notification
+        | FieldManager::ImageReflector
+        | FieldManager::ImageAutomation
         | FieldManager::Pawl => |_| false,
     }
 }

@@ -22,6 +22,8 @@ pub enum FieldManager {
     Source,
     Generator,
     Notification,
+    ImageReflector,
+    ImageAutomation,
     /// For pawl's own objects, and for what a RolloutPolicy changes.
     Pawl,
 }
@@ -34,6 +36,8 @@ impl FieldManager {
             Self::Source => "source-controller",
             Self::Generator => "source-watcher",
             Self::Notification => "notification-controller",
+            Self::ImageReflector => "image-reflector-controller",
+            Self::ImageAutomation => "image-automation-controller",
             Self::Pawl => "pawl",
         }
     }

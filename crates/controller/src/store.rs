@@ -119,6 +119,19 @@ impl<K: Stored> Store<K> {
         self.subscribers.add(Match::Exact, key.clone(), waker)
     }
 
+    /// Likewise for every object in a namespace.
+    pub fn subscribe_to_all(&self, namespace: &str, waker: &Waker) -> Subscription {
+        self.subscribers.add(Match::Prefix, Key::new(namespace, ""), waker)
+    }
+
+    /// Asks for a pass of every object whenever the value changes. It never returns.
+    pub async fn trigger_all_on(self: Arc<Self>, mut changes: watch::Receiver<bool>) {
+        while changes.changed().await.is_ok() {
+            self.filter(|_| true).iter().for_each(|it| self.trigger(&Key::of(&**it)));
+        }
+        std::future::pending().await
+    }
+
     /// Reads one object from the API server into the store, without relying on the watch.
     pub async fn fetch(&self, key: &Key) -> Result<Option<Arc<K>>, Error> {
         let found = self.cluster.get(&pawl_cluster::Resource::of_kind::<K>(), key).await?;

@@ -70,7 +70,7 @@ pub struct Error {
     cause: Cause,
 }
 
-/// An answer other than 200. Its text stays out of messages, since it may repeat credentials.
+/// An answer other than 200 or 201. Its text stays out of messages, since it may repeat credentials.
 #[derive(Debug)]
 pub struct Refusal {
     pub status: StatusCode,
@@ -218,14 +218,14 @@ impl Session {
     async fn send(&self, mut request: Request) -> Result<Response, Cause> {
         for _ in 0..=MOST_REDIRECTS {
             let mut builder = self.client.request(request.method.clone(), request.url.clone());
-            if request.method == Method::POST {
+            if !request.method.is_safe() {
                 builder = builder.body(request.body.clone());
             }
             let response = builder.headers(request.headers.clone()).send().await?;
-            if response.status() == StatusCode::OK {
+            if matches!(response.status(), StatusCode::OK | StatusCode::CREATED) {
                 return Ok(response);
             }
-            let is_moved = response.status().is_redirection() && request.method != Method::POST;
+            let is_moved = response.status().is_redirection() && request.method.is_safe();
             let Some(location) = text(response.headers(), header::LOCATION).filter(|_| is_moved)
             else {
                 return Err(Cause::Refused(Box::new(Refusal::read(response).await)));

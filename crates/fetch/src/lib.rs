@@ -16,13 +16,16 @@ mod remote_bases;
 mod scratch;
 mod secrets;
 mod user;
-mod versions;
+pub mod versions;
 
 pub use download::retry_after;
 pub use fetcher::{Fetcher, ReadError, Update};
 pub use files::{BuildFiles, File, Files};
-pub use git::{Checkout, is_same_repository, repository_identity};
-pub use oci::Pulled;
+pub use git::{
+    Checkout, Commit, Draft, Forge, GitServer, PullRequest, Pushed, Snapshot, Tip,
+    is_same_repository, repository_identity,
+};
+pub use oci::{Image, Pulled, canonical_image_name};
 pub use policy::{Policy, Requirement, Signable, Signers, VERIFICATION_REASONS};
 pub use remote_bases::RemoteBases;
 pub use scratch::{Scratch, StagedFile, digest_of_file, for_each_chunk};

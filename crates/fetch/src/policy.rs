@@ -139,6 +139,14 @@ impl Fetcher {
         }
     }
 
+    /// The policy that one of the cosign keys in a Secret must have signed.
+    pub async fn cosign_policy(&self, owner: &Key, secret: &str) -> Result<Policy, ReconcileError> {
+        let mut verification = Verification::default();
+        secret.clone_into(&mut verification.signer.secret_ref.get_or_insert_default().name);
+        self.policy(owner, &Requirement { cosign: Some(&verification), ..Requirement::default() })
+            .await
+    }
+
     async fn load_policy(
         &self,
         owner: &Key,

@@ -18,7 +18,7 @@ pub(crate) fn newest<T>(
 
 /// As in Flux, a name counts as a version only if it has three parts: `1.2` is a floating tag, and `2030` may be a year.
 /// A number may begin with a zero, as in the calendar version `v2030.01.05`.
-pub(crate) fn parse(name: &str) -> Option<Version> {
+pub fn parse(name: &str) -> Option<Version> {
     Version::parse(name).ok().filter(|_| name.split('.').count() >= 3)
 }
 
@@ -32,6 +32,6 @@ pub(crate) fn range(field: &str, text: &str) -> Result<Constraints, ReconcileErr
 }
 
 /// Treats an empty string as unset.
-pub(crate) fn non_empty(field: &Option<String>) -> Option<&str> {
+pub fn non_empty(field: &Option<String>) -> Option<&str> {
     field.as_deref().filter(|text| !text.is_empty())
 }

@@ -7,7 +7,7 @@ use crate::openpgp::Certificates;
 use crate::{Refusal, Unusable, Verifier, has_suffix};
 
 /// SSH signatures name their purpose, so that one made for a file cannot pass as a commit's.
-const SSH_NAMESPACE: &str = "git";
+pub(crate) const SSH_NAMESPACE: &str = "git";
 
 /// Trusted public keys.
 #[derive(Default)]

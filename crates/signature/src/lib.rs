@@ -1,4 +1,5 @@
-//! Checks signatures: cosign's on OCI artifacts, OpenPGP and SSH on Git objects, and Helm's provenance files. No I/O.
+//! Checks signatures: cosign's on OCI artifacts, OpenPGP and SSH on Git objects, and Helm's provenance files.
+//! Also signs commits. No I/O.
 
 #![warn(missing_docs)]
 
@@ -6,12 +7,14 @@ mod cosign;
 mod keyring;
 mod openpgp;
 mod provenance;
+mod signing;
 
 use jiff::Timestamp;
 
 pub use cosign::{Attached, Attachment, CosignKeys, Identities, Keyless, TrustedRoot};
 pub use keyring::{Detached, Keyring};
 pub use provenance::{Provenance, SignedChart};
+pub use signing::SigningKey;
 
 /// Decides whether someone trusted has signed some content.
 pub trait Verifier {

@@ -9,7 +9,7 @@ use pgp::types::{ExpirationDuration, KeyDetails, Tag, VerifyingKey};
 use crate::Refusal;
 
 #[derive(Default)]
-pub(crate) struct Certificates(Vec<SignedPublicKey>);
+pub(crate) struct Certificates(pub(crate) Vec<SignedPublicKey>);
 
 impl Certificates {
     /// Takes a binary keyring, or any number of armored blocks. Returns whether there was a key.

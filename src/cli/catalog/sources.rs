@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use kube::Resource;
 use pawl_api::Key;
 use pawl_api::generator::ArtifactGenerator;
+use pawl_api::image::{ImagePolicy, ImageRepository, ImageUpdateAutomation};
 use pawl_api::kustomize::Kustomization;
 use pawl_api::notification::{Alert, Provider, Receiver};
 use pawl_api::source::{
@@ -322,7 +323,7 @@ fn has_spec_of<K: DeserializeOwned + Serialize>(built: &Object, live: &Object) -
     built.is_some() && built == live
 }
 
-/// Checks each source and each object for notifications against its CRD, and runs each generator. Returns the failures.
+/// Checks each source and each object for notifications or images against its CRD, and runs each generator. Returns the failures.
 pub(in crate::cli) async fn check_sources(catalog: &Catalog) -> Vec<(&Object, anyhow::Error)> {
     let mut failures = Vec::new();
     for object in catalog
@@ -339,6 +340,11 @@ pub(in crate::cli) async fn check_sources(catalog: &Catalog) -> Vec<(&Object, an
             id if is_a::<Alert>(id) => catalog.parse::<Alert>(object).map(drop),
             id if is_a::<Provider>(id) => catalog.parse::<Provider>(object).map(drop),
             id if is_a::<Receiver>(id) => catalog.parse::<Receiver>(object).map(drop),
+            id if is_a::<ImageRepository>(id) => catalog.parse::<ImageRepository>(object).map(drop),
+            id if is_a::<ImagePolicy>(id) => catalog.parse::<ImagePolicy>(object).map(drop),
+            id if is_a::<ImageUpdateAutomation>(id) => {
+                catalog.parse::<ImageUpdateAutomation>(object).map(drop)
+            }
             id if is_a::<ArtifactGenerator>(id) => catalog.check_generator(object).await,
             _ => Ok(()),
         };

@@ -44,6 +44,9 @@ impl Objects {
             "ArtifactGenerator" => ("source.extensions.fluxcd.io", "v1beta1"),
             "Alert" | "Provider" => ("notification.toolkit.fluxcd.io", "v1beta3"),
             "Receiver" => ("notification.toolkit.fluxcd.io", "v1"),
+            "ImageRepository" | "ImagePolicy" | "ImageUpdateAutomation" => {
+                ("image.toolkit.fluxcd.io", "v1")
+            }
             "Deployment" | "StatefulSet" => ("apps", "v1"),
             "Lease" => ("coordination.k8s.io", "v1"),
             "EndpointSlice" => ("discovery.k8s.io", "v1"),

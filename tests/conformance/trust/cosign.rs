@@ -8,11 +8,11 @@ use super::{MISSING, OCI, OTHER_CONTENT, OTHER_KEY};
 use crate::support::http::{Request, Response};
 use crate::support::{Bench, Registry, World, assert_contains, sha256};
 
-pub(super) const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
+pub(crate) const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 pub(super) const INDEX: &str = "application/vnd.oci.image.index.v1+json";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Format {
+pub(crate) enum Format {
     /// cosign 2's.
     Tag,
     /// cosign 3's.
@@ -20,7 +20,7 @@ pub(super) enum Format {
 }
 
 impl Format {
-    pub(super) const ALL: [Self; 2] = [Self::Tag, Self::Bundle];
+    pub(crate) const ALL: [Self; 2] = [Self::Tag, Self::Bundle];
 
     /// Where the signatures are in a registry that has no referrers API.
     pub(super) fn tag(self, digest: &str) -> String {
@@ -29,17 +29,17 @@ impl Format {
 }
 
 /// With the keys `good` and `other`.
-pub(super) struct Cosign(pub(super) Bench);
+pub(crate) struct Cosign(pub(super) Bench);
 
 impl Cosign {
-    pub(super) fn new(world: &World) -> Self {
+    pub(crate) fn new(world: &World) -> Self {
         let bench = Bench::new();
         bench.run("for key in good other; do cosign generate-key-pair --output-key-prefix $key; done; cosign trusted-root create --out root.json");
         world.secret("keys", &[("good.pub", bench.read("good.pub"))]);
         Self(bench)
     }
 
-    pub(super) fn sign(&self, format: Format, key: &str, registry: &Registry, image: &str) {
+    pub(crate) fn sign(&self, format: Format, key: &str, registry: &Registry, image: &str) {
         let program = match format {
             Format::Tag => "$PAWL_TEST_COSIGN_2 sign",
             Format::Bundle => "cosign sign --use-signing-config=false --trusted-root root.json",
@@ -53,7 +53,7 @@ impl Cosign {
 
 impl Registry {
     /// A request about the repository `app`.
-    pub(super) fn call(&self, method: &str, path: &str, kind: &str, body: &[u8]) -> Response {
+    pub(crate) fn call(&self, method: &str, path: &str, kind: &str, body: &[u8]) -> Response {
         let path = if path.starts_with('/') { path.to_owned() } else { format!("/v2/app/{path}") };
         let mut request = Request::new(method, &path, body);
         request.headers = vec![

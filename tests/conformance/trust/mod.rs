@@ -5,7 +5,7 @@ mod azure;
 mod azurite;
 mod charts;
 mod commits;
-mod cosign;
+pub(crate) mod cosign;
 mod gcp;
 mod identities;
 mod keyless;

@@ -55,7 +55,7 @@ impl Fetcher {
     }
 }
 
-fn app(secret: &Secret, route: &Route) -> Result<App, ReconcileError> {
+pub(super) fn app(secret: &Secret, route: &Route) -> Result<App, ReconcileError> {
     let text = |name| secret.text(name).map(|it| it.trim().to_owned());
     let installation = match (text("githubAppInstallationID"), text("githubAppInstallationOwner")) {
         (Some(id), None) => Installation::Id(id),

@@ -1,10 +1,11 @@
-//! GitRepository: the files of one commit, fetched by Git's own protocol.
+//! GitRepository: the files of one commit, fetched by Git's own protocol. Also makes and pushes commits.
 //!
 //! The client is our own, since the Git libraries want a repository on disk and an `ssh` program. This one reads a
 //! shallow pack within the memory budget and the limits on size, and needs nothing else in the image.
 
 mod builds;
 mod checkout;
+mod commit;
 mod delta;
 mod known_hosts;
 mod login;
@@ -12,9 +13,13 @@ mod object;
 mod pack;
 mod place;
 mod protocol;
+mod pull_request;
+mod push;
 mod reference;
 mod remote;
+mod server;
 mod signatures;
+mod snapshot;
 mod ssh;
 mod ssh_key;
 mod ssh_proxy;
@@ -39,7 +44,11 @@ use remote::{Access, Remote};
 use submodules::Submodule;
 
 pub use checkout::Checkout;
+pub use commit::{Commit, Draft};
 pub use place::{is_same_repository, repository_identity};
+pub use pull_request::{Forge, PullRequest};
+pub use server::{GitServer, Pushed, Tip};
+pub use snapshot::Snapshot;
 
 const FAILED: &str = "GitOperationFailed";
 

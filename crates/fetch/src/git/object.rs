@@ -27,6 +27,12 @@ impl Hasher {
     }
 }
 
+pub(super) fn id_of(kind: Kind, content: &[u8]) -> Result<Id, Error> {
+    let mut hasher = Hasher::new(kind, content.len() as u64);
+    hasher.update(content);
+    hasher.finish()
+}
+
 pub(super) fn tree_of_commit(commit: &[u8]) -> Result<Id, Error> {
     CommitRefIter::from_bytes(commit, Sha1).tree_id().map_err(|_| Error::Damaged)
 }

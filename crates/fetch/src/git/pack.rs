@@ -12,7 +12,7 @@ use flate2::bufread::ZlibDecoder;
 use pawl_base::memory::{Meter, Refused};
 
 use super::delta;
-use super::object::{Hasher, Id, Kind};
+use super::object::{Hasher, Id, Kind, id_of};
 use crate::files::MOST_MEBIBYTES;
 
 pub(super) const LARGEST_OBJECT: u64 = MOST_MEBIBYTES << 20;
@@ -116,9 +116,7 @@ impl Pack {
             for index in names.iter().filter_map(|name| deltas.remove(name)).flatten() {
                 pack.entries[index].base = Some(base);
                 let data = pack.content(index, meter)?;
-                let mut hasher = Hasher::new(kind, data.len() as u64);
-                hasher.update(&data);
-                named.push((index, kind, hasher.finish()?));
+                named.push((index, kind, id_of(kind, &data)?));
             }
         }
         pack.forget();

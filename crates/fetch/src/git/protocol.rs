@@ -1,4 +1,4 @@
-//! The messages of Git's upload-pack service, in the protocol version that every server speaks.
+//! The messages of Git's upload-pack service, and what receive-pack shares with it, in the protocol version that every server speaks.
 
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
@@ -19,6 +19,34 @@ pub(super) struct Listing {
     /// By full name. What an annotated tag points to is listed as `NAME^{}`.
     pub references: BTreeMap<String, Id>,
     capabilities: Vec<String>,
+}
+
+/// The program that a conversation is with.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Service {
+    UploadPack,
+    ReceivePack,
+}
+
+impl Service {
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::UploadPack => "git-upload-pack",
+            Self::ReceivePack => "git-receive-pack",
+        }
+    }
+
+    /// Those of a request and of its answer.
+    pub(super) fn media_types(self) -> (&'static str, &'static str) {
+        match self {
+            Self::UploadPack => {
+                ("application/x-git-upload-pack-request", "application/x-git-upload-pack-result")
+            }
+            Self::ReceivePack => {
+                ("application/x-git-receive-pack-request", "application/x-git-receive-pack-result")
+            }
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -127,7 +155,7 @@ fn length(header: &[u8; 4]) -> Option<usize> {
 }
 
 /// Reads one pkt-line. Returns false for a flush packet, which ends a section.
-fn next_packet(stream: &mut impl Read, packet: &mut Vec<u8>) -> Result<bool, Error> {
+pub(super) fn next_packet(stream: &mut impl Read, packet: &mut Vec<u8>) -> Result<bool, Error> {
     let mut header = [0; 4];
     stream.read_exact(&mut header)?;
     match length(&header) {

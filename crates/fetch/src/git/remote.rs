@@ -1,4 +1,4 @@
-//! One conversation with a Git server, over HTTP or SSH: its listing, then perhaps a pack.
+//! One conversation with a Git server, over HTTP or SSH: its listing, then perhaps a pack in either direction.
 
 use std::io::BufReader;
 
@@ -7,11 +7,12 @@ use pawl_api::Key;
 use pawl_api::source::GitRepository;
 use pawl_base::memory::Reserved;
 use pawl_base::{ReconcileError, blocking};
+use tempfile::TempPath;
 use url::{Origin, Url};
 
 use super::object::Id;
 use super::pack::Pack;
-use super::protocol::Listing;
+use super::protocol::{Listing, Service};
 use super::reference::Choice;
 use super::{FAILED, ssh};
 use crate::Fetcher;
@@ -25,7 +26,6 @@ pub(super) const LARGEST_PACK_MEBIBYTES: u64 = 1024;
 /// Some hosts answer with a web page unless the User-Agent starts with `git/`.
 const AGENT: HeaderValue =
     HeaderValue::from_static(concat!("git/2 (pawl/", env!("CARGO_PKG_VERSION"), ")"));
-const SERVICE: &str = "git-upload-pack";
 
 /// How a GitRepository reaches its server, and those of its submodules.
 pub(super) struct Access {
@@ -43,8 +43,9 @@ pub(super) struct Remote<'a> {
     pub listing: Reserved<Listing>,
     namespace: String,
     fetcher: &'a Fetcher,
-    url: Url,
+    pub url: Url,
     timeout: pawl_api::Duration,
+    service: Service,
     transport: Transport,
 }
 
@@ -81,7 +82,7 @@ impl Access {
         })
     }
 
-    fn authorization(&self, url: &Url) -> Result<Option<HeaderValue>, ReconcileError> {
+    pub(super) fn authorization(&self, url: &Url) -> Result<Option<HeaderValue>, ReconcileError> {
         let user = percent_encoding::percent_decode_str(url.username()).decode_utf8_lossy();
         let header = match (self.secret.text("bearerToken"), self.secret.text("password")) {
             _ if url.origin() != self.home => None,
@@ -104,12 +105,27 @@ impl<'a> Remote<'a> {
         url: &Url,
         access: &Access,
     ) -> Result<Self, ReconcileError> {
+        Self::open_for(Service::UploadPack, fetcher, url, access).await
+    }
+
+    pub(super) async fn open_for(
+        service: Service,
+        fetcher: &'a Fetcher,
+        url: &Url,
+        access: &Access,
+    ) -> Result<Self, ReconcileError> {
         let (transport, listing) = match url.scheme() {
-            "http" | "https" => open_http(fetcher, url, access).await?,
+            "http" | "https" => {
+                let opened = open_http(fetcher, url, access, service).await;
+                opened.map_err(|failure| match service {
+                    Service::UploadPack => failure,
+                    Service::ReceivePack => failure.during(context(service, url)),
+                })?
+            }
             "ssh" => {
-                let opened = ssh::Connection::open(fetcher, url, access).await;
+                let opened = ssh::Connection::open(fetcher, url, access, service).await;
                 let (connection, listing) =
-                    opened.map_err(|failure| failure.during(context(url)))?;
+                    opened.map_err(|failure| failure.during(context(service, url)))?;
                 (Transport::Ssh(connection), File::plain(listing))
             }
             other => {
@@ -126,7 +142,7 @@ impl<'a> Remote<'a> {
         });
         let listing = parsed.await?.transpose().map_err(|error| failed(url, error))?;
         let (namespace, url, timeout) = (access.namespace.clone(), url.clone(), access.timeout);
-        Ok(Self { listing, namespace, fetcher, url, timeout, transport })
+        Ok(Self { listing, namespace, fetcher, url, timeout, service, transport })
     }
 
     pub(super) async fn close(self) {
@@ -135,26 +151,35 @@ impl<'a> Remote<'a> {
         }
     }
 
-    pub(super) async fn fetch(self, choice: &Choice) -> Result<Download, ReconcileError> {
-        let Self { listing, namespace, fetcher, url, timeout, transport } = self;
-        let wish = listing.request(&choice.wants, choice.depth);
-        let answer = match transport {
+    /// Sends the conversation's one request, and returns the listing with the file that holds the answer.
+    pub(super) async fn exchange(
+        self,
+        body: Vec<u8>,
+    ) -> Result<(Reserved<Listing>, TempPath), ReconcileError> {
+        let answer = match self.transport {
             Transport::Http(session, request) => {
-                let request = request.post("application/x-git-upload-pack-request", wish);
-                session
-                    .fetch::<StagedFile>(&request)
-                    .await
-                    .map_err(|error| error.into_error(FAILED))?
-                    .body
-                    .path
+                let reply = session
+                    .fetch::<StagedFile>(&request.post(self.service.media_types().0, body))
+                    .await;
+                reply.map_err(|error| error.into_error(FAILED))?.body.path
             }
             Transport::Ssh(connection) => {
                 let (file, path) =
-                    fetcher.scratch.file().map_err(ReconcileError::storage)?.into_parts();
-                let fetched = connection.fetch(wish, file.into()).await;
-                fetched.map(|()| path).map_err(|failure| failure.during(context(&url)))?
+                    self.fetcher.scratch.file().map_err(ReconcileError::storage)?.into_parts();
+                let answered = connection.exchange(body, file.into()).await;
+                answered
+                    .map(|()| path)
+                    .map_err(|failure| failure.during(context(self.service, &self.url)))?
             }
         };
+        Ok((self.listing, answer))
+    }
+
+    pub(super) async fn fetch(self, choice: &Choice) -> Result<Download, ReconcileError> {
+        let (fetcher, timeout) = (self.fetcher, self.timeout);
+        let (namespace, url) = (self.namespace.clone(), self.url.clone());
+        let wish = self.listing.request(&choice.wants, choice.depth);
+        let (listing, answer) = self.exchange(wish).await?;
         // The pack's file is unlinked at once, so it disappears when the `Pack` closes it.
         let file = fetcher.scratch.file().map_err(ReconcileError::storage)?.into_file();
         let server = url.clone();
@@ -181,11 +206,12 @@ async fn open_http(
     fetcher: &Fetcher,
     url: &Url,
     access: &Access,
+    service: Service,
 ) -> Result<(Transport, File), ReconcileError> {
     let authorization = access.authorization(url)?;
     let mut listing = url.clone();
     listing.set_path(&format!("{}/info/refs", url.path().trim_end_matches('/')));
-    listing.query_pairs_mut().append_pair("service", SERVICE);
+    listing.query_pairs_mut().append_pair("service", service.name());
     let session = fetcher.downloader.session(url, &access.route, access.timeout).await?;
     let request = Request::get(listing, LARGEST_LISTING_MEBIBYTES)
         .with(header::USER_AGENT, AGENT)
@@ -196,21 +222,26 @@ async fn open_http(
     // If the listing was redirected, request the pack from the new location too.
     let is_same_server = download::keeps_login(url, &reply.url);
     let authorization = request.headers.get(header::AUTHORIZATION).cloned();
-    let mut service = reply.url.clone();
-    service.set_path(&format!("{}/{SERVICE}", reply.url.path().trim_end_matches("/info/refs")));
-    service.set_query(url.query().filter(|_| is_same_server));
-    let request = Request::get(service, LARGEST_PACK_MEBIBYTES)
+    let mut next = reply.url.clone();
+    next.set_path(&format!(
+        "{}/{}",
+        reply.url.path().trim_end_matches("/info/refs"),
+        service.name()
+    ));
+    next.set_query(url.query().filter(|_| is_same_server));
+    let request = Request::get(next, LARGEST_PACK_MEBIBYTES)
         .with(header::USER_AGENT, AGENT)
         .with(header::AUTHORIZATION, authorization.filter(|_| is_same_server))
-        .with(header::ACCEPT, HeaderValue::from_static("application/x-git-upload-pack-result"));
+        .with(header::ACCEPT, HeaderValue::from_static(service.media_types().1));
     let listing = File::open(&reply.body.path).map_err(ReconcileError::storage)?;
     Ok((Transport::Http(session, Box::new(request)), listing))
 }
 
-fn context(url: &Url) -> String {
-    format!("cannot fetch from {}", printable(url))
+pub(super) fn context(service: Service, url: &Url) -> String {
+    let action = if service == Service::UploadPack { "fetch from" } else { "push to" };
+    format!("cannot {action} {}", printable(url))
 }
 
 pub(super) fn failed(url: &Url, cause: impl std::fmt::Display) -> ReconcileError {
-    ReconcileError::transient(FAILED, cause).during(context(url))
+    ReconcileError::transient(FAILED, cause).during(context(Service::UploadPack, url))
 }

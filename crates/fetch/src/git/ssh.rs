@@ -1,4 +1,4 @@
-//! Git's upload-pack service over SSH, with the key and the trusted hosts from a Secret.
+//! Git's services over SSH, with the key and the trusted hosts from a Secret.
 
 use std::sync::Arc;
 
@@ -13,6 +13,7 @@ use russh::{Channel, ChannelMsg, Disconnect, kex};
 use tokio::io::AsyncWriteExt;
 use url::Url;
 
+use super::protocol::Service;
 use super::remote::{Access, LARGEST_LISTING_MEBIBYTES, LARGEST_PACK_MEBIBYTES};
 use super::{FAILED, known_hosts, protocol, ssh_key, ssh_proxy};
 use crate::Fetcher;
@@ -37,12 +38,12 @@ const KEY_EXCHANGES: &[kex::Name] = &[
 
 pub(super) struct Connection {
     session: Handle<Trust>,
-    service: Service,
+    process: Process,
     visit: ServerPermit,
 }
 
-/// The server's upload-pack process.
-struct Service {
+/// The server's process.
+struct Process {
     channel: Channel<Msg>,
     /// Its stderr.
     complaint: Vec<u8>,
@@ -90,11 +91,12 @@ impl From<Error> for ReconcileError {
 }
 
 impl Connection {
-    /// Connects, starts upload-pack and returns its list of references.
+    /// Connects, starts the service and returns its list of references.
     pub(super) async fn open(
         fetcher: &Fetcher,
         url: &Url,
         access: &Access,
+        service: Service,
     ) -> Result<(Self, Vec<u8>), ReconcileError> {
         let secret = &access.secret;
         if !secret.exists() {
@@ -112,33 +114,33 @@ impl Connection {
         }
         let identity = identity(secret).await?;
         let visit = fetcher.downloader.visit(url, access.timeout).await;
-        let (session, service, listing) = within(&visit, async {
+        let (session, process, listing) = within(&visit, async {
             let config = config(&trusted, access.timeout);
             let stream = ssh_proxy::dial(url, access.route.proxy.as_ref()).await?;
             let mut session = client::connect_stream(config, stream, Trust(trusted)).await?;
             log_in(&mut session, url, identity, secret).await?;
             let channel = session.channel_open_session().await.map_err(Error::from)?;
-            channel.exec(true, command(url)).await.map_err(Error::from)?;
-            let mut service = Service { channel, complaint: Vec::new(), has_failed: false };
-            let listing = service.listing().await?;
-            Ok((session, service, listing))
+            channel.exec(true, command(service, url)).await.map_err(Error::from)?;
+            let mut process = Process { channel, complaint: Vec::new(), has_failed: false };
+            let listing = process.listing().await?;
+            Ok((session, process, listing))
         })
         .await?;
-        Ok((Self { session, service, visit }, listing))
+        Ok((Self { session, process, visit }, listing))
     }
 
     /// Writes the answer to `sink`.
-    pub(super) async fn fetch(
+    pub(super) async fn exchange(
         mut self,
         request: Vec<u8>,
         mut sink: tokio::fs::File,
     ) -> Result<(), ReconcileError> {
-        let service = &mut self.service;
+        let process = &mut self.process;
         within(&self.visit, async {
-            service.channel.data_bytes(request).await.map_err(Error::from)?;
-            service.channel.eof().await.map_err(Error::from)?;
+            process.channel.data_bytes(request).await.map_err(Error::from)?;
+            process.channel.eof().await.map_err(Error::from)?;
             let mut size = 0;
-            while let Some(data) = service.next().await? {
+            while let Some(data) = process.next().await? {
                 size += data.len();
                 check_size(size, LARGEST_PACK_MEBIBYTES)?;
                 sink.write_all(&data).await.map_err(ReconcileError::storage)?;
@@ -152,11 +154,11 @@ impl Connection {
 
     /// Sends a flush packet before disconnecting, so that the server does not log an error.
     pub(super) async fn close(mut self) {
-        let service = &mut self.service;
+        let process = &mut self.process;
         _ = within(&self.visit, async {
-            service.channel.data_bytes(protocol::FLUSH).await.map_err(Error::from)?;
-            service.channel.eof().await.map_err(Error::from)?;
-            service.next().await
+            process.channel.data_bytes(protocol::FLUSH).await.map_err(Error::from)?;
+            process.channel.eof().await.map_err(Error::from)?;
+            process.next().await
         })
         .await;
         self.hang_up().await;
@@ -168,7 +170,7 @@ impl Connection {
     }
 }
 
-impl Service {
+impl Process {
     async fn listing(&mut self) -> Result<Vec<u8>, ReconcileError> {
         let (mut listing, mut checked) = (Vec::new(), 0);
         while !protocol::is_over(&listing, &mut checked)
@@ -192,10 +194,7 @@ impl Service {
                 }
                 Some(ChannelMsg::ExitStatus { exit_status }) => self.has_failed = exit_status != 0,
                 Some(ChannelMsg::Failure) => {
-                    return Err(ReconcileError::transient(
-                        FAILED,
-                        "the server refuses to run git-upload-pack",
-                    ));
+                    return Err(ReconcileError::transient(FAILED, "the server refuses to run Git"));
                 }
                 Some(ChannelMsg::Close) | None if self.has_failed && !self.complaint.is_empty() => {
                     let said = protocol::Error::Said(protocol::printable(&self.complaint));
@@ -227,7 +226,7 @@ fn check_size(size: usize, most_mebibytes: u64) -> Result<(), ReconcileError> {
     ))
 }
 
-async fn identity(secret: &Secret) -> Result<PrivateKey, ReconcileError> {
+pub(super) async fn identity(secret: &Secret) -> Result<PrivateKey, ReconcileError> {
     let (text, password) = (secret.require("identity")?, secret.text("password"));
     blocking(move || ssh_key::decode(&text, password.as_deref())).await.ok_or_else(|| {
         secret.fault(
@@ -277,8 +276,8 @@ async fn log_in(
 }
 
 /// The server runs this command in a shell, so the path is quoted.
-fn command(url: &Url) -> String {
+fn command(service: Service, url: &Url) -> String {
     let path = percent_decode_str(url.path()).decode_utf8_lossy();
     let path = path.strip_prefix('/').filter(|rest| rest.starts_with('~')).unwrap_or(&path);
-    format!("git-upload-pack '{}'", path.replace('\'', r"'\''").replace('!', r"'\!'"))
+    format!("{} '{}'", service.name(), path.replace('\'', r"'\''").replace('!', r"'\!'"))
 }

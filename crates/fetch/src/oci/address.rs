@@ -43,6 +43,19 @@ impl Address {
         Ok(Self { registry, repository: format!("{library}{repository}") })
     }
 
+    /// From an image's name as a pod has it. Without a host, it is on Docker Hub.
+    pub(crate) fn of_image(image: &str) -> Result<Self, ReconcileError> {
+        let is_host = |first: &str| first.contains(['.', ':']) || first == "localhost";
+        let has_host = image.split_once('/').is_some_and(|(first, _)| is_host(first));
+        let hub = if has_host { "" } else { "docker.io/" };
+        let parsed =
+            Self::parse(&format!("oci://{hub}{image}")).ok().filter(|_| !image.ends_with('/'));
+        parsed.ok_or_else(|| {
+            let message = "spec.image must be [HOST/]REPOSITORY, without a scheme, a login, a tag or a digest";
+            ReconcileError::stalled("ImageURLInvalid", message)
+        })
+    }
+
     /// The name under which `docker login` saves a login.
     pub(crate) fn login_server(&self) -> String {
         if self.registry == DOCKER_HUB {

@@ -5,6 +5,7 @@
 
 mod address;
 mod challenge;
+mod image;
 mod login;
 mod registry;
 mod signatures;
@@ -13,6 +14,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use pawl_api::Key;
+use pawl_api::meta::LocalRef;
 use pawl_api::source::{Artifact, CloudProvider, LayerOperation, OciRepository, OciRepositorySpec};
 use pawl_base::ReconcileError;
 use pawl_base::memory::Reserved;
@@ -28,6 +30,7 @@ use super::versions::{self, non_empty};
 use crate::{Policy, Signable, Signers, Update};
 
 pub(crate) use address::{Address, Reference};
+pub use image::{Image, canonical_image_name};
 pub(crate) use login::{Login, Scope};
 pub(crate) use registry::{Access, Registry};
 
@@ -42,6 +45,17 @@ pub struct Pulled {
     pub annotations: BTreeMap<String, String>,
     pub layer: StagedFile,
     pub signers: Signers,
+}
+
+/// The fields with which an object says how to reach a registry.
+struct RegistrySettings<'a> {
+    secret: Option<&'a LocalRef>,
+    certificates: Option<&'a LocalRef>,
+    proxy: Option<&'a LocalRef>,
+    account: Option<&'a str>,
+    provider: CloudProvider,
+    is_insecure: bool,
+    timeout: pawl_api::Duration,
 }
 
 impl Fetcher {
@@ -93,28 +107,53 @@ impl Fetcher {
         &self,
         repository: &OciRepository,
     ) -> Result<(Registry, Reference), ReconcileError> {
-        let (spec, key) = (&repository.spec, Key::of(repository));
-        let address = Address::parse(&spec.url)?;
-        let mut secrets = Vec::from_iter(self.login_secret(&key, spec.secret_ref.as_ref()).await?);
-        let account = non_empty(&spec.service_account_name);
-        if let Some(account) = account.filter(|_| spec.provider == CloudProvider::Generic) {
-            match self.pull_secrets(&key.refer(None, account)).await {
+        let spec = &repository.spec;
+        let settings = RegistrySettings {
+            secret: spec.secret_ref.as_ref(),
+            certificates: spec.cert_secret_ref.as_ref(),
+            proxy: spec.proxy_secret_ref.as_ref(),
+            account: non_empty(&spec.service_account_name),
+            provider: spec.provider,
+            is_insecure: spec.insecure,
+            timeout: spec.timeout(),
+        };
+        let mut registry =
+            self.open_registry(&Key::of(repository), Address::parse(&spec.url)?, settings).await?;
+        let reference = choose(&mut registry, spec).await?;
+        Ok((registry, reference))
+    }
+
+    async fn open_registry(
+        &self,
+        owner: &Key,
+        address: Address,
+        settings: RegistrySettings<'_>,
+    ) -> Result<Registry, ReconcileError> {
+        let RegistrySettings {
+            secret,
+            certificates,
+            proxy,
+            account,
+            provider,
+            is_insecure,
+            timeout,
+        } = settings;
+        let mut secrets = Vec::from_iter(self.login_secret(owner, secret).await?);
+        if let Some(account) = account.filter(|_| provider == CloudProvider::Generic) {
+            match self.pull_secrets(&owner.refer(None, account)).await {
                 Err(_) if self.user.is_some() => {}
                 found => secrets.extend(found?),
             }
         }
-        let mut route =
-            self.route(&key, spec.cert_secret_ref.as_ref(), spec.proxy_secret_ref.as_ref()).await?;
+        let mut route = self.route(owner, certificates, proxy).await?;
         // Whoever allows plain HTTP, and names no certificate, has asked for no proof of the server.
-        if spec.insecure && spec.cert_secret_ref.is_none() {
+        if is_insecure && certificates.is_none() {
             route.trust = Trust::Anyone;
         }
         let login = Login::find(&secrets, &address, Scope::Path)?;
-        let access = Access { login, route, allows_http: spec.insecure, timeout: spec.timeout() };
-        let access = self.or_cloud_login(access, &address, spec.provider, (&key, account)).await?;
-        let mut registry = Registry::open(self, address, access).await?;
-        let reference = choose(&mut registry, spec).await?;
-        Ok((registry, reference))
+        let access = Access { login, route, allows_http: is_insecure, timeout };
+        let access = self.or_cloud_login(access, &address, provider, (owner, account)).await?;
+        Registry::open(self, address, access).await
     }
 
     /// Logs in with a cloud's identity if no Secret has a login. A command leaves that to the user's Docker settings.

@@ -48,7 +48,8 @@ pub(crate) struct Registry {
 pub(crate) struct Manifest {
     pub(super) layers: Option<Vec<Descriptor>>,
     pub(super) manifests: Option<Vec<Descriptor>>,
-    annotations: Option<BTreeMap<String, String>>,
+    pub(super) config: Option<Descriptor>,
+    pub(super) annotations: Option<BTreeMap<String, String>>,
 }
 
 #[derive(Deserialize)]
@@ -137,10 +138,14 @@ impl Registry {
     pub(crate) async fn tags(&mut self) -> Result<Vec<String>, ReconcileError> {
         let (mut tags, mut next) =
             (Vec::new(), Some(self.url(&format!("tags/list?n={TAGS_IN_A_PAGE}"))?));
+        let mut has_links = false;
         while let Some(url) = next {
             let reply = self.send(Request::get(url, 4 * LARGEST_DOCUMENT_MEBIBYTES)).await?;
             let page = parse::<TagPage>(&reply)?.tags.unwrap_or_default();
-            next = next_page(&reply).or_else(|| after_full_page(&reply.url, &page));
+            next = next_page(&reply);
+            // A registry that links its pages may not know `last`, and would start again.
+            has_links |= next.is_some();
+            next = next.or_else(|| after_full_page(&reply.url, &page).filter(|_| !has_links));
             next = next.filter(|next| *next != reply.url);
             tags.extend(page);
             if tags.len() > MOST_TAGS {
@@ -152,20 +157,39 @@ impl Registry {
         Ok(tags)
     }
 
-    /// The manifest's digest. Tries HEAD first, which registries do not count as a pull, and falls back to GET.
     pub(crate) async fn digest(&mut self, reference: &Reference) -> Result<String, ReconcileError> {
+        self.try_digest(reference).await?.map_err(|error| self.explain(error))
+    }
+
+    /// `None` if the registry says that there is no such manifest.
+    pub(super) async fn find_digest(
+        &mut self,
+        reference: &Reference,
+    ) -> Result<Option<String>, ReconcileError> {
+        match self.try_digest(reference).await? {
+            Err(error) if error.is(StatusCode::NOT_FOUND) => Ok(None),
+            other => other.map(Some).map_err(|error| self.explain(error)),
+        }
+    }
+
+    /// The manifest's digest. Tries HEAD first, which registries do not count as a pull, and falls back to GET.
+    async fn try_digest(
+        &mut self,
+        reference: &Reference,
+    ) -> Result<Result<String, download::Error>, ReconcileError> {
         let request = Request { method: Method::HEAD, ..self.manifest_request(reference)? };
         let told = match self.try_send::<Vec<u8>>(request).await? {
             Ok(reply) => download::text(&reply.headers, "docker-content-digest").map(str::to_owned),
             Err(error) if error.refusal().is_some_and(|it| !download::is_overload(it.status)) => {
                 None
             }
-            Err(error) => return Err(self.explain(error)),
+            Err(error) => return Ok(Err(error)),
         };
-        match told {
-            Some(digest) => Ok(digest),
-            None => Ok(self.document(reference).await?.0),
+        if let Some(digest) = told {
+            return Ok(Ok(digest));
         }
+        let reply = self.try_send::<Vec<u8>>(self.manifest_request(reference)?).await?;
+        Ok(reply.map(|reply| digest::of(&reply.body)))
     }
 
     /// The reference's digest and manifest.
@@ -244,7 +268,7 @@ impl Registry {
         Ok(found)
     }
 
-    async fn document(
+    pub(super) async fn document(
         &mut self,
         reference: &Reference,
     ) -> Result<(String, Manifest), ReconcileError> {

@@ -20,22 +20,11 @@ pub use server::router;
 pub(crate) const BEFORE_PATH: &str = " for path: ";
 const TOKEN_NOT_FOUND: &str = "TokenNotFound";
 
-#[derive(Clone)]
 pub struct ReceiverController {
     pub store: Arc<Store<Receiver>>,
     pub cluster: Cluster,
     /// True while Flux's notification-controller does the work.
     pub is_idle: watch::Receiver<bool>,
-}
-
-impl ReceiverController {
-    /// Gives each Receiver a pass when Flux stops. It never returns.
-    pub async fn take_over(mut self) {
-        while self.is_idle.changed().await.is_ok() {
-            self.store.filter(|_| true).iter().for_each(|it| self.store.trigger(&Key::of(&**it)));
-        }
-        std::future::pending().await
-    }
 }
 
 impl Reconciler for ReceiverController {
